@@ -1,0 +1,30 @@
+"""The failures that a user can cause. Each message names the culprit, by the user's name for it, and the remedy."""
+
+from collections.abc import Iterable
+
+from tb_onnx_names.mapping.model import Mapping
+
+
+class ExportError(Exception):
+    """An export or import was refused, or failed."""
+
+    def __init__(self, message: str, mapping: Mapping | None = None) -> None:
+        super().__init__(message)
+        self.mapping = mapping
+        """What was known of the model when it failed, where that helps to find the cause."""
+
+
+class UnsupportedOpsError(ExportError):
+    """The model holds ops that cannot be converted. `mapping` marks each one."""
+
+
+class VerificationError(ExportError):
+    """ONNX Runtime and TensorFlow disagree. `mapping` names the first scope that differs."""
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    """Quotes names for a message: `'a', 'b' and 3 more`."""
+    quoted = [f"'{name}'" for name in names]
+    if len(quoted) > most:
+        quoted[most:] = [f"{len(quoted) - most} more"]
+    return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))

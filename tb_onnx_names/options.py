@@ -1,0 +1,149 @@
+"""The options of an export, which mean the same in the API, the command and the tab."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+from tb_onnx_names.errors import ExportError, listed
+
+DEFAULT_OPSET = 18
+OLDEST_OPSET = 13
+
+Dim = int | str | None
+"""A size, the name of a free dimension, or None for a free dimension with no name."""
+
+Stage = Literal["load", "convert", "optimize", "write", "verify"]
+Progress = Callable[[Stage], None]
+"""Called as each stage begins."""
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    """One entry of `input_signature`, without TensorFlow's types. None leaves the model's own."""
+
+    name: str | None
+    shape: tuple[Dim, ...] | None
+    dtype: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "InputSpec":
+        """Reads `NAME=DIMS[:DTYPE]`, such as `image=batch,224,224,3`. `?`, `-1` and `None` are free dimensions."""
+        name, equals, rest = text.rpartition("=")
+        if not equals or not name.strip():
+            raise ExportError(f"'{text}' is not a shape. Write NAME=DIMS, such as image=batch,224,224,3.")
+        dims, _, dtype = rest.partition(":")
+        dims = dims.strip().strip("()[]").strip().removesuffix(",")
+        shape = tuple(_dim(dim, name) for dim in dims.split(",")) if dims else ()
+        return cls(name.strip(), shape, dtype.strip() or None)
+
+
+@dataclass(frozen=True)
+class Options:
+    """See docs/options.md for what each one does."""
+
+    weights: str | None = None
+    untrained: bool = False
+    signature: str | None = None
+    input_signature: tuple[Any, ...] = ()
+    """One `InputSpec` to an input, or a dict or list of them where a live model's argument is one."""
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    rename: Mapping[str, str] = field(default_factory=dict)
+    opset: int = DEFAULT_OPSET
+    optimize: bool = True
+    verify: bool = True
+    sample: Any = None
+    """The path of an `.npz` file, a dict of arrays by input name, a list of arrays, or one array."""
+    custom_objects: Mapping[str, Any] = field(default_factory=dict)
+    imports: tuple[str, ...] = ()
+    """Modules, by name or by the path of a `.py` file, whose classes and functions count as `custom_objects`."""
+    trust_code: bool = False
+
+    @classmethod
+    def of(cls, **given: Any) -> "Options":
+        """Checks and normalizes options as a user writes them. None stands for the default."""
+        known = [option.name for option in fields(cls)]
+        if unknown := [name for name in given if name not in known]:
+            raise ExportError(f"There is no option {listed(unknown)}. The options are {listed(known, len(known))}.")
+        given = {name: value for name, value in given.items() if value is not None}
+        for name, normalize in _NORMALIZERS.items():
+            if name in given:
+                try:
+                    given[name] = normalize(given[name])
+                except (TypeError, ValueError) as error:
+                    raise ExportError(f"The option '{name}' cannot be {given[name]!r}: {error}.") from error
+        options = cls(**given)
+        if options.untrained and options.weights:
+            raise ExportError("'untrained' and 'weights' exclude each other. Give one of them.")
+        return options
+
+
+def _dim(dim: Any, input_name: str) -> Dim:
+    text = str(dim).strip()
+    if text in ("?", "-1", "None"):
+        return None
+    if text.isdecimal() and int(text) > 0:
+        return int(text)
+    if not text.isidentifier():
+        raise ExportError(f"'{text}' in the shape of '{input_name}' is no dimension. Give a size, a name, or ?.")
+    return text
+
+
+def _spec(value: Any, key: str | None = None) -> Any:
+    if isinstance(value, InputSpec):
+        return value
+    if isinstance(value, str):
+        return InputSpec.parse(f"{key}={value}" if key else value)
+    if isinstance(value, Mapping):
+        return {name: _spec(item, name) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        if key and all(item is None or isinstance(item, int | str) for item in value):
+            return InputSpec(key, tuple(_dim(dim, key) for dim in value))
+        return [_spec(item) for item in value]
+    if not hasattr(value, "shape") or not hasattr(value, "dtype"):
+        raise TypeError("give tf.TensorSpecs, or strings such as 'image=batch,224,224,3'")
+    shape = None if getattr(value.shape, "rank", 0) is None else tuple(value.shape)
+    return InputSpec(getattr(value, "name", None) or key, shape, getattr(value.dtype, "name", value.dtype))
+
+
+def _signature(value: Any) -> tuple[Any, ...]:
+    if isinstance(value, Mapping):
+        return tuple(_spec(value).values())
+    return tuple(_spec(value)) if isinstance(value, list | tuple) else (_spec(value),)
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str) or not value:
+        raise TypeError("a name must be a string that is not empty")
+    return value
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(_text, [value] if isinstance(value, str) else value)))
+
+
+def _switch(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError("give True or False")
+    return value
+
+
+def _opset(value: Any) -> int:
+    if not isinstance(value, int) or value < OLDEST_OPSET:
+        raise ValueError(f"give a whole number, {OLDEST_OPSET} or higher")
+    return value
+
+
+_NORMALIZERS: dict[str, Callable[[Any], Any]] = {
+    "weights": os.fspath,
+    "signature": _text,
+    "input_signature": _signature,
+    "inputs": _names,
+    "outputs": _names,
+    "imports": _names,
+    "rename": lambda pairs: {_text(old): _text(new) for old, new in dict(pairs).items()},
+    "custom_objects": dict,
+    "opset": _opset,
+    **dict.fromkeys(["untrained", "optimize", "verify", "trust_code"], _switch),
+}

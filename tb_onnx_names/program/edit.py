@@ -1,0 +1,138 @@
+"""Small tools for making, renaming and walking the ops of a Program."""
+
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.framework.attr_value_pb2 import AttrValue
+
+from tb_onnx_names.program.model import Body, Op, Tensor, walk
+
+REFUSAL = "_refusal"
+"""An attribute that says why an op cannot be exported. It counts only if the op is still there after the cut."""
+
+
+class Names:
+    """Hands out names that are not taken, adding `_<n>` as TensorFlow does."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._last = dict.fromkeys(taken, 0)
+
+    @classmethod
+    def of(cls, ops: Iterable[Op]) -> "Names":
+        everything = list(walk(ops))
+        arguments = [op_of(tensor.name) for op in everything for body in op.bodies.values() for tensor in body.inputs]
+        return cls([*(op.name for op in everything), *arguments])
+
+    def take(self, wanted: str) -> str:
+        name = wanted
+        while name in self._last:
+            self._last[wanted] += 1
+            name = f"{wanted}_{self._last[wanted]}"
+        self._last[name] = 0
+        return name
+
+    def like(self, wanted: str, tensor: Tensor) -> Tensor:
+        """A new tensor of the same type and shape."""
+        return tensor._replace(name=self.take(wanted) + ":0")
+
+
+def op_of(tensor: str) -> str:
+    return tensor.rpartition(":")[0]
+
+
+def folder_of(name: str) -> str:
+    return name.rpartition("/")[0]
+
+
+def join(*parts: str) -> str:
+    return "/".join(filter(None, parts))
+
+
+def attributes(**values: Any) -> dict[str, AttrValue]:
+    """Encodes dtypes, text, switches and whole numbers."""
+    kinds = {str: "s", bool: "b", int: "i"}
+    return {
+        key: AttrValue(type=value.as_datatype_enum)
+        if isinstance(value, tf.DType)
+        else AttrValue(**{kinds[type(value)]: value.encode() if isinstance(value, str) else value})
+        for key, value in values.items()
+    }
+
+
+def constant(name: str, scope: str, value: Any, dtype: tf.DType | None = None) -> Op:
+    proto = tf.make_tensor_proto(value, dtype)
+    output = Tensor(name + ":0", tf.as_dtype(proto.dtype), np.shape(value))
+    return Op(name, "Const", scope, (), (output,), {"value": AttrValue(tensor=proto), **attributes(dtype=output.dtype)})
+
+
+def identity(name: str, scope: str, source: str, output: Tensor) -> Op:
+    return Op(name, "Identity", scope, (source,), (output,), attributes(T=output.dtype))
+
+
+def refused(op: Op, reason: str) -> Op:
+    return replace(op, attrs={**op.attrs, **attributes(**{REFUSAL: reason})})
+
+
+def producers(ops: Iterable[Op]) -> dict[str, Op]:
+    return {tensor.name: op for op in ops for tensor in op.outputs}
+
+
+def readers(ops: Iterable[Op]) -> dict[str, list[Op]]:
+    found: dict[str, list[Op]] = {}
+    for op in ops:
+        for name in op.inputs:
+            found.setdefault(name, []).append(op)
+    return found
+
+
+def upstream(made_by: Mapping[str, Op], tensors: Iterable[str], stop: Container[str] = ()) -> set[Op]:
+    """The ops that `tensors` are computed by, looking no further than the tensors in `stop`."""
+    found: set[Op] = set()
+    pending = list(tensors)
+    while pending:
+        name = pending.pop()
+        if name not in stop and (op := made_by.get(name)) and op not in found:
+            found.add(op)
+            pending += op.inputs
+    return found
+
+
+def downstream(read_by: Mapping[str, Sequence[Op]], tensors: Iterable[str], stop: Container[str] = ()) -> set[Op]:
+    """The ops that are computed from `tensors`, short of ops whose type is in `stop`."""
+    found: set[Op] = set()
+    pending = list(tensors)
+    while pending:
+        for op in read_by.get(pending.pop(), ()):
+            if op not in found and op.type not in stop:
+                found.add(op)
+                pending += [tensor.name for tensor in op.outputs]
+    return found
+
+
+def rewired(ops: Iterable[Op], instead: Mapping[str, str]) -> list[Op]:
+    """The same ops, reading other tensors."""
+    return [
+        replace(op, inputs=tuple(instead.get(name, name) for name in op.inputs))
+        if any(name in instead for name in op.inputs)
+        else op
+        for op in ops
+    ]
+
+
+def rewritten(ops: Iterable[Op], rewrite: Callable[[Op], Iterable[Op]]) -> tuple[Op, ...]:
+    """Replaces each op, in bodies too, by what `rewrite` gives for it."""
+    result: list[Op] = []
+    for op in ops:
+        if op.bodies:
+            bodies = {key: Body(b.inputs, rewritten(b.ops, rewrite), b.outputs) for key, b in op.bodies.items()}
+            op = replace(op, bodies=bodies)
+        result += rewrite(op)
+    return tuple(result)
+
+
+def arguments_of(op: Op) -> tuple[str, ...]:
+    """The inputs that an `If` or a `While` hands to its bodies."""
+    return op.inputs[1:] if op.type == "If" else op.inputs

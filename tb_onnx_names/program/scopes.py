@@ -1,0 +1,66 @@
+"""What each scope gives: the tensors made inside it and read outside it."""
+
+from collections.abc import Iterable
+from functools import cache
+
+from tb_onnx_names.mapping.model import is_within, lineage_of
+from tb_onnx_names.program.model import Op, Program, Tensor, walk
+
+SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
+_DATA, _SHAPE, _CONSTANT = 2, 1, 0
+
+
+def scope_outputs(program: Program) -> dict[str, tuple[Tensor, ...]]:
+    """Every scope, ancestors included, in the order of computation, with its outputs in that order too.
+
+    What the source saw a scope return takes precedence. Otherwise a tensor computed from the inputs hides those that
+    hold only shapes, and both hide weights and constants.
+    """
+    ops = list(walk(program.ops))
+    tensors = {port.tensor.name: port.tensor for port in program.inputs}
+    weight = dict.fromkeys(tensors, _DATA)
+    scope_of: dict[str, str] = {}
+    read_in: dict[str, set[str]] = {port.tensor.name: {""} for port in program.outputs}
+    for op in ops:
+        level = max([weight.get(name, _DATA) for name in op.inputs], default=_CONSTANT)
+        for tensor in op.outputs:
+            tensors[tensor.name], scope_of[tensor.name] = tensor, op.scope
+            weight[tensor.name] = min(level, _SHAPE) if op.type in SHAPE_OPS else level
+        for name in op.inputs:
+            read_in.setdefault(name, set()).add(op.scope)
+        for body in op.bodies.values():
+            tensors |= {tensor.name: tensor for tensor in body.inputs}
+            for name in body.outputs:
+                read_in.setdefault(name, set()).add(op.scope)
+
+    lineage = cache(lambda scope: tuple(lineage_of(scope)))
+    found: dict[str, list[str]] = {path: [] for scope in _in_order(program, ops, weight) for path in lineage(scope)}
+    for name, scope in scope_of.items():
+        for path in reversed(lineage(scope)):
+            if all(is_within(reader, path) for reader in read_in.get(name, ())):
+                break
+            found[path].append(name)
+
+    def outputs(path: str) -> Iterable[str]:
+        if returned := [name for name in program.scope_outputs.get(path, ()) if name in tensors]:
+            return returned
+        highest = max((weight[name] for name in found[path]), default=_CONSTANT)
+        return [name for name in found[path] if weight[name] == highest]
+
+    return {path: tuple(tensors[name] for name in outputs(path)) for path in found}
+
+
+def _in_order(program: Program, ops: list[Op], weight: dict[str, int]) -> list[str]:
+    """Scopes by their first op that computes, since weights and constants are often all made up front."""
+    first: dict[str, tuple[bool, int]] = {}
+    position = {port.tensor.name: -1 for port in program.inputs}
+    for index, op in enumerate(ops):
+        computes = any(weight[tensor.name] for tensor in op.outputs)
+        position |= {tensor.name: index for tensor in op.outputs}
+        if op.scope not in first or (computes and not first[op.scope][0]):
+            first[op.scope] = computes, 2 * index
+    for scope, returned in program.scope_outputs.items():
+        made = [position[name] for name in returned if name in position]
+        if made and scope not in first:
+            first[scope] = True, 2 * made[0] + 1
+    return sorted(first, key=lambda scope: first[scope][1])

@@ -1,0 +1,40 @@
+"""Vocabularies and bucket boundaries."""
+
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from tb_onnx_names.graph.model import Unsupported, Value
+from tb_onnx_names.lowering.builder import OpBuilder
+from tb_onnx_names.lowering.registry import lowers
+from tb_onnx_names.program.model import Op
+
+
+@lowers("Lookup")
+def lookup(b: OpBuilder, op: Op, queries: Value, keys: Value, values: Value, default: Value) -> Value:
+    if keys.array is None or values.array is None or default.array is None:
+        raise Unsupported("its table is filled while the model runs")
+    if not keys.array.size:
+        return b.Expand(default, b.Shape(queries))
+    key_kind, value_kind = _kind(keys.array), _kind(values.array)
+    attrs = {
+        f"keys_{key_kind}s": keys.array.ravel().tolist(),
+        f"values_{value_kind}s": values.array.ravel().tolist(),
+        f"default_{value_kind}": default.array.item(),
+    }
+    return b.LabelEncoder(b.cast(queries) if key_kind == "int64" else queries, **attrs)
+
+
+def _kind(array: np.ndarray) -> str:
+    return {"O": "string", "f": "float"}.get(array.dtype.kind, "int64")
+
+
+@lowers("Bucketize")
+def bucketize(b: OpBuilder, op: Op, x: Value) -> Any:
+    """All boundaries less those above the value, which puts NaN in the last bucket as TensorFlow does."""
+    boundaries = np.array(op.attr("boundaries"), np.float32)
+    if x.elem != ir.DataType.DOUBLE:
+        x = b.cast(x, ir.DataType.FLOAT)
+    above = b.Less(b.Unsqueeze(x, [-1]), b.cast(b.const(boundaries), x.elem))
+    return b.Sub(boundaries.size, b.reduce("ReduceSum", b.cast(above, ir.DataType.INT32), [-1]))

@@ -1,0 +1,142 @@
+"""Runs a Program in eager TensorFlow, op by op, so that any tensor can be read and none outlives its last use."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.eager import context
+from tensorflow.python.eager import execute as eager
+from tensorflow.python.framework import op_def_registry
+
+from tb_onnx_names.program.model import Body, Op, Program, Weights
+
+Observer = Callable[[str, Any], Any]
+"""Is shown each tensor of the main graph, by name, and returns the tensor to go on with."""
+
+MOST_ITERATIONS = 100_000
+
+
+def run(
+    program: Program, feeds: Mapping[str, np.ndarray], weights: Weights, tensors: Sequence[str]
+) -> list[np.ndarray]:
+    """The values of tensors of the main graph."""
+    found = dict.fromkeys(tensors)
+
+    def keep(name: str, tensor: Any) -> Any:
+        if name in found:
+            found[name] = as_array(tensor)
+        return tensor
+
+    observe(program, feeds, weights, keep)
+    return [found[name] for name in tensors]  # type: ignore[misc]
+
+
+def observe(program: Program, feeds: Mapping[str, np.ndarray], weights: Weights, observer: Observer) -> None:
+    # On the CPU, since a GPU multiplies float32 with fewer bits by default.
+    with context.eager_mode(), tf.device("/CPU:0"):
+        inputs = [port.tensor for port in program.inputs]
+        values = [observer(each.name, as_tensor(feeds[each.name], each.dtype)) for each in inputs]
+        _run_body(Body(tuple(inputs), program.ops, ()), values, weights, observer)
+
+
+def compute(op: Op, arrays: Sequence[np.ndarray], dtypes: Sequence[tf.DType]) -> list[np.ndarray]:
+    """The outputs of one op that reads no variable."""
+    with context.eager_mode(), tf.device("/CPU:0"):
+        return [as_array(tensor) for tensor in _run_op(op, list(map(as_tensor, arrays, dtypes)), {})]
+
+
+def as_tensor(array: np.ndarray, dtype: tf.DType) -> Any:
+    return tf.constant(np.asarray(array, dtype.as_numpy_dtype), dtype)
+
+
+def as_array(tensor: Any) -> np.ndarray:
+    """A view of the tensor. bfloat16 becomes float32, as it does in the ONNX file."""
+    array = np.asarray(tensor._numpy(), object if tensor.dtype == tf.string else None)
+    return array.astype(np.float32) if tensor.dtype == tf.bfloat16 else array
+
+
+def _run_body(body: Body, inputs: Sequence[Any], weights: Weights, observer: Observer | None = None) -> list[Any]:
+    values = {tensor.name: value for tensor, value in zip(body.inputs, inputs, strict=True)}
+    readers = Counter([*body.outputs, *(name for op in body.ops for name in op.inputs)])
+    for op in body.ops:
+        results = _run_op(op, [values[name] for name in op.inputs], weights)
+        for name in op.inputs:
+            readers[name] -= 1
+            if not readers[name]:
+                del values[name]
+        for tensor, result in zip(op.outputs, results, strict=False):
+            values[tensor.name] = observer(tensor.name, result) if observer else result
+    return [values[name] for name in body.outputs]
+
+
+def _run_op(op: Op, inputs: list[Any], weights: Weights) -> Sequence[Any]:
+    if op.definition:
+        return _run_body(op.definition(), inputs, weights)
+    match op.type:
+        case "Identity":
+            return inputs
+        case "Const":
+            return [as_tensor(op.attr("value"), op.outputs[0].dtype)]
+        case "Variable":
+            return [as_tensor(weights[op.name], op.outputs[0].dtype)]
+        case "If":
+            return _run_body(op.bodies["then_branch" if inputs[0] else "else_branch"], inputs[1:], weights)
+        case "While":
+            for _ in range(MOST_ITERATIONS):
+                if not _run_body(op.bodies["cond"], inputs, weights)[0]:
+                    return inputs
+                inputs = _run_body(op.bodies["body"], inputs, weights)
+            raise tf.errors.OutOfRangeError(None, None, f"'{op.name}' still runs after {MOST_ITERATIONS} iterations")
+        case "Lookup":
+            queries, keys, values, default = inputs
+            initializer = tf.lookup.KeyValueTensorInitializer(keys, values)
+            return [tf.lookup.StaticHashTable(initializer, default, experimental_is_anonymous=True).lookup(queries)]
+    if op.type in _CHANNELS_LAST_ONLY and op.attr("data_format", "").startswith("NC"):
+        return _run_channels_last(op, inputs)
+    return _run_kernel(op, inputs, {})
+
+
+def _run_kernel(op: Op, inputs: list[Any], changed: Mapping[str, Any]) -> Sequence[Any]:
+    attrs = [
+        each for name in _attr_names(op.type) if name in op.attrs for each in (name, changed.get(name, _attr(op, name)))
+    ]
+    return eager.execute(op.type.encode(), len(op.outputs), inputs, tuple(attrs), context.context())
+
+
+_CHANNELS_LAST_ONLY = {
+    "Conv2D", "Conv3D", "DepthwiseConv2dNative", "Conv2DBackpropInput", "Conv3DBackpropInputV2",
+    "MaxPool", "MaxPool3D", "AvgPool", "AvgPool3D", "DepthToSpace", "SpaceToDepth",
+}  # fmt: skip
+"""Graphs from GPU machines hold these with channels first, for which TensorFlow has no CPU kernel."""
+
+
+def _run_channels_last(op: Op, inputs: list[Any]) -> Sequence[Any]:
+    layout = op.attr("data_format")
+    last = [0, *range(2, len(layout)), 1]
+    changed: dict[str, Any] = {"data_format": "".join(layout[axis] for axis in last)}
+    for name in ("strides", "dilations", "ksize", "explicit_paddings"):
+        if values := op.attr(name):
+            changed[name] = np.reshape(values, (len(last), -1))[last].ravel().tolist()
+    if "Backprop" in op.type:
+        inputs = [tf.gather(inputs[0], last), inputs[1], tf.transpose(inputs[2], last)]
+    else:
+        inputs = [tf.transpose(inputs[0], last), *inputs[1:]]
+    return [tf.transpose(_run_kernel(op, inputs, changed)[0], np.argsort(last))]
+
+
+@cache
+def _attr_names(op_type: str) -> tuple[str, ...]:
+    return tuple(attr.name for attr in op_def_registry.get(op_type).attr)
+
+
+def _attr(op: Op, name: str) -> Any:
+    attr = op.attrs[name]
+    match attr.WhichOneof("value"):
+        case "s":
+            return attr.s
+        case "type":
+            return attr.type
+    return op.attr(name)

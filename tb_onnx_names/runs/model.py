@@ -1,20 +1,32 @@
 """What a run holds, as found on disk. These cross to the tab's worker, so they pickle."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 GraphKind = Literal["keras_json", "graph_def", "trace"]
 """A Keras model's JSON (2 or 3), a serialized `GraphDef`, or the `RunMetadata` of `tf.summary.trace_export`."""
 
 FileKind = Literal[
     "logged_model",  # what log_model and Callback write
-    "keras",  # a whole model: a .keras archive
+    "keras",  # a whole model: a .keras archive, or the folder that `zipped=False` gives
     "hdf5_model",  # a whole model in HDF5, from Keras 2 or 3
     "saved_model",  # a folder with saved_model.pb or saved_model.pbtxt
     "keras_weights",  # .weights.h5 in the layout of a .keras archive, or the .weights.json of its shards
     "hdf5_weights",  # weights by layer name, as Keras 2 saves them
     "tf_checkpoint",  # the prefix of an .index file and its data
 ]
+
+WHOLE_MODELS: frozenset[FileKind] = frozenset({"logged_model", "keras", "hdf5_model", "saved_model"})
+
+
+class Stamp(NamedTuple):
+    """One version of a file. Writing to the file, or replacing it, gives another."""
+
+    path: str
+    size: int
+    modified_ns: int
+    changed_ns: int
+    inode: int
 
 
 @dataclass(frozen=True)
@@ -35,6 +47,8 @@ class Checkpoint:
     path: str
     label: str
     """Its path from the experiment's folder, with forward slashes: how messages and the mapping name it."""
+    stamps: tuple[Stamp, ...] = field(default=(), compare=False, repr=False)
+    """Its files, as they were when it was chosen."""
 
 
 @dataclass(frozen=True)

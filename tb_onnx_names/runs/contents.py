@@ -1,0 +1,141 @@
+"""Looks inside a checkpoint for its kind, its architecture and any damage, without reading its weights."""
+
+import json
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import h5py
+from google.protobuf import text_format
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.unknown_fields import UnknownFieldSet
+from tensorboard.compat.proto import meta_graph_pb2
+
+from tb_onnx_names.runs import events, files, graphs, keras_json, tensor_bundle
+from tb_onnx_names.runs.model import FileKind, Stamp
+
+SHARD_LIST = ".weights.json"
+
+
+@dataclass(frozen=True)
+class Contents:
+    kind: FileKind | None
+    """None for a file that is no checkpoint, such as a data set in HDF5."""
+    damage: str | None = None
+    architecture: int | None = None
+    signatures: tuple[str, ...] = ()
+
+
+@lru_cache(maxsize=1 << 16)
+def inspect(named_kind: FileKind, path: str, stamps: tuple[Stamp, ...]) -> Contents:
+    """`named_kind` is what the name suggests. Keras has written several formats under each of its extensions."""
+    try:
+        if not stamps or not stamps[0].size:
+            raise ValueError("it is empty" if stamps else "it is gone")
+        match named_kind:
+            case "tf_checkpoint":
+                tensor_bundle.check(path, stamps)
+            case "saved_model":
+                return _saved_model(path, stamps)
+            case "logged_model":
+                json.loads(files.read(stamps[0], events.LARGEST_GRAPH))
+                if empty := [stamp for stamp in stamps if not stamp.size]:
+                    raise ValueError(f"its {files.name(empty[0].path)} is empty")
+            case _ if path.endswith(SHARD_LIST):
+                _check_shards(stamps)
+            case _:
+                kind, config = keras_config(path, stamps)
+                return Contents(
+                    kind, architecture=keras_json.architecture(keras_json.parse(config)) if config else None
+                )
+        return Contents(named_kind)
+    except ValueError as error:
+        return Contents(named_kind, str(error)[:200].rstrip(".") if type(error) is ValueError else "it is corrupt")
+    except PermissionError:
+        return Contents(named_kind, "this user may not read it")
+    except Exception:  # h5py, zipfile and protobuf raise a dozen unrelated types for damaged bytes
+        return Contents(named_kind, "it is cut short or corrupt")
+
+
+def keras_config(path: str, stamps: tuple[Stamp, ...]) -> tuple[FileKind | None, bytes | None]:
+    """The kind of a Keras file or folder, and the model's JSON if it holds that."""
+    if stamps[0].path != path:
+        with _hdf5(files.join(path, "model.weights.h5")):
+            return "keras", files.read(stamps[0], keras_json.LARGEST_JSON)
+    with files.opened(path) as file:
+        if file.read(2) == b"PK":
+            with zipfile.ZipFile(file) as archive:
+                if archive.getinfo("config.json").file_size > keras_json.LARGEST_JSON:
+                    raise ValueError(f"its config.json is over the limit of {keras_json.LARGEST_JSON:,} bytes")
+                with archive.open("config.json") as member:
+                    return "keras", member.read(keras_json.LARGEST_JSON)
+        file.seek(0)
+        if file.read(23) == b"version https://git-lfs":
+            raise ValueError("it is a Git LFS pointer, whose file `git lfs pull` fetches")
+    with _hdf5(path) as hdf5:
+        # Only the names of the root's members are read, so no external link is followed.
+        if "model_config" in hdf5.attrs:
+            config = hdf5.attrs["model_config"]
+            return "hdf5_model", config.encode() if isinstance(config, str) else bytes(config)
+        members = set(hdf5)
+        if "layer_names" in hdf5.attrs or "layer_names0" in hdf5.attrs or "model_weights" in members:
+            return "hdf5_weights", None
+        return "keras_weights" if members & {"vars", "layers", "_layer_checkpoint_dependencies"} else None, None
+
+
+@lru_cache(maxsize=1 << 12)
+def shard_names(shard_list: Stamp) -> tuple[str, ...]:
+    """The files that a `.weights.json` names. Empty if it is damaged, or names anything but its neighbours."""
+    try:
+        values = json.loads(files.read(shard_list, keras_json.LARGEST_JSON))["weight_map"].values()
+        names = {name for value in values for name in ([value] if isinstance(value, str) else value)}
+        return tuple(sorted(names)) if all(name == files.name(name) for name in names) else ()
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return ()
+
+
+def _check_shards(stamps: tuple[Stamp, ...]) -> None:
+    present = {files.name(stamp.path): stamp.path for stamp in stamps}
+    if not shard_names(stamps[0]):
+        raise ValueError("it does not list shards that lie beside it")
+    for name in shard_names(stamps[0]):
+        if name not in present:
+            raise ValueError(f"its shard {name} is missing")
+        try:
+            with _hdf5(present[name]):
+                pass
+        except OSError as error:
+            raise ValueError(f"its shard {name} is cut short or corrupt") from error
+
+
+def _saved_model(folder: str, stamps: tuple[Stamp, ...]) -> Contents:
+    prefix = files.join(folder, "variables", "variables")
+    if any(stamp.path.startswith(prefix + ".") for stamp in stamps):
+        tensor_bundle.check(prefix, stamps)
+    if stamps[0].path.endswith(".pbtxt"):
+        text = files.read(stamps[0], graphs.LARGEST_TEXT_GRAPH).decode("utf-8-sig")
+        body = text.partition("meta_graphs")[2].partition("{")[2].rpartition("}")[0]
+        meta_graphs = [] if "meta_graphs" in body else [text_format.Parse(body, meta_graph_pb2.MetaGraphDef())]
+    else:
+        # SavedModel has meta_graphs = 2. TensorBoard does not ship the message type.
+        fields = UnknownFieldSet(Empty.FromString(files.read(stamps[0], events.LARGEST_GRAPH)))
+        meta_graphs = [meta_graph_pb2.MetaGraphDef.FromString(f.data) for f in fields if f.field_number == 2]
+        if not meta_graphs:
+            raise ValueError("its saved_model.pb holds no graph")
+    names = {name for meta_graph in meta_graphs for name in meta_graph.signature_def if not name.startswith("__")}
+    return Contents("saved_model", signatures=tuple(sorted(names, key=lambda name: (name != "serving_default", name))))
+
+
+@contextmanager
+def _hdf5(path: str) -> Iterator[Any]:
+    """Opening fails on a file that is shorter than its header says."""
+    if files.is_remote(path):
+        with files.opened(path) as file, h5py.File(file) as hdf5:
+            yield hdf5
+    else:
+        # A lock would make the training job fail when it next saves to this file.
+        with h5py.File(path, locking=False) as hdf5:
+            yield hdf5

@@ -1,0 +1,140 @@
+"""An experiment: a run's folder, or a folder with its `train` and `validation` runs, and all below that is its own."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from tb_onnx_names.errors import ExportError
+from tb_onnx_names.runs import candidates, events, files, state_file
+from tb_onnx_names.runs.candidates import Boundary, Candidate
+from tb_onnx_names.runs.graphs import GraphFile
+from tb_onnx_names.runs.model import Stamp
+
+PARTS = ("train", "validation")
+MOST_FOLDERS = 20_000
+MOST_FILES = 1_000_000
+_NO_MODELS = re.compile(r"__MACOSX|__pycache__|plugins|temp-\d+|.*(ckpt|variables|\d)_temp(_[0-9a-f]{32})?")
+"""Folders of other programs, and those in which TensorFlow assembles a checkpoint or an export."""
+_NO_GRAPHS = re.compile(r"(fingerprint|keras_metadata|saved_model|projector_config|.*\.xplane)\.pb(txt)?")
+
+
+@dataclass
+class Holdings:
+    """What a search of a folder found."""
+
+    checkpoints: list[Candidate] = field(default_factory=list)
+    state_files: list[Stamp] = field(default_factory=list)
+    graph_files: list[GraphFile] = field(default_factory=list)
+    experiments: list[str] = field(default_factory=list)
+    """The other experiments at which the search stopped."""
+    outside: list[str] = field(default_factory=list)
+    """The labels of links to folders that lie outside the boundary."""
+
+
+def event_files(folder: str) -> list[Stamp]:
+    names = filter(events.is_event_file, files.listing(folder).files)
+    return list(filter(None, (files.stamp(files.join(folder, name)) for name in names)))
+
+
+def is_experiment(folder: str, listing: files.Listing | None = None) -> bool:
+    listing = listing or files.listing(folder)
+    parts = [files.listing(files.join(folder, part)) for part in PARTS if part in listing.folders]
+    return any(events.is_event_file(name) for each in [listing, *parts] for name in each.files)
+
+
+def experiment_of(run: str, roots: tuple[str, ...] | None) -> str:
+    """The experiment that a run is a part of. It never lies above the folder that the operator gave."""
+    above = files.parent(run)
+    within_roots = roots is None or any(files.relative(above, root) is not None for root in roots)
+    return above if files.name(run) in PARTS and within_roots else run
+
+
+def enclosing(folder: str, stop: Callable[[str], bool]) -> str | None:
+    """The nearest experiment at or above a folder."""
+    while not stop(folder):
+        if is_experiment(folder):
+            return folder
+        if folder == files.parent(folder):
+            break
+        folder = files.parent(folder)
+    return None
+
+
+def search(top: str, boundary: Boundary, prefix: str = "", skip: Callable[[str], bool] | None = None) -> Holdings:
+    """Collects all below `top`, short of other experiments. Each label is `prefix` and the path from `top`."""
+    found, seen = Holdings(), set()
+    linked = []
+    for folder, listing, certain in _walk(top, boundary, found, skip):
+        model = candidates.folder_model(folder, listing)
+        in_files = [] if model and model[0] != "saved_model" else candidates.in_folder(folder, listing)
+        for kind, path, members in [*filter(None, [model]), *in_files]:
+            label = (prefix + (files.relative(path, top) or "")).rstrip("/") or files.name(top)
+            candidate = Candidate(kind, path, members, label, boundary, certain)
+            (linked if files.name(members[0]) in listing.links else found.checkpoints).append(candidate)
+        for name in listing.files:
+            if name == state_file.STATE_FILE or (name.endswith((".pb", ".pbtxt")) and not _NO_GRAPHS.fullmatch(name)):
+                path = files.join(folder, name)
+                if certain and boundary.holds(path) and (stamp := files.stamp(path)):
+                    if name == state_file.STATE_FILE:
+                        found.state_files.append(stamp)
+                    else:
+                        found.graph_files.append(GraphFile(stamp, f"{prefix}{files.relative(path, top)}"))
+    if linked:
+        # `latest.keras`, as a link to one of the others, is no second checkpoint.
+        seen = {files.real(candidate.members[0]) for candidate in found.checkpoints}
+    for candidate in linked:
+        if (target := files.real(candidate.members[0])) not in seen:
+            seen.add(target)
+            candidate.certain &= not _is_neighbours(target, top, boundary)
+            found.checkpoints.append(candidate)
+    return found
+
+
+def _walk(
+    top: str, boundary: Boundary, found: Holdings, skip: Callable[[str], bool] | None
+) -> Iterator[tuple[str, files.Listing, bool]]:
+    """Yields each folder once, with whether it is certainly the experiment's. Links are followed last."""
+    real_top = files.real(top)
+    pending, seen, file_count = deque([(top, real_top, True)]), set(), 0
+    while pending:
+        folder, real, certain = pending.popleft()
+        if real in seen:
+            continue
+        seen.add(real)
+        listing = files.listing(folder)
+        is_own = folder == top or (files.parent(folder) == top and files.name(folder) in PARTS)
+        if not is_own and is_experiment(folder, listing):
+            found.experiments.append(folder)
+            continue
+        file_count += len(listing.files)
+        if len(seen) + len(pending) > MOST_FOLDERS or file_count > MOST_FILES:
+            raise ExportError(
+                f"'{files.name(top)}' holds more than {MOST_FOLDERS:,} folders or {MOST_FILES:,} files, too many to "
+                "search for weights. Name the checkpoint with --weights, or move the data out of the run's folder."
+            )
+        yield folder, listing, certain
+        model = candidates.folder_model(folder, listing)
+        for name in reversed(listing.folders):
+            path = files.join(folder, name)
+            is_models = model and (model[0] != "saved_model" or name in ("variables", "assets"))
+            if is_models or _NO_MODELS.fullmatch(name) or (skip and skip(path)):
+                continue
+            if name not in listing.links:
+                pending.appendleft((path, files.join(real, name), certain))
+            elif files.relative(real_top, target := files.real(path)) is not None:
+                continue  # it leads back up
+            elif boundary.holds(target):
+                is_part = folder == top and name in PARTS
+                pending.append((path, target, certain and (is_part or not _is_neighbours(target, top, boundary))))
+            elif is_experiment(path):
+                found.experiments.append(path)
+            else:
+                found.outside.append(files.relative(path, top) or name)
+
+
+def _is_neighbours(target: str, top: str, boundary: Boundary) -> bool:
+    """Whether a link's target belongs to another experiment than `top`."""
+    owner = enclosing(target, stop=lambda folder: not boundary.holds(folder))
+    own = [files.real(top), *(files.real(files.join(top, part)) for part in PARTS)]
+    return owner is not None and owner not in own

@@ -1,0 +1,141 @@
+"""All the graphs and checkpoints that one export may choose among, each gathered when it is first asked for."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from tb_onnx_names.runs import experiment, files
+from tb_onnx_names.runs.candidates import Boundary, Candidate
+from tb_onnx_names.runs.experiment import PARTS, Holdings
+from tb_onnx_names.runs.graphs import Graph, GraphFile, logged_graphs
+from tb_onnx_names.runs.model import Stamp
+
+_BEGUN = re.compile(r"tfevents\.(\d{9,10})\.")
+
+
+@dataclass
+class Inventory:
+    label: str
+    """The source, as messages name it."""
+    run: str
+    experiment: str
+    roots: tuple[str, ...] = ()
+    model_dirs: tuple[str, ...] = ()
+    within: str | None = None
+    """The folder that the user pointed at, if that is not the whole experiment."""
+    given_graph: Graph | None = None
+    """The file that the user pointed at, if that is a graph."""
+    given_model: Candidate | None = None
+    """The file that the user pointed at, if that is a whole model."""
+
+    @cached_property
+    def boundary(self) -> Boundary:
+        """A link to a run is followed, as TensorBoard follows it. Other links must stay inside."""
+        linked_runs = [folder for folder, event_files in self._event_files.items() if event_files]
+        folders = [self.within or self.experiment, self.experiment, *linked_runs, *self.roots, *self.model_dirs]
+        return Boundary(tuple(dict.fromkeys(map(files.real, dict.fromkeys(folders)))))
+
+    @cached_property
+    def graphs(self) -> dict[str, Graph]:
+        """The logged graphs by name, the run's own before its experiment's. Failing those, files that are graphs."""
+        if self.given_graph:
+            return {self.given_graph.name: self.given_graph}
+        if self.given_model:
+            return {}
+        graphs: dict[str, Graph] = {}
+        for event_files in self._event_files.values():
+            for name, graph in logged_graphs(event_files).items():
+                if name not in graphs and not graph.damage:
+                    graphs[name] = graph
+        return graphs or {graph.name: graph for graph in self.graph_files((".pb", ".pbtxt"))}
+
+    @cached_property
+    def holdings(self) -> Holdings:
+        """What lies in the experiment, and in the folder of the same relative path under each model folder."""
+        if self.given_model:
+            return Holdings([self.given_model])
+        top = self.within or self.experiment
+        prefix = files.relative(top, self.experiment)
+        found = experiment.search(top, self.boundary, f"{prefix}/" if prefix else "")
+        for model_dir, mirror in self._mirrors:
+            more = self._search_model_dir(model_dir, mirror)
+            found.checkpoints += _others(more.checkpoints, found.checkpoints)
+            found.state_files += more.state_files
+        return found
+
+    @cached_property
+    def offered(self) -> list[Candidate]:
+        """What else lies in the model folders, short of what belongs to other runs."""
+        found: list[Candidate] = []
+        for model_dir in self.model_dirs:
+            more = self._search_model_dir(model_dir, model_dir).checkpoints
+            found += _others(more, self.holdings.checkpoints + found)
+        for candidate in found:
+            candidate.certain = False
+        return found
+
+    @cached_property
+    def keras_model(self) -> Candidate | None:
+        """A stored Keras model that can lend its architecture to weights, if all such models have the same one."""
+        stored = [self.given_model] if self.given_model else self.holdings.checkpoints
+        models = [each for each in stored if each.certain and each.contents.architecture]
+        return models[0] if len({model.contents.architecture for model in models}) == 1 else None
+
+    @property
+    def restarts(self) -> list[float]:
+        """When training began, each time. A `validation` run begins later, so it does not count."""
+        own = [stamps for folder, stamps in self._event_files.items() if files.name(folder) != "validation"]
+        begun = (_BEGUN.search(files.name(stamp.path)) for stamps in own for stamp in stamps)
+        return [float(match[1]) for match in begun if match]
+
+    def graph_files(self, suffixes: tuple[str, ...]) -> list[Graph]:
+        graphs = (Graph(file) for file in self.holdings.graph_files if file.name.endswith(suffixes))
+        return [graph for graph in graphs if not graph.damage]
+
+    def meta_graph(self, checkpoint: Candidate) -> Graph | None:
+        """The graph that `Saver` wrote beside a checkpoint."""
+        path = checkpoint.path + ".meta"
+        stamp = checkpoint.named_kind == "tf_checkpoint" and checkpoint.boundary.holds(path) and files.stamp(path)
+        return Graph(GraphFile(stamp, checkpoint.label + ".meta")) if stamp else None
+
+    @cached_property
+    def _event_files(self) -> dict[str, list[Stamp]]:
+        train, validation = (files.join(self.experiment, part) for part in PARTS)
+        folders = dict.fromkeys([self.run, train, self.experiment, validation])
+        return {folder: experiment.event_files(folder) for folder in folders}
+
+    @cached_property
+    def _mirrors(self) -> list[tuple[str, str]]:
+        """None where two log folders have an experiment of this relative path: it could be either one's."""
+        if not self.model_dirs or self.within:
+            return []
+        paths = [path for root in self.roots if (path := files.relative(self.experiment, root)) is not None]
+        if not paths:
+            return []
+        path = min(paths, key=len)
+        namesakes = {files.real(folder) for root in self.roots if experiment.is_experiment(folder := _at(root, path))}
+        if len(namesakes) > 1:
+            return []
+        return [(model_dir, _at(model_dir, path)) for model_dir in self.model_dirs]
+
+    def _search_model_dir(self, model_dir: str, top: str) -> Holdings:
+        own = {self.experiment, *(files.join(self.experiment, part) for part in PARTS)}
+
+        def belongs_to_another(folder: str) -> bool:
+            runs = (_at(root, files.relative(folder, model_dir) or "") for root in self.roots)
+            return any(run not in own and experiment.is_experiment(run) for run in runs)
+
+        if not self.boundary.holds(top):
+            return Holdings()
+        prefix = "/".join(filter(None, [files.name(model_dir), files.relative(top, model_dir)]))
+        return experiment.search(top, self.boundary, prefix + "/", belongs_to_another)
+
+
+def _at(folder: str, path: str) -> str:
+    return files.join(folder, *path.split("/")) if path else folder
+
+
+def _others(found: list[Candidate], known: list[Candidate]) -> list[Candidate]:
+    """A model folder may overlap the log folder, or another model folder."""
+    seen = {files.real(candidate.members[0]) for candidate in known} if found else set()
+    return [candidate for candidate in found if files.real(candidate.members[0]) not in seen]

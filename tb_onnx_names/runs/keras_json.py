@@ -1,0 +1,89 @@
+"""Reads the layers out of a Keras 2 or 3 model's JSON, as data: nothing that it names is imported."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+LARGEST_JSON = 64 << 20
+DEEPEST_NESTING = 100
+_SIZES = ("units", "filters", "kernel_size", "strides", "input_dim", "output_dim", "num_heads", "key_dim")
+
+
+class Layer(NamedTuple):
+    path: str
+    type: str
+    config: dict[str, Any]
+    reads: list[str]
+    """The paths of the layers whose outputs it takes."""
+    is_operation: bool
+    """A plain operation of a Keras 3 model, such as `x + y`, is listed like a layer and has no scope."""
+
+
+def parse(data: bytes | str) -> dict[str, Any]:
+    """Raises ValueError unless the text describes a Keras object."""
+    if len(data) > LARGEST_JSON:
+        raise ValueError(f"its JSON has {len(data):,} bytes, and the limit is {LARGEST_JSON:,}")
+    try:
+        model = json.loads(data)
+    except RecursionError as error:
+        raise ValueError("its JSON is nested too deeply") from error
+    if not _is_object(model):
+        raise ValueError("its JSON is no Keras model")
+    return dict(model)
+
+
+def layers(model: dict[str, Any], scope: str = "", depth: int = 0) -> Iterator[Layer]:
+    """Yields each layer, followed by those of a nested model."""
+    if depth > DEEPEST_NESTING:
+        raise ValueError(f"its models are nested more than {DEEPEST_NESTING} deep")
+    config = model["config"]
+    entries = config.get("layers") if isinstance(config, dict) else config
+    previous: list[str] = []
+    for entry in filter(_is_object, entries if isinstance(entries, list) else ()):
+        own = entry["config"] if isinstance(entry["config"], dict) else {}
+        path = f"{scope}{own.get('name') or entry.get('name') or entry['class_name']}"
+        calls = entry.get("inbound_nodes")
+        reads = previous if calls is None else [scope + name for name in named_layers(calls)]
+        yield Layer(path, entry["class_name"], own, reads, str(entry.get("module")).startswith("keras.src.ops"))
+        yield from layers(entry, path + "/", depth + 1)
+        previous = [path]
+
+
+def named_layers(structure: Any) -> list[str]:
+    """The layers that a nest of `[layer, call, output]` references names, in order."""
+    names, pending = [], [structure]
+    while pending:
+        match pending.pop():
+            case [str(name), int(), int(), *_]:
+                names.append(name)
+            case list(items):
+                pending += reversed(items)
+            case dict(items):
+                pending += reversed(items.values())
+    return names
+
+
+def architecture(model: dict[str, Any]) -> int | None:
+    """Equal for a logged model and a stored copy of it, and different for other layers. None if it lists none."""
+    described = tuple(
+        (layer.path, layer.type.rpartition(">")[2], repr([_plain(layer.config.get(key)) for key in _SIZES]))
+        for layer in layers(model)
+        if layer.type != "InputLayer"  # a Sequential model gains one when it is built
+    )
+    return hash(described) if described else None
+
+
+def _plain(value: Any) -> Any:
+    """Keras writes a tuple as a list, or wraps it, depending on the format."""
+    match value:
+        case {"class_name": "__tuple__", "items": items} | {"class_name": "__tuple__", "config": items}:
+            return items
+    return value
+
+
+def _is_object(value: Any) -> bool:
+    return (
+        isinstance(value, dict)
+        and isinstance(value.get("class_name"), str)
+        and isinstance(value.get("config"), dict | list)
+    )

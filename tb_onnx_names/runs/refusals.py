@@ -1,0 +1,91 @@
+"""Why a run cannot be exported as it is, each with its remedy."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from tb_onnx_names.errors import ExportError, listed
+from tb_onnx_names.runs.candidates import Candidate
+
+State = Literal["ready", "choice", "damaged", "no_weights", "no_graph", "foreign"]
+
+_ONE_LINE = (
+    "`tb_onnx_names.log_model(model, logdir, step=step)` after training, or "
+    "`callbacks=[tb_onnx_names.Callback(logdir)]` in `fit()`"
+)
+
+
+class Refusal(ExportError):
+    """`state` is how the tab lists a run that is refused in this way."""
+
+    state: State = "damaged"
+
+
+def no_graph(run: str, weights: Sequence[Candidate]) -> Refusal:
+    cause = f"'{run}' holds no graph and no whole model"
+    if weights:
+        cause += f", only the weights {_labels(weights, 3)}"
+    return _refusal("no_graph", f"{cause}. Keras logs no graph for a subclassed model. Add {_ONE_LINE}.")
+
+
+def no_weights(run: str, others: Sequence[Candidate], outside: Sequence[str]) -> Refusal:
+    message = f"'{run}' has a graph but no weights of its own."
+    if unlike := [each for each in others if each.certain and each.contents.architecture]:
+        message += f" The layers of {_labels(unlike, 3)} are not those that the run logged."
+    if uncertain := [each for each in others if not each.certain]:
+        message += f" {_labels(uncertain, 3)} may belong to another run."
+    if outside:
+        message += f" The link {listed(outside, 3)} leads outside the folders given, and was not followed."
+    return _refusal(
+        "no_weights",
+        f"{message} Save weights into the run's folder with `ModelCheckpoint` or `Saver`, or add {_ONE_LINE}. "
+        "For weights kept elsewhere, give --weights, or start TensorBoard with --onnx_names_model_dir. "
+        "To review the names without weights, export with --untrained.",
+    )
+
+
+def foreign(run: str, framework: str) -> Refusal:
+    remedy = {"PyTorch": "Export it with `torch.onnx.export`.", "ONNX": "Use the ONNX file that it was logged from."}
+    return _refusal(
+        "foreign",
+        f"'{run}' holds a graph from {framework}, not from TensorFlow. "
+        + remedy.get(framework, "Export it with that framework's own tools."),
+    )
+
+
+def several_checkpoints(run: str, finalists: Sequence[Candidate]) -> Refusal:
+    return _refusal(
+        "choice",
+        f"Any of {_labels(finalists)} could be the checkpoint that you want of '{run}': their names and times do not "
+        "tell. Choose one with --weights.",
+    )
+
+
+def several_graphs(run: str, names: Iterable[str]) -> Refusal:
+    return _refusal("choice", f"'{run}' holds the graphs {listed(names)}. Choose one with --signature.")
+
+
+def unknown_graph(run: str, name: str, names: Sequence[str]) -> Refusal:
+    remedy = f"Choose among {listed(names)} with --signature." if names else "Leave --signature out."
+    return _refusal("choice", f"'{run}' has no graph or signature '{name}'. {remedy}")
+
+
+def damaged(checkpoint: Candidate, whole: Candidate | None) -> Refusal:
+    if checkpoint.is_outside:
+        remedy = "Name the file itself with --weights, or give TensorBoard its folder with --onnx_names_model_dir."
+    else:
+        remedy = "If it is still being written, wait and export again. Otherwise save or copy it again."
+    if whole:
+        remedy += f" '{whole.label}' is whole: choose it with --weights."
+    return _refusal(
+        "damaged", f"The checkpoint '{checkpoint.label}' cannot be used: {checkpoint.contents.damage}. {remedy}"
+    )
+
+
+def _labels(checkpoints: Sequence[Candidate], most: int = 12) -> str:
+    return listed((checkpoint.label for checkpoint in checkpoints), most)
+
+
+def _refusal(state: State, message: str) -> Refusal:
+    refusal = Refusal(message)
+    refusal.state = state
+    return refusal

@@ -1,0 +1,151 @@
+"""A run as the tab shows it: its state, its remedy, and the graphs and checkpoints to choose among."""
+
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from tb_onnx_names.errors import ExportError
+from tb_onnx_names.mapping.model import Mapping
+from tb_onnx_names.options import Options
+from tb_onnx_names.runs import pairing
+from tb_onnx_names.runs.candidates import Candidate
+from tb_onnx_names.runs.graphs import Graph
+from tb_onnx_names.runs.inventory import Inventory
+from tb_onnx_names.runs.model import FileKind, Stored
+from tb_onnx_names.runs.outline import outline
+from tb_onnx_names.runs.refusals import Refusal, State
+
+
+@dataclass(frozen=True)
+class CheckpointInfo:
+    id: str
+    """Opaque, and the same for as long as the checkpoint stays where it is."""
+    label: str
+    path: str
+    kind: FileKind
+    step: int | None
+    modified: float
+    size: int
+    damage: str | None
+    certain: bool
+    """False for one that is only offered: it may be another run's, or its layers are not those that were logged."""
+    default: bool
+    signatures: tuple[str, ...]
+
+
+class Run:
+    """One look at a run's folder. Files are parsed once for each version of them, so a new look is cheap."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        self._inventory = inventory
+        self.experiment = inventory.experiment
+
+    @property
+    def state(self) -> State:
+        if self._refusal is None:
+            return "ready"
+        return self._refusal.state if isinstance(self._refusal, Refusal) else "damaged"
+
+    @property
+    def remedy(self) -> str:
+        return str(self._refusal or "")
+
+    @cached_property
+    def graphs(self) -> tuple[str, ...]:
+        """The names that the option `signature` accepts, beside a SavedModel's own."""
+        with suppress(ExportError):
+            return tuple(self._inventory.graphs)
+        return ()
+
+    @property
+    def graph(self) -> str | None:
+        graph = pairing.default_graph(self._inventory) if self.graphs else None
+        return graph.name if graph else None
+
+    @property
+    def default_id(self) -> str | None:
+        """The newest checkpoint, or the last written of those that may be."""
+        return self._default.id if self._default else None
+
+    def checkpoints(self) -> list[CheckpointInfo]:
+        """Every checkpoint that the user may pick, the last written first."""
+        logged = pairing.logged_architecture(self._inventory) if self.graphs else None
+        return [
+            CheckpointInfo(
+                id=each.id,
+                label=each.label,
+                path=each.path,
+                kind=each.contents.kind,
+                step=each.name.step,
+                modified=each.modified,
+                size=sum(stamp.size for stamp in each.stamps),
+                damage=each.contents.damage,
+                certain=each.certain and (not logged or each.contents.architecture in (None, logged)),
+                default=each is self._default,
+                signatures=each.contents.signatures,
+            )
+            for each in sorted(self._candidates, key=lambda each: (each.modified, each.name.step or 0), reverse=True)
+            if each.contents.kind
+        ]
+
+    def select(self, options: Options, checkpoint_id: str | None = None, need_weights: bool = True) -> Stored:
+        given = self._by_id(checkpoint_id)
+        return pairing.pair(self._inventory, options, given, need_weights).stored(self._inventory)
+
+    def fingerprint(self, options: Options, checkpoint_id: str | None = None) -> str:
+        """Changes when the graph or the checkpoint of this export does. With no id, it follows the default one."""
+        try:
+            given = self._by_id(checkpoint_id) or (None if options.untrained or options.signature else self._default)
+            pair = pairing.pair(self._inventory, options, given)
+            version = repr([_version(pair.graph), _version(pair.checkpoint)])
+        except ExportError as error:
+            version = repr(str(error))
+        return hashlib.sha256(version.encode()).hexdigest()
+
+    def outline(self, signature: str | None = None) -> Mapping | None:
+        """The scopes of the logged graph, or else of a stored Keras model. None if only TensorFlow can tell them."""
+        with suppress(ExportError):
+            name = signature or self.graph or next(iter(self.graphs), "")
+            graph: Graph | Candidate | None = self._inventory.graphs.get(name)
+            if not graph and self._default and self._default.contents.architecture:
+                graph = self._default
+            if logged := pairing.Pair(graph, None).read_graph():
+                return outline(logged)
+        return None
+
+    @cached_property
+    def _refusal(self) -> ExportError | None:
+        try:
+            pairing.pair(self._inventory, Options())
+        except ExportError as error:
+            return error.with_traceback(None)
+        return None
+
+    @cached_property
+    def _default(self) -> Candidate | None:
+        with suppress(ExportError):
+            if self.state == "ready":
+                return pairing.pair(self._inventory, Options()).checkpoint
+            newest = pairing.finalists(self._inventory)
+            return next((each for each in newest if each.contents.damage), newest[0] if newest else None)
+        return None
+
+    @cached_property
+    def _candidates(self) -> list[Candidate]:
+        found: list[Candidate] = []
+        with suppress(ExportError):
+            found += self._inventory.holdings.checkpoints
+            found += self._inventory.offered
+        return found
+
+    def _by_id(self, checkpoint_id: str | None) -> Candidate | None:
+        if checkpoint_id is None:
+            return None
+        if found := next((each for each in self._candidates if each.id == checkpoint_id), None):
+            return found
+        raise ExportError(f"That checkpoint is no longer in '{self._inventory.label}'. Choose another.")
+
+
+def _version(part: Graph | Candidate | None) -> object:
+    return (part.label, part.stamps) if isinstance(part, Candidate) else part

@@ -1,0 +1,85 @@
+"""Pins a chosen checkpoint for one export: a remote one is copied here, and a local one is watched for changes."""
+
+import os
+import shutil
+import tempfile
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from tb_onnx_names.errors import ExportError
+from tb_onnx_names.runs import files
+from tb_onnx_names.runs.candidates import Candidate
+from tb_onnx_names.runs.model import Checkpoint, Stamp, Stored
+
+_PREFIX = "tb-onnx-names-copy-"
+_ABANDONED_AFTER = 24 * 3600
+
+
+def pin(candidate: Candidate) -> tuple[Checkpoint, tuple[str, ...]]:
+    """The checkpoint, and the local folders that it may name files in. A copy lasts as long as that object."""
+    kind = candidate.contents.kind or candidate.named_kind
+    roots = candidate.boundary.local_folders
+    if not files.is_remote(candidate.path):
+        return Checkpoint(kind, candidate.path, candidate.label, candidate.stamps), roots
+    _remove_abandoned_copies()
+    folder = os.path.realpath(tempfile.mkdtemp(prefix=_PREFIX))
+    checkpoint = Checkpoint(kind, os.path.join(folder, files.name(candidate.path)), candidate.label)
+    remove = weakref.finalize(checkpoint, shutil.rmtree, folder, ignore_errors=True)
+    try:
+        with watching(candidate.label, candidate.stamps):
+            for stamp in candidate.stamps:
+                _copy(stamp.path, Path(folder, files.relative(stamp.path, files.parent(candidate.path)) or ""))
+    except BaseException as error:
+        remove()
+        if isinstance(error, OSError):
+            raise ExportError(
+                f"'{candidate.label}' could not be copied to this machine: {error.strerror or error}. "
+                "Check the connection, and the free space in the temporary folder."
+            ) from error
+        raise
+    return checkpoint, (*roots, folder)
+
+
+@contextmanager
+def unchanged(stored: Stored) -> Iterator[None]:
+    """Refuses, on entry and on exit, if the checkpoint is no longer the one that was chosen."""
+    checkpoint = stored.checkpoint
+    with watching(checkpoint.label if checkpoint else "", checkpoint.stamps if checkpoint else ()):
+        yield
+
+
+@contextmanager
+def watching(label: str, stamps: tuple[Stamp, ...]) -> Iterator[None]:
+    """Refuses, on entry and on exit, if any of the files is not as stamped."""
+
+    def check() -> None:
+        if any(files.stamp(stamp.path) != stamp for stamp in stamps):
+            raise ExportError(
+                f"'{label}' was changed or deleted during the export, as happens while training still saves to it. "
+                "Export again, or choose an older checkpoint."
+            )
+
+    check()
+    try:
+        yield
+    except Exception:
+        check()  # a file that changed explains the failure better than the failure does
+        raise
+    check()
+
+
+def _copy(remote: str, local: Path) -> None:
+    local.parent.mkdir(parents=True, exist_ok=True)
+    with files.opened(remote) as source, local.open("wb") as target:
+        shutil.copyfileobj(source, target, 16 << 20)
+
+
+def _remove_abandoned_copies() -> None:
+    """A process that was killed could not remove its own."""
+    for folder in Path(tempfile.gettempdir()).glob(_PREFIX + "*"):
+        with suppress(OSError):
+            if time.time() - folder.lstat().st_mtime > _ABANDONED_AFTER:
+                shutil.rmtree(folder)

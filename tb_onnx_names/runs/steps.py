@@ -1,0 +1,91 @@
+"""Reads steps and epochs out of checkpoint names, and tells which names come from one pattern."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+_NUMBER = re.compile(
+    r"(?P<time>(?<![\d.])(?:19|20)\d\d-?[01]\d-?[0-3]\d[-_T ][0-2]\d(?:[-_:.]?[0-5]\d){1,2}(?!\d))"
+    r"|(?P<number>(?:(?<=[-_=])-)?\d+(?:\.\d+)*(?:e[-+]\d+)?)"
+    r"|(?<![a-z])(?:nan|(?:(?<=[-_=])-)?inf)(?![a-z])",
+    re.ASCII | re.IGNORECASE,
+)
+_WORD_BEFORE = re.compile(r"([a-z]+)([-_=:. ]*)$", re.IGNORECASE)
+_WORD_AFTER = re.compile(r"[-_]?(epoch|step|iter)s?(?![a-z]|[-_=]?\d)", re.IGNORECASE)
+_COUNTERS = (r"e|ep|epochs?", r"s|steps?|it|iters?|iterations?|b|batch")
+"""Words that mark a number as a count of training, the coarser first."""
+_SERIALS = re.compile(r"model|weights?|ckpt|cp|chkpt|checkpoint|snapshot|save|v|version")
+_MEASURES = re.compile(r".*(loss|acc|accuracy|auc|score|mae|mse|error|err|iou|dice|precision|recall|reward)|val")
+_SETTINGS = re.compile(
+    r"fold|split|seed|trial|run|exp|rank|worker|member|task|lr|bs|size|units?|layers?|depth|width|dim|hidden"
+)
+
+
+class Step(NamedTuple):
+    value: int
+    rank: int | None
+    """0 for an epoch, 1 for a step or batch, None where no word says what it counts."""
+    in_folder: bool
+
+
+class Name(NamedTuple):
+    pattern: str
+    """The name with its steps and measures blanked out."""
+    steps: tuple[Step, ...]
+
+    @property
+    def step(self) -> int | None:
+        """The number to show: the one marked as a count, or else the last."""
+        marked = [step for step in self.steps if step.rank is not None]
+        return marked[0].value if marked else self.steps[-1].value if self.steps else None
+
+
+@lru_cache(maxsize=1 << 16)
+def parse(label: str) -> Name:
+    pattern, steps, end = [], [], 0
+    for match in _NUMBER.finditer(label):
+        before, end = label[end : match.start()], match.end()
+        blank, values, rank = _read(match, before)
+        pattern += [before, blank]
+        steps += [Step(value, rank, "/" in label[end:]) for value in values]
+    return Name("".join([*pattern, label[end:]]), tuple(steps))
+
+
+def order(names: Sequence[Name]) -> list[tuple[int, ...]] | None:
+    """A key for each name of one pattern that sorts them by training time. None if the names do not tell."""
+    columns = [column for column in zip(*(name.steps for name in names), strict=True) if len(set(column)) > 1]
+    marked = sorted((column for column in columns if column[0].rank is not None), key=lambda c: c[0].rank or 0)
+    unmarked = [column for column in columns if column[0].rank is None]
+    if not columns:
+        return None
+    keys = [tuple(step.value for step in row) for row in zip(*marked, *unmarked, strict=True)]
+    if marked and not any(column[0].in_folder for column in unmarked):
+        return [key[: len(marked)] for key in keys]
+    # Several numbers with no word to rank them are a step only if all rise together.
+    rising = all(a < b for low, high in pairwise(sorted(set(keys))) for a, b in zip(low, high, strict=True))
+    return keys if rising else None
+
+
+def _read(match: re.Match[str], before: str) -> tuple[str, list[int], int | None]:
+    """What stands for a number in the pattern, the step that it holds, and that step's rank."""
+    text = match[0]
+    if match["time"]:
+        return "{time}", [int(re.sub(r"\D", "", text))], None
+    found = _WORD_BEFORE.search(before[-40:])
+    word, gap = (found[1].lower(), found[2]) if found else ("", "")
+    if _SETTINGS.fullmatch(word) or (word, gap, text) == ("h", "", "5"):
+        return text, [], None
+    after = _WORD_AFTER.match(match.string, match.end())
+    counted = after[1].lower() if after else word
+    rank = next((rank for rank, words in enumerate(_COUNTERS) if re.fullmatch(words, counted)), None)
+    parts = text.split(".")
+    if len(parts) >= 3 and len(parts) % 2 and parts[0].isdecimal() and not _MEASURES.fullmatch(word):
+        return "{step}.{measure}", [int(parts[0])], rank  # model.10.0.35.h5
+    if not text.isdecimal() or (rank is None and _MEASURES.fullmatch(word)):
+        return "{measure}", [], None
+    is_padded = len(text) > 1 and text[0] == "0"
+    if word and not gap and rank is None and not _SERIALS.fullmatch(word) and not is_padded and len(text) < 4:
+        return text, [], None  # resnet50
+    return "{step}", [int(text)], rank

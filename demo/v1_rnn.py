@@ -1,0 +1,38 @@
+"""A TensorFlow 1.x `dynamic_rnn`, with one name scope each for its input, its cell and its output."""
+
+import sys
+
+import numpy as np
+import tensorflow.compat.v1 as tf
+from tf_keras.api._v1.keras.__internal__.legacy.rnn_cell import LSTMCell  # tf.nn.rnn_cell is gone under Keras 3
+
+
+def train(logdir: str) -> None:
+    with tf.Graph().as_default(), tf.Session() as session:
+        tf.set_random_seed(0)
+        with tf.name_scope("input_section"):
+            series = tf.placeholder(tf.float32, (None, 12, 1), name="rnn_input")
+        with tf.variable_scope("cell_section"):
+            _, state = tf.nn.dynamic_rnn(LSTMCell(16, name="lstm"), series, dtype=tf.float32)
+        with tf.name_scope("output_section"):
+            weights = tf.Variable(tf.random_normal((16, 1), stddev=0.3), name="weights")
+            bias = tf.Variable(tf.zeros(1), name="bias")
+            prediction = tf.add(tf.matmul(state.h, weights), bias, name="prediction")
+        with tf.name_scope("training"):
+            target = tf.placeholder(tf.float32, (None, 1), name="target")
+            loss = tf.reduce_mean(tf.squared_difference(prediction, target))
+            step = tf.train.AdamOptimizer(0.02).minimize(loss)
+        summary = tf.summary.scalar("loss", loss)
+
+        phases = np.random.default_rng(0).uniform(0, 2 * np.pi, size=(64, 1, 1))
+        waves = np.sin(phases + 0.4 * np.arange(13)[:, None])
+        session.run(tf.global_variables_initializer())
+        with tf.summary.FileWriter(logdir, session.graph) as writer:
+            for count in range(1, 41):
+                _, logged = session.run([step, summary], {series: waves[:, :-1], target: waves[:, -1]})
+                writer.add_summary(logged, count)
+        tf.train.Saver().save(session, f"{logdir}/model.ckpt", global_step=count)
+
+
+if __name__ == "__main__":
+    train(sys.argv[1])

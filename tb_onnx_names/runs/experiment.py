@@ -64,7 +64,7 @@ def enclosing(folder: str, stop: Callable[[str], bool]) -> str | None:
 def search(top: str, boundary: Boundary, prefix: str = "", skip: Callable[[str], bool] | None = None) -> Holdings:
     """Collects all below `top`, short of other experiments. Each label is `prefix` and the path from `top`."""
     found, seen = Holdings(), set()
-    linked = []
+    linked: list[Candidate] = []
     for folder, listing, certain in _walk(top, boundary, found, skip):
         model = candidates.folder_model(folder, listing)
         in_files = [] if model and model[0] != "saved_model" else candidates.in_folder(folder, listing)

@@ -2,7 +2,7 @@
  * Everything that crosses between the plugin's server and the page.
  *
  * URLs are relative to the frame's base, `data/plugin/onnx_names/`, and so work behind `--path_prefix`. Every POST
- * carries a JSON body and `POST_HEADERS`. Any status but 200 comes with a `Refusal`.
+ * carries a JSON body and `POST_HEADERS`. Any route may answer with a `Refusal` instead.
  *
  * | route                                      | body            | answer    |
  * |--------------------------------------------|-----------------|-----------|
@@ -27,7 +27,11 @@
 /** A page of another site cannot send these. */
 export const POST_HEADERS = { "Content-Type": "application/json", "X-Onnx-Names": "1" } as const;
 
-/** 400: a bad request. 403: cross-site. 404: the run, job or file is gone. 413: too large. 429: the queue is full. */
+/**
+ * An answer whose only key is `error`. What a user of the page can cause (a bad option, a run or job that is gone, a
+ * full queue) has status 200, since browsers log any other as a fault of the page. 400: not this protocol.
+ * 403: cross-site. 404: nothing to download. 405: the wrong method. 413: too large.
+ */
 export interface Refusal {
   /** The cause and the remedy, in plain text. */
   error: string;
@@ -48,7 +52,9 @@ export interface RunList {
  * - `no_graph`: there is nothing to show.
  * - `not_tensorflow`: another framework's graph. It shows its scopes, and cannot be exported.
  * - `imported`: an ONNX model that was brought into TensorFlow. `outline` has its mapping; there is nothing to export.
- * - `unreadable`: its files are damaged, or cannot be read.
+ * - `unreadable`: its newest checkpoint is damaged, or its files cannot be read.
+ *
+ * A run that is `no_weights` or `unreadable` can still be exported with a checkpoint that the user picks.
  */
 export type RunState = "ready" | "no_weights" | "no_graph" | "not_tensorflow" | "imported" | "unreadable";
 

@@ -11,6 +11,8 @@ from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.model import FORMAT, Mapping
 
 MAX_BYTES = 512 * 2**20
+IMPORT_MAPPING = "onnx_names_import.mapping.json"
+"""What `tb-onnx-names import` calls the mapping in the run that it logs."""
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 

@@ -1,0 +1,34 @@
+"""`tb-onnx-names export`: writes the ONNX file and its mapping, and says what went into them."""
+
+import argparse
+
+from tb_onnx_names.cli import flags, terminal
+from tb_onnx_names.mapping.tree import summary
+
+
+def add_parser(subparsers: argparse._SubParsersAction) -> None:
+    about = "Export a run or a stored model to ONNX, with its names, and check the file against TensorFlow."
+    parser = subparsers.add_parser(
+        "export", help="export a run or model to ONNX", description=about, allow_abbrev=False
+    )
+    parser.add_argument("source", metavar="SOURCE", help="a run's folder, or a model's file or folder")
+    parser.add_argument("-o", dest="path", default="model.onnx", metavar="FILE", help="the file (default: %(default)s)")
+    flags.add_export_flags(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    options = flags.given_options(args)
+    with terminal.working(args.verbose) as progress:
+        from tb_onnx_names import pipeline
+
+        result = pipeline.export(args.source, args.path, progress=progress, **options)
+    if args.json:
+        facts = {
+            key: value for key, value in result.mapping.items() if key not in ("scopes", "ops", "nodes", "variables")
+        }
+        terminal.show_json({"path": str(result.path), "files": [str(file) for file in result.files], **facts})
+    else:
+        written = [f"Wrote {file} ({file.stat().st_size:,} bytes)" for file in result.files]
+        terminal.show([*summary(result.mapping), *written])
+    return 0

@@ -1,0 +1,114 @@
+"""The options of an export as flags, in both directions: from a command line, and to one."""
+
+import argparse
+import os
+import shlex
+from dataclasses import fields
+from typing import Any
+
+from tb_onnx_names.errors import ExportError
+from tb_onnx_names.options import DEFAULT_OPSET, InputSpec, Options
+
+
+def add_export_flags(parser: argparse.ArgumentParser) -> None:
+    """Each flag's `dest` is its option's name, and None stands for the default."""
+    group = parser.add_argument_group("which model")
+    weights = group.add_mutually_exclusive_group()
+    weights.add_argument("--weights", metavar="CHECKPOINT", help="a checkpoint (default: the run's newest)")
+    weights.add_argument("--untrained", action="store_true", help="use seeded initial weights, and mark the file so")
+    group.add_argument("--signature", metavar="NAME", help="which signature, or which logged graph")
+    _repeatable(group, "--import", "imports", "MODULE", "a module or .py file with your own layers and activations")
+    group.add_argument("--trust-code", action="store_true", help="let the model run Python code that it holds or names")
+
+    group = parser.add_argument_group("inputs and outputs")
+    about = "fix or name an input's dimensions, as in image=batch,224,224,3"
+    _repeatable(group, "--shape", "input_signature", "NAME=DIMS", about, _shape)
+    _repeatable(group, "--input", "inputs", "SCOPE", "start the graph at a scope's output or a tensor")
+    _repeatable(group, "--output", "outputs", "SCOPE", "end the graph at a scope's output or a tensor", _output)
+    _repeatable(group, "--rename", "rename", "OLD=NEW", "give an input or output another name", _renaming)
+
+    group = parser.add_argument_group("conversion")
+    group.add_argument("--opset", type=int, metavar="N", help=f"the ONNX opset (default: {DEFAULT_OPSET})")
+    group.add_argument("--no-optimize", dest="optimize", action="store_false", help="fuse nothing across scopes")
+    verify = group.add_mutually_exclusive_group()
+    verify.add_argument("--no-verify", dest="verify", action="store_false", help="do not compare with TensorFlow")
+    verify.add_argument("--sample", metavar="X.npz", help="inputs to verify on, by name (default: seeded ones)")
+
+    parser.add_argument("--json", action="store_true", help="report as JSON")
+    parser.add_argument("--verbose", action="store_true", help="show what TensorFlow and your modules print")
+
+
+def given_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The options that differ from their defaults, checked before TensorFlow's slow import."""
+    given = {option.name: getattr(args, option.name, None) for option in fields(Options)}
+    if given["rename"] and len(dict(given["rename"])) < len(set(given["rename"])):
+        raise ExportError("--rename gives one input or output two names. Keep one of them.")
+    return changed_options(Options.of(**given))
+
+
+def changed_options(options: Options) -> dict[str, Any]:
+    defaults = vars(Options())
+    return {name: value for name, value in vars(options).items() if value != defaults[name]}
+
+
+def export_command_line(source: str, output: str, options: Options) -> str:
+    """The command that makes this export, quoted for a POSIX shell."""
+    if awkward := [new for new in options.rename.values() if "=" in new]:
+        raise ExportError(f"--rename cannot give the name '{awkward[0]}'. Choose one without '='.")
+    words = ["tb-onnx-names", "export", os.path.join(".", source) if source.startswith("-") else source]
+    for flag, values in {
+        "-o": [output],
+        "--weights": [options.weights] if options.weights else [],
+        "--signature": [options.signature] if options.signature else [],
+        "--shape": [_shape_text(spec) for spec in options.input_signature],
+        "--input": options.inputs,
+        "--output": options.outputs,
+        "--rename": [f"{old}={new}" for old, new in options.rename.items()],
+        "--opset": [str(options.opset)] if options.opset != DEFAULT_OPSET else [],
+        "--import": options.imports,
+    }.items():
+        for value in values:
+            words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
+    switches = {
+        "--untrained": options.untrained,
+        "--no-optimize": not options.optimize,
+        "--no-verify": not options.verify,
+        "--trust-code": options.trust_code,
+    }
+    return " ".join(map(_quoted, words + [flag for flag, on in switches.items() if on]))
+
+
+def _repeatable(group: Any, flag: str, option: str, metavar: str, about: str, parse: Any = str) -> None:
+    group.add_argument(flag, dest=option, action="append", type=parse, metavar=metavar, help=f"{about} (repeatable)")
+
+
+def _shape(text: str) -> InputSpec:
+    try:
+        return InputSpec.parse(text)
+    except ExportError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def _shape_text(spec: InputSpec) -> str:
+    return f"{spec.name}={','.join('?' if dim is None else str(dim) for dim in spec.shape or ())}"
+
+
+def _output(text: str) -> str:
+    if text.endswith(".onnx"):
+        raise argparse.ArgumentTypeError(f"it takes a scope or tensor to cut at. For the file, write -o {text}")
+    return text
+
+
+def _renaming(text: str) -> tuple[str, str]:
+    old, _, new = text.rpartition("=")
+    if not old or not new:
+        raise argparse.ArgumentTypeError(f"{text!r} is not OLD=NEW")
+    return old, new
+
+
+def _quoted(word: str) -> str:
+    if word.isprintable():
+        return shlex.quote(word)
+    # A terminal acts on a pasted control character even between quotes.
+    plain = [byte for byte in range(0x20, 0x7F) if chr(byte) not in "'\\!"]
+    return "$'" + "".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in os.fsencode(word)) + "'"

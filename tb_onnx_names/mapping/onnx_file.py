@@ -1,0 +1,106 @@
+"""What an ONNX file itself says of its scopes, for a file that has no mapping beside it."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from tb_onnx_names.errors import ExportError
+from tb_onnx_names.mapping.model import FORMAT, Mapping, Node, Port, Scope, lineage_of
+
+DEEPEST_SCOPE = 100
+
+
+def scope_parts(node: onnx.NodeProto) -> list[str]:
+    """A node's scope, from its `namespace` metadata or else its name."""
+    metadata = {entry.key: _text(entry.value) for entry in node.metadata_props}
+    parts = [part for part in metadata.get("namespace", _text(node.name)).split("/") if part]
+    if "namespace" not in metadata:
+        return parts[:-1]
+    if "pkg.torch.onnx.name_scopes" in metadata:
+        # PyTorch writes `: Model/layer1: Sequential/layer1.0: Block/relu: aten.relu.default`.
+        return [name for part in parts[:-1] if (name := part.partition(": ")[0])]
+    return parts
+
+
+def describe(path: Path) -> Mapping:
+    """A mapping with nodes and scopes, and no ops."""
+    model = _load(path)
+    nodes = list(_nodes(model.graph, None))
+    scopes = {path: Scope(path=path, outputs=[], parameters=0) for node in nodes for path in lineage_of(node["scope"])}
+    unread = {tensor.name: math.prod(tensor.dims) for tensor in model.graph.initializer}
+    inputs = [_port(value, "") for value in model.graph.input if value.name not in unread]
+    for node in nodes:
+        values = sum(unread.pop(name, 0) for name in node["inputs"])
+        for outer in lineage_of(node["scope"]):
+            scopes[outer]["parameters"] += values
+    made_in = {tensor: node["scope"] for node in nodes for tensor in node["outputs"]}
+    return Mapping(
+        format=FORMAT,
+        direction="export",
+        name=_text(model.graph.name),
+        source={"kind": "ONNX model", "checkpoint": None, "untrained": False},
+        opset=next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), 1),
+        inputs=inputs,
+        outputs=[_port(value, made_in.get(value.name, "")) for value in model.graph.output],
+        scopes=list(scopes.values()),
+        ops=[],
+        nodes=nodes,
+        variables=[],
+        verification={"status": "skipped"},
+    )
+
+
+def same_graph(first: Mapping, second: Mapping) -> bool:
+    """Another tool may have overwritten the model, and left our mapping beside it."""
+
+    def names(mapping: Mapping) -> list[list[str]]:
+        return [sorted(item["name"] for item in mapping[key]) for key in ("inputs", "outputs", "nodes")]
+
+    return names(first) == names(second)
+
+
+def _load(path: Path) -> onnx.ModelProto:
+    if not path.is_file():
+        raise ExportError(f"There is no file '{path}'. Give an ONNX file, a run's folder or a model.")
+    try:
+        model = onnx.load_model(path, format="protobuf", load_external_data=False)
+    except OSError as error:
+        raise ExportError(f"Cannot read '{path}': {error.strerror}.") from error
+    except DecodeError:
+        model = onnx.ModelProto()
+    if not model.graph.output:
+        raise ExportError(f"'{path}' is not an ONNX model, or is cut short. Export or copy it again.")
+    return model
+
+
+def _nodes(graph: onnx.GraphProto, parent: Node | None) -> Iterator[Node]:
+    """Protobuf's parser limits how deeply subgraphs nest, and with that this recursion."""
+    for proto in graph.node:
+        name, parts = _text(proto.name), scope_parts(proto)
+        if len(parts) > DEEPEST_SCOPE:
+            raise ExportError(f"Node '{name[:100]}' lies {len(parts)} scopes deep. The limit is {DEEPEST_SCOPE}.")
+        inputs, outputs = list(map(_text, proto.input)), list(map(_text, proto.output))
+        node = Node(name=name, type=_text(proto.op_type), scope="/".join(parts), ops=[], inputs=inputs, outputs=outputs)
+        if parent:
+            node["parent"] = parent["name"]
+        yield node
+        for attribute in proto.attribute:
+            if attribute.HasField("g"):
+                yield from _nodes(attribute.g, node)
+
+
+def _port(value: onnx.ValueInfoProto, scope: str) -> Port:
+    tensor = value.type.tensor_type
+    dims = [dim.dim_value if dim.HasField("dim_value") else _text(dim.dim_param) or None for dim in tensor.shape.dim]
+    known = tensor.elem_type in onnx.helper.get_all_tensor_dtypes()
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name.replace("object", "string") if known else "?"
+    shape = dims if tensor.HasField("shape") else None
+    return Port(name=_text(value.name), dtype=dtype, shape=shape, tensor="", scope=scope)
+
+
+def _text(value: str | bytes) -> str:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    return value if isinstance(value, str) else value.decode(errors="replace")

@@ -1,0 +1,108 @@
+"""The mapping as lines of text: what was exported, and the scopes as a tree."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from tb_onnx_names.mapping.model import Mapping, Op, Port, Scope, Shape, lineage_of
+
+_WIDEST_COLUMN = 48
+
+
+def summary(mapping: Mapping) -> list[str]:
+    """The model, its checkpoint, its inputs and outputs, and the result of the verification."""
+    source = mapping["source"]
+    model = [source["kind"]]
+    if "signature" in source:
+        model.append(f"signature {source['signature']}")
+    if "opset" in mapping:
+        model.append(f"opset {mapping['opset']}")
+    weights = "none: UNTRAINED, with seeded initial values" if source["untrained"] else source["checkpoint"]
+    rows = [("Model", f"{mapping['name']} ({', '.join(model)})".strip())]
+    rows += [("Checkpoint", weights)] if weights else []
+    rows += [("Input", _port(port)) for port in mapping["inputs"]]
+    rows += [("Output", _port(port)) for port in mapping["outputs"]]
+    rows.append(("Verification", _verification(mapping)))
+    return _aligned(rows)
+
+
+def tree(mapping: Mapping, with_ops: bool = False) -> list[str]:
+    """A line for each scope, with the nodes that it became, and on request one for each op."""
+    scopes = {scope["path"]: scope for scope in mapping["scopes"]}
+    nodes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for node in mapping["nodes"]:
+        nodes[node["scope"]][node["type"]] += 1
+    ops = [op for op in mapping["ops"] if with_ops or "unsupported" in op]
+
+    children: defaultdict[str, list[str | Op]] = defaultdict(list)
+    paths = dict.fromkeys([*scopes, *nodes, *(op["scope"] for op in ops)])
+    for path in dict.fromkeys(outer for inner in paths for outer in lineage_of(inner)):
+        children[path.rpartition("/")[0]].append(path)
+    for op in ops:
+        children[op["scope"]].append(op)
+
+    rows = [("(no scope)", "", "", "", _counted(nodes[""]))] if nodes[""] else []
+    for branch, item in _walk(children):
+        if isinstance(item, str):
+            scope = scopes.get(item) or Scope(path=item, outputs=[], parameters=0)
+            rows.append((branch + item.rpartition("/")[2], *_scope_cells(scope, nodes[item])))
+        else:
+            rows.append((branch + item["name"].removeprefix(item["scope"] + "/"), *_op_cells(item)))
+    return _aligned(rows)
+
+
+def _walk(children: defaultdict[str, list[str | Op]]) -> Iterator[tuple[str, str | Op]]:
+    stack = [("", "", item) for item in reversed(children[""])]
+    while stack:
+        branch, indent, item = stack.pop()
+        yield branch, item
+        for index, child in enumerate(reversed(children[item]) if isinstance(item, str) else ()):
+            stack.append((indent + ("├─ " if index else "└─ "), indent + ("│  " if index else "   "), child))
+
+
+def _scope_cells(scope: Scope, nodes: Counter[str]) -> tuple[str, str, str, str]:
+    shapes = [_shape(output["shape"]) for output in scope["outputs"]]
+    fate = _counted(nodes)
+    if not fate and scope.get("fate", "converted") != "converted":
+        fate = f"fused into {', '.join(scope['into'])}" if scope.get("into") else scope["fate"]
+    if any("check" in output and output["check"]["status"] == "failed" for output in scope["outputs"]):
+        fate += "  DIFFERS"
+    parameters = f"{scope['parameters']:,} params" if scope["parameters"] else ""
+    return scope.get("type", ""), " ".join(shapes[:2] + ["…"] * (len(shapes) > 2)), parameters, fate.strip()
+
+
+def _op_cells(op: Op) -> tuple[str, str, str, str]:
+    fate = op.get("fate", "") + (f" → {', '.join(op['nodes'])}" if op["nodes"] else "")
+    if "unsupported" in op:
+        fate = f"UNSUPPORTED: {op['unsupported']}"
+    return op["type"], _shape(op["shape"]) if "shape" in op else "", "", fate
+
+
+def _counted(nodes: Counter[str]) -> str:
+    return "→ " + ", ".join(kind if n == 1 else f"{n} {kind}" for kind, n in nodes.items()) if nodes else ""
+
+
+def _port(port: Port) -> str:
+    return f"{port['name']}: {port['dtype']} {_shape(port['shape'])}"
+
+
+def _shape(shape: Shape) -> str:
+    return "[…]" if shape is None else f"[{', '.join('?' if dim is None else str(dim) for dim in shape)}]"
+
+
+def _verification(mapping: Mapping) -> str:
+    verification = mapping["verification"]
+    if verification["status"] == "failed":
+        return f"FAILED, first at {verification.get('first_difference') or 'an output'}"
+    tensors = [*mapping["outputs"], *(output for scope in mapping["scopes"] for output in scope["outputs"])]
+    checks = {tensor["tensor"]: tensor["check"] for tensor in tensors if "check" in tensor}
+    errors = [check["error"] or 0.0 for check in checks.values() if check["status"] == "passed"]
+    if verification["status"] == "skipped" or not errors:
+        return verification["status"]
+    return f"passed on {len(errors)} tensor{'s' * (len(errors) > 1)}, largest relative error {max(errors):.1e}"
+
+
+def _aligned(rows: list) -> list[str]:
+    widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width).rstrip() for row in rows
+    ]

@@ -1,0 +1,159 @@
+"""The runs that the tab offers. A request names one by an id, which only leads to a run that TensorBoard lists."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from tb_onnx_names import runs
+from tb_onnx_names.errors import ExportError
+from tb_onnx_names.mapping import files as mapping_files
+from tb_onnx_names.mapping.model import Mapping
+from tb_onnx_names.options import Options
+from tb_onnx_names.plugin.request import ExportRequest
+from tb_onnx_names.plugin.settings import Settings
+from tb_onnx_names.runs import files
+from tb_onnx_names.runs.experiment import event_files
+from tb_onnx_names.runs.graphs import logged_graphs
+from tb_onnx_names.runs.model import WHOLE_MODELS, Stamp
+
+_STATES = {"choice": "ready", "damaged": "unreadable", "foreign": "not_tensorflow"}
+_UNCERTAIN = "It may belong to another run, or to other layers than this run logged."
+
+
+@dataclass
+class Entry:
+    """One look at a run."""
+
+    name: str
+    folder: str
+    settings: Settings
+
+    @cached_property
+    def run(self) -> runs.Run:
+        return runs.describe(self.folder, self.settings.roots, self.settings.model_dirs)
+
+    @cached_property
+    def imported(self) -> Stamp | None:
+        """The mapping that `tb-onnx-names import` logged. Like any other file, it may not be a link to elsewhere."""
+        path = files.join(self.folder, mapping_files.IMPORT_MAPPING)
+        stamp = files.stamp(path)
+        return stamp if stamp and files.parent(files.real(path)) == files.real(self.folder) else None
+
+    @cached_property
+    def graph_names(self) -> set[str]:
+        """Of the graphs in this run's own events. Its experiment's other runs offer them too, unless they clash."""
+        return set(logged_graphs(event_files(self.folder)))
+
+    def summary(self) -> dict[str, Any]:
+        state = "imported" if self.imported else _STATES.get(self.run.state, self.run.state)
+        return {"id": run_id(self.name), "name": self.name, "state": state}
+
+    def details(self) -> dict[str, Any]:
+        remedy = None if self.imported else self.settings.redact(self.run.remedy) or None
+        checkpoints = [
+            {"id": each.id, "label": each.label, "problem": self.settings.redact(problem) if problem else None}
+            for each in self._checkpoints
+            for problem in [each.damage or (None if each.certain else _UNCERTAIN)]
+        ]
+        return self.summary() | {
+            "remedy": None if self.run.state == "choice" else remedy,
+            "checkpoints": checkpoints,
+            "checkpoint": None if self.imported else self.run.default_id,
+            "checkpoint_note": remedy if self.run.state == "choice" else None,
+            "signatures": self._signatures,
+            "signature": self._selected_signature,
+        }
+
+    def outline(self, signature: str | None) -> Mapping:
+        if self.imported:
+            try:
+                data = files.read(self.imported, mapping_files.MAX_BYTES)
+            except (OSError, ValueError) as error:
+                raise ExportError(f"The mapping of '{self.name}' cannot be read: {error}.") from error
+            return mapping_files.loads(data, mapping_files.IMPORT_MAPPING)
+        if mapping := self.run.outline(signature if signature in self.run.graphs else None):
+            return mapping
+        raise ExportError(self.run.remedy or f"Only TensorFlow can read the scopes of '{self.name}'.")
+
+    def resolve(self, request: ExportRequest) -> tuple[ExportRequest, Options, runs.CheckpointInfo | None]:
+        """The request with the run's defaults filled in, and the options and the checkpoint that it stands for."""
+        if self.imported:
+            raise ExportError(f"'{self.name}' is an imported ONNX model, so there is nothing to export.")
+        wanted = None if request.untrained else request.checkpoint or self.run.default_id
+        checkpoint = next((each for each in self._checkpoints if each.id == wanted), None)
+        if wanted and not checkpoint:
+            raise ExportError(f"That checkpoint is no longer in '{self.name}'. Choose another.")
+        signature = request.signature or self._selected_signature
+        if signature and signature not in self._signatures:
+            raise ExportError(f"'{self.name}' has no signature or graph '{signature}'. Choose another.")
+        request = msgspec.structs.replace(request, checkpoint=wanted, signature=signature)
+        options = request.options(self.settings)
+        return (
+            request,
+            replace(options, signature=None) if signature == self._implied_signature else options,
+            checkpoint,
+        )
+
+    @cached_property
+    def _checkpoints(self) -> list[runs.CheckpointInfo]:
+        return [] if self.imported else self.run.checkpoints()
+
+    @cached_property
+    def _signatures(self) -> list[str]:
+        stored = [name for each in self._checkpoints for name in each.signatures]
+        # A whole model brings its own graph.
+        all_whole = self.run.default_id and all(each.kind in WHOLE_MODELS for each in self._checkpoints)
+        return list(dict.fromkeys([*stored, *(() if all_whole or self.imported else self.run.graphs)]))
+
+    @cached_property
+    def _implied_signature(self) -> str | None:
+        """The one that an export takes when it is given none."""
+        stored = next((each.signatures for each in self._checkpoints if each.default), ())
+        if stored:
+            return stored[0] if len(stored) == 1 else next((name for name in stored if name == "serving_default"), None)
+        return self.run.graph if self.run.graph in self._signatures else None
+
+    @property
+    def _selected_signature(self) -> str | None:
+        return self._implied_signature or next(iter(self._signatures), None)
+
+
+def run_id(name: str) -> str:
+    return hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
+
+
+def find(names: Iterable[str], wanted: str, settings: Settings) -> Entry:
+    name = next((name for name in names if run_id(name) == wanted), None)
+    if name is None or not (folder := _folder(name, settings)):
+        raise ExportError("That run is no longer in the log folder. Choose another.")
+    return Entry(name, folder, settings)
+
+
+def listed_runs(names: Iterable[str], settings: Settings) -> list[Entry]:
+    """One run for each experiment, `train` before the others, and any other whose own graph that one hides."""
+    entries = [Entry(name, folder, settings) for name in names if (folder := _folder(name, settings))]
+    entries.sort(key=lambda entry: {"train": 0, "validation": 2}.get(files.name(entry.folder), 1))
+    firsts: dict[str, Entry] = {}
+    kept = []
+    for entry in entries:
+        first = entry if entry.imported else firsts.setdefault(entry.run.experiment, entry)
+        if first is entry or (entry.graph_names & first.graph_names):
+            kept.append(entry)
+    return sorted(kept, key=lambda entry: entry.name)
+
+
+def _folder(name: str, settings: Settings) -> str | None:
+    """TensorBoard names a run by its path from the log folder, after the name that `--logdir_spec` gave to that."""
+    folders = []
+    for root, prefix in settings.logdirs:
+        below = name if not prefix else name[len(prefix) + 1 :] if name.startswith(prefix + os.sep) else None
+        if below is not None:
+            folders.append(root if below == "." else files.join(root, below))
+    # Of two runs with one name, TensorBoard shows the later.
+    with_events = (folder for folder in reversed(folders) if len(folders) == 1 or event_files(folder))
+    return next(with_events, None)

@@ -1,0 +1,83 @@
+"""Does one job after another: from the cache if it can, else in its worker, which it replaces when that is lost."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+
+from tb_onnx_names.errors import ExportError
+from tb_onnx_names.plugin.cache import Cache
+from tb_onnx_names.plugin.catalog import Entry
+from tb_onnx_names.plugin.job import Job, Outcome
+from tb_onnx_names.plugin.settings import Settings
+from tb_onnx_names.plugin.worker import Task, Worker
+
+MAX_TASKS = 200
+"""TensorFlow keeps a little of every model that it has seen, and only a new process gives that back."""
+
+_logger = logging.getLogger(__name__)
+
+
+def cached_outcome(cache: Cache, key: str) -> Outcome | None:
+    with suppress(OSError):
+        if sizes := cache.sizes(key):
+            return Outcome(key=key, sizes=sizes, cached=True)
+    return None
+
+
+class Lane:
+    """For one thread."""
+
+    def __init__(self, settings: Settings, cache: Cache) -> None:
+        self._settings = settings
+        self._cache = cache
+        self._worker: Worker | None = None
+
+    @property
+    def is_warm(self) -> bool:
+        return self._worker is not None
+
+    def warm(self) -> None:
+        """Starts the worker ahead of need. The next job reports whatever prevents that."""
+        with suppress(OSError, ExportError):
+            self._ready_worker()
+
+    def rest(self) -> None:
+        if self._worker:
+            self._worker.stop()
+            self._worker = None
+
+    def perform(self, job: Job, on_stage: Callable[[str], None]) -> Outcome:
+        try:
+            return self._perform(job, on_stage)
+        except ExportError as error:
+            return Outcome(str(error))
+        except OSError as error:
+            _logger.error("The ONNX tab cannot use its cache or start its worker: %s", error)
+            return Outcome(
+                f"The export could not be started or stored: {error.strerror}. Free some space or memory, or start "
+                "TensorBoard with another XDG_CACHE_HOME."
+            )
+
+    def _perform(self, job: Job, on_stage: Callable[[str], None]) -> Outcome:
+        # A new look, since the run may have changed while the job waited.
+        entry = Entry(job.name, job.folder, self._settings)
+        key = job.key_in(entry)
+        if cached := cached_outcome(self._cache, key):
+            return cached
+        stored = entry.run.select(job.options, job.request.checkpoint, need_weights=job.kind == "export")
+        with self._cache.workspace() as workspace:
+            folder = workspace / "result"
+            folder.mkdir()
+            task = Task(job.kind, stored, vars(job.options), folder)
+            if not (failure := self._ready_worker().perform(task, on_stage, job.cancelled)):
+                return Outcome(key=key, sizes=self._cache.put(key, folder))
+            if not failure.has_mapping:
+                return Outcome(failure.message)
+            # Under the job's own id, since the cause may be gone at the next try.
+            return Outcome(failure.message, job.id, self._cache.put(job.id, folder))
+
+    def _ready_worker(self) -> Worker:
+        if self._worker and (not self._worker.alive or self._worker.tasks_done >= MAX_TASKS):
+            self.rest()
+        self._worker = self._worker or Worker(self._cache, self._settings.timeout)
+        return self._worker

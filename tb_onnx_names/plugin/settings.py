@@ -1,0 +1,52 @@
+"""What the operator gave to TensorBoard. Only these flags name folders or grant trust; a request never does."""
+
+import argparse
+import os
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from tensorboard.backend.event_processing.data_ingester import _parse_event_files_spec
+
+
+@dataclass(frozen=True)
+class Settings:
+    logdirs: tuple[tuple[str, str | None], ...]
+    """Each log folder, with the name that `--logdir_spec` puts before its runs."""
+    model_dirs: tuple[str, ...]
+    imports: tuple[str, ...]
+    trust_code: bool
+    cache_dir: Path
+    cache_bytes: int
+    timeout: float
+
+    @classmethod
+    def of(cls, flags: argparse.Namespace) -> "Settings":
+        # TensorBoard's own parser, so that every spec means to us what it means to TensorBoard.
+        logdirs = {os.path.expanduser(flags.logdir): None} if flags.logdir else {}
+        logdirs = logdirs or _parse_event_files_spec(flags.logdir_spec or None)
+        cache_home = Path(os.environ.get("XDG_CACHE_HOME", ""))
+        return cls(
+            logdirs=tuple(logdirs.items()),
+            model_dirs=tuple(map(os.path.expanduser, flags.onnx_names_model_dir)),
+            imports=tuple(map(os.path.expanduser, flags.onnx_names_import)),
+            trust_code=flags.onnx_names_trust_code,
+            # The XDG specification has a relative path ignored.
+            cache_dir=(cache_home if cache_home.is_absolute() else Path.home() / ".cache") / "tb-onnx-names",
+            cache_bytes=int(flags.onnx_names_cache_gb * 1e9),
+            timeout=flags.onnx_names_timeout,
+        )
+
+    @property
+    def roots(self) -> tuple[str, ...]:
+        return tuple(folder for folder, _ in self.logdirs)
+
+    def redact(self, message: str) -> str:
+        """Shortens the server's paths in a message. TensorBoard shows the log folder as it was given, and no other."""
+        short = {str(Path.home()): "~", os.getcwd(): ".", sys.prefix: "…", str(self.cache_dir): "<cache>"}
+        short |= {path: Path(path).name for path in (*self.model_dirs, *self.imports) if os.path.isabs(path)}
+        short |= {root: root for root in self.roots if "://" not in root}
+        spelled = {spell(path): text for path, text in short.items() for spell in (os.path.realpath, os.path.abspath)}
+        paths = "|".join(re.escape(path) for path in sorted(spelled, key=len, reverse=True) if path != os.sep)
+        return re.sub(rf"(?<![\w./-])(?:{paths})(?![\w-]|\.\w)", lambda match: spelled[match[0]], message)

@@ -1,0 +1,157 @@
+"""TensorBoard's handle on a worker process, which may crash, hang or run out of memory without harm to TensorBoard."""
+
+import collections
+import logging
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, Literal
+
+import msgspec
+
+from tb_onnx_names.plugin.cache import Cache
+from tb_onnx_names.runs.model import Stored
+
+Kind = Literal["export", "preview"]
+
+OUT_OF_MEMORY = "The export ran out of memory. Free some, or export without verification, which needs less."
+
+_START_SECONDS = 300
+_CANCEL_SECONDS = 3
+_TICK_SECONDS = 0.05
+
+_logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Task:
+    kind: Kind
+    stored: Stored
+    options: dict[str, Any]
+    folder: Path
+    """Where the files go."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    message: str
+    has_mapping: bool = False
+    """Whether the task's folder holds the mapping that shows where it lies."""
+
+
+class _Report(msgspec.Struct):
+    stage: str | None = None
+    done: bool = False
+    error: str | None = None
+    has_mapping: bool = False
+    fault: str | None = None
+    """The traceback of an error after which the process is not to be trusted."""
+
+
+class Worker:
+    """One process. Make it in a thread that outlives it: Linux ends it together with that thread."""
+
+    def __init__(self, cache: Cache, timeout: float) -> None:
+        self.tasks_done = 0
+        self._timeout = timeout
+        self._reports: queue.SimpleQueue[_Report | None] = queue.SimpleQueue()
+        self._messages: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._last_words: collections.deque[bytes] = collections.deque(maxlen=40)
+        with ExitStack() as stack:
+            # The GPU is the training job's, and temporary files go where they are removed even after a kill.
+            environment = {"CUDA_VISIBLE_DEVICES": "-1", "TMPDIR": str(stack.enter_context(cache.workspace()))}
+            self._process = subprocess.Popen(
+                # Without -P, a `numpy.py` in the current folder, which may be the log folder, would run.
+                [sys.executable, "-P", "-X", "faulthandler", "-m", "tb_onnx_names.plugin.worker_main"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env=os.environ | environment,
+                start_new_session=True,
+            )
+            self._workspace = stack.pop_all()
+        pumps = (self._write, self._read_reports, self._read_log)
+        for pump, pipe in zip(pumps, (self._process.stdin, self._process.stdout, self._process.stderr), strict=True):
+            threading.Thread(target=pump, args=(pipe,), name="onnx-names-pipe", daemon=True).start()
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def perform(self, task: Task, on_stage: Callable[[str], None], cancelled: threading.Event) -> Failure | None:
+        self._messages.put(pickle.dumps(task))
+        self.tasks_done += 1
+        stage, deadline = "start", time.monotonic() + max(_START_SECONDS, self._timeout)
+        cancelling = False
+        while time.monotonic() < deadline:
+            if cancelled.is_set() and not cancelling:
+                self._messages.put(pickle.dumps(None))
+                cancelling = True
+                # A worker that reaches its next stage soon stays warm. One that is starting gains nothing by a kill.
+                deadline = deadline if stage == "start" else time.monotonic() + _CANCEL_SECONDS
+            try:
+                report = self._reports.get(timeout=_TICK_SECONDS)
+            except queue.Empty:
+                continue
+            if report is None:
+                return Failure(self._cause_of_death())
+            if report.fault:
+                _logger.error("The ONNX tab's worker failed:\n%s", report.fault)
+                self.stop()
+            if report.done:
+                return None if report.error is None else Failure(report.error, report.has_mapping)
+            stage, deadline = (
+                report.stage or stage,
+                time.monotonic() + (_CANCEL_SECONDS if cancelling else self._timeout),
+            )
+            on_stage(stage)
+        self.stop()
+        return Failure(
+            f"The export was stopped, because its stage '{stage}' took more than {self._timeout:g} seconds. Try again, "
+            "or start TensorBoard with a higher --onnx_names_timeout."
+        )
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._messages.put(None)
+        self._workspace.close()
+
+    def _cause_of_death(self) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        self.stop()
+        status = self._process.returncode
+        last_words = b"".join(self._last_words.copy()).decode(errors="replace")
+        _logger.error("The ONNX tab's worker ended with status %d. Its last output:\n%s", status, last_words)
+        if status == -getattr(signal, "SIGKILL", 0):
+            return "The worker was killed, as happens when the machine runs out of memory. Try again."
+        cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        return f"The worker crashed ({cause}). Try again; TensorBoard's log has its last output."
+
+    def _write(self, pipe: IO[bytes]) -> None:
+        """In a thread, since a write to a hung process blocks."""
+        with suppress(OSError), pipe:
+            for message in iter(self._messages.get, None):
+                pipe.write(message)
+                pipe.flush()
+
+    def _read_reports(self, pipe: IO[bytes]) -> None:
+        with suppress(ValueError), pipe:
+            for line in pipe:
+                self._reports.put(msgspec.json.decode(line, type=_Report))
+        self._reports.put(None)
+
+    def _read_log(self, pipe: IO[bytes]) -> None:
+        with pipe:
+            for line in iter(lambda: pipe.readline(2000), b""):
+                self._last_words.append(line)

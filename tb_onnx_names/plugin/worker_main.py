@@ -1,0 +1,128 @@
+"""The worker's process: it imports TensorFlow once, and then does one task after another.
+
+Tasks arrive pickled on stdin. Reports leave as lines of JSON, so that TensorBoard unpickles nothing from the process
+that loads models.
+"""
+
+import ctypes
+import json
+import os
+import pickle
+import queue
+import signal
+import sys
+import tempfile
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from tb_onnx_names.errors import ExportError
+from tb_onnx_names.mapping import files
+from tb_onnx_names.mapping.model import Mapping
+from tb_onnx_names.plugin.cache import MODEL
+from tb_onnx_names.plugin.worker import OUT_OF_MEMORY, Task
+
+_PR_SET_PDEATHSIG = 1
+
+
+class _Cancelled(BaseException):
+    """No `except Exception` in the pipeline may take it for a fault of the model."""
+
+
+def main() -> None:
+    _tie_to_parent()
+    # What a model's code reads or prints must not cross our messages.
+    inbox, outbox = open(os.dup(0), "rb"), open(os.dup(1), "w", encoding="utf-8", errors="replace")  # noqa: SIM115
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    tasks: queue.SimpleQueue[tuple[Task, threading.Event]] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(inbox, tasks), daemon=True).start()
+
+    from tb_onnx_names import pipeline
+
+    def report(**message: Any) -> None:
+        # Lone surrogates, from file names that are not UTF-8, are not JSON.
+        print(json.dumps(message, ensure_ascii=False), file=outbox, flush=True)
+
+    warm = False
+    while True:
+        if not warm and tasks.empty():
+            _warm_up(pipeline)
+            warm = True
+        task, cancelled = tasks.get()
+        report(**_perform(pipeline, task, cancelled, report))
+        warm = warm or task.kind == "export"
+        del task
+
+
+def _tie_to_parent() -> None:
+    """`_listen` notices TensorBoard's death everywhere, but not while a hung library holds the interpreter's lock."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        # When memory runs out, the kernel should end this process, and neither TensorBoard nor a training job.
+        with suppress(OSError):
+            Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def _listen(inbox: BinaryIO, tasks: queue.SimpleQueue) -> None:
+    """Queues each task. None cancels the latest one, and the end of the pipe means that TensorBoard is gone."""
+    cancelled = threading.Event()
+    try:
+        while True:
+            if (task := pickle.load(inbox)) is None:
+                cancelled.set()
+            else:
+                cancelled = threading.Event()
+                tasks.put((task, cancelled))
+    finally:
+        os._exit(1)
+
+
+def _warm_up(pipeline: Any) -> None:
+    """Exports a tiny model, since Keras, tf2onnx and ONNX Runtime load much of themselves on first use."""
+    with suppress(Exception), tempfile.TemporaryDirectory() as folder:
+        import keras
+
+        layers = [keras.Input((4, 4, 1)), keras.layers.Conv2D(1, 1), keras.layers.BatchNormalization()]
+        keras.Sequential(layers).save(Path(folder, "tiny.keras"))
+        pipeline.export(Path(folder, "tiny.keras"), Path(folder, MODEL))
+
+
+def _perform(pipeline: Any, task: Task, cancelled: threading.Event, report: Callable[..., None]) -> dict[str, Any]:
+    def progress(stage: str) -> None:
+        if cancelled.is_set():
+            raise _Cancelled
+        report(stage=stage)
+
+    def keep(mapping: Mapping) -> None:
+        files.mapping_path(task.folder / MODEL).write_bytes(files.dumps(mapping))
+
+    try:
+        # The user may have cleared the cache, in which our temporary folder lies.
+        os.makedirs(tempfile.gettempdir(), exist_ok=True)
+        progress("load")
+        if task.kind == "preview":
+            keep(pipeline.preview(task.stored, **task.options))
+        else:
+            pipeline.export(task.stored, task.folder / MODEL, progress=progress, **task.options)
+    except _Cancelled:
+        return {"done": True, "error": "Cancelled."}
+    except ExportError as error:
+        if error.mapping:
+            with suppress(OSError):
+                keep(error.mapping)
+                return {"done": True, "error": str(error), "has_mapping": True}
+        return {"done": True, "error": str(error)}
+    except MemoryError:
+        return {"done": True, "error": OUT_OF_MEMORY, "fault": traceback.format_exc()}
+    except Exception as error:
+        message = f"tb-onnx-names met a fault of its own ({type(error).__name__}). TensorBoard's log has the details."
+        return {"done": True, "error": message, "fault": traceback.format_exc()}
+    return {"done": True}
+
+
+if __name__ == "__main__":
+    main()

@@ -9,6 +9,8 @@ from tb_onnx_names.errors import ExportError, listed
 
 DEFAULT_OPSET = 18
 OLDEST_OPSET = 13
+NEWEST_OPSET = 28
+"""The newest that the tests cover and the tab offers. An export takes any that the installed ONNX Runtime runs."""
 
 Dim = int | str | None
 """A size, the name of a free dimension, or None for a free dimension with no name."""

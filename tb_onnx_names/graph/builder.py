@@ -1,5 +1,6 @@
 """The one way to make a node, so that each has an origin, typed outputs, and none is spent on constants."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, Self
@@ -20,20 +21,21 @@ input that ONNX ties it to, and int64 where there is none."""
 class Builder:
     """Adds nodes for one op. `b.Add(x, 1)` makes an Add node and returns its output."""
 
-    def __init__(self, draft: Draft, graph: ir.Graph, origin: Origin, before: Node | None = None) -> None:
+    def __init__(self, draft: Draft, graph: ir.Graph, origin: Origin) -> None:
         self.draft = draft
         self.opset = draft.opset
         self.graph = graph
         self.origin = origin
         self.fused: tuple[str, ...] = ()
         """The other ops that nodes made from now on absorb."""
-        self._before = before
+        self._place: Callable[[Node], None] = graph.append
 
     @classmethod
-    def beside(cls, draft: Draft, node: Node) -> "Builder":
-        """Adds nodes just before `node`, with its lineage."""
+    def beside(cls, draft: Draft, node: Node, after: bool = False) -> "Builder":
+        """Adds nodes just before `node`, or a single one just after it, with its lineage."""
         assert node.graph is not None
-        builder = Builder(draft, node.graph, node.origin, node)
+        builder = Builder(draft, node.graph, node.origin)
+        builder._place = partial(node.graph.insert_after if after else node.graph.insert_before, node)
         builder.fused = node.fused
         return builder
 
@@ -62,10 +64,7 @@ class Builder:
         node = Node(domain, op_type, inputs, attributes, outputs=outputs)
         node.origin, node.fused = self.origin, self.fused
         node.bodies = tuple(each.value for each in attributes if each.type == ir.AttributeType.GRAPH)
-        if self._before is None:
-            self.graph.append(node)
-        else:
-            self.graph.insert_before(self._before, node)
+        self._place(node)
         return outputs
 
     def const(self, value: Any, elem: ir.DataType = ir.DataType.INT64, label: str | None = None) -> Value:
@@ -84,6 +83,16 @@ class Builder:
 
     def transpose(self, x: Value, perm: Sequence[int]) -> Value:
         return x if list(perm) == list(range(len(perm))) else self.Transpose(x, perm=[int(axis) for axis in perm])
+
+    def reshape(self, x: Value, dims: Dims) -> Value:
+        """To a shape with one free size at most. A 0 copies that size, which lets ONNX carry its name along."""
+        if x.dims == dims:
+            return x
+        free = [[axis for axis, size in enumerate(each) if size is None] for each in (x.dims or (), dims)]
+        copied = free[0] == free[1] and math.prod(filter(None, x.dims or ())) == math.prod(filter(None, dims))
+        y = self.Reshape(x, [(0 if copied else -1) if size is None else size for size in dims])
+        y.dims = dims
+        return y
 
     def reduce(self, op_type: str, x: Value, axes: Sequence[int] | None, keepdims: bool = False) -> Value:
         """A Reduce node, whose axes are an attribute or an input by opset. None stands for all axes."""
@@ -107,7 +116,8 @@ class Builder:
     def body(self, inputs: Sequence[Value] = ()) -> Self:
         """A builder for a new subgraph, which may read this graph's values. End it with `finish`."""
         inner = object.__new__(type(self))
-        inner.__dict__.update(self.__dict__, graph=ir.Graph(inputs, [], nodes=[]), _before=None)
+        graph = ir.Graph(inputs, [], nodes=[])
+        inner.__dict__.update(self.__dict__, graph=graph, _place=graph.append)
         return inner
 
     def finish(self, outputs: Iterable[Value]) -> ir.Graph:

@@ -12,6 +12,9 @@ from tb_onnx_names.graph.constants import Constant
 Dims = tuple[int | None, ...]
 Perm = tuple[int, ...]
 
+SINGLE_OR_HALF = (ir.DataType.FLOAT, ir.DataType.FLOAT16)
+"""The types for which ONNX Runtime runs every node that a pass may fuse others into."""
+
 
 class Origin(NamedTuple):
     """The op that a node stands for."""
@@ -44,6 +47,11 @@ class Value(ir.Value):
     def array(self) -> np.ndarray | None:
         """The value, where it is the same for all inputs and all checkpoints."""
         return self.constant.array if self.constant else None
+
+    @property
+    def scalar(self) -> Any:
+        """The value as a Python number, where it is a known one of rank 0."""
+        return self.array.item() if self.dims == () and self.array is not None else None
 
     @property
     def rank(self) -> int:
@@ -119,3 +127,9 @@ def nodes_of(graph: ir.Graph) -> Iterator[Node]:
 
 def inverse(perm: Sequence[int]) -> Perm:
     return tuple(sorted(range(len(perm)), key=perm.__getitem__))
+
+
+def moves_nothing(dims: Dims, perm: Sequence[int]) -> bool:
+    """Whether a transpose leaves the values in their order, as it moves only axes of size 1."""
+    order = [axis for axis in perm if dims[axis] != 1]
+    return order == sorted(order)

@@ -7,6 +7,7 @@ from tb_onnx_names.graph.model import Draft, Held, Origin, nodes_of
 from tb_onnx_names.lowering import ops  # noqa: F401 - registers the handlers
 from tb_onnx_names.lowering.builder import UNSUPPORTED, OpBuilder
 from tb_onnx_names.lowering.dtypes import value_for
+from tb_onnx_names.lowering.kernels import fit_to_kernels
 from tb_onnx_names.program.model import Body, Program
 
 
@@ -24,6 +25,7 @@ def lower(program: Program, opset: int, kept: frozenset[str]) -> Draft:
         b.origin = Origin(makers[name].name, makers[name].type, makers[name].scope)
         b.finish([value])
     discard_unread(draft)
+    fit_to_kernels(draft)
     return draft
 
 

@@ -12,7 +12,8 @@ from tb_onnx_names.lowering.dtypes import onnx_type
 from tb_onnx_names.lowering.registry import lowers
 from tb_onnx_names.program.model import Op
 
-_SAME = "Abs Ceil Cos Elu Erf Exp Floor Greater Less Log Mul Neg Pow Reciprocal Relu Selu Sigmoid Sign Sin Softplus Softsign Sqrt Sub Tanh"
+_SAME = """Abs Ceil Cos Elu Erf Exp Floor Greater Less Log Mul Neg Pow Reciprocal Relu Selu Sigmoid Sign Sin Softplus
+Softsign Sqrt Sub Tanh"""
 _NODE_TYPES = {name: name for name in _SAME.split()} | {
     "Add": "Add",
     "AddV2": "Add",

@@ -1,6 +1,5 @@
 """Ops that read, change or join shapes. Those whose axes are only known at run time are left to tf2onnx."""
 
-import math
 from typing import Any
 
 from tb_onnx_names.graph.model import Value
@@ -21,21 +20,14 @@ def rank(b: OpBuilder, op: Op, x: Value) -> Value:
 
 @lowers("Reshape")
 def reshape(b: OpBuilder, op: Op, x: Value, target: Value) -> Value:
-    """With a constant shape where one will do: 0 copies a size, which also lets ONNX carry its name along."""
+    """With a constant shape where one will do, which leaves the nodes that compute the shape unread."""
     dims: Any = op.outputs[0].shape
     if dims is None or 0 in dims:
         return b.Reshape(x, b.cast(target), allowzero=1 if dims and b.opset >= 14 else None)
     sizes = [0 if size is None and _copies_size(b, op, axis) else size for axis, size in enumerate(dims)]
     if sizes.count(None) > 1:
         return b.Reshape(x, b.cast(target))
-    if None in sizes and x.dims is not None:
-        axis = sizes.index(None)
-        free = [[i for i, size in enumerate(each) if size is None] for each in (x.dims, dims)]
-        if free[0] == free[1] and math.prod(filter(None, x.dims)) == math.prod(filter(None, dims)):
-            sizes[axis] = 0
-    if x.dims == dims and None not in sizes:
-        return x
-    return b.Reshape(x, [-1 if size is None else size for size in sizes])
+    return b.Reshape(x, [-1 if size is None else size for size in sizes]) if 0 in sizes else b.reshape(x, dims)
 
 
 def _copies_size(b: OpBuilder, reshape: Op, axis: int) -> bool:

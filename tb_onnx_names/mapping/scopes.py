@@ -1,0 +1,61 @@
+"""What a mapping says of each scope, given what it says of ops, nodes and variables."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from tb_onnx_names.errors import listed
+from tb_onnx_names.mapping.model import Node, Op, Scope, ScopeOutput, Variable, is_within, lineage_of
+
+
+def build_scopes(
+    outputs: Mapping[str, list[ScopeOutput]],
+    ops: Sequence[Op],
+    nodes: Sequence[Node],
+    variables: Sequence[Variable],
+    types: Mapping[str, str] | None = None,
+) -> list[Scope]:
+    """The scopes of `outputs`, in its order, then any other that an op, node or variable lies in.
+
+    They get a fate unless there are no nodes, as in a preview.
+    """
+    parameters: Counter[str] = Counter()
+    for variable in variables:
+        for path in lineage_of(variable["scope"]):
+            parameters[path] += math.prod(size for size in variable["shape"] or () if isinstance(size, int))
+    used = dict.fromkeys([*outputs, *(each["scope"] for group in (ops, nodes, variables) for each in group)])
+    scopes = {
+        path: Scope(path=path, outputs=outputs.get(path, []), parameters=parameters[path])
+        for scope in used
+        for path in lineage_of(scope)
+    }
+    for path, layer in (types or {}).items():
+        if path in scopes:
+            scopes[path]["type"] = layer
+    if nodes:
+        _give_fates(scopes, ops, nodes)
+    return list(scopes.values())
+
+
+def _give_fates(scopes: Mapping[str, Scope], ops: Sequence[Op], nodes: Sequence[Node]) -> None:
+    home = {node["name"]: node["scope"] for node in nodes}
+    with_nodes = {path for scope in set(home.values()) for path in lineage_of(scope)}
+    ops_within = defaultdict(list)
+    for op in ops:
+        if op["scope"] not in with_nodes:
+            for path in lineage_of(op["scope"]):
+                ops_within[path].append(op)
+    for path, scope in scopes.items():
+        if path in with_nodes:
+            scope["fate"] = "converted"
+            continue
+        own = ops_within[path]
+        into = dict.fromkeys(home[name] for op in own for name in op["nodes"] if not is_within(home[name], path))
+        if into:
+            scope["fate"], scope["into"] = "fused", list(into)
+            where = listed(filter(None, into)) or "a node outside any scope"
+            scope["reason"] = f"Its work is done by {where}, which saves a pass over the data."
+        elif own and all(op.get("fate") == "folded" for op in own):
+            scope["fate"], scope["reason"] = "folded", "It does not depend on the inputs, so its result is stored."
+        else:
+            scope["fate"], scope["reason"] = "removed", "It needs no computation at inference."

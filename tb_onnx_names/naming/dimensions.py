@@ -1,0 +1,125 @@
+"""Names for free dimensions. Two share a name only where they must be equal, since runtimes rely on that."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import onnx
+
+from tb_onnx_names.errors import ExportError
+from tb_onnx_names.naming.names import Namespace
+from tb_onnx_names.program.model import Port, Program
+from tb_onnx_names.writing.skeleton import Skeleton
+
+BATCH = "batch"
+_AXES = {3: ("length",), 4: ("height", "width"), 5: ("depth", "height", "width")}
+"""The usual names of the axes between the batch and the channels, by rank."""
+_JOINING = {"Add", "Sub", "Mul", "Div", "Max", "Min", "And", "Or", "Where", "Equal", "Concat"}
+_RESIZING = {"Reshape", "Concat", "Tile", "Slice", "Gather", "GatherND", "Pad", "TopK"}
+_SELECTING = {"NonZero", "Unique", "Compress", "NonMaxSuppression"}
+
+Shapes = dict[str, list[int | str | None]]
+
+
+def name_dimensions(skeleton: Skeleton, program: Program) -> None:
+    graph = skeleton.model.graph
+    given = dict.fromkeys(dim for port in program.inputs for dim in port.dims or () if isinstance(dim, str))
+    names = Namespace(given)
+    ours: list[str] = []
+    for port, value in zip(program.inputs, graph.input, strict=True):
+        if not value.type.tensor_type.HasField("shape"):
+            raise ExportError(f"The input '{port.name}' has no known rank. Declare it with --shape {port.name}=DIMS.")
+        for axis, dim in _free(value):
+            if not (wanted := _given(port, axis)):
+                wanted = names.claim(_default(port, value, axis, BATCH not in (*given, *ours)))
+                ours.append(wanted)
+            dim.dim_param = wanted
+
+    shapes = _inferred(skeleton)
+    rank = {name: index for index, name in enumerate([*given, *ours])}
+    while same := {late: early for early, late in _equal_pairs(graph, shapes, rank) if late in ours}:
+        for value in graph.input:
+            for _, dim in _free(value):
+                dim.dim_param = same.get(dim.dim_param, dim.dim_param)
+        shapes = _inferred(skeleton)
+    _name_outputs(graph, program, shapes, names)
+
+
+def _name_outputs(graph: onnx.GraphProto, program: Program, shapes: Shapes, names: Namespace) -> None:
+    known = {dim.dim_param: dim.dim_param for value in graph.input for _, dim in _free(value)}
+    leading = {dim.dim_param for value in graph.input for axis, dim in _free(value) if axis == 0}
+    # ONNX's inference loses the batch in a loop or a computed shape. It is still the batch unless a node changed it.
+    batch = min(leading) if len(leading) == 1 and not _resizes_batch(graph, shapes, min(leading)) else None
+    for port, value in zip(program.outputs, graph.output, strict=True):
+        inferred = shapes.get(value.name)
+        if not value.type.tensor_type.HasField("shape"):
+            if inferred is None:
+                raise ExportError(
+                    f"The output '{port.name}' has no known rank. Declare the inputs' shapes with --shape."
+                )
+            value.type.tensor_type.shape.dim.extend(onnx.TensorShapeProto.Dimension() for _ in inferred)
+            value.type.tensor_type.shape.SetInParent()
+        for axis, dim in _free(value):
+            found = inferred[axis] if inferred else None
+            if isinstance(found, int):
+                dim.dim_value = found
+            elif found in known or (axis == 0 and batch):
+                dim.dim_param = known.get(found) or batch
+            else:
+                dim.dim_param = names.claim(_default(port, value, axis, False))
+                known |= {found: dim.dim_param} if found else {}
+
+
+def _free(value: onnx.ValueInfoProto) -> list[tuple[int, Any]]:
+    return [(axis, dim) for axis, dim in enumerate(value.type.tensor_type.shape.dim) if not dim.HasField("dim_value")]
+
+
+def _given(port: Port, axis: int) -> str | None:
+    dim = port.dims[axis] if port.dims else None
+    return dim if isinstance(dim, str) else None
+
+
+def _default(port: Port, value: onnx.ValueInfoProto, axis: int, may_be_batch: bool) -> str:
+    if axis == 0 and may_be_batch:
+        return BATCH
+    dims = value.type.tensor_type.shape.dim
+    usual = _AXES.get(3 if len(dims) == 2 else len(dims), ())
+    inner = axis - (2 if len(dims) > 3 and dims[1].HasField("dim_value") and not dims[-1].HasField("dim_value") else 1)
+    role = usual[inner] if 0 <= inner < len(usual) else "count" if axis == 0 else f"axis{axis}"
+    return f"{port.name.rpartition('/')[2]}_{role}"
+
+
+def _inferred(skeleton: Skeleton) -> Shapes:
+    graph = onnx.shape_inference.infer_shapes(skeleton.without_weights(), data_prop=True).graph
+    return {
+        value.name: [dim.dim_value if dim.HasField("dim_value") else dim.dim_param or None for dim in tensor.shape.dim]
+        for value in (*graph.input, *graph.value_info, *graph.output)
+        if (tensor := value.type.tensor_type).HasField("shape")
+    }
+
+
+def _equal_pairs(graph: onnx.GraphProto, shapes: Shapes, rank: dict[Any, int]) -> Iterator[tuple[Any, Any]]:
+    """Dimensions of the inputs that meet in one node, the earlier first."""
+    for node in graph.node:
+        operands = [shapes[name] for name in node.input if name in shapes]
+        columns: list[Any] = []
+        if node.op_type in _JOINING:
+            columns = list(zip(*(reversed(shape) for shape in operands if shape), strict=False))
+            if node.op_type == "Concat" and len(operands) > 1:
+                del columns[-1 - node.attribute[0].i % len(columns)]
+        elif node.op_type == "MatMul" and len(operands) == 2 and min(map(len, operands)) > 1:
+            left, right = operands
+            columns = [(left[-1], right[-2]), *zip(left[-3::-1], right[-3::-1], strict=False)]
+        for column in columns:
+            met = sorted({dim for dim in column if dim in rank}, key=rank.__getitem__)
+            yield from ((met[0], other) for other in met[1:])
+
+
+def _resizes_batch(graph: onnx.GraphProto, shapes: Shapes, batch: str) -> bool:
+    constants = {tensor.name for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type in _SELECTING:
+            return True
+        resizing = node.op_type in _RESIZING and (node.op_type != "Reshape" or node.input[1] in constants)
+        if resizing and batch in shapes.get(node.input[0], ()) and batch not in shapes.get(node.output[0], ()):
+            return True
+    return False

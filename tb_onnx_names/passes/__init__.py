@@ -1,0 +1,34 @@
+"""Rewrites of the ONNX graph, one to a file. None reads a weight's value, so the result fits any checkpoint.
+
+A pass is a function of one node, called for each node in order. It may replace that node and those before it.
+"""
+
+from collections.abc import Callable
+
+from tb_onnx_names.graph.model import Draft, Node, nodes_of
+from tb_onnx_names.passes.activations import fuse_activation
+from tb_onnx_names.passes.affine import fold_affine
+from tb_onnx_names.passes.global_pools import use_global_pool
+from tb_onnx_names.passes.layout import sink_transposes
+from tb_onnx_names.passes.no_ops import drop_no_op
+from tb_onnx_names.passes.padding import fuse_padding
+from tb_onnx_names.passes.reshapes import merge_reshapes
+from tb_onnx_names.passes.sizes import simplify_sizes
+
+PASSES: list[Callable[[Draft, Node], object]] = [
+    drop_no_op,
+    fuse_activation,
+    sink_transposes,
+    fold_affine,
+    fuse_padding,
+    use_global_pool,
+    merge_reshapes,
+    simplify_sizes,
+]
+
+
+def optimize(draft: Draft) -> None:
+    for rewrite in PASSES:
+        for node in nodes_of(draft.graph):
+            if node.graph is not None:
+                rewrite(draft, node)

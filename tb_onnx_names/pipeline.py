@@ -1,0 +1,101 @@
+"""An export, from top to bottom."""
+
+import contextlib
+import gc
+import os
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tb_onnx_names import runs, sources
+from tb_onnx_names.conversion import check_opset, convert
+from tb_onnx_names.errors import VerificationError
+from tb_onnx_names.mapping import files
+from tb_onnx_names.mapping.build import describe
+from tb_onnx_names.mapping.model import Mapping, Verification
+from tb_onnx_names.options import Options, Progress
+from tb_onnx_names.program.scopes import scope_outputs
+from tb_onnx_names.runs.model import Stored
+from tb_onnx_names.verify.export import Outcome, verify
+from tb_onnx_names.writing.staging import check_destination, files_of, staged
+from tb_onnx_names.writing.stream import write_model
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    path: Path
+    mapping: Mapping
+    """Just what the mapping file holds."""
+    files: tuple[Path, ...]
+    """The model, the mapping, and for a model over 2 GB its weights."""
+
+    def __repr__(self) -> str:
+        return f"ExportResult(path={str(self.path)!r}, verification={self.mapping['verification']['status']!r})"
+
+
+def export(
+    source: Any, path: str | os.PathLike[str] = "model.onnx", *, progress: Progress | None = None, **given: Any
+) -> ExportResult:
+    """Exports a run's folder, a model's file or folder, a Keras model or a `tf.function` to an ONNX file.
+
+    The mapping is written beside it. `Options` lists the options. Raises `ExportError`, and then changes no file.
+    """
+    options, path, progress = Options.of(**given), Path(path).expanduser(), progress or (lambda stage: None)
+    check_opset(options.opset)
+    check_destination(path)
+    with _alone(), staged(path) as scratch:
+        progress("load")
+        source = _find(source, options, need_weights=True)
+        with runs.unchanged(source) if isinstance(source, Stored) else contextlib.nullcontext():
+            loaded = sources.load(source, options)
+            conversion = convert(loaded, options, progress)
+
+            progress("write")
+            metadata = {"untrained": "true"} if loaded.source["untrained"] else {}
+            model = write_model(conversion.named.skeleton, loaded.weights, metadata, scratch)
+
+            outcome = Outcome(Verification(status="skipped"))
+            if options.verify:
+                progress("verify")
+                outcome = verify(conversion, loaded.weights, model, scratch, options.sample)
+
+        mapping = describe(conversion.program, conversion.scopes, loaded.source, conversion.named, outcome.checks)
+        mapping |= {"opset": options.opset, "optimized": options.optimize, "verification": outcome.verification}
+        if outcome.verification["status"] == "failed":
+            remedy = "No file was written. To export without that part, cut the model with --input or --output."
+            raise VerificationError(f"{outcome.verification['message']} {remedy}", mapping)
+        files.mapping_path(scratch).write_bytes(files.dumps(mapping))
+    return ExportResult(path, mapping, tuple(file for file in files_of(path) if file.exists()))
+
+
+def preview(source: Any, **given: Any) -> Mapping:
+    """The scopes, ops, inputs and outputs that an export would have. It needs no weights, and converts nothing."""
+    options = Options.of(**given)
+    with _alone():
+        loaded = sources.load(_find(source, options, need_weights=False), options, weights=False)
+        return describe(loaded.program, scope_outputs(loaded.program), loaded.source)
+
+
+def _find(source: Any, options: Options, need_weights: bool) -> Any:
+    if isinstance(source, str | os.PathLike):
+        return runs.select(os.fspath(source), options, need_weights=need_weights)
+    return source
+
+
+_lock = threading.RLock()
+
+
+@contextlib.contextmanager
+def _alone() -> Iterator[None]:
+    """One export at a time, since tf2onnx and Keras keep global state, and with the garbage collector paused, since
+    it would walk all of TensorFlow's objects again and again while a graph grows."""
+    with _lock:
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if collecting:
+                gc.enable()

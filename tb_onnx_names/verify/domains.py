@@ -1,0 +1,80 @@
+"""Which values an input may take, judged by the nodes that read it."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import onnx
+
+_MOVING = {
+    "Cast", "Concat", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Tile",
+    "Transpose", "Unsqueeze",
+}  # fmt: skip
+_ON_INDICES = {"Add", "Sub", "Where", "Clip", "Max", "Min", "Abs"}
+_INTEGERS = (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
+
+
+@dataclass
+class Domain:
+    bound: int | None = None
+    """The values are indices below this."""
+    keys: list[Any] = field(default_factory=list)
+    """The values are looked up among these."""
+    marks: list[float] = field(default_factory=list)
+    """The values are tested for being one of these, as for a mask."""
+    thresholds: list[float] = field(default_factory=list)
+
+
+def domains(model: onnx.ModelProto) -> dict[str, Domain]:
+    readers = defaultdict(list)
+    tensors = {}
+    graphs = [model.graph]
+    for graph in graphs:
+        tensors |= {tensor.name: tensor for tensor in graph.initializer}
+        for node in graph.node:
+            graphs += [attribute.g for attribute in node.attribute if attribute.type == attribute.GRAPH]
+            if node.op_type == "Constant" and node.attribute[0].name == "value":
+                tensors[node.output[0]] = node.attribute[0].t
+            for index, name in enumerate(node.input):
+                readers[name].append((node, index))
+    return {value.name: _follow(value, readers, tensors) for value in model.graph.input if value.name not in tensors}
+
+
+def _follow(start: onnx.ValueInfoProto, readers: dict[str, Any], tensors: dict[str, onnx.TensorProto]) -> Domain:
+    def known(name: str) -> list[Any]:
+        tensor = tensors.get(name)
+        small = tensor is not None and tensor.data_location != tensor.EXTERNAL and np.prod(tensor.dims) <= 4096
+        return onnx.numpy_helper.to_array(tensor).ravel().tolist() if tensor is not None and small else []
+
+    domain, bounds = Domain(), []
+    whole = {start.name: start.type.tensor_type.elem_type in _INTEGERS}
+    pending = [start.name]
+    for name in pending:
+        for node, index in readers.get(name, ()):
+            attrs = {attribute.name: attribute for attribute in node.attribute}
+            if node.op_type == "Gather" and index == 1:
+                if node.input[0] in tensors:
+                    bounds.append(tensors[node.input[0]].dims[attrs["axis"].i if "axis" in attrs else 0])
+            elif node.op_type == "OneHot" and index == 0:
+                bounds += known(node.input[1])
+            elif node.op_type == "LabelEncoder":
+                domain.keys += [
+                    key
+                    for kind in ("keys_strings", "keys_int64s")
+                    if kind in attrs
+                    for key in onnx.helper.get_attribute_value(attrs[kind])
+                ]
+            elif node.op_type == "Equal":
+                domain.marks += known(node.input[1 - index])[:1]
+            elif node.op_type in ("Less", "LessOrEqual", "Greater", "GreaterOrEqual"):
+                domain.thresholds += [each for each in known(node.input[1 - index]) if np.isfinite(each)]
+            elif (node.op_type in _MOVING and (index == 0 or node.op_type == "Concat")) or (
+                node.op_type in _ON_INDICES and whole[name]
+            ):
+                for output in node.output:
+                    if output not in whole:
+                        whole[output] = attrs["to"].i in _INTEGERS if node.op_type == "Cast" else whole[name]
+                        pending.append(output)
+    domain.bound = int(min(bounds)) if bounds else None
+    return domain

@@ -1,0 +1,46 @@
+"""ONNX Runtime, as verification uses it."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import onnx
+import onnxruntime as ort
+from onnxruntime.capi import onnxruntime_pybind11_state as _state
+
+RUNTIME_ERRORS = tuple(each for each in vars(_state).values() if isinstance(each, type) and issubclass(each, Exception))
+"""What ONNX Runtime raises. They share no base class but Exception."""
+
+
+def session(
+    model: onnx.ModelProto | str | os.PathLike[str],
+    taps: Iterable[str] = (),
+    folder: str | os.PathLike[str] | None = None,
+) -> ort.InferenceSession:
+    """A file is loaded as a user would load it. A model is run node by node just as it is written, with the tensors
+    `taps` as further outputs and its external data in `folder`."""
+    options = ort.SessionOptions()
+    options.log_severity_level = 4
+    options.enable_cpu_mem_arena = False  # An arena would keep all that one run needed.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # TensorFlow runs next, on the same cores.
+    if not isinstance(model, onnx.ModelProto):
+        return ort.InferenceSession(os.fspath(model), options, ["CPUExecutionProvider"])
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    if folder is not None:
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.fspath(folder))
+    outputs = {value.name for value in model.graph.output}
+    extra = [onnx.ValueInfoProto(name=name) for name in dict.fromkeys(taps) if name not in outputs]
+    # Concatenated messages merge, which spares a copy of the model.
+    data = model.SerializeToString() + onnx.ModelProto(graph=onnx.GraphProto(output=extra)).SerializeToString()
+    return ort.InferenceSession(data, options, ["CPUExecutionProvider"])
+
+
+def run(
+    runtime: ort.InferenceSession, feeds: Mapping[str, np.ndarray], names: Sequence[str] | None = None
+) -> dict[str, np.ndarray]:
+    """The named outputs, or all."""
+    names = [value.name for value in runtime.get_outputs()] if names is None else names
+    options = ort.RunOptions()
+    options.log_severity_level = 4
+    return dict(zip(names, runtime.run(list(names), dict(feeds), options), strict=True))

@@ -1,0 +1,118 @@
+"""One set of inputs through both runtimes. Each of TensorFlow's tensors is compared as it appears, and then let go."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from tb_onnx_names.graph.model import Held
+from tb_onnx_names.mapping.model import Check
+from tb_onnx_names.program import execute
+from tb_onnx_names.program.model import Program, Weights, walk
+from tb_onnx_names.verify.compare import TOLERANCES, compare
+
+_SATURATING = {"Sigmoid", "Erfc", "Softplus", "Elu", "Selu", "Expm1", "Log1p"}
+_SATURATED_SCALE = 1e-2
+"""Runtimes compute those ops to about 1e-7 of their range, which is not a share of a result that is near zero."""
+
+
+class Comparison:
+    """Holds ONNX Runtime's values against TensorFlow's."""
+
+    def __init__(self, program: Program, weights: Weights, holders: Mapping[str, Held]) -> None:
+        self._program, self._weights, self._holders = program, weights, holders
+        self._makers = {tensor.name: op for op in program.ops for tensor in op.outputs}
+        self._tolerances = _tolerances(program)
+
+    def end_to_end(
+        self,
+        feeds: Mapping[str, np.ndarray],
+        got: Mapping[str, np.ndarray],
+        tensors: Collection[str],
+        keep: Collection[str],
+    ) -> tuple[dict[str, Check], dict[str, np.ndarray]]:
+        """Both run from the inputs. Returns the checks of those `tensors` that `got` has, and TensorFlow's `keep`."""
+        checks, kept = {}, {}
+
+        def judge(name: str, want: np.ndarray) -> None:
+            if name in keep:
+                kept[name] = want
+            if got:
+                checks[name] = self.check(name, self._value(name, got), want)
+
+        def observer(name: str, tensor: Any) -> Any:
+            if name in tensors:
+                judge(name, execute.as_array(tensor))
+            return tensor
+
+        if self._program.reference:
+            for name, want in zip(tensors, self._program.reference(feeds, self._weights, list(tensors)), strict=True):
+                judge(name, want)
+        else:
+            execute.observe(self._program, feeds, self._weights, observer)
+        return checks, kept
+
+    def step_by_step(
+        self, feeds: Mapping[str, np.ndarray], got: Mapping[str, np.ndarray], tensors: Collection[str]
+    ) -> dict[str, Check]:
+        """TensorFlow goes on from ONNX Runtime's value wherever the two agree, so that rounding cannot add up, tip a
+        comparison or an argmax, or be magnified by a softmax. After a real difference, each goes its own way."""
+        checks = {}
+        astray: set[str] = set()
+
+        def observer(name: str, tensor: Any) -> Any:
+            op = self._makers.get(name)
+            if op and not astray.isdisjoint(op.inputs):
+                astray.add(name)
+            if name not in self._holders or self._holders[name].tensor not in got:
+                return tensor
+            value, want = self._value(name, got), execute.as_array(tensor)
+            check = self.check(name, value, want)
+            if name in tensors:
+                checks[name] = check
+            if check["status"] == "failed":
+                astray.add(name)
+            elif name not in astray and tensor.dtype.is_floating and self._agrees_everywhere(name, value, want):
+                return execute.as_tensor(value, tensor.dtype)
+            return tensor
+
+        execute.observe(self._program, feeds, self._weights, observer)
+        return checks
+
+    def ops_give(self, feeds: Mapping[str, np.ndarray], outputs: Mapping[str, np.ndarray]) -> bool:
+        """Going step by step runs the program's ops. Where a source rewrote them, they must give its own results."""
+        if not self._program.reference:
+            return True
+        values = zip(outputs, execute.run(self._program, feeds, self._weights, list(outputs)), strict=True)
+        return all(self.check(name, value, outputs[name])["status"] == "passed" for name, value in values)
+
+    def _value(self, name: str, got: Mapping[str, np.ndarray]) -> np.ndarray:
+        holder, perm = self._holders[name]
+        return got[holder].transpose(perm) if perm and got[holder].ndim == len(perm) else got[holder]
+
+    def _least_scale(self, name: str) -> float:
+        op = self._makers.get(name)
+        while op is not None and op.type == "Identity":
+            op = self._makers.get(op.inputs[0])
+        return _SATURATED_SCALE if op is not None and op.type in _SATURATING else 0
+
+    def check(self, name: str, value: np.ndarray, want: np.ndarray) -> Check:
+        return compare(value, want, self._tolerances[name], self._least_scale(name))
+
+    def _agrees_everywhere(self, name: str, value: np.ndarray, want: np.ndarray) -> bool:
+        """A mask's -1e9 makes a scale on which any other value would pass, so small values are held to their own."""
+        finite = np.isfinite(want)
+        value, want = value[finite].astype(np.float64), want[finite].astype(np.float64)
+        sizes = np.abs(want[want != 0])
+        scale = max(1e3 * np.quantile(sizes, 0.1) if sizes.size else 0, self._least_scale(name), 1e-30)
+        return bool((np.abs(value - want) <= self._tolerances[name] * np.maximum(np.abs(want), scale)).all())
+
+
+def _tolerances(program: Program) -> dict[str, float]:
+    """That of the narrowest float on the way to each tensor."""
+    tolerances = {port.tensor.name: TOLERANCES.get(port.tensor.dtype.name, 0) for port in program.inputs}
+    for op in program.ops:
+        own = (TOLERANCES.get(tensor.dtype.real_dtype.name, 0) for each in walk([op]) for tensor in each.outputs)
+        loosest = max([0, *own, *(tolerances[name] for name in op.inputs)])
+        tolerances |= {tensor.name: loosest for tensor in op.outputs}
+    return tolerances

@@ -1,0 +1,1 @@
+"""Puts the weights into a converted graph, and the result on disk."""

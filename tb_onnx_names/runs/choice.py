@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from tb_onnx_names.runs import files, state_file, steps
 from tb_onnx_names.runs.candidates import Candidate
@@ -50,7 +51,7 @@ def _apply_state_files(checkpoints: list[Candidate], state_files: Sequence[Stamp
 
 
 def _newest_of(members: list[Candidate], evidence: Evidence) -> list[Candidate]:
-    """The highest step of one pattern, with any lower step that a later training wrote."""
+    """The highest step of one pattern, with the highest of any lower steps that a later training wrote."""
     keys = steps.order([member.name for member in members])
     if keys is None:
         return [member for member in members if evidence.fits(member)]
@@ -60,7 +61,7 @@ def _newest_of(members: list[Candidate], evidence: Evidence) -> list[Candidate]:
         return []
     ties = [member for key, member in ranked if key == top_key and evidence.fits(member)]
     later = (member for key, member in ranked if key < top_key and _written_after(member, top, evidence))
-    return ties + list(filter(evidence.fits, later))
+    return ties + list(islice(filter(evidence.fits, later), 1))
 
 
 def _written_after(lower: Candidate, top: Candidate, evidence: Evidence) -> bool:

@@ -15,6 +15,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from tensorboard.compat.proto import meta_graph_pb2
 
 from tb_onnx_names.runs import events, files, graphs, keras_json, tensor_bundle
+from tb_onnx_names.runs.graph_facts import VARIABLE_OPS
 from tb_onnx_names.runs.model import FileKind, Stamp
 
 SHARD_LIST = ".weights.json"
@@ -112,9 +113,6 @@ def _check_shards(stamps: tuple[Stamp, ...]) -> None:
 
 
 def _saved_model(folder: str, stamps: tuple[Stamp, ...]) -> Contents:
-    prefix = files.join(folder, "variables", "variables")
-    if any(stamp.path.startswith(prefix + ".") for stamp in stamps):
-        tensor_bundle.check(prefix, stamps)
     if stamps[0].path.endswith(".pbtxt"):
         text = files.read(stamps[0], graphs.LARGEST_TEXT_GRAPH).decode("utf-8-sig")
         body = text.partition("meta_graphs")[2].partition("{")[2].rpartition("}")[0]
@@ -125,6 +123,8 @@ def _saved_model(folder: str, stamps: tuple[Stamp, ...]) -> Contents:
         meta_graphs = [meta_graph_pb2.MetaGraphDef.FromString(f.data) for f in fields if f.field_number == 2]
         if not meta_graphs:
             raise ValueError("its saved_model.pb holds no graph")
+    if any(op.op in VARIABLE_OPS for meta_graph in meta_graphs for op in meta_graph.graph_def.node):
+        tensor_bundle.check(files.join(folder, "variables", "variables"), stamps)
     names = {name for meta_graph in meta_graphs for name in meta_graph.signature_def if not name.startswith("__")}
     return Contents("saved_model", signatures=tuple(sorted(names, key=lambda name: (name != "serving_default", name))))
 

@@ -38,7 +38,9 @@ def real(path: str) -> str:
 
 
 def join(folder: str, *names: str) -> str:
-    return (posixpath if is_remote(folder) else os.path).join(folder, *names)
+    """Unlike `os.path.join`, it suits URLs too, and an absolute name does not discard the folder."""
+    separator = "/" if is_remote(folder) else os.sep
+    return separator.join([folder.removesuffix(separator), *names])
 
 
 def name(path: str) -> str:

@@ -119,11 +119,12 @@ class Inventory:
         return [(model_dir, _at(model_dir, path)) for model_dir in self.model_dirs]
 
     def _search_model_dir(self, model_dir: str, top: str) -> Holdings:
-        own = {self.experiment, *(files.join(self.experiment, part) for part in PARTS)}
+        own = [files.join(self.experiment, part) for part in PARTS]
 
         def belongs_to_another(folder: str) -> bool:
-            runs = (_at(root, files.relative(folder, model_dir) or "") for root in self.roots)
-            return any(run not in own and experiment.is_experiment(run) for run in runs)
+            runs = [_at(root, files.relative(folder, model_dir) or "") for root in self.roots]
+            leads_here = any(files.relative(part, run) is not None for run in runs for part in own)
+            return not leads_here and any(map(experiment.is_experiment, runs))
 
         if not self.boundary.holds(top):
             return Holdings()

@@ -3,14 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
+from functools import cache
+from itertools import islice
 from typing import Any
 
 from tensorboard.compat.proto import graph_pb2, node_def_pb2, types_pb2
 
-from tb_onnx_names.mapping.model import FORMAT, Mapping, Op, Port, Scope, Shape, lineage_of
+from tb_onnx_names.mapping.model import FORMAT, Mapping, Op, Port, Scope, Shape, is_within, lineage_of
 from tb_onnx_names.runs import graph_facts, keras_json
 from tb_onnx_names.runs.model import LoggedGraph
 
+DEEPEST_SCOPE = 100
 _INPUT_OPS = graph_facts.ARGUMENT_OPS | {"Placeholder"}
 _DTYPES = {"float": "float32", "double": "float64", "half": "float16"}
 
@@ -75,11 +78,21 @@ def _add_ops(mapping: Mapping, graph_def: graph_pb2.GraphDef) -> None:
             computed.append((op.name, op.op, op.input))
             if op.op in graph_facts.VARIABLE_OPS:
                 variables.append(op)
-    top = _top_scope([name for name, kind, _ in computed if kind not in ("Identity", "NoOp")])
-    mapping["name"] = top.rstrip("/") or mapping["name"]
+    names = {name for name, _, _ in computed}
+
+    @cache
+    def users_scope(path: str) -> str:
+        """TensorFlow names an op's helpers after the op (`add/y`, `kernel/Assign`), which makes no scope."""
+        op = next((ancestor for ancestor in islice(lineage_of(path), DEEPEST_SCOPE) if ancestor in names), None)
+        return "/".join(path.split("/", DEEPEST_SCOPE)[:DEEPEST_SCOPE]) if op is None else op.rpartition("/")[0]
+
+    working = (name for name, kind, _ in computed if kind not in ("Identity", "NoOp"))
+    top = _top_scope({users_scope(name.rpartition("/")[0]) for name in working})
+    mapping["name"] = top or mapping["name"]
 
     def scope_of(name: str) -> str:
-        return name.removeprefix(top).rpartition("/")[0]
+        scope = users_scope(name.rpartition("/")[0])
+        return scope[len(top) + 1 :] if top and is_within(scope, top) else scope
 
     mapping["inputs"] = [_port(op.name, op.name, _dtype(op), _shape(op), scope_of(op.name)) for op in inputs]
     mapping["ops"] = [
@@ -99,14 +112,14 @@ def _add_ops(mapping: Mapping, graph_def: graph_pb2.GraphDef) -> None:
     mapping["scopes"] = _scopes(dict.fromkeys(op["scope"] for op in mapping["ops"]), parameters)
 
 
-def _top_scope(names: list[str]) -> str:
-    """The scope, with its slash, that holds all computation and has child scopes. It becomes the graph's name."""
-    top = names[0].partition("/")[0] + "/" if names else ""
-    return top if all(name.startswith(top) for name in names) and any(name.count("/") > 1 for name in names) else ""
+def _top_scope(scopes: set[str]) -> str:
+    """The scope that holds all computation and has child scopes. It becomes the graph's name."""
+    tops = {scope.partition("/")[0] for scope in scopes}
+    return tops.pop() if len(tops) == 1 and scopes != tops else ""
 
 
 def _scopes(paths: Iterable[str], parameters: Counter[str]) -> list[Scope]:
-    shallow = (path for path in paths if path.count("/") < keras_json.DEEPEST_NESTING)
+    shallow = (path for path in paths if path.count("/") < DEEPEST_SCOPE)
     ordered = dict.fromkeys(ancestor for path in shallow for ancestor in lineage_of(path))
     return [Scope(path=path, outputs=[], parameters=parameters[path]) for path in ordered]
 

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 _NUMBER = re.compile(
     r"(?P<time>(?<![\d.])(?:19|20)\d\d-?[01]\d-?[0-3]\d[-_T ][0-2]\d(?:[-_:.]?[0-5]\d){1,2}(?!\d))"
-    r"|(?P<number>(?:(?<=[-_=])-)?\d+(?:\.\d+)*(?:e[-+]\d+)?)"
-    r"|(?<![a-z])(?:nan|(?:(?<=[-_=])-)?inf)(?![a-z])",
+    r"|(?P<number>(?:(?<![^-_=/])-(?=\d+\.))?\d+(?:\.\d+)*(?:e[-+]\d+)?)"
+    r"|(?<![a-z])(?:nan|(?:(?<![^-_=/])-)?inf)(?![a-z])",
     re.ASCII | re.IGNORECASE,
 )
+_STEP_AND_LOSS = re.compile(r"(\d+)\.\d(?:\.\d+\.\d)*\.\d\d+|\d\.\d\d+\.(\d+)")
+"""`model.10.0.35.h5` and `model.0.35.10.h5`. Other chains of dots could be read either way, and hold no step."""
 _WORD_BEFORE = re.compile(r"([a-z]+)([-_=:. ]*)$", re.IGNORECASE)
 _WORD_AFTER = re.compile(r"[-_]?(epoch|step|iter)s?(?![a-z]|[-_=]?\d)", re.IGNORECASE)
 _COUNTERS = (r"e|ep|epochs?", r"s|steps?|it|iters?|iterations?|b|batch")
@@ -61,8 +63,9 @@ def order(names: Sequence[Name]) -> list[tuple[int, ...]] | None:
     if not columns:
         return None
     keys = [tuple(step.value for step in row) for row in zip(*marked, *unmarked, strict=True)]
-    if marked and not any(column[0].in_folder for column in unmarked):
-        return [key[: len(marked)] for key in keys]
+    if marked:
+        # Numbered folders that each count epochs of their own are separate trainings.
+        return None if any(column[0].in_folder for column in unmarked) else [key[: len(marked)] for key in keys]
     # Several numbers with no word to rank them are a step only if all rise together.
     rising = all(a < b for low, high in pairwise(sorted(set(keys))) for a, b in zip(low, high, strict=True))
     return keys if rising else None
@@ -80,9 +83,8 @@ def _read(match: re.Match[str], before: str) -> tuple[str, list[int], int | None
     after = _WORD_AFTER.match(match.string, match.end())
     counted = after[1].lower() if after else word
     rank = next((rank for rank, words in enumerate(_COUNTERS) if re.fullmatch(words, counted)), None)
-    parts = text.split(".")
-    if len(parts) >= 3 and len(parts) % 2 and parts[0].isdecimal() and not _MEASURES.fullmatch(word):
-        return "{step}.{measure}", [int(parts[0])], rank  # model.10.0.35.h5
+    if dotted := _STEP_AND_LOSS.fullmatch(text):
+        return "{step}.{measure}" if dotted[1] else "{measure}.{step}", [int(dotted[1] or dotted[2])], rank
     if not text.isdecimal() or (rank is None and _MEASURES.fullmatch(word)):
         return "{measure}", [], None
     is_padded = len(text) > 1 and text[0] == "0"

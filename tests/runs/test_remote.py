@@ -1,0 +1,77 @@
+"""`ram://` is TensorFlow's file system in memory. It takes the same route as `gs://`, and needs no network."""
+
+import gc
+import os
+import tempfile
+import uuid
+from pathlib import Path
+
+import pytest
+import tensorflow as tf
+
+import tb_onnx_names
+from tb_onnx_names import runs
+from tb_onnx_names.options import Options
+from tests.support.run_folders import refusal, save, select
+
+
+@pytest.fixture
+def upload(tmp_path, monkeypatch):
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+
+    def upload(folder):
+        url = f"ram://{uuid.uuid4().hex}/{folder.name}"
+        for file in filter(Path.is_file, folder.rglob("*")):
+            target = f"{url}/{file.relative_to(folder)}"
+            tf.io.gfile.makedirs(os.path.dirname(target))
+            tf.io.gfile.copy(str(file), target)
+        return url
+
+    return upload
+
+
+@pytest.mark.parametrize(
+    "name, original",
+    [("epoch-{}.keras", None), ("epoch-{}.weights.h5", None), ("export/{}", "saved_model")],
+)
+def test_a_remote_run_exports_to_the_same_bytes(fit, upload, tmp_path, name, original):
+    for step in 9, 10:
+        save(fit / name.format(step), original)
+    remote = tb_onnx_names.export(upload(fit) + "/train/", tmp_path / "remote.onnx")
+    local = tb_onnx_names.export(fit / "train", tmp_path / "local.onnx")
+    assert remote.path.read_bytes() == local.path.read_bytes()
+    assert remote.mapping["source"]["checkpoint"] == name.format(10)
+    gc.collect()
+    assert not list((tmp_path / "temporary").glob("tb-onnx-names-copy-*"))
+
+
+def test_only_the_chosen_checkpoint_is_copied_to_a_private_folder_that_goes_with_it(v1, upload):
+    save(v1 / "ckpt-1")
+    save(v1 / "ckpt-2")
+    (v1 / "checkpoint").write_text('model_checkpoint_path: "/on/the/trainer/ckpt-1"')
+    logs = upload(v1.parent)
+    run = runs.describe(f"{logs}/v1", [logs])
+    assert (run.state, len(run.checkpoints())) == ("ready", 2)
+    stored = run.select(Options())
+    folder = Path(stored.checkpoint.path).parent
+    assert sorted(os.listdir(folder)) == ["ckpt-1.data-00000-of-00001", "ckpt-1.index"]
+    assert tf.train.load_variable(stored.checkpoint.path, "layer/w").sum() == 150
+    assert folder.stat().st_mode & 0o777 == 0o700 and stored.roots == (str(folder),)
+    del stored
+    assert not folder.exists()
+
+
+def test_a_copy_that_a_killed_process_left_is_removed_later(fit, upload, tmp_path):
+    (abandoned := tmp_path / "temporary/tb-onnx-names-copy-old").mkdir()
+    os.utime(abandoned, (0, 0))
+    save(fit / "model.keras")
+    select(upload(fit))
+    assert not abandoned.exists()
+
+
+def test_remote_refusals_are_the_local_ones(fit, upload):
+    os.truncate(save(fit / "model.weights.h5"), 3000)
+    assert "'model.weights.h5' cannot be used" in refusal(url := upload(fit))
+    assert "does not exist" in refusal(url + "/typo")
+    assert "no file system for 'unknown://'" in refusal("unknown://bucket/run")

@@ -64,6 +64,8 @@ class Scope(TypedDict):
     """The scopes whose nodes absorbed this one."""
     reason: NotRequired[str]
     """One sentence on why the scope has no node of its own."""
+    name_scope: NotRequired[str]
+    """In an import, TensorFlow's name scope for it, where TensorFlow forbids a character of the path."""
 
 
 class Op(TypedDict):
@@ -96,6 +98,8 @@ class Node(TypedDict):
     shape: NotRequired[Shape]
     parent: NotRequired[str]
     """The `If`, `Loop` or `Scan` node whose subgraph holds it."""
+    name_scope: NotRequired[str]
+    """In an import, TensorFlow's name scope that holds its ops."""
 
 
 class Variable(TypedDict):

@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
         terminal.show(["Open the address below, and choose the ONNX tab."], sys.stderr)
         sys.stdout.flush()
         port = [] if args.port is None else [f"--port={args.port}"]
-        os.execv(sys.executable, [sys.executable, "-m", "tensorboard.main", f"--logdir={logdir}", *port])
+        os.execv(sys.executable, [sys.executable, "-P", "-m", "tensorboard.main", f"--logdir={logdir}", *port])
     return 0
 
 

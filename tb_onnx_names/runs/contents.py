@@ -2,19 +2,15 @@
 
 import json
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
-import h5py
 from google.protobuf import text_format
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 from tensorboard.compat.proto import meta_graph_pb2
 
-from tb_onnx_names.runs import events, files, graphs, keras_json, tensor_bundle
+from tb_onnx_names.runs import events, files, graphs, hdf5_root, keras_json, tensor_bundle
 from tb_onnx_names.runs.graph_facts import VARIABLE_OPS
 from tb_onnx_names.runs.model import FileKind, Stamp
 
@@ -57,15 +53,15 @@ def inspect(named_kind: FileKind, path: str, stamps: tuple[Stamp, ...]) -> Conte
         return Contents(named_kind, str(error)[:200].rstrip(".") if type(error) is ValueError else "it is corrupt")
     except PermissionError:
         return Contents(named_kind, "this user may not read it")
-    except Exception:  # h5py, zipfile and protobuf raise a dozen unrelated types for damaged bytes
+    except Exception:  # zipfile and protobuf raise a dozen unrelated types for damaged bytes
         return Contents(named_kind, "it is cut short or corrupt")
 
 
 def keras_config(path: str, stamps: tuple[Stamp, ...]) -> tuple[FileKind | None, bytes | None]:
     """The kind of a Keras file or folder, and the model's JSON if it holds that."""
     if stamps[0].path != path:
-        with _hdf5(files.join(path, "model.weights.h5")):
-            return "keras", files.read(stamps[0], keras_json.LARGEST_JSON)
+        hdf5_root.read(files.join(path, "model.weights.h5"))
+        return "keras", files.read(stamps[0], keras_json.LARGEST_JSON)
     with files.opened(path) as file:
         if file.read(2) == b"PK":
             with zipfile.ZipFile(file) as archive:
@@ -76,15 +72,12 @@ def keras_config(path: str, stamps: tuple[Stamp, ...]) -> tuple[FileKind | None,
         file.seek(0)
         if file.read(23) == b"version https://git-lfs":
             raise ValueError("it is a Git LFS pointer, whose file `git lfs pull` fetches")
-    with _hdf5(path) as hdf5:
-        # Only the names of the root's members are read, so no external link is followed.
-        if "model_config" in hdf5.attrs:
-            config = hdf5.attrs["model_config"]
-            return "hdf5_model", config.encode() if isinstance(config, str) else bytes(config)
-        members = set(hdf5)
-        if "layer_names" in hdf5.attrs or "layer_names0" in hdf5.attrs or "model_weights" in members:
-            return "hdf5_weights", None
-        return "keras_weights" if members & {"vars", "layers", "_layer_checkpoint_dependencies"} else None, None
+    root = hdf5_root.read(path)
+    if root.model_config:
+        return "hdf5_model", root.model_config
+    if root.attributes & {"layer_names", "layer_names0"} or "model_weights" in root.members:
+        return "hdf5_weights", None
+    return "keras_weights" if root.members & {"vars", "layers", "_layer_checkpoint_dependencies"} else None, None
 
 
 @lru_cache(maxsize=1 << 12)
@@ -106,8 +99,7 @@ def _check_shards(stamps: tuple[Stamp, ...]) -> None:
         if name not in present:
             raise ValueError(f"its shard {name} is missing")
         try:
-            with _hdf5(present[name]):
-                pass
+            hdf5_root.read(present[name])
         except OSError as error:
             raise ValueError(f"its shard {name} is cut short or corrupt") from error
 
@@ -127,15 +119,3 @@ def _saved_model(folder: str, stamps: tuple[Stamp, ...]) -> Contents:
         tensor_bundle.check(files.join(folder, "variables", "variables"), stamps)
     names = {name for meta_graph in meta_graphs for name in meta_graph.signature_def if not name.startswith("__")}
     return Contents("saved_model", signatures=tuple(sorted(names, key=lambda name: (name != "serving_default", name))))
-
-
-@contextmanager
-def _hdf5(path: str) -> Iterator[Any]:
-    """Opening fails on a file that is shorter than its header says."""
-    if files.is_remote(path):
-        with files.opened(path) as file, h5py.File(file) as hdf5:
-            yield hdf5
-    else:
-        # A lock would make the training job fail when it next saves to this file.
-        with h5py.File(path, locking=False) as hdf5:
-            yield hdf5

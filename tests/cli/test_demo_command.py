@@ -45,7 +45,7 @@ def test_a_second_start_trains_nothing_and_hands_over_to_tensorboard(logs, monke
     before = {path: path.stat().st_mtime_ns for path in logs.glob("*/**/*")}
     assert main(["demo", "--logdir", str(logs), "--port", "6123", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["runs"] == list(RUNS)
-    assert started == [["-m", "tensorboard.main", f"--logdir={logs}", "--port=6123"]]
+    assert started == [["-P", "-m", "tensorboard.main", f"--logdir={logs}", "--port=6123"]]
     assert before == {path: path.stat().st_mtime_ns for path in logs.glob("*/**/*")}
 
 

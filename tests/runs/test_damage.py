@@ -3,6 +3,7 @@ import shutil
 import zipfile
 
 import h5py
+import psutil
 import pytest
 
 from tb_onnx_names import ExportError, runs
@@ -118,3 +119,24 @@ def test_a_run_with_too_many_folders_is_refused_until_weights_are_named(fit, mon
     save(fit / "model.weights.h5")
     assert "too many" in refusal(fit)
     assert chosen(fit, weights="model.weights.h5") == "model.weights.h5"
+
+
+@pytest.mark.parametrize(
+    "landmark, distance, written",
+    [(b"model_config\0", 17, b"\x7c"), (b"GCOL", 16, bytes(16))],
+    ids=["crash", "endless loop"],
+)
+def test_a_file_that_brings_the_hdf5_library_down_is_only_damaged(fit, landmark, distance, written):
+    data = bytearray(save(fit / "epoch-1.h5").read_bytes())
+    at = data.index(landmark) + distance
+    data[at : at + len(written)] = written
+    (fit / "epoch-2.h5").write_bytes(data)
+    message = refusal(fit)
+    assert "'epoch-2.h5' cannot be used" in message and "'epoch-1.h5' is whole" in message
+
+
+def test_a_killed_hdf5_helper_is_replaced(fit):
+    assert chosen(save(fit / "a.h5")) == "a.h5"
+    (helper,) = [child for child in psutil.Process().children() if "hdf5_helper" in " ".join(child.cmdline())]
+    helper.kill()
+    assert chosen(save(fit / "b.h5")) == "b.h5"

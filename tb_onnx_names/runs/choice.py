@@ -67,8 +67,9 @@ def _newest_of(members: list[Candidate], evidence: Evidence) -> list[Candidate]:
 def _written_after(lower: Candidate, top: Candidate, evidence: Evidence) -> bool:
     if lower.modified - top.modified > MUCH_LATER:
         return True
-    # Event files are dated in whole seconds. A copy gives every file a time after all of them.
-    return any(top.modified < restart <= lower.modified for restart in evidence.restarts)
+    # Training began anew between the two. A copy cannot look like this: it dates each file after every beginning.
+    times = sorted(evidence.restarts)
+    return any(times[0] <= top.modified < restart <= lower.modified for restart in times)
 
 
 def _drop_second_formats(newest: list[Candidate]) -> list[Candidate]:

@@ -3,6 +3,7 @@
 import importlib
 import os
 import posixpath
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +11,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.runs.model import Stamp
+
+_SURELY_FILES = re.compile(r"tfevents|\.(index|meta|data-\d+-of-\d+|json|pb|weights\.h5)$")
+"""Names that are not worth a request each, to ask whether they are folders."""
 
 
 class Listing(NamedTuple):
@@ -130,7 +134,8 @@ def _list_remote(folder: str, found: Listing) -> None:
     with _gfile(folder) as gfile:
         for entry in sorted({entry.rstrip("/") for entry in gfile.listdir(folder)}):
             if entry and not entry.startswith(".") and "/" not in entry:
-                (found.folders if gfile.isdir(join(folder, entry)) else found.files).append(entry)
+                is_file = _SURELY_FILES.search(entry) or not gfile.isdir(join(folder, entry))
+                (found.files if is_file else found.folders).append(entry)
 
 
 @contextmanager

@@ -35,7 +35,10 @@ def pair(inventory: Inventory, options: Options, given: Candidate | None = None,
     """`given` is the checkpoint that the user chose."""
     if given:
         return _with_checkpoint(inventory, options, given, need_weights)
+    if inventory.given_graph and (options.untrained or not inventory.given_graph.facts.needs_weights):
+        return Pair(_graph(inventory, options.signature, None), None)
     newest = finalists(inventory, options.signature)
+    newest = [each for each in newest if options.signature in each.contents.signatures] or newest
     if need_weights and not options.untrained:
         return _with_newest(inventory, options, newest)
     whole = [each for each in newest if each.is_whole and not each.contents.damage]
@@ -62,8 +65,10 @@ def finalists(inventory: Inventory, signature: str | None = None) -> list[Candid
             return False
         if not candidate.is_whole:
             return bool(graphs or inventory.meta_graph(candidate) or inventory.keras_model)
-        if asked and asked.kind != "keras_json" and signature not in found.signatures and not found.damage:
-            return False
+        if asked and asked.kind == "keras_json":
+            return found.architecture == logged or bool(found.damage)
+        if asked:
+            return signature in found.signatures
         return not logged or found.architecture in (None, logged)
 
     holdings = inventory.holdings
@@ -125,7 +130,10 @@ def _graph(inventory: Inventory, signature: str | None, weights: Candidate | Non
     if not graph:
         if inventory.keras_model:
             return inventory.keras_model
-        raise refusals.no_graph(inventory.label, [weights] if weights else inventory.holdings.checkpoints)
+        stored = [each for each in inventory.holdings.checkpoints if each.contents.kind]
+        if weights and (whole := [each for each in stored if each.is_whole]):
+            raise refusals.no_graph_for(weights, whole)
+        raise refusals.no_graph(inventory.label, [weights] if weights else stored)
     if graph.facts.framework:
         raise refusals.foreign(inventory.label, graph.facts.framework)
     return graph

@@ -27,6 +27,14 @@ def no_graph(run: str, weights: Sequence[Candidate]) -> Refusal:
     return _refusal("no_graph", f"{cause}. Keras logs no graph for a subclassed model. Add {_ONE_LINE}.")
 
 
+def no_graph_for(weights: Candidate, whole: Sequence[Candidate]) -> Refusal:
+    return _refusal(
+        "no_graph",
+        f"'{weights.label}' holds only weights, and {_labels(whole, 3)} cannot take them in place of its own. "
+        f"Load them into your model and save it whole, or add {_ONE_LINE}.",
+    )
+
+
 def no_weights(run: str, others: Sequence[Candidate], outside: Sequence[str]) -> Refusal:
     message = f"'{run}' has a graph but no weights of its own."
     if unlike := [each for each in others if each.certain and each.contents.architecture]:

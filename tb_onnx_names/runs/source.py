@@ -10,15 +10,15 @@ from tb_onnx_names.runs import candidates, events, experiment, files, pairing, r
 from tb_onnx_names.runs.candidates import Boundary, Candidate
 from tb_onnx_names.runs.graphs import GRAPH_SUFFIXES, Graph, GraphFile
 from tb_onnx_names.runs.inventory import Inventory
-from tb_onnx_names.runs.model import Stored
+from tb_onnx_names.runs.model import WHOLE_MODELS, Stored
 from tb_onnx_names.runs.run import Run
 
-Path = str | os.PathLike[str]
+AnyPath = str | os.PathLike[str]
 _LEVELS_UP = 4
 """How far above a file its experiment may lie."""
 
 
-def describe(run: Path, roots: Iterable[Path] | None = None, model_dirs: Iterable[Path] = ()) -> Run:
+def describe(run: AnyPath, roots: Iterable[AnyPath] | None = None, model_dirs: Iterable[AnyPath] = ()) -> Run:
     """`roots` are TensorBoard's log folders, and `model_dirs` where else weights may lie."""
     folder, given_roots = files.normal(run), _normal(roots)
     paths = filter(None, (files.relative(folder, root) for root in given_roots or ()))
@@ -28,17 +28,22 @@ def describe(run: Path, roots: Iterable[Path] | None = None, model_dirs: Iterabl
 
 
 def select(
-    source: Path,
+    source: AnyPath,
     options: Options,
     *,
-    roots: Iterable[Path] | None = None,
-    model_dirs: Iterable[Path] = (),
+    roots: Iterable[AnyPath] | None = None,
+    model_dirs: Iterable[AnyPath] = (),
     need_weights: bool = True,
 ) -> Stored:
     """Chooses the graph and the weights for one export. A preview, with `need_weights=False`, takes what there is."""
     inventory, given = _open(os.fspath(source), _normal(roots), _normal(model_dirs) or ())
     if options.weights:
         given = _weights(options, inventory)
+        if given.contents.kind in WHOLE_MODELS and not given.contents.damage and not _may_replace(given, inventory):
+            raise ExportError(
+                f"'{given.label}' is a whole model, and not the one that '{inventory.label}' describes. "
+                "Export it by itself, or give --weights a checkpoint of this model."
+            )
     return pairing.pair(inventory, options, given, need_weights).stored(inventory)
 
 
@@ -114,7 +119,7 @@ def _folder(inventory: Inventory, folder: str, roots: tuple[str, ...] | None) ->
 
 
 def _checkpoint_at(path: str, inventory: Inventory) -> Candidate | None:
-    """The checkpoint that the user named. Naming it allows it, wherever it lies and wherever its links lead."""
+    """The checkpoint that the user named. Naming it allows it, with the folder that it is a link into."""
     if files.is_folder(path) and not files.stamp(path + ".index"):
         found = candidates.folder_model(path, files.listing(path))
     else:
@@ -125,7 +130,7 @@ def _checkpoint_at(path: str, inventory: Inventory) -> Candidate | None:
     if not found:
         return None
     kind, path, members = found
-    own = [files.real(files.parent(member)) for member in members] + [files.real(member) for member in members]
+    own = [files.real(files.parent(members[0])), files.parent(files.real(members[0]))]
     label = files.relative(path, inventory.experiment) or files.name(path)
     return Candidate(kind, path, members, label, Boundary(tuple(dict.fromkeys([*own, *inventory.boundary.folders]))))
 
@@ -145,6 +150,14 @@ def _weights(options: Options, inventory: Inventory) -> Candidate:
     known = [each.label for each in inventory.holdings.checkpoints if each.contents.kind]
     remedy = f"'{inventory.label}' has {listed(known)}." if known else "Give a model, a weights file or its prefix."
     raise ExportError(f"There is no checkpoint '{typed}' to take weights from. {remedy}")
+
+
+def _may_replace(whole: Candidate, inventory: Inventory) -> bool:
+    """A run's stored models are the user's to pick. A file that was named as the source must stay the model."""
+    architecture = whole.contents.architecture
+    if inventory.given_graph:
+        return architecture is not None and architecture == inventory.given_graph.facts.architecture
+    return not inventory.given_model or architecture == inventory.given_model.contents.architecture
 
 
 def _newest_in(folder: str, typed: str, inventory: Inventory, options: Options) -> Candidate:
@@ -173,5 +186,5 @@ def _not_a_model(typed: str, path: str) -> ExportError:
     )
 
 
-def _normal(paths: Iterable[Path] | None) -> tuple[str, ...] | None:
+def _normal(paths: Iterable[AnyPath] | None) -> tuple[str, ...] | None:
     return None if paths is None else tuple(map(files.normal, paths))

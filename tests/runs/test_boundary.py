@@ -54,6 +54,13 @@ def test_a_checkpoint_file_cannot_name_what_is_not_the_runs(tmp_path, v1, path):
     assert select(v1, roots=[v1.parent]).checkpoint.path == str(v1 / "ckpt-1")
 
 
+def test_a_named_model_may_be_made_of_links_into_one_store(tmp_path):
+    (tmp_path / "blobs").mkdir()
+    for file in [*filter(os.path.isfile, save(tmp_path / "snapshot", "saved_model").rglob("*"))]:
+        file.symlink_to(file.rename(tmp_path / "blobs" / file.name))
+    assert chosen(tmp_path / "snapshot") == "snapshot"
+
+
 def test_a_list_of_shards_cannot_name_other_folders(tmp_path, fit):
     private = save(tmp_path / "private.weights.h5")
     for name in str(private), os.path.relpath(private, fit):

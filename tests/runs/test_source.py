@@ -93,6 +93,28 @@ def test_a_frozen_file_serves_a_run_that_kept_no_checkpoint(v1):
     assert select(v1).graph.name == select(v1 / "frozen.pb").graph.name == "frozen.pb"
 
 
+def test_a_graph_file_is_the_model_whatever_lies_beside_it(tmp_path):
+    (tmp_path / "frozen.pb").write_bytes(graph_event(*FROZEN).graph_def)
+    (tmp_path / "half.keras").touch()
+    save(tmp_path / "served", "saved_model")
+    assert select(tmp_path / "frozen.pb").checkpoint is None
+    assert "no weights" in refusal(save(tmp_path / "graph.pbtxt", "graph.pbtxt"))
+
+
+def test_weights_cannot_replace_the_model_that_was_named(tmp_path):
+    model, narrow = save(tmp_path / "a.keras"), save(tmp_path / "narrow.keras", "narrow.keras")
+    assert chosen(model, weights=save(tmp_path / "b.keras")) == "b.keras"
+    assert "'narrow.keras' is a whole model, and not" in refusal(model, weights=narrow)
+    served = save(tmp_path / "served", "saved_model")
+    assert "'served' cannot take them" in refusal(served, weights=save(tmp_path / "ckpt-1"))
+
+
+def test_a_signature_picks_the_checkpoint_that_has_it(fit):
+    save(fit / "served", "saved_model")
+    save(fit / "model.weights.h5")
+    assert (chosen(fit, signature="serve"), chosen(fit, signature="keras")) == ("served", "model.weights.h5")
+
+
 def test_weights_may_be_a_folder_anywhere(fit, tmp_path):
     save(fit / "model.keras")
     for epoch in 9, 10:

@@ -1,0 +1,120 @@
+"""Convolutions, channels last."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tb_onnx_names.backend.handlers.common import channels_last, larger, pad_or_crop, vector
+from tb_onnx_names.backend.handlers.windows import Pads, Window, as_explicit, padded
+from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.registry import handles
+from tb_onnx_names.backend.values import Value, sizes_of
+from tb_onnx_names.errors import ExportError
+
+
+def _window(node: Node, x: Value, weights: Value) -> Window:
+    kernel = node.attrs.get("kernel_shape") or weights.shape.with_rank(weights.rank).as_list()[2:]
+    if not 1 <= len(kernel) <= 3:
+        raise ExportError(f"TensorFlow convolves over one to three axes, not {len(kernel)}")
+    for value in (x, weights):
+        if value.shape.rank is None:
+            value.data.set_shape([None] * (len(kernel) + 2))
+    return Window.of(node, kernel)
+
+
+def _with_bias(y: tf.Tensor, bias: Value | None, fusable: bool = True) -> tf.Tensor:
+    return y if bias is None else (tf.nn.bias_add if fusable else tf.add)(y, bias.tensor())
+
+
+@handles("Conv", widen=True)
+def conv(node: Node) -> Value:
+    return convolve(node, node.value(0), node.value(1), node.get(2))
+
+
+def convolve(node: Node, x: Value, weights: Value, bias: Value | None) -> Value:
+    window, groups = _window(node, x, weights), node.attrs["group"]
+    order, kernel_order = channels_last(x.rank), (*range(2, x.rank), 1, 0)
+    held = x.tensor(order)
+    padding = window.padding_name(held) or as_explicit(window.pads(held))
+    if padding is None or (padding != "VALID" and window.is_dilated):
+        held, padding = padded(held, window.pads(held)), "VALID"
+    strides, dilations = window.strides, window.dilations
+    depthwise = groups > 1 and weights.shape[1] == 1 and x.rank < 5 and len(set(strides)) == 1
+    depthwise = depthwise and not (window.is_dilated and strides[0] > 1)
+    if depthwise:
+        y = _depthwise(held, weights, window, groups, padding)
+    elif x.rank == 5:
+        kernels = _parts(_with_gaps(weights.tensor(kernel_order), window), groups, -1)
+        parts = zip(_parts(held, groups, -1), kernels, strict=True)
+        y = _joined([tf.nn.conv3d(part, kernel, [1, *strides, 1], padding) for part, kernel in parts])
+    elif x.rank == 4:
+        y = tf.nn.conv2d(held, weights.tensor(kernel_order), strides, padding, dilations=dilations)
+    else:
+        y = tf.nn.conv1d(held, weights.tensor(kernel_order), strides, padding, dilations=dilations)
+    # TensorFlow would fuse a BiasAdd into a kernel that cannot do groups.
+    return Value(_with_bias(y, bias, fusable=groups == 1 or depthwise), order)
+
+
+def _depthwise(x: tf.Tensor, weights: Value, window: Window, groups: int, padding: Any) -> tf.Tensor:
+    flat = len(window.kernel) == 1
+    shape, order = [*[1] * flat, *window.kernel, groups, -1], (*range(2, weights.rank), 0, 1)
+    if weights.constant is not None:
+        kernel = Value(weights.constant.transpose(order).reshape(shape), name=weights.name).tensor()
+    else:
+        kernel = tf.reshape(weights.tensor(order), shape)
+    stride, x = window.strides[0], tf.expand_dims(x, 1) if flat else x
+    if window.is_dilated:
+        y = tf.nn.depthwise_conv2d(x, kernel, [1] * 4, padding, dilations=[*[1] * flat, *window.dilations])
+    else:
+        y = tf.compat.v1.nn.depthwise_conv2d_native(x, kernel, [1, stride, stride, 1], padding)
+    return tf.squeeze(y, 1) if flat else y
+
+
+@handles("ConvTranspose", widen=True)
+def conv_transpose(node: Node) -> Value:
+    x, weights, groups = node.value(0), node.value(1), node.attrs["group"]
+    window, order = _window(node, x, weights), channels_last(x.rank)
+    held, kernel = x.tensor(order), _with_gaps(weights.tensor((*range(2, x.rank), 1, 0)), window)
+    batch, *sizes, _ = sizes_of(held)
+    full = [(size - 1) * stride + span for size, stride, span in zip(sizes, window.strides, window.spans, strict=True)]
+    shape = tf.cast(vector([batch, *full, weights.size(1)]), tf.int32)
+    parts = zip(_parts(held, groups, -1), _parts(kernel, groups, -1), strict=True)
+    function = {3: tf.nn.conv1d_transpose, 4: tf.nn.conv2d_transpose, 5: tf.nn.conv3d_transpose}[x.rank]
+    results = [function(part, kernel, shape, window.strides, "VALID") for part, kernel in parts]
+    for result in results:
+        result.set_shape([None if tf.is_tensor(size) else size for size in [batch, *full, weights.size(1)]])
+    return Value(_with_bias(padded(_joined(results), _trim(node, window, sizes, full)), node.get(2)), order)
+
+
+def _trim(node: Node, window: Window, sizes: list[Any], full: list[Any]) -> Pads:
+    """The pads, mostly negative, that turn the full transposed convolution into the output."""
+    extra = node.attrs.get("output_padding") or [0] * len(sizes)
+    if wanted := node.attrs.get("output_shape"):
+        totals = [size + more - want for size, more, want in zip(full, extra, wanted[-len(sizes) :], strict=True)]
+    elif window.auto_pad.startswith("SAME"):
+        totals = [span + more - stride for span, more, stride in zip(window.spans, extra, window.strides, strict=True)]
+    else:
+        return [(-before, more - after) for (before, after), more in zip(window.explicit, extra, strict=True)]
+    # An output that is larger than the full one grows at its end.
+    befores = [window.halves(larger(total, 0))[0] for total in totals]
+    return [(-before, more - (total - before)) for before, total, more in zip(befores, totals, extra, strict=True)]
+
+
+def _with_gaps(kernel: tf.Tensor, window: Window) -> tf.Tensor:
+    """Writes a kernel's dilation out as zeros, for the ops that cannot dilate on a CPU."""
+    for axis, (dilation, span) in enumerate(zip(window.dilations, window.spans, strict=True)):
+        if dilation > 1:
+            pads = [(0, int(at == axis)) for at in range(len(window.kernel) + 2)]
+            zero = window.kernel[axis]
+            kernel = tf.gather(
+                pad_or_crop(kernel, pads), [zero if at % dilation else at // dilation for at in range(span)], axis=axis
+            )
+    return kernel
+
+
+def _parts(x: tf.Tensor, groups: int, axis: int) -> list[tf.Tensor]:
+    return tf.split(x, groups, axis) if groups > 1 else [x]
+
+
+def _joined(parts: list[tf.Tensor]) -> tf.Tensor:
+    return tf.concat(parts, -1) if len(parts) > 1 else parts[0]

@@ -1,0 +1,163 @@
+"""Functions of one tensor, element by element. Each keeps the layout of its input."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tb_onnx_names.backend.dtypes import HALVES
+from tb_onnx_names.backend.handlers.common import elementwise, log_sum_exp, via
+from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.registry import handles
+from tb_onnx_names.backend.values import Value
+
+Function = Callable[[tf.Tensor], tf.Tensor]
+
+
+def _of_floats(function: Function) -> Function:
+    return lambda x: via(tf.float64, function, x) if x.dtype.is_integer else function(x)
+
+
+_EXACT: dict[str, Function] = {
+    "Abs": lambda x: x if x.dtype.is_unsigned else tf.abs(x),
+    "BitwiseNot": tf.bitwise.invert,
+    "Ceil": tf.math.ceil,
+    "Floor": tf.floor,
+    "IsNaN": tf.math.is_nan,
+    "Neg": tf.negative,
+    "Not": tf.logical_not,
+    "Relu": tf.nn.relu,
+    "Round": tf.math.rint,
+    "Sign": lambda x: tf.cast(tf.cast(x, tf.bool), x.dtype) if x.dtype.is_unsigned else tf.sign(x),
+}
+_ROUNDED: dict[str, Function] = {
+    "Acos": tf.acos,
+    "Acosh": tf.acosh,
+    "Asin": tf.asin,
+    "Asinh": tf.asinh,
+    "Atan": tf.atan,
+    "Atanh": tf.atanh,
+    "Cos": tf.cos,
+    "Cosh": tf.cosh,
+    "Erf": _of_floats(tf.math.erf),
+    "Exp": tf.exp,
+    "Expm1": tf.math.expm1,
+    "Log1p": tf.math.log1p,
+    "Reciprocal": tf.math.reciprocal,
+    "Sigmoid": tf.sigmoid,
+    "Sin": tf.sin,
+    "Sinh": tf.sinh,
+    # ONNX's body, log(exp(x) + 1), overflows.
+    "Softplus": tf.math.softplus,
+    "Softsign": tf.nn.softsign,
+    "Sqrt": tf.sqrt,
+    "Tan": tf.tan,
+    "Tanh": tf.tanh,
+}
+
+
+@handles(*_EXACT, kind="elementwise")
+def exact(node: Node) -> Value:
+    return elementwise(_EXACT[node.op_type], [node.value(0)])
+
+
+@handles(*_ROUNDED, kind="elementwise", widen=True)
+def rounded(node: Node) -> Value:
+    return elementwise(_ROUNDED[node.op_type], [node.value(0)])
+
+
+@handles("Log", kind="elementwise", widen=True)
+def log(node: Node) -> Value:
+    """Exporters spell log-softmax out, and the log of a sum of exponentials that rounds to 1 would be 0."""
+    x = node.value(0)
+    total = _maker(x.held(), "Sum") if node.strict and not tf.executing_eagerly() else None
+    powers = total and _maker(total.inputs[0], "Exp")
+    if not powers or powers.inputs[0].dtype != x.dtype:
+        return x.like(tf.math.log(x.held()))
+    result = log_sum_exp(powers.inputs[0], total.inputs[1], total.get_attr("keep_dims"))
+    result.set_shape(x.held().shape)
+    return x.like(result)
+
+
+def _maker(tensor: tf.Tensor, op_type: str) -> Any:
+    """The op that made a tensor, before any rounding to 16 bits, if it is of this type."""
+    while tensor.op.type == "Cast" and {tensor.dtype, tensor.op.inputs[0].dtype} <= {tf.float32, *HALVES}:
+        tensor = tensor.op.inputs[0]
+    return tensor.op if tensor.op.type == op_type else None
+
+
+@handles("Gelu", kind="elementwise", widen=True)
+def gelu(node: Node) -> Value:
+    """ONNX's body adds 1 to a number near -1. Here, (1 + tanh(u)) / 2 is sigmoid(2u)."""
+
+    def approximate(x: tf.Tensor) -> tf.Tensor:
+        return x * tf.sigmoid(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x))
+
+    return elementwise(node.choice("approximate", {"none": tf.nn.gelu, "tanh": approximate}), [node.value(0)])
+
+
+@handles("Identity", kind="moves", containers=True)
+def identity(node: Node) -> Value:
+    return node.value(0)
+
+
+@handles("IsInf", kind="elementwise")
+def is_inf(node: Node) -> Value:
+    x = node.value(0)
+    signs = [sign for sign, name in ((1, "detect_positive"), (-1, "detect_negative")) if node.attrs[name]]
+    if len(signs) == 2:
+        return x.like(tf.math.is_inf(x.held()))
+    return x.like(tf.equal(x.held(), signs[0] * np.inf) if signs else tf.zeros_like(x.held(), tf.bool))
+
+
+@handles("LeakyRelu", kind="elementwise", widen=True)
+def leaky_relu(node: Node) -> Value:
+    return elementwise(lambda x: tf.nn.leaky_relu(x, node.attrs["alpha"]), [node.value(0)])
+
+
+@handles("Elu", kind="elementwise", widen=True)
+def elu(node: Node) -> Value:
+    alpha = node.attrs["alpha"]
+    return elementwise(
+        tf.nn.elu if alpha == 1 else lambda x: tf.where(x < 0, alpha * tf.math.expm1(x), x), [node.value(0)]
+    )
+
+
+@handles("Selu", kind="elementwise", widen=True)
+def selu(node: Node) -> Value:
+    alpha, gamma = node.attrs["alpha"], node.attrs["gamma"]
+    return elementwise(lambda x: gamma * tf.where(x < 0, alpha * tf.math.expm1(x), x), [node.value(0)])
+
+
+@handles("HardSigmoid", kind="elementwise", widen=True)
+def hard_sigmoid(node: Node) -> Value:
+    alpha, beta = node.attrs["alpha"], node.attrs["beta"]
+    return elementwise(lambda x: tf.maximum(tf.minimum(x * alpha + beta, 1), 0), [node.value(0)])
+
+
+@handles("Clip", kind="elementwise")
+def clip(node: Node) -> Value:
+    x = node.value(0)
+    low, high = (node.get(index, name) for index, name in ((1, "min"), (2, "max")))
+    if x.dtype.is_floating and low and high and np.array_equal(low.constant, 0) and np.array_equal(high.constant, 6):  # type: ignore[arg-type]
+        return x.like(tf.nn.relu6(x.held()))
+    for bound, limit in ((low, tf.maximum), (high, tf.minimum)):
+        if bound:
+            scalar = bound.cast(x.dtype).tensor()
+            x = x.like(limit(x.held(), scalar if scalar.shape.rank == 0 else tf.reshape(scalar, [])))
+    return x
+
+
+@handles("Dropout")
+def dropout(node: Node) -> list[Value]:
+    x = node.value(0)
+    training = node.item(2, node.opset < 7 and not node.attrs.get("is_test"))
+    if training is False:
+        mask_type = tf.bool if node.opset >= 10 else x.dtype
+        return [x, x.like(tf.ones_like(x.held(), mask_type))] if node.wants(1) else [x]
+    ratio = tf.cast(node.item(1, 0.5, "ratio"), tf.float32) * tf.cast(training, tf.float32)
+    kept = tf.random.uniform(tf.shape(x.held()), seed=node.attrs.get("seed")) >= ratio
+    y = x.held() * tf.cast(tf.cast(kept, tf.float32) / (1 - ratio), x.dtype)
+    return [x.like(y), x.like(kept if node.opset >= 10 else tf.cast(kept, x.dtype))]

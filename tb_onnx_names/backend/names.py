@@ -1,0 +1,119 @@
+"""Gives each node its scope, and the name scope that holds its ops in TensorFlow."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import onnx
+
+from tb_onnx_names.backend.walking import in_order, subgraphs_of
+from tb_onnx_names.errors import ExportError
+from tb_onnx_names.mapping.model import lineage_of
+from tb_onnx_names.mapping.onnx_file import DEEPEST_SCOPE, scope_parts
+
+
+@dataclass(eq=False)
+class Site:
+    """A node, and where its ops go."""
+
+    proto: onnx.NodeProto
+    name: str
+    """The node's own, unless that is empty or taken."""
+    scope: str
+    prefix: str = ""
+    """TensorFlow's name scope: the scope and the last part of the name, in the characters that TensorFlow allows."""
+    bodies: dict[str, list["Site"]] = field(default_factory=dict)
+    parent: "Site | None" = None
+    caller: "Site | None" = None
+    """The node of the model that it stands for, if it belongs to the body of a function."""
+
+    def walk(self) -> Iterator["Site"]:
+        yield self
+        for body in self.bodies.values():
+            for site in body:
+                yield from site.walk()
+
+
+class Unique:
+    """Hands out each name once, then with `_1`, `_2`, avoiding the names that are reserved for their owners."""
+
+    def __init__(self, reserved: Iterable[str] = ()) -> None:
+        self._reserved = set(reserved)
+        self._counts: dict[str, int] = {}
+
+    def __call__(self, wanted: str, *, owner: bool = False) -> str:
+        name = wanted
+        while name in self._counts or (name in self._reserved and not (owner and name == wanted)):
+            self._counts[wanted] = count = self._counts.get(wanted, 0) + 1
+            name = f"{wanted}_{count}"
+        self._counts.setdefault(name, 0)
+        return name
+
+
+def allowed(part: str, *, first: bool = True) -> str:
+    """One part of a path in TensorFlow's characters: `é` is `e`, `层` is `u5c42`, and any other sign is `_`."""
+    plain = "".join(char for char in unicodedata.normalize("NFD", part) if not unicodedata.combining(char))
+    text = re.sub(r"[^A-Za-z0-9_.-]", lambda sign: f"u{ord(sign[0]):04x}" if sign[0].isalnum() else "_", plain) or "_"
+    return f"x{text}" if first and text[0] in "_-" else text
+
+
+def allowed_path(path: str) -> str:
+    return "/".join(allowed(part, first=not index) for index, part in enumerate(_parts(path) or [""]))
+
+
+def name_sites(graph: onnx.GraphProto) -> tuple[list[Site], dict[str, str]]:
+    """The graph's nodes in the order of computation, and TensorFlow's path for each scope."""
+    top = _sites(graph, None)
+    sites = [site for root in top for site in root.walk()]
+    unique_name = Unique(site.proto.name for site in sites)
+    for site in sites:
+        site.name = unique_name(site.name, owner=bool(site.proto.name))
+
+    scopes = dict.fromkeys(scope for site in sites for scope in lineage_of(site.scope))
+    unique_path = Unique(scopes)
+    paths = {"": ""}
+    for scope in scopes:
+        parent, _, last = scope.rpartition("/")
+        path = _below(paths[parent], last)
+        paths[scope] = unique_path(path, owner=path == scope)
+    unique_prefix = Unique()
+    for site in sites:
+        site.prefix = unique_prefix(_below(paths[site.scope], (_parts(site.name) or [site.proto.op_type])[-1]))
+    return top, paths
+
+
+def called_sites(nodes: Iterable[onnx.NodeProto], call: Site, *, nest: bool) -> list[Site]:
+    """The nodes of a function's body. With `nest`, those that have names get scopes below the call's."""
+    sites = []
+    for node in nodes:
+        prefix = f"{call.prefix}/{allowed_path(node.name)}" if nest and node.name else call.prefix
+        site = Site(node, call.name, call.scope, prefix, caller=call.caller or call)
+        site.bodies = {name: called_sites(in_order(body), site, nest=nest) for name, body in subgraphs_of(node)}
+        sites.append(site)
+    return sites
+
+
+def _sites(graph: onnx.GraphProto, parent: Site | None) -> list[Site]:
+    sites = []
+    for node in in_order(graph):
+        scope = _scope(node) or (parent.scope if parent else "")
+        site = Site(node, node.name or f"{scope}/{node.op_type}".lstrip("/"), scope, parent=parent)
+        site.bodies = {name: _sites(body, site) for name, body in subgraphs_of(node)}
+        sites.append(site)
+    return sites
+
+
+def _scope(node: onnx.NodeProto) -> str:
+    parts = scope_parts(node)
+    if len(parts) > DEEPEST_SCOPE:
+        raise ExportError(f"Node '{node.name[:100]}' lies {len(parts)} scopes deep. The limit is {DEEPEST_SCOPE}.")
+    return "/".join(parts)
+
+
+def _parts(path: str) -> list[str]:
+    return [part for part in path.split("/") if part]
+
+
+def _below(path: str, part: str) -> str:
+    return f"{path}/{allowed(part, first=False)}" if path else allowed(part)

@@ -1,0 +1,88 @@
+"""Reads an ONNX model with its external data, and refuses one that is damaged, too large or reaches outside."""
+
+import math
+import os
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import external_data_helper, helper
+
+from tb_onnx_names.backend.limits import MOST_BYTES
+from tb_onnx_names.backend.walking import stored_tensors
+from tb_onnx_names.errors import ExportError
+
+ModelSource = onnx.ModelProto | str | os.PathLike[str]
+
+
+def read_model(source: ModelSource) -> onnx.ModelProto:
+    """A model that holds all of its data. One that the caller passes in is not changed."""
+    if not isinstance(source, onnx.ModelProto | str | os.PathLike):
+        raise ExportError(f"Give an onnx.ModelProto or the path of an ONNX file, not a {type(source).__name__}.")
+    path = None if isinstance(source, onnx.ModelProto) else Path(source).expanduser()
+    model = source if isinstance(source, onnx.ModelProto) else _parse(Path(source).expanduser())
+    if not model.graph.output:
+        what = f"'{path}'" if path else "The model"
+        raise ExportError(f"{what} holds no ONNX graph with outputs. It may be empty or cut short.")
+
+    tensors = list(stored_tensors(model))
+    _check_size(sum(map(_dense_bytes, tensors)))
+    for tensor in tensors:
+        for part in [tensor] if isinstance(tensor, onnx.TensorProto) else [tensor.values, tensor.indices]:
+            if external_data_helper.uses_external_data(part):
+                _load_external(part, path)
+    return model
+
+
+def _parse(path: Path) -> onnx.ModelProto:
+    try:
+        if not path.is_file():
+            raise ExportError(f"'{path}' is not a file. Give the path of an ONNX model.")
+        _check_size(path.stat().st_size)
+        return onnx.load_model(path, format="protobuf", load_external_data=False)
+    except OSError as error:
+        raise ExportError(f"Cannot read '{path}': {error.strerror}.") from error
+    except DecodeError as error:
+        raise ExportError(
+            f"'{path}' is not an ONNX model, or is damaged or cut short. If it comes from Git LFS, pull it first."
+        ) from error
+
+
+def _check_size(size: int) -> None:
+    if size > MOST_BYTES:
+        raise ExportError(f"The model takes {size:,} bytes, and a TensorFlow graph holds at most {MOST_BYTES:,}.")
+
+
+def _dense_bytes(tensor: onnx.TensorProto | onnx.SparseTensorProto) -> int:
+    values = tensor if isinstance(tensor, onnx.TensorProto) else tensor.values
+    if values.data_type not in helper.get_all_tensor_dtypes() or min(tensor.dims, default=0) < 0:
+        raise ExportError(f"The model is damaged: the tensor '{values.name}' has no valid type and shape.")
+    return math.prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(values.data_type).itemsize
+
+
+def _load_external(tensor: onnx.TensorProto, model_path: Path | None) -> None:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    location = entries.get("location", "")
+    what = f"The tensor '{tensor.name}' is stored in '{location}'"
+    if model_path is None:
+        raise ExportError(f"{what}, which was not loaded. Give the model's path, or load it with onnx.load.")
+    try:
+        file = (model_path.parent / location).resolve()
+        # A model hub's cache links the model and its data into one folder of blobs.
+        folders = (model_path.parent.resolve(), model_path.resolve().parent)
+        if Path(location).is_absolute() or not any(file.is_relative_to(folder) for folder in folders):
+            raise ExportError(f"{what}, outside the model's folder. Keep the data in that folder, by a relative path.")
+        if not file.is_file():
+            raise ExportError(f"{what}, which is missing. Copy it beside the model.")
+        offset = int(entries.get("offset", 0))
+        # Never more than the tensor needs, so that the limit on size holds for what is read.
+        length = min(int(entries.get("length", file.stat().st_size - offset)), _dense_bytes(tensor))
+        if min(offset, length) < 0 or offset + length > file.stat().st_size:
+            raise ExportError(f"{what}, which is cut short. Copy it again.")
+        with file.open("rb") as stream:
+            stream.seek(offset)
+            tensor.raw_data = stream.read(length)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise ExportError(f"{what}, which cannot be read: {error}.") from error
+    tensor.ClearField("data_location")
+    tensor.ClearField("external_data")

@@ -1,0 +1,90 @@
+"""The folders that an import writes. Their files appear together or not at all, and replace nothing of the user's."""
+
+import contextlib
+import glob
+import itertools
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from tb_onnx_names.errors import ExportError
+from tb_onnx_names.mapping.files import IMPORT_MAPPING
+
+_EARLIER_IMPORT = {"saved_model.pb", "variables", "assets.extra", f"assets.extra/{IMPORT_MAPPING}"}
+
+
+def check_saved_model_folder(folder: Path) -> None:
+    """It must be new, be empty, or hold just the SavedModel of an earlier import."""
+    _check_is_folder(folder)
+    entries = set(itertools.islice(_entries(folder), len(_EARLIER_IMPORT) + 1))
+    if entries and entries != _EARLIER_IMPORT:
+        raise ExportError(f"'{folder}' already holds other files. Give a new or empty folder for the SavedModel.")
+
+
+def run_folder(logdir: Path, name: str) -> Path:
+    """The log folder itself while it is empty, else a new run in it, so that no graph is hidden by ours."""
+    _check_is_folder(logdir)
+    if not any(_entries(logdir)):
+        return logdir
+    names = (f"{name}_{count}" if count else name for count in itertools.count())
+    return next(logdir / name for name in names if not os.path.lexists(logdir / name))
+
+
+@contextlib.contextmanager
+def staged_folder(folder: Path) -> Iterator[Path]:
+    """Yields where to write. What is written there then takes the place of its namesakes in `folder`."""
+    with writing_into(folder, folder) as (new, old):
+        yield new
+        # A reader goes by the event file or saved_model.pb, so that leaves first and comes last.
+        names = sorted(os.listdir(new), key=lambda name: name.startswith(("events.", "saved_model.")))
+        move_all(
+            [
+                *((folder / name, old / name) for name in reversed(names)),
+                *((new / name, folder / name) for name in names),
+            ]
+        )
+
+
+@contextlib.contextmanager
+def writing_into(folder: Path, label: Path) -> Iterator[tuple[Path, Path]]:
+    """Yields two hidden folders in `folder`, for new files and for those they replace. Messages name `label`."""
+    missing = [each for each in (folder.absolute(), *folder.absolute().parents) if not os.path.exists(each)]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".tb-onnx-names-", dir=folder) as hidden:
+            new, old = Path(hidden, "new"), Path(hidden, "old")
+            new.mkdir()
+            old.mkdir()
+            yield new, old
+    except OSError as error:
+        raise ExportError(f"Cannot write '{label}': {error.strerror or error}. Nothing was changed.") from error
+    finally:
+        for each in missing:
+            with contextlib.suppress(OSError):  # It is not empty if the work was done.
+                each.rmdir()
+
+
+def move_all(moves: list[tuple[Path, Path]]) -> None:
+    """Moves each source that exists, in order, and moves all back if one fails or is interrupted."""
+    begun = []
+    try:
+        for source, target in moves:
+            if os.path.lexists(source):
+                begun.append((source, target))
+                os.replace(source, target)
+    except BaseException:
+        for source, target in reversed(begun):
+            if not os.path.lexists(source):
+                os.replace(target, source)
+        raise
+
+
+def _check_is_folder(folder: Path) -> None:
+    if os.path.lexists(folder) and not os.path.isdir(folder):
+        raise ExportError(f"'{folder}' exists and is not a folder. Give a folder's name.")
+
+
+def _entries(folder: Path) -> Iterator[str]:
+    """Without hidden ones, such as .DS_Store."""
+    return glob.iglob("**", root_dir=folder, recursive=True)

@@ -22,7 +22,7 @@ def add_export_flags(parser: argparse.ArgumentParser) -> None:
 
     group = parser.add_argument_group("inputs and outputs")
     about = "fix or name an input's dimensions, as in image=batch,224,224,3"
-    _repeatable(group, "--shape", "input_signature", "NAME=DIMS", about, _shape)
+    _repeatable(group, "--shape", "input_signature", "NAME=DIMS", about, shape)
     _repeatable(group, "--input", "inputs", "SCOPE", "start the graph at a scope's output or a tensor")
     _repeatable(group, "--output", "outputs", "SCOPE", "end the graph at a scope's output or a tensor", _output)
     _repeatable(group, "--rename", "rename", "OLD=NEW", "give an input or output another name", _renaming)
@@ -82,7 +82,7 @@ def _repeatable(group: Any, flag: str, option: str, metavar: str, about: str, pa
     group.add_argument(flag, dest=option, action="append", type=parse, metavar=metavar, help=f"{about} (repeatable)")
 
 
-def _shape(text: str) -> InputSpec:
+def shape(text: str) -> InputSpec:
     try:
         return InputSpec.parse(text)
     except ExportError as error:

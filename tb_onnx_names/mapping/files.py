@@ -1,6 +1,7 @@
 """Reads and writes `model.mapping.json`."""
 
 import json
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.model import FORMAT, Mapping
 
 MAX_BYTES = 512 * 2**20
+DEEPEST_SCOPE = 1000
 IMPORT_MAPPING = "onnx_names_import.mapping.json"
 """What `tb-onnx-names import` calls the mapping in the run that it logs."""
 
@@ -44,13 +46,27 @@ def loads(data: bytes, label: str) -> Mapping:
     if len(data) > MAX_BYTES:
         raise ExportError(f"'{label}' is larger than {MAX_BYTES >> 20} MB, the limit for a mapping.")
     try:
-        mapping = json.loads(data)
+        mapping = json.loads(data, parse_float=_finite, parse_constant=_finite)
         if isinstance(mapping, dict) and isinstance(mapping.get("format"), int) and mapping["format"] > FORMAT:
             raise ExportError(f"'{label}' has mapping format {mapping['format']}. Upgrade tb-onnx-names to read it.")
         msgspec.convert(mapping, Mapping)
     except (ValueError, RecursionError) as error:
         raise ExportError(f"'{label}' is not a whole mapping: {error}. Export the model again.") from error
+    if any(path.count("/") > DEEPEST_SCOPE for path in _scope_paths(mapping)):
+        raise ExportError(f"'{label}' has scopes more than {DEEPEST_SCOPE} deep, the limit for a mapping.")
     return mapping
+
+
+def _finite(text: str) -> float:
+    """Python reads `NaN` and `1e999`, which no browser does."""
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not a number")
+    return number
+
+
+def _scope_paths(mapping: Mapping) -> list[str]:
+    owners = [item["scope"] for key in ("ops", "nodes") for item in mapping[key]]
+    return [*owners, *(scope["path"] for scope in mapping["scopes"])]
 
 
 def _member(value: Any) -> str:

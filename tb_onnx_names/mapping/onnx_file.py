@@ -1,6 +1,5 @@
 """What an ONNX file itself says of its scopes, for a file that has no mapping beside it."""
 
-import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,9 +7,9 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.mapping.model import FORMAT, Mapping, Node, Port, Scope, lineage_of
-
-DEEPEST_SCOPE = 100
+from tb_onnx_names.mapping.files import DEEPEST_SCOPE
+from tb_onnx_names.mapping.model import FORMAT, Mapping, Node, Port, Variable
+from tb_onnx_names.mapping.scopes import build_scopes
 
 
 def scope_parts(node: onnx.NodeProto) -> list[str]:
@@ -29,13 +28,9 @@ def describe(path: Path) -> Mapping:
     """A mapping with nodes and scopes, and no ops."""
     model = _load(path)
     nodes = list(_nodes(model.graph, None))
-    scopes = {path: Scope(path=path, outputs=[], parameters=0) for node in nodes for path in lineage_of(node["scope"])}
-    unread = {tensor.name: math.prod(tensor.dims) for tensor in model.graph.initializer}
-    inputs = [_port(value, "") for value in model.graph.input if value.name not in unread]
-    for node in nodes:
-        values = sum(unread.pop(name, 0) for name in node["inputs"])
-        for outer in lineage_of(node["scope"]):
-            scopes[outer]["parameters"] += values
+    read_in = {tensor: node["scope"] for node in reversed(nodes) for tensor in node["inputs"]}
+    weights = {tensor.name: _variable(tensor, read_in) for tensor in model.graph.initializer}
+    inputs = [_port(value, "") for value in model.graph.input if value.name not in weights]
     made_in = {tensor: node["scope"] for node in nodes for tensor in node["outputs"]}
     return Mapping(
         format=FORMAT,
@@ -45,10 +40,10 @@ def describe(path: Path) -> Mapping:
         opset=next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), 1),
         inputs=inputs,
         outputs=[_port(value, made_in.get(value.name, "")) for value in model.graph.output],
-        scopes=list(scopes.values()),
+        scopes=build_scopes({}, [], nodes, list(weights.values())),
         ops=[],
         nodes=nodes,
-        variables=[],
+        variables=list(weights.values()),
         verification={"status": "skipped"},
     )
 
@@ -95,10 +90,19 @@ def _nodes(graph: onnx.GraphProto, parent: Node | None) -> Iterator[Node]:
 def _port(value: onnx.ValueInfoProto, scope: str) -> Port:
     tensor = value.type.tensor_type
     dims = [dim.dim_value if dim.HasField("dim_value") else _text(dim.dim_param) or None for dim in tensor.shape.dim]
-    known = tensor.elem_type in onnx.helper.get_all_tensor_dtypes()
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name.replace("object", "string") if known else "?"
     shape = dims if tensor.HasField("shape") else None
-    return Port(name=_text(value.name), dtype=dtype, shape=shape, tensor="", scope=scope)
+    return Port(name=_text(value.name), dtype=_dtype(tensor.elem_type), shape=shape, tensor="", scope=scope)
+
+
+def _variable(tensor: onnx.TensorProto, read_in: dict[str, str]) -> Variable:
+    name, dtype = _text(tensor.name), _dtype(tensor.data_type)
+    return Variable(name=name, scope=read_in.get(name, ""), dtype=dtype, shape=list(tensor.dims), initializers=[name])
+
+
+def _dtype(number: int) -> str:
+    if number not in onnx.helper.get_all_tensor_dtypes():
+        return "?"
+    return onnx.helper.tensor_dtype_to_np_dtype(number).name.replace("object", "string")
 
 
 def _text(value: str | bytes) -> str:

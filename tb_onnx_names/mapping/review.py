@@ -9,8 +9,8 @@ from tb_onnx_names.mapping.model import Mapping, Op, Scope, lineage_of
 
 # Names that nobody gives to a scope by hand. They count even where the source does not know a scope's layer.
 _PLAINLY_GENERATED = re.compile(
-    r"dense|einsum_dense|sequential|functional|lambda|tf_op_layer_\w+|tf\.[\w.]+|(\w+_)?re_lu|time_distributed"
-    r"|(batch|layer|group|unit|rms|spectral)_normalization|(multi_head|grouped_query)_attention"
+    r"((einsum|ternary)_)?dense|sequential|functional|lambda|tf_op_layer_\w+|tf\.[\w.]+|(\w+_)?re_lu|time_distributed"
+    r"|(batch|layer|group|unit|rms|spectral)_normalization|(multi_head|grouped_query)_attention|group_query_attention"
     r"|((separable_|depthwise_)?conv|conv_lstm|(global_)?(adaptive_)?(max|average)_pooling|zero_padding|cropping"
     r"|up_sampling|spatial_dropout)[123]d(_transpose)?"
 )
@@ -19,7 +19,10 @@ _ORDINARY_WORDS = re.compile(
     r"activation|activity_regularization|add|(additive_)?attention|(alpha_|gaussian_)?dropout|average|bidirectional"
     r"|category_encoding|center_crop|concatenate|discretization|dot|elu|embedding|flatten|gaussian_noise|identity"
     r"|(gru|lstm|(simple_)?rnn)(_cell)?|(integer|string)_lookup|masking|maximum|minimum|model|multiply|normalization"
-    r"|permute|random_\w+|repeat_vector|rescaling|reshape|resizing|softmax|subtract"
+    r"|permute|random_\w+|repeat_vector|rescaling|reshape|resizing|softmax|subtract|hashing|hashed_crossing"
+    r"|(aug|cut)_mix|mix_up|auto_contrast|rand_augment|equalization|solarization|(mel|stft)_spectrogram|pipeline"
+    r"|text_vectorization|reversible_embedding|stacked_rnn_cells|(flax|jax|tfsm)_layer|torch_module_wrapper"
+    r"|mosaic|max_num_bounding_boxes|contrast_limited_adaptive_histogram_equalization"
 )
 # These make and name the layers inside them, which the user cannot reach.
 _CLOSED_LAYERS = re.compile(
@@ -87,7 +90,7 @@ def _is_unnamed(scope: Scope) -> bool:
 
 
 def _is_named_for_its_type(op: Op) -> bool:
-    """`concat_1` is a `ConcatV2`. TensorFlow puts such an op's constants in a scope of that name, which is no user's."""
+    """`concat_1` is a `ConcatV2`. TensorFlow itself puts such an op's constants in a scope of that name."""
     stem = _without_number(op["name"].rpartition("/")[2]).replace("_", "").lower()
     return stem in (re.sub(r"v\d$", "", op["type"].lower()), "zeros", "ones", "truediv", "stack")
 

@@ -68,8 +68,9 @@ class Cache:
     def sizes(self, key: str) -> dict[str, int] | None:
         """The sizes of an entry's files, or None if it is missing or was damaged."""
         with ExitStack() as stack:
-            files = self.open(key, stack)
-            return files and {name: os.fstat(file.fileno()).st_size for name, file in files.items()}
+            if not (files := self.open(key, stack)):
+                return None
+            return {name: os.fstat(file.fileno()).st_size for name, file in files.items()}
 
     def open(self, key: str, stack: ExitStack, names: Iterable[str] = ()) -> dict[str, BinaryIO] | None:
         """Opens and checks some or all files of an entry. Once open, they outlast the entry's removal."""

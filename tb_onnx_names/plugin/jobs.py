@@ -105,7 +105,8 @@ class Jobs:
             with self._changed:
                 if self._waiting and (name == "main" or self._needs_spare()):
                     job = self._waiting.pop(0)
-                    job.state, job.stage, job.position, job.revision = "running", "start", None, job.revision + 1
+                    job.state, job.position, job.revision = "running", None, job.revision + 1
+                    job.stage = "load" if self._lanes[name].is_warm else "start"
                     if name == "main":
                         self._running, self._running_since = job, time.monotonic()
                     self._announce()

@@ -34,7 +34,8 @@ class Lane:
 
     @property
     def is_warm(self) -> bool:
-        return self._worker is not None
+        worker = self._worker
+        return worker is not None and worker.ready
 
     def warm(self) -> None:
         """Starts the worker ahead of need. The next job reports whatever prevents that."""

@@ -16,7 +16,7 @@ from tb_onnx_names.cli.flags import export_command_line
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.model import Mapping
 from tb_onnx_names.mapping.review import review
-from tb_onnx_names.options import DEFAULT_OPSET, OLDEST_OPSET
+from tb_onnx_names.options import DEFAULT_OPSET, NEWEST_OPSET, OLDEST_OPSET
 from tb_onnx_names.plugin import catalog, downloads, web
 from tb_onnx_names.plugin.cache import Cache
 from tb_onnx_names.plugin.job import Job
@@ -27,7 +27,6 @@ from tb_onnx_names.plugin.settings import Settings
 from tb_onnx_names.plugin.worker import Kind
 
 _BUNDLE = Path(__file__).parent / "static" / "index.js"
-NEWEST_OPSET = 28
 
 
 class Plugin(base_plugin.TBPlugin):
@@ -91,7 +90,7 @@ class Plugin(base_plugin.TBPlugin):
         asked = web.body(request, ExportRequest)
         entry = self._entry(request, asked.run)
         _, options, checkpoint = entry.resolve(asked)
-        options = replace(options, weights=checkpoint.path if checkpoint else None)
+        options = replace(options, weights=self._settings.as_given(checkpoint.path) if checkpoint else None)
         return {"command": export_command_line(entry.folder, downloads.stem(entry.name) + ".onnx", options)}
 
     def _job(self, request: Request) -> dict[str, Any]:

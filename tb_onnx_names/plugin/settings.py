@@ -9,6 +9,8 @@ from pathlib import Path
 
 from tensorboard.backend.event_processing.data_ingester import _parse_event_files_spec
 
+from tb_onnx_names.runs import files
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -41,6 +43,13 @@ class Settings:
     @property
     def roots(self) -> tuple[str, ...]:
         return tuple(folder for folder, _ in self.logdirs)
+
+    def as_given(self, path: str) -> str:
+        """Spells a path from the log folder or model folder that holds it, as the operator wrote that."""
+        for folder in (*self.roots, *self.model_dirs):
+            if (below := files.relative(path, files.normal(folder))) is not None:
+                return files.join(folder, below)
+        return path
 
     def redact(self, message: str) -> str:
         """Shortens the server's paths in a message. TensorBoard shows the log folder as it was given, and no other."""

@@ -26,7 +26,8 @@ Kind = Literal["export", "preview"]
 OUT_OF_MEMORY = "The export ran out of memory. Free some, or export without verification, which needs less."
 
 _START_SECONDS = 300
-_CANCEL_SECONDS = 3
+_GRACE_SECONDS = {"export": 3, "preview": 10}
+"""How long a cancelled task may go on. If it ends or reaches its next stage by then, the worker stays warm."""
 _TICK_SECONDS = 0.05
 
 _logger = logging.getLogger(__name__)
@@ -62,6 +63,7 @@ class Worker:
 
     def __init__(self, cache: Cache, timeout: float) -> None:
         self.tasks_done = 0
+        self._ready_at: float | None = None
         self._timeout = timeout
         self._reports: queue.SimpleQueue[_Report | None] = queue.SimpleQueue()
         self._messages: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
@@ -87,17 +89,19 @@ class Worker:
     def alive(self) -> bool:
         return self._process.poll() is None
 
+    @property
+    def ready(self) -> bool:
+        """Whether it has imported TensorFlow."""
+        return self._ready_at is not None and self.alive
+
     def perform(self, task: Task, on_stage: Callable[[str], None], cancelled: threading.Event) -> Failure | None:
         self._messages.put(pickle.dumps(task))
         self.tasks_done += 1
-        stage, deadline = "start", time.monotonic() + max(_START_SECONDS, self._timeout)
-        cancelling = False
-        while time.monotonic() < deadline:
-            if cancelled.is_set() and not cancelling:
+        stage, since, cancelled_at = "load", time.monotonic(), None
+        while not self._is_overdue(task, since, cancelled_at):
+            if cancelled.is_set() and cancelled_at is None:
                 self._messages.put(pickle.dumps(None))
-                cancelling = True
-                # A worker that reaches its next stage soon stays warm. One that is starting gains nothing by a kill.
-                deadline = deadline if stage == "start" else time.monotonic() + _CANCEL_SECONDS
+                cancelled_at = time.monotonic()
             try:
                 report = self._reports.get(timeout=_TICK_SECONDS)
             except queue.Empty:
@@ -109,10 +113,7 @@ class Worker:
                 self.stop()
             if report.done:
                 return None if report.error is None else Failure(report.error, report.has_mapping)
-            stage, deadline = (
-                report.stage or stage,
-                time.monotonic() + (_CANCEL_SECONDS if cancelling else self._timeout),
-            )
+            stage, since = report.stage or stage, time.monotonic()
             on_stage(stage)
         self.stop()
         return Failure(
@@ -125,6 +126,14 @@ class Worker:
         self._process.wait()
         self._messages.put(None)
         self._workspace.close()
+
+    def _is_overdue(self, task: Task, since: float, cancelled_at: float | None) -> bool:
+        now = time.monotonic()
+        if self._ready_at is None:
+            return now - since > max(_START_SECONDS, self._timeout)
+        if cancelled_at is not None and now - max(cancelled_at, self._ready_at) > _GRACE_SECONDS[task.kind]:
+            return True
+        return now - max(since, self._ready_at) > self._timeout
 
     def _cause_of_death(self) -> str:
         with suppress(subprocess.TimeoutExpired):
@@ -148,6 +157,7 @@ class Worker:
     def _read_reports(self, pipe: IO[bytes]) -> None:
         with suppress(ValueError), pipe:
             for line in pipe:
+                self._ready_at = self._ready_at or time.monotonic()
                 self._reports.put(msgspec.json.decode(line, type=_Report))
         self._reports.put(None)
 

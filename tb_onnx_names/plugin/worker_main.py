@@ -52,6 +52,7 @@ def main() -> None:
         if not warm and tasks.empty():
             _warm_up(pipeline)
             warm = True
+            report()
         task, cancelled = tasks.get()
         report(**_perform(pipeline, task, cancelled, report))
         warm = warm or task.kind == "export"

@@ -1,0 +1,66 @@
+import ast
+import inspect
+
+import pytest
+
+from tb_onnx_names.mapping.review import review
+from tests.support.mappings import mapping, op, port, scope
+
+
+def found(of):
+    findings = review(of)
+    for finding in findings:
+        ast.parse(f"def f():\n {finding['code']}" + " pass" * finding["code"].endswith(":"))
+    return [(finding["kind"], finding["target"], *finding["names"]) for finding in findings]
+
+
+def test_a_model_that_names_everything_has_no_finding():
+    layers = {"encoder": "Encoder", "tower": "Dense", "tower_1": "Dense", "relu": "ReLU", "conv1": "Conv2D"}
+    assert found(mapping(scopes=[scope(path, type=kind) for path, kind in layers.items()])) == []
+
+
+def test_the_default_name_of_every_keras_layer_is_found():
+    import keras
+    from keras.src.utils.naming import to_snake_case
+
+    classes = {each.__name__ for each in vars(keras.layers).values() if inspect.isclass(each)}
+    classes -= {"Layer", "Wrapper", "InputLayer", "InputSpec"}
+    scopes = [scope(to_snake_case(name) + count, type=name) for name in sorted(classes) for count in ("", "_12")]
+    assert {each["path"] for each in scopes} == {path for _, _, path in found(mapping(scopes=scopes))}
+
+
+def test_a_finding_gives_the_line_that_names_the_layer():
+    (finding,) = review(mapping(scopes=[scope("block"), scope("block/conv2d_3")]))
+    assert (finding["names"], finding["code"]) == (["block/conv2d_3"], 'Conv2D(..., name="your_name")')
+
+
+def test_layers_that_keras_makes_inside_its_own_are_not_the_users_to_name():
+    scopes = [scope("attend", type="MultiHeadAttention"), scope("attend/softmax", type="Softmax")]
+    assert found(mapping(scopes=scopes)) == []
+
+
+def test_a_scope_that_tensorflow_numbered_is_found_but_not_one_that_the_user_did():
+    ops = [op(f"{path}/MatMul") for path in ("layer", "layer_1", "stage_1", "stage_2", "dropout")]
+    ops += [op(f"layer/{name}{part}", kind) for name in ("concat", "concat_1") for part, kind in PARTS_OF_CONCAT]
+    assert found(mapping(ops, kind="TensorFlow 1.x graph")) == [("renamed", "scope", "layer_1")]
+
+
+PARTS_OF_CONCAT = [("/axis", "Const"), ("", "ConcatV2")]
+
+
+def test_ops_outside_any_scope_are_one_finding():
+    ops = [op("add", "AddV2"), op("mul", "Mul"), op("w", "Const"), op("Neg", "Neg", fate="folded"), op("score")]
+    assert found(mapping(ops)) == [("unscoped", "op", "add", "mul")]
+
+
+@pytest.mark.parametrize("name", ["input_layer", "input_1", "Placeholder", "x/Placeholder_2", "args_0", "dense_input"])
+def test_a_generated_input_name_is_found(name):
+    assert found(mapping(inputs=[port(name), port("text_input"), port("input")])) == [("unnamed", "input", name)]
+
+
+@pytest.mark.parametrize(
+    "output", [port("output_0"), port("Identity"), port("dense_1", scope="dense_1"), port("a/Relu", "a/Relu:0")]
+)
+def test_a_generated_output_name_is_found(output):
+    of = mapping([op("a/Relu", "Relu"), op("dense_1/x")], outputs=[output, port("logits", scope="dense_1")])
+    assert [each for each in found(of) if each[1] == "output"] == [("unnamed", "output", output["name"])]

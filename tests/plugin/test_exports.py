@@ -1,0 +1,156 @@
+"""Exports through a real TensorBoard and its worker, which all these tests share."""
+
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from tests.support.run_folders import log, log_events, save
+from tests.support.tensorboard import TensorBoard, until
+
+X = np.arange(6, dtype="float32").reshape(2, 3)
+
+
+@pytest.fixture(scope="module")
+def logs(tmp_path_factory):
+    import keras
+
+    logs = tmp_path_factory.mktemp("exports") / "my logs"
+    for name in ("fit", "live", "repeat"):
+        log(logs / name / "train")
+        save(logs / name / "epoch-1.keras")
+    log(logs / "bare/train")
+    models = {
+        "lambda": keras.layers.Lambda(lambda x: x * 2, name="double"),
+        "hashed": keras.layers.Hashing(8, name="bucket"),
+    }
+    for name, layer in models.items():
+        log_events(logs / name)
+        model = keras.Sequential([keras.Input((3,), dtype="int64" if name == "hashed" else None), layer])
+        model.save(logs / name / "model.keras")
+    (logs / "numpy.py").write_text("raise SystemExit('the log folder was imported')")
+    return logs
+
+
+@pytest.fixture(scope="module")
+def board(logs):
+    with TensorBoard("--logdir", ".", "--path_prefix", "/tb", cwd=logs) as board:
+        yield board
+
+
+def predict(model):
+    return onnxruntime.InferenceSession(model).run(["score"], {"x": X})[0]
+
+
+def test_an_export_computes_what_keras_does_and_leaves_the_logs_alone(logs, board):
+    import keras
+
+    before = sorted(logs.rglob("*"))
+    job = board.export("fit/train")
+    assert (job["state"], job["checkpoint"], job["cached"]) == ("done", "epoch-1.keras", False), job
+    model = board.download(job)
+    np.testing.assert_allclose(predict(model), keras.saving.load_model(logs / "fit/epoch-1.keras")(X), atol=1e-5)
+    assert job["downloads"][0]["bytes"] == len(model)
+    mapping = board.get("review", job=job["id"])["mapping"]
+    assert mapping == json.loads(board.download(job, "mapping"))
+    assert mapping["verification"]["status"] == "passed"
+    rows = csv.DictReader(io.StringIO(board.download(job, "csv").decode("utf-8-sig")))
+    assert {row["node"] for row in rows} - {""} == {node.name for node in onnx.load_from_string(model).graph.node}
+    assert board.get("run", run=job["request"]["run"])["job"] == job
+    assert sorted(logs.rglob("*")) == before
+
+
+def test_the_copied_command_gives_the_same_bytes(logs, board):
+    options = {"rename": {"score": "it's $HOME", "x": "-\x1bx"}, "shapes": {"x": ["rows", 3]}, "opset": 15}
+    job = board.export("fit/train", optimize=False, **options)
+    command = board.post("command", **job["request"])["command"]
+    assert command.isprintable()
+    path = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
+    subprocess.run(["bash", "-c", command], cwd=logs, env=os.environ | {"PATH": path}, check=True)
+    assert (logs / "fit.onnx").read_bytes() == board.download(job)
+
+
+def test_a_preview_has_the_ports_and_needs_no_weights(board):
+    job = board.wait(board.post("preview", run=board.run_id("bare/train")))
+    mapping = board.get("review", job=job["id"])["mapping"]
+    assert [port["name"] for port in mapping["inputs"] + mapping["outputs"]] == ["x", "score"]
+    assert (mapping["nodes"], job["downloads"]) == ([], [])
+
+
+def test_a_run_without_weights_is_exported_only_as_untrained(board):
+    refused = board.export("bare/train")
+    assert (refused["state"], refused["downloads"]) == ("failed", [])
+    assert "log_model" in refused["error"]
+    assert json.loads(board.download(board.export("bare/train", untrained=True), "mapping"))["source"]["untrained"]
+
+
+def test_a_refusal_keeps_its_mapping_and_has_no_model(board):
+    job = board.export("hashed")
+    assert "bucket" in job["error"]
+    assert [download["file"] for download in job["downloads"]] == ["mapping", "csv"]
+    ops = board.get("review", job=job["id"])["mapping"]["ops"]
+    assert {op["scope"] for op in ops if "unsupported" in op} == {"bucket"}
+    assert board.open(f"download?job={job['id']}&file=model").status == 404
+
+
+def test_only_the_operator_grants_trust_and_the_cache_does_not_pass_it_on(logs, board):
+    with TensorBoard("--logdir", ".", "--onnx_names_trust_code", cwd=logs, cache=board.cache) as trusting:
+        assert trusting.export("lambda")["state"] == "done"
+    job = board.export("lambda")
+    assert job["state"] == "failed"
+    assert "double" in job["error"] and "trust" in job["error"]
+
+
+def test_a_repeat_comes_from_the_cache_even_in_another_tensorboard(logs, board):
+    first, second = board.export("repeat/train"), board.export("repeat/train")
+    assert (first["cached"], second["cached"], board.export("repeat/train", opset=17)["cached"]) == (False, True, False)
+    with TensorBoard("--logdir", logs, cache=board.cache) as other:
+        shared = other.post("export", run=other.run_id("repeat/train"))
+        assert shared["cached"]
+        assert other.download(shared) == board.download(first)
+
+
+def test_a_damaged_entry_is_never_sent_and_is_made_again(board):
+    job = board.export("fit/train", opset=16)
+    model = board.download(job)
+    (file,) = (file for file in board.cache.rglob("model.onnx") if file.read_bytes() == model)
+    file.write_bytes(model[:-1] + b"?")
+    assert board.open(job["downloads"][0]["url"]).status == 404
+    again = board.export("fit/train", opset=16)
+    assert not again["cached"]
+    assert board.download(again) == model
+
+
+def test_a_new_checkpoint_marks_the_export_as_out_of_date_and_the_same_worker_takes_it(logs, board):
+    import keras
+
+    old = board.export("live/train")
+    run, workers = old["request"]["run"], board.workers()
+    assert not board.get("run", run=run)["job"]["out_of_date"]
+    model = keras.saving.load_model(logs / "live/epoch-1.keras")
+    for _ in ("a new checkpoint", "the same one, written again"):
+        model.set_weights([weight + 1 for weight in model.get_weights()])
+        model.save(logs / "live/epoch-2.keras")
+        assert board.get("run", run=run)["job"]["out_of_date"]
+        new = board.export("live/train")
+        np.testing.assert_allclose(predict(board.download(new)), model(X), rtol=1e-5)
+    assert board.download(board.export("live/train", checkpoint=old["request"]["checkpoint"])) == board.download(old)
+    assert board.workers() == workers
+
+
+def test_a_run_that_only_log_model_wrote_appears_and_exports(logs, board):
+    import keras
+
+    import tb_onnx_names
+
+    model = keras.saving.load_model(logs / "fit/epoch-1.keras")
+    tb_onnx_names.log_model(model, str(logs / "logged"), step=1)
+    name = until(lambda: next((run["name"] for run in board.get("runs")["runs"] if "logged" in run["name"]), None))
+    np.testing.assert_allclose(predict(board.download(board.export(name))), model(X), atol=1e-5)

@@ -1,0 +1,106 @@
+"""Binds each variable of a built model to one stored array, or refuses. The model itself gets no values."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras.src.utils.naming import to_snake_case
+from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable
+
+from tb_onnx_names.errors import ExportError
+from tb_onnx_names.sources.keras import generations
+from tb_onnx_names.sources.keras.build import Built
+from tb_onnx_names.sources.keras.hooks import Hooks
+
+REMEDY = "Choose another checkpoint with --weights."
+_LOADERS = ("load_own_variables", "load_assets", "finalize_state")
+
+
+class Binding:
+    def __init__(self, built: Built, label: str) -> None:
+        self.model, self.label = built.model, label
+        self.arrays: dict[int, Any] = {}
+        """Anything that NumPy can read, by the variable's key."""
+        self.changed_model = False
+        """Whether a layer took in something that a trace will hold as a constant, such as a vocabulary."""
+        self._built = built
+        self._path = ""
+        self._assigns = False
+
+    def bind(self, path: str, variable: Any, array: Any) -> None:
+        shape, dtype, name = tuple(variable.shape), dtype_of(variable), generations.name_of(variable)
+        if not variable.shape.is_compatible_with(array.shape):
+            raise ExportError(
+                f"{self.called(path)} needs a {name} of shape {shape}, but {self.label} holds {tuple(array.shape)}. "
+                + REMEDY
+            )
+        if tf.as_dtype(dtype).is_floating != tf.as_dtype(array.dtype.newbyteorder("=")).is_floating:
+            raise ExportError(
+                f"{self.called(path)} needs a {name} of type {dtype}, but {self.label} holds {array.dtype}. {REMEDY}"
+            )
+        self.arrays[generations.key_of(variable)] = array
+
+    def watch(self, hooks: Hooks) -> None:
+        """Turns the assignments that a layer's own loading code makes into bindings."""
+        hooks.add(keras.Variable, "assign", self._assign)
+        hooks.add(BaseResourceVariable, "assign", self._assign)
+
+    @contextmanager
+    def loading(self, path: str, layer: Any) -> Iterator[bool]:
+        """Yields whether the layer loads with the user's code, which may read its variables, so they get values."""
+        self._path, self._assigns = path, loads_itself(layer)
+        self.changed_model |= self._assigns
+        yield self._assigns
+
+    def check_names(self, path: str, layers: Sequence[Any], stored: Sequence[str | None]) -> None:
+        """Keras loads by position. Only names that it made up, and numbered differently, may differ."""
+        names = {layer.name for layer in layers}
+        reordered = names == set(stored)
+        for layer, other in zip(layers, stored, strict=True):
+            if other not in (None, layer.name) and (reordered or not is_made_up(layer, layer.name, str(other))):
+                where = f" of '{path}'" if path else ""
+                raise ExportError(
+                    f"{self.label} holds the weights of a layer '{other}' where the model has the layer "
+                    f"'{layer.name}'{where}, so they are another model's. {REMEDY}"
+                )
+
+    def miscount(self, path: str, variables: Sequence[Any], arrays: Sequence[Any]) -> ExportError:
+        needs = ", ".join(f"{generations.name_of(v)} {tuple(v.shape)}" for v in variables) or "no weights"
+        holds = ", ".join(str(tuple(array.shape)) for array in arrays) or "none"
+        return ExportError(f"{self.called(path)} needs {needs}, but {self.label} holds {holds} for it. {REMEDY}")
+
+    def surplus(self, name: str) -> ExportError:
+        return ExportError(
+            f"{self.label} holds weights for a layer '{name}' that the model does not have, so they are another "
+            f"model's. {REMEDY}"
+        )
+
+    def called(self, path: str) -> str:
+        return f"Layer '{path}'" if path else f"The model '{self.model.name}'"
+
+    def _assign(self, assign: Any, variable: Any, value: Any, *args: Any, **kwargs: Any) -> Any:
+        self.bind(self._path, variable, value if hasattr(value, "window") else np.asarray(value))
+        is_hollow = isinstance(variable, keras.Variable) or generations.key_of(variable) in self._built.hollow
+        if is_hollow and not self._assigns:
+            return variable
+        return assign(variable, np.asarray(value), *args, **kwargs)
+
+
+def dtype_of(variable: Any) -> np.dtype:
+    return np.dtype(tf.as_dtype(getattr(variable, "_variable", variable).dtype).as_numpy_dtype)
+
+
+def loads_itself(layer: Any) -> bool:
+    methods = (getattr(type(layer), name, None) for name in _LOADERS)
+    return any(method is not None and not generations.is_builtin(method) for method in methods)
+
+
+def is_made_up(layer: Any, *names: str) -> bool:
+    """Whether these are all names that Keras gives to a layer of this class: `dense`, `dense_3`."""
+    stem = to_snake_case(type(layer).__name__).replace("_", "")
+    stems = {stem, "model"} if stem == "functional" else {stem}
+    return all(re.sub(r"_\d+$", "", name).replace("_", "") in stems for name in names)

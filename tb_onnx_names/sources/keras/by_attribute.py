@@ -1,0 +1,136 @@
+"""The layout of `.keras` and `.weights.h5` files: each layer lies under the attribute that holds it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras.src.saving import saving_lib
+from keras.src.saving.keras_saveable import KerasSaveable
+from keras.src.utils.naming import to_snake_case
+
+from tb_onnx_names.errors import ExportError
+from tb_onnx_names.program.edit import join
+from tb_onnx_names.sources.keras import generations
+from tb_onnx_names.sources.keras.binding import Binding, loads_itself
+from tb_onnx_names.sources.keras.files import KerasFile
+from tb_onnx_names.sources.keras.hdf5 import Group
+
+_TRAINING = (keras.Metric, keras.Optimizer, keras.Loss)
+
+
+def bind(binding: Binding, file: KerasFile, check_names: bool) -> None:
+    _Walk(binding, file, check_names).visit(binding.model, "", "")
+
+
+class _Walk:
+    """Visits layers in the order in which Keras saved them, since the first visit decides a shared layer's place."""
+
+    def __init__(self, binding: Binding, file: KerasFile, check_names: bool) -> None:
+        self._binding, self._file, self._check_names = binding, file, check_names
+        self._generation = generations.generation_of(binding.model)
+        self._places: dict[int, str] = {}
+
+    def visit(self, layer: Any, place: str, path: str) -> None:
+        if id(layer) in self._places:
+            return
+        self._places[id(layer)] = place
+        if generations.is_a(layer, "Layer"):
+            self._load(layer, place, path)
+            if generations.is_builtin(type(layer)) and not generations.sublayers(layer):
+                return
+        for name, child in self._attributes(layer):
+            if self._is_saved(child):
+                self.visit(child, join(place, name), _path_of(child, path))
+            elif isinstance(child, list | tuple | dict):
+                members = list(self._members(child, join(place, name), set()))
+                if name == "layers" and generations.is_model(layer):
+                    self._check_layers(members, join(place, name), path)
+                for member, member_place in members:
+                    self.visit(member, member_place, _path_of(member, path))
+
+    def _attributes(self, layer: Any) -> Iterator[tuple[str, Any]]:
+        if self._generation == 2:
+            from tf_keras.src.saving.saving_lib import _walk_trackable
+
+            return _walk_trackable(layer)
+        if generations.is_builtin(type(layer)) and generations.is_model(layer):
+            return iter([("layers", layer.layers)])
+        return saving_lib._walk_saveable(layer)
+
+    def _is_saved(self, thing: Any) -> bool:
+        if self._generation == 2:
+            return generations.is_a(thing, "Layer") and not hasattr(thing, "update_state") or hasattr(thing, "adapt")
+        return isinstance(thing, KerasSaveable) and not isinstance(thing, _TRAINING)
+
+    def _members(self, container: Any, place: str, seen: set[int]) -> Iterator[tuple[Any, str]]:
+        """Each lies under its class, numbered. Keras 2 neither counts a layer that it has met, nor looks deeper."""
+        seen.add(id(container))
+        counts: Counter[str] = Counter()
+        for member in container.values() if isinstance(container, dict) else container:
+            is_nested = self._generation == 3 and isinstance(member, list | tuple | dict)
+            if not (is_nested or self._is_saved(member)) or (self._generation == 2 and id(member) in self._places):
+                continue
+            kind = "container" if is_nested else to_snake_case(type(member).__name__)
+            member_place = join(place, f"{kind}_{counts[kind]}" if counts[kind] else kind)
+            counts[kind] += 1
+            if not is_nested:
+                yield member, member_place
+            elif id(member) not in seen:
+                yield from self._members(member, member_place, seen)
+
+    def _groups(self, place: str) -> list[Group]:
+        # TensorFlow 2.12 and 2.13 had another name for a model's list of layers.
+        for spelling in place, place.replace("layers", "_layer_checkpoint_dependencies"):
+            if groups := [group for root in self._file.roots if (group := root.group(spelling))]:
+                return groups
+        return []
+
+    def _check_layers(self, members: Sequence[tuple[Any, str]], place: str, path: str) -> None:
+        if not self._check_names:
+            return
+        weighted = [
+            (layer, at) for layer, at in members if generations.own_variables(layer) or generations.sublayers(layer)
+        ]
+        self._binding.check_names(path, [layer for layer, _ in weighted], [self._name_at(at) for _, at in weighted])
+        places = {at for _, at in members}
+        for group in self._groups(place):
+            for name in group.names():
+                if join(place, name) not in places and (other := group.group(name)) and other.holds_arrays():
+                    raise self._binding.surplus(self._name_at(join(place, name)) or name)
+
+    def _name_at(self, place: str) -> str | None:
+        names = (group.attribute("name") for group in self._groups(join(place, "vars")))
+        return next(filter(None, names), None)
+
+    def _load(self, layer: Any, place: str, path: str) -> None:
+        variables, has_assets = generations.own_variables(layer), hasattr(layer, "load_assets")
+        if not (variables or has_assets or loads_itself(layer)):
+            return
+        store = {name: group.array(name) for group in self._groups(join(place, "vars")) for name in group.names()}
+        with self._binding.loading(path, layer) as needs_values:
+            if needs_values or has_assets:
+                store = {name: np.asarray(array) for name, array in store.items()}
+            try:
+                layer.load_own_variables(store)
+            except (KeyError, ValueError) as error:
+                raise self._binding.miscount(path, variables, list(store.values())) from error
+            if has_assets:
+                self._load_assets(layer, place, path)
+
+    def _load_assets(self, layer: Any, place: str, path: str) -> None:
+        self._binding.changed_model = True
+        with self._file.assets(place) as folder:
+            try:
+                if folder:
+                    layer.load_assets(folder)
+            except (OSError, ValueError) as error:
+                raise ExportError(
+                    f"Layer '{path}' cannot load the files that {self._file.label} holds for it: {error}. Save the "
+                    "model again."
+                ) from error
+
+
+def _path_of(child: Any, path: str) -> str:
+    return join(path, child.name) if generations.is_a(child, "Layer") else path

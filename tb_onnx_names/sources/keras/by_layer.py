@@ -1,0 +1,74 @@
+"""The older HDF5 layout: a list of layers, each with a list of all the weights in and below it."""
+
+from collections.abc import Sequence
+from itertools import count, takewhile
+from typing import Any
+
+import numpy as np
+
+from tb_onnx_names.program.edit import join
+from tb_onnx_names.sources.keras import generations
+from tb_onnx_names.sources.keras.binding import Binding, loads_itself
+from tb_onnx_names.sources.keras.files import KerasFile
+from tb_onnx_names.sources.keras.hdf5 import Group
+
+
+def bind(binding: Binding, file: KerasFile, check_names: bool) -> None:
+    model, (root,) = binding.model, file.roots
+    root = root.group("model_weights") or root
+    groups = {name: root.group(name) for name in _listed(root, "layer_names")}
+    stored = [(name, group) for name, group in groups.items() if group and _listed(group, "weight_names")]
+    layers = [layer for layer in model.layers if layer.weights]
+    if check_names:
+        common = min(len(layers), len(stored))
+        binding.check_names("", layers[:common], [name for name, _ in stored[:common]])
+    if len(stored) > len(layers):
+        raise binding.surplus(stored[len(layers)][0])
+    for index, layer in enumerate(layers):
+        variables = layer.trainable_weights + layer.non_trainable_weights
+        _bind(binding, layer.name, layer, variables, stored[index][1] if index < len(stored) else None)
+    _bind(binding, "", model, generations.own_variables(model), root.group("top_level_model_weights"))
+    for layer in model._flatten_layers():
+        if loads_itself(layer) and hasattr(layer, "finalize_state"):
+            layer.finalize_state()
+
+
+def _bind(binding: Binding, path: str, layer: Any, variables: list[Any], group: Group | None) -> None:
+    names = _listed(group, "weight_names") if group else []
+    arrays = [group.array(name) for name in names] if group else []
+    if len(arrays) != len(variables):
+        raise binding.miscount(path, [v for v in variables if hasattr(v, "shape")], arrays)
+    owners = _owners(layer, path)
+    for variable, array in zip(variables, _in_order(variables, names, arrays), strict=True):
+        with binding.loading(*owners.get(id(variable), (path, layer))):
+            if hasattr(variable, "assign"):
+                variable.assign(array)
+            else:  # Keras 2 lists a vocabulary among the weights.
+                variable.set_weights([np.asarray(array)])
+                binding.changed_model = True
+
+
+def _in_order(variables: Sequence[Any], names: Sequence[str], arrays: list[Any]) -> list[Any]:
+    """Trainable weights are listed first, so freezing part of a nested model changes the order. Names tell."""
+    ours = [_short(getattr(variable, "path", None) or getattr(variable, "name", "")) for variable in variables]
+    by_name = dict(zip(map(_short, names), arrays, strict=True))
+    return [by_name[name] for name in ours] if len(by_name) == len(ours) and by_name.keys() == set(ours) else arrays
+
+
+def _short(name: str) -> str:
+    return "/".join(name.removesuffix(":0").split("/")[-2:])
+
+
+def _owners(layer: Any, path: str) -> dict[int, tuple[str, Any]]:
+    found = {id(variable): (path, layer) for variable in generations.own_variables(layer)}
+    for child in generations.sublayers(layer) if path else ():
+        found |= _owners(child, join(path, child.name))
+    return found
+
+
+def _listed(group: Group, name: str) -> list[str]:
+    """A list that is too long for one attribute is split over numbered ones."""
+    if (whole := group.attribute(name)) is not None:
+        return whole
+    parts = takewhile(lambda part: part is not None, (group.attribute(f"{name}{index}") for index in count()))
+    return [item for part in parts for item in part]

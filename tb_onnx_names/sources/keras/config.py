@@ -1,0 +1,205 @@
+"""Checks a stored model's configuration before Keras sees it, and settles which code each name in it stands for."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from keras.src.utils.python_utils import func_load
+
+from tb_onnx_names.errors import ExportError
+from tb_onnx_names.options import Options
+from tb_onnx_names.program.edit import join
+from tb_onnx_names.runs.candidates import Boundary
+from tb_onnx_names.sources.keras.code import Code, only_computes, tensorflow_symbol
+
+LARGEST_VOCABULARY = 256 << 20
+
+_DATA = frozenset(
+    {"__keras_tensor__", "__tensor__", "__numpy__", "__bytes__", "__ellipsis__", "__slice__", "__tuple__"}
+    | {"TensorShape", "TypeSpec", "CompositeTensor"}
+)
+_WRAPPERS = frozenset({"TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer"})
+_NEVER_NEEDED = re.compile(r"(^|_)(regularizer|constraint)$|^compile_config$")
+_FOR_TRAINING = re.compile(r"(^|_)(init|initializer|regularizer|constraint|loss|losses|metric|optimizer)s?(_|$)")
+_TRUST = "If you trust whoever wrote the file, pass --trust-code (--onnx_names_trust_code to TensorBoard)."
+
+
+@dataclass(frozen=True)
+class Config:
+    """Equal configurations build equal models."""
+
+    generation: int
+    text: str
+    objects: dict[str, Any]
+    """The class or function for each name in it."""
+    trusted: bool
+
+
+class _NeedsCode(ExportError):
+    pass
+
+
+def checked(tree: Any, generation: int, options: Options, folders: tuple[str, ...], boundary: Boundary) -> Config:
+    """Relative paths in the configuration are looked for in `folders`."""
+    checker = _Checker(Code(generation, options), generation, folders, boundary)
+    text = json.dumps(checker.check(tree, None))
+    return Config(generation, text, checker.objects, options.trust_code)
+
+
+class _Checker:
+    def __init__(self, code: Code, generation: int, folders: tuple[str, ...], boundary: Boundary) -> None:
+        self._code, self._generation, self._folders, self._boundary = code, generation, folders, boundary
+        self._shared: dict[Any, int] = {}
+        self.objects: dict[str, Any] = dict(code.given)
+
+    def check(self, node: Any, layer: str | None) -> Any:
+        """Edits the tree in place. `layer` is the path of the layer that it lies in, and None above the model."""
+        if type(node) is list:
+            for index, item in enumerate(node):
+                if type(item) in (dict, list):
+                    node[index] = self.check(item, layer)
+        elif type(node) is dict:
+            if "class_name" in node:
+                return self._object(node, layer)
+            for key, value in node.items():
+                if type(value) in (dict, list, str):
+                    node[key] = self._entry(key, value, layer)
+        return node
+
+    def _entry(self, key: str, value: Any, layer: str | None) -> Any:
+        if _NEVER_NEEDED.search(key) and type(value) is not list:
+            return None
+        if _FOR_TRAINING.search(key):
+            return self._for_training(key, value, layer)
+        if type(value) is not str:
+            return self.check(value, layer)
+        if key == "vocabulary":
+            return self._vocabulary(value, layer)
+        if key.endswith("activation") and self._generation == 3 and not hasattr(self._code.keras.activations, value):
+            function = self._code.find_function(None, value)
+            return self._reference(value, function) if function else value
+        return value
+
+    def _for_training(self, key: str, value: Any, layer: str | None) -> Any:
+        """Keras's own initializers stay, for `untrained`."""
+        try:
+            if type(value) is str and key.endswith("initializer"):
+                self._code.keras.initializers.get(value)
+            return self.check(value, layer)
+        except (_NeedsCode, ValueError, TypeError):
+            return None if "init" not in key else "ones" if re.search("variance|gamma", key) else "glorot_uniform"
+
+    def _object(self, node: dict[str, Any], layer: str | None) -> Any:
+        name, config, module = node["class_name"], node.get("config"), node.get("module")
+        if name == "__keras_tensor__":
+            return node
+        if name == "__lambda__":
+            return self._lambda(config, layer)
+        if name == "function":
+            return self._reference(config, self._function(module, config, layer))
+        if name == "__typespec__":
+            if not str(module).startswith("tensorflow.python.") or not str(node.get("spec_name")).endswith("Spec"):
+                raise self._untrusted(layer, f"names the type '{module}.{node.get('spec_name')}'")
+        elif name not in _DATA:
+            if isinstance(config, dict) and "name" in config and "dtype" in config or "layers" in (config or ()):
+                layer = "" if layer is None else join(layer, str(config["name"]))
+            self._class(node, layer)
+        if "shared_object_id" in node:  # an address in the process that saved it
+            node["shared_object_id"] = self._shared.setdefault(node["shared_object_id"], len(self._shared))
+        for key, value in node.items():
+            if type(value) in (dict, list):
+                node[key] = self._entry(key, value, layer)
+        return node
+
+    def _class(self, node: dict[str, Any], layer: str | None) -> None:
+        name, config, module = node["class_name"], node.get("config"), node.get("module")
+        found = self._code.find_class(module, name, node.get("registered_name"))
+        if found is None and name in _WRAPPERS:
+            raise self._untrusted(layer, f"is a {name}, which loads another file or another framework's code")
+        if found is None:
+            raise self._missing(layer, "class", name)
+        if "module" in node:  # Keras is given no module, so it cannot import one.
+            node["module"], node["registered_name"] = None, f"{module}>{name}"
+        if "module" in node or found is not getattr(self._code.keras.layers, name, None):
+            self.objects[node["registered_name"] if "module" in node else name] = found
+        if self._generation == 2 or "module" not in node:
+            self._older_layer(found.__name__, config, layer)
+
+    def _older_layer(self, name: str, config: Any, layer: str | None) -> None:
+        """Keras 2 names functions, and holds their code, in plain strings and lists."""
+        if name == "Lambda":
+            for key, module in ("function", "module"), ("output_shape", "output_shape_module"), ("mask", "mask_module"):
+                kind = config.get("function_type" if key == "function" else f"{key}_type")
+                if kind == "function":
+                    self.objects[config[key]] = self._function(config.get(module), config[key], layer)
+                elif kind == "lambda" or (key == "function" and "class_name" not in _keys(config[key])):
+                    self._require_trust(layer, "holds a Python lambda")
+        elif name in ("TFOpLambda", "SlicingOpLambda"):
+            if not only_computes(tensorflow_symbol(config["function"])):
+                self._require_trust(layer, f"calls 'tf.{config['function']}', which may do more than compute")
+        elif name == "TensorFlowOpLayer":
+            if tf.compat.v1.Graph().op_def_for_type(config["node_def"]["op"]).is_stateful:
+                self._require_trust(layer, f"runs the op {config['node_def']['op']}, which may do more than compute")
+        elif name in ("ClassMethod", "InstanceMethod", "InstanceProperty"):
+            self._require_trust(layer, "calls a method by its name")
+
+    def _function(self, module: str | None, name: str, layer: str | None) -> Any:
+        if function := self._code.find_function(module, name):
+            return function
+        raise self._missing(layer, "function", name)
+
+    def _lambda(self, config: Any, layer: str | None) -> Any:
+        """The names that a lambda reads are not stored with it. It gets the usual ones, and the user's."""
+        self._require_trust(layer, "holds a Python lambda")
+        keras = self._code.keras
+        names = {"tf": tf, "np": np, "keras": keras, "K": keras.backend, "ops": getattr(keras, "ops", None)}
+        stored = (config["code"], config["defaults"], config["closure"]) if "code" in config else config["value"]
+        return self._reference(f"lambda {len(self.objects)}", func_load(stored, globs=names | self._code.given))
+
+    def _reference(self, name: str, function: Any) -> dict[str, Any]:
+        key = f"{getattr(function, '__module__', '')}>{name}"
+        self.objects[key] = function
+        return {"module": None, "class_name": "function", "config": key, "registered_name": key}
+
+    def _vocabulary(self, path: str, layer: str | None) -> list[str]:
+        for candidate in (Path(folder, path) for folder in (*self._folders, os.getcwd())):
+            if self._boundary.holds(str(candidate)) and candidate.is_file():
+                if candidate.stat().st_size > LARGEST_VOCABULARY:
+                    raise ExportError(f"The vocabulary '{path}' is over the limit of {LARGEST_VOCABULARY:,} bytes.")
+                return candidate.read_text(encoding="utf-8").removesuffix("\n").split("\n")
+        raise ExportError(
+            f"{_called(layer)} reads its vocabulary from '{path}', which is missing or lies outside the folders that "
+            "may be read. Keep the file in the run's folder, or log the model with tb_onnx_names.log_model."
+        )
+
+    def _require_trust(self, layer: str | None, what: str) -> None:
+        if not self._code.trusted:
+            raise self._untrusted(layer, what)
+
+    def _untrusted(self, layer: str | None, what: str) -> ExportError:
+        return _NeedsCode(
+            f"{_called(layer)} {what}, so loading it would run code from the file. {_TRUST} A model that was logged "
+            "with tb_onnx_names.log_model needs no trust."
+        )
+
+    def _missing(self, layer: str | None, kind: str, name: str) -> ExportError:
+        trust = "" if self._code.trusted else " Without --trust-code, no module that the file names is imported."
+        return _NeedsCode(
+            f"{_called(layer)} needs the {kind} '{name.rpartition('>')[2]}', which is not one of Keras's layers or "
+            "activations. Name the module that defines it with --import (custom_objects in Python, "
+            f"--onnx_names_import for TensorBoard), or log the model with tb_onnx_names.log_model.{trust}"
+        )
+
+
+def _keys(value: Any) -> Any:
+    """Those of a function that Keras 3 serialized. Keras 2 wraps the parts of a lambda in a tuple."""
+    return value if isinstance(value, dict) and value.get("class_name") != "__tuple__" else ()
+
+
+def _called(layer: str | None) -> str:
+    return f"Layer '{layer}'" if layer else "The model"

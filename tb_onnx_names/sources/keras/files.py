@@ -1,0 +1,143 @@
+"""Opens what Keras saves: a `.keras` archive or folder, an HDF5 file, or the shards of one."""
+
+import json
+import os
+import shutil
+import struct
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from tb_onnx_names.errors import ExportError
+from tb_onnx_names.runs.candidates import Boundary
+from tb_onnx_names.runs.contents import SHARD_LIST
+from tb_onnx_names.runs.keras_json import LARGEST_JSON
+from tb_onnx_names.runs.model import Checkpoint
+from tb_onnx_names.sources.keras.hdf5 import MOST_EXPANSION, SMALL, Group, Window
+
+_WEIGHTS = "model.weights.h5"
+_ZIP_HEADER = struct.Struct("<26xHH")
+"""A member's header, down to the lengths of the two fields that lie between it and the data."""
+
+
+class KerasFile(ExitStack):
+    """The arrays that it gave stay readable after it is closed."""
+
+    def __init__(self, checkpoint: Checkpoint, roots: Sequence[str]) -> None:
+        super().__init__()
+        self.label = checkpoint.label
+        self._checkpoint = checkpoint
+        self._boundary = Boundary(tuple(roots))
+        self._checksum: Future[None] | None = None
+
+    def config(self) -> tuple[str, str]:
+        """A whole model's JSON, and the version of Keras that wrote it."""
+        if self._checkpoint.kind == "keras":
+            return self._text("config.json"), json.loads(self._text("metadata.json"))["keras_version"]
+        root = self.roots[0]
+        weights = root.group("model_weights") or root
+        return root.attribute("model_config"), root.attribute("keras_version") or weights.attribute("keras_version")
+
+    @cached_property
+    def roots(self) -> list[Group]:
+        """The top group of each HDF5 file."""
+        path = self._checkpoint.path
+        if self._checkpoint.kind == "keras":
+            return [Group.root(self._member(_WEIGHTS) if self._zip else self._window(os.path.join(path, _WEIGHTS)))]
+        if not path.endswith(SHARD_LIST):
+            return [Group.root(self._window(path))]
+        shards = json.loads(Path(path).read_bytes())["weight_map"].values()
+        names = {name for entry in shards for name in ([entry] if isinstance(entry, str) else entry)}
+        return [Group.root(self._window(self._inside(Path(path).parent / name))) for name in sorted(names)]
+
+    @contextmanager
+    def assets(self, place: str) -> Iterator[str | None]:
+        """A folder with copies of the files that one layer saved, if there are any."""
+        prefix = PurePosixPath("assets", place)
+        names = [name for name in map(PurePosixPath, self._names) if name.is_relative_to(prefix)]
+        with tempfile.TemporaryDirectory() as folder:
+            for name in names:
+                if ".." in name.parts:
+                    raise self._outside(str(name))
+                target = Path(folder, name.relative_to(prefix))
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with self._open(str(name)) as source, target.open("wb") as copy:
+                    shutil.copyfileobj(source, copy)
+            yield folder if names else None
+
+    def check(self) -> None:
+        """Raises if the weights in an archive are not those that were written."""
+        if self._checksum:
+            self._checksum.result()
+
+    @cached_property
+    def _zip(self) -> zipfile.ZipFile | None:
+        if self._checkpoint.kind != "keras" or os.path.isdir(self._checkpoint.path):
+            return None
+        archive = self.enter_context(zipfile.ZipFile(self._checkpoint.path))
+        size = sum(member.file_size for member in archive.infolist())
+        if size > max(SMALL, MOST_EXPANSION * os.path.getsize(self._checkpoint.path)):
+            raise ExportError(
+                f"'{self.label}' would expand to {size:,} bytes, which is over the limit of {MOST_EXPANSION} times its "
+                "own size. Save the model again with Keras, which does not compress it."
+            )
+        return archive
+
+    @cached_property
+    def _names(self) -> list[str]:
+        if self._zip:
+            return [member.filename for member in self._zip.infolist() if not member.is_dir()]
+        top = Path(self._checkpoint.path)
+        return [path.relative_to(top).as_posix() for path in top.glob("assets/**/*") if path.is_file()]
+
+    def _open(self, name: str) -> IO[bytes]:
+        return self._zip.open(name) if self._zip else open(self._inside(Path(self._checkpoint.path, name)), "rb")
+
+    def _text(self, name: str) -> str:
+        with self._open(name) as member:
+            return member.read(LARGEST_JSON).decode("utf-8-sig")
+
+    def _window(self, path: str) -> Window:
+        with open(path if path == self._checkpoint.path else self._inside(Path(path)), "rb") as file:
+            return Window(file, self.label)
+
+    def _member(self, name: str) -> Window:
+        """Keras stores members uncompressed, so they are read in place, while a thread sums them up."""
+        assert self._zip is not None
+        member = self._zip.getinfo(name)
+        if member.compress_type != zipfile.ZIP_STORED:
+            with self._zip.open(member) as source, tempfile.TemporaryFile() as copy:
+                shutil.copyfileobj(source, copy)
+                copy.flush()
+                return Window(copy, self.label)
+        with open(self._checkpoint.path, "rb") as file:
+            file.seek(member.header_offset)
+            start = member.header_offset + _ZIP_HEADER.size + sum(_ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size)))
+            window = Window(file, self.label, start, member.file_size)
+        self._checksum = self.enter_context(ThreadPoolExecutor(1)).submit(_check_sum, window, member.CRC)
+        return window
+
+    def _inside(self, path: Path) -> str:
+        if not self._boundary.holds(str(path)):
+            raise self._outside(path.name)
+        return str(path)
+
+    def _outside(self, name: str) -> ExportError:
+        return ExportError(
+            f"'{self.label}' names the file '{name}', which lies outside the folders that may be read. Save the model "
+            "again with Keras."
+        )
+
+
+def _check_sum(window: Window, expected: int) -> None:
+    buffer, total = memoryview(bytearray(min(window.size, 16 << 20) or 1)), 0
+    for offset in range(0, window.size, len(buffer)):
+        total = zlib.crc32(buffer[: window.read_at(offset, buffer)], total)
+    if total != expected:
+        raise zipfile.BadZipFile("its weights do not match their checksum")

@@ -1,0 +1,149 @@
+"""Reads HDF5 files without following anything that leads out of them, and their arrays without a second copy.
+
+h5py's low-level interface is used throughout: its objects would cost more than reading a network's weights does.
+"""
+
+import io
+import math
+import os
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import h5py
+import ml_dtypes
+import numpy as np
+
+from tb_onnx_names.errors import ExportError
+
+MOST_EXPANSION = 100
+"""How many times its stored size an array or a member of an archive may take, once it is over `SMALL`."""
+SMALL = 64 << 20
+
+
+class Window(io.RawIOBase):
+    """Part of an open file, such as a member that an archive stores as it is. The file closes with the last user."""
+
+    def __init__(self, file: BinaryIO, label: str, start: int = 0, size: int | None = None) -> None:
+        self.label = label
+        self._descriptor = os.dup(file.fileno())
+        self._file = io.FileIO(self._descriptor)
+        self._start, self._position = start, 0
+        self.size = os.fstat(self._descriptor).st_size if size is None else size
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self.size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        count = self.read_at(self._position, memoryview(buffer).cast("B"))
+        self._position += count
+        return count
+
+    def read_at(self, offset: int, buffer: memoryview) -> int:
+        buffer, done = buffer[: max(0, self.size - offset)], 0
+        while done < len(buffer) and (
+            count := os.preadv(self._descriptor, [buffer[done:]], self._start + offset + done)
+        ):
+            done += count
+        return done
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """An array that is read each time NumPy asks for it."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    window: Window
+    offset: int
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        array = np.empty(self.shape, self.dtype)
+        if self.window.read_at(self.offset, array.reshape(-1).view(np.uint8).data) < array.nbytes:
+            raise ExportError(f"'{self.window.label}' is cut short. Choose another checkpoint with --weights.")
+        return array if dtype is None else array.astype(dtype, copy=False)
+
+
+class Group:
+    def __init__(self, identifier: Any, window: Window) -> None:
+        self._id = identifier
+        self._window = window
+        self._groups: dict[str, Group | None] = {}
+
+    @classmethod
+    def root(cls, window: Window) -> "Group":
+        return cls(h5py.File(window)["/"].id, window)
+
+    def names(self) -> list[str]:
+        names: list[bytes] = []
+        self._id.links.iterate(names.append)
+        return [name.decode() for name in names]
+
+    def attribute(self, name: str) -> Any:
+        """Text, a list of texts, or None."""
+        value = h5py.Group(self._id).attrs.get(name)
+        return [_text(item) for item in value] if isinstance(value, np.ndarray) else _text(value)
+
+    def group(self, path: str) -> "Group | None":
+        found: Group | None = self
+        for name in filter(None, path.split("/")):
+            if found is not None and name not in found._groups:
+                member = found._open(name)
+                found._groups[name] = Group(member, self._window) if isinstance(member, h5py.h5g.GroupID) else None
+            found = found and found._groups[name]
+        return found
+
+    def holds_arrays(self) -> bool:
+        pending, seen = [self], {self._id}
+        for group in pending:
+            for member in map(group._open, group.names()):
+                if not isinstance(member, h5py.h5g.GroupID):
+                    return True
+                if member not in seen:
+                    seen.add(member)
+                    pending.append(Group(member, self._window))
+        return False
+
+    def array(self, path: str) -> StoredArray | np.ndarray:
+        folder, _, name = path.rpartition("/")
+        group = self.group(folder)
+        data = group and group._open(name)
+        if not isinstance(data, h5py.h5d.DatasetID):
+            raise KeyError(path)
+        shape, dtype, offset = data.shape, data.dtype, data.get_offset()
+        if dtype == "V2":
+            dtype = np.dtype(ml_dtypes.bfloat16)
+        size = math.prod(shape) * dtype.itemsize
+        if offset is not None and not dtype.hasobject and offset + size <= self._window.size:
+            return StoredArray(shape, dtype, self._window, offset)
+        dataset = h5py.Dataset(data)
+        if dataset.external or dataset.is_virtual:
+            raise self._outside(path)
+        if size > max(SMALL, MOST_EXPANSION * min(data.get_storage_size(), self._window.size)):
+            raise ExportError(
+                f"'{self._window.label}' declares {size:,} bytes for '{path}', which is over the limit of "
+                f"{MOST_EXPANSION} times what it stores. Save the weights again with Keras."
+            )
+        return np.asarray(dataset[()], dataset.dtype).view(dtype)
+
+    def _open(self, name: str) -> Any:
+        key = name.encode()
+        if name in (".", "..") or not self._id.links.exists(key):
+            return None
+        if self._id.links.get_info(key).type != h5py.h5l.TYPE_HARD:
+            raise self._outside(name)
+        return h5py.h5o.open(self._id, key)
+
+    def _outside(self, name: str) -> ExportError:
+        return ExportError(
+            f"'{self._window.label}' keeps '{name}' behind a link or in an external file, which could be any file of "
+            "this machine. Save the weights again with Keras, which writes them into the file itself."
+        )
+
+
+def _text(value: Any) -> Any:
+    return value.decode() if isinstance(value, bytes) else value

@@ -1,0 +1,53 @@
+"""Temporary hooks into Keras and TensorFlow, which offer no way to watch a trace or to build without weights."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import wraps
+from typing import Any
+
+_LOCK = threading.RLock()
+_ABSENT = object()
+
+
+class Hooks(ExitStack):
+    """Hooks that act in this thread only, and are gone when the `with` block ends."""
+
+    def __enter__(self) -> "Hooks":
+        self.enter_context(_LOCK)
+        return self
+
+    def add(self, owner: Any, name: str, hook: Callable[..., Any]) -> None:
+        """Calls of a class's method, or a module's function, become `hook(original, *args, **kwargs)`."""
+        original, thread = getattr(owner, name), threading.get_ident()
+
+        @wraps(original)
+        def hooked(*args: Any, **kwargs: Any) -> Any:
+            return hook(original, *args, **kwargs) if threading.get_ident() == thread else original(*args, **kwargs)
+
+        vars(hooked)["autograph_info__"] = None  # AutoGraph does not rewrite what carries this mark.
+        if name in vars(owner):
+            self.callback(setattr, owner, name, original)
+        else:
+            self.callback(delattr, owner, name)
+        setattr(owner, name, hooked)
+
+    def skip(self, owner: Any, *names: str) -> None:
+        for name in names:
+            self.add(owner, name, lambda *args, **kwargs: None)
+
+
+@contextmanager
+def overridden(layer: Any, **values: Any) -> Iterator[None]:
+    """Sets attributes for a while, out of sight of Keras's attribute tracking."""
+    state = vars(layer)
+    before = {name: state.get(name, _ABSENT) for name in values}
+    state.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is _ABSENT:
+                del state[name]
+            else:
+                state[name] = value

@@ -1,0 +1,162 @@
+"""Traces a recurrent layer as one op, never through cuDNN, and with a stateful layer's state as inputs and outputs.
+
+`KerasLSTM`, `KerasGRU` and `KerasSimpleRNN` take (sequences, [mask], [*states], *weights), where the weights are the
+kernel, the recurrent kernel and any bias of each direction. They give (*outputs, *states): one output, or two where
+the directions are not merged. Their attributes are the layer's arguments, with `masked` and `has_state`.
+"""
+
+import inspect
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+
+from tb_onnx_names.sources.keras import generations
+from tb_onnx_names.sources.keras.composites import Composite, Composites
+from tb_onnx_names.sources.keras.hooks import Hooks, overridden
+from tb_onnx_names.sources.keras.tracer import Tracer
+
+_OPS = {"LSTMCell": "KerasLSTM", "GRUCell": "KerasGRU", "SimpleRNNCell": "KerasSimpleRNN"}
+_ON_CPU = {"use_cudnn": False, "_could_use_gpu_kernel": False}
+_FLAGS = ("return_sequences", "zero_output_for_mask")
+
+
+class State(NamedTuple):
+    """Of one stateful layer."""
+
+    path: str
+    first: list[tf.Tensor]
+    last: list[tf.Tensor]
+
+
+class Recurrent:
+    def __init__(self, tracer: Tracer, composites: Composites) -> None:
+        self._tracer = tracer
+        self._composites = composites
+        self.states: dict[int, State] = {}
+
+    def watch(self, hooks: Hooks) -> None:
+        _hook_calls(hooks, self._one_way)
+        for package in generations.imported():
+            hooks.add(package.layers.Bidirectional, "call", partial(_by_keyword, self._both_ways))
+
+    def _one_way(self, call: Any, layer: Any, sequences: Any, **kwargs: Any) -> Any:
+        keeps_state, returns_state = layer.stateful, layer.return_state
+        if keeps_state and kwargs.get("initial_state") is None and not isinstance(sequences, list):
+            kwargs["initial_state"] = tf.nest.pack_sequence_as(layer.states, self._state_of(layer, sequences).last)
+            kwargs["initial_state"] = list(kwargs["initial_state"])
+        attrs = _describe(layer)
+        with overridden(layer, stateful=False, return_state=True, **_ON_CPU):
+            output, *states = self._as_one_op(call, layer, [layer], attrs, sequences, kwargs)
+        if keeps_state and id(layer) in self.states:
+            self.states[id(layer)].last[:] = tf.nest.flatten(states)
+        return _sequence_of(layer, [output, *states]) if returns_state else output
+
+    def _both_ways(self, call: Any, layer: Any, sequences: Any, **kwargs: Any) -> Any:
+        halves = [layer.forward_layer, layer.backward_layer]
+        forward, backward = map(_describe, halves)
+        if not forward or layer.stateful or forward["go_backwards"] or backward != forward | {"go_backwards": True}:
+            return call(layer, sequences, **kwargs)
+        attrs = forward | {"merge_mode": layer.merge_mode or "none"}
+        results = self._as_one_op(call, layer, halves, attrs, sequences, kwargs)
+        if not layer.return_state:
+            results = results[: 1 if layer.merge_mode else 2]
+        return results[0] if len(results) == 1 else _sequence_of(layer, results)
+
+    def _as_one_op(
+        self, call: Any, layer: Any, directions: list[Any], attrs: Any, sequences: Any, kwargs: dict[str, Any]
+    ) -> list[Any]:
+        def run(sequences: Any, **kwargs: Any) -> list[Any]:
+            with ExitStack() as stack:
+                for each in {layer, *directions}:
+                    stack.enter_context(overridden(each, stateful=False, return_state=True, **_ON_CPU))
+                return list(call(layer, sequences, **kwargs))
+
+        # Keras 2 hands a layer its initial state behind its input.
+        listed = isinstance(sequences, list) and not getattr(layer, "_num_constants", 0)
+        x, *states = sequences if listed else [sequences]
+        states = states or [state for state in tf.nest.flatten(kwargs.get("initial_state")) if state is not None]
+        mask = tf.nest.flatten(kwargs.get("mask"))[0]
+        if (
+            not attrs
+            or kwargs.get("training")
+            or kwargs.get("constants")
+            or not all(isinstance(t, tf.Tensor) and t.dtype == layer.compute_dtype for t in (x, *states))
+            or x.shape.rank != 3
+            or (mask is not None and mask.shape.rank != 2)
+        ):
+            return run(sequences, **kwargs)
+        masks = [] if mask is None else [tf.cast(mask, tf.bool)]
+        masked = len(masks)
+
+        def compute(x: tf.Tensor, *rest: tf.Tensor) -> list[tf.Tensor]:
+            return run(x, mask=rest[0] if masked else None, initial_state=list(rest[masked:]) or None, training=False)
+
+        cells = [each.cell for each in directions]
+        weights = [w for cell in cells for w in (cell.kernel, cell.recurrent_kernel, cell.bias) if w is not None]
+        op_type = attrs.pop("type")
+        attrs |= {"masked": bool(masks), "has_state": bool(states)}
+        steps, units, merge = x.shape[: 1 + attrs["return_sequences"]], attrs["units"], attrs.get("merge_mode")
+        shapes = [[*steps, units * (2 if merge == "concat" else 1)]] * (2 if merge == "none" else 1)
+        shapes += [[x.shape[0], units]] * (len(cells) * (2 if op_type == "KerasLSTM" else 1))
+        return self._composites.add(Composite(op_type, attrs, compute, [x, *masks, *states], weights), x.dtype, shapes)
+
+    def _state_of(self, layer: Any, sequences: tf.Tensor) -> State:
+        if id(layer) not in self.states:
+            batch = sequences.shape[1 if getattr(layer, "time_major", False) else 0]
+            first = [
+                self._tracer.placeholder("state", layer.compute_dtype, [batch, *variable.shape[1:]])
+                for variable in tf.nest.flatten(layer.states)
+            ]
+            self.states[id(layer)] = State(self._tracer.frame.path, first, list(first))
+        return self.states[id(layer)]
+
+
+def without_cudnn(hooks: Hooks) -> None:
+    def on_cpu(call: Any, layer: Any, sequences: Any, **kwargs: Any) -> Any:
+        with overridden(layer, **_ON_CPU):
+            return call(layer, sequences, **kwargs)
+
+    _hook_calls(hooks, on_cpu)
+
+
+def _hook_calls(hooks: Hooks, hook: Callable[..., Any]) -> None:
+    hooks.add(keras.layers.RNN, "call", partial(_by_keyword, hook))
+    for package in generations.imported():
+        if package is not keras:
+            conv_rnn = next(base for base in package.layers.ConvLSTM2D.__mro__ if base.__name__ == "ConvRNN")
+            for owner in package.layers.RNN, package.layers.LSTM, package.layers.GRU, conv_rnn:
+                hooks.add(owner, "call", partial(_by_keyword, hook))
+
+
+def _by_keyword(hook: Callable[..., Any], call: Any, *args: Any, **kwargs: Any) -> Any:
+    """The generations order these arguments differently."""
+    (_, layer), (_, sequences), *rest = inspect.signature(call).bind(*args, **kwargs).arguments.items()
+    return hook(call, layer, sequences, **dict(rest))
+
+
+def _describe(layer: Any) -> dict[str, Any] | None:
+    """The attributes of the layer's op, or None where it computes with code of the user's."""
+    cell = getattr(layer, "cell", None)
+    if type(cell).__name__ not in _OPS or getattr(layer, "time_major", False):
+        return None
+    activations = {key: getattr(cell, key) for key in ("activation", "recurrent_activation") if hasattr(cell, key)}
+    code = [type(cell), getattr(type(layer), "inner_loop", type(cell)), *activations.values()]
+    if not all(map(generations.is_builtin, code)) or not all(map(inspect.isfunction, activations.values())):
+        return None
+    return {
+        "type": _OPS[type(cell).__name__],
+        "units": int(cell.units),
+        "use_bias": cell.bias is not None,
+        "reset_after": bool(getattr(cell, "reset_after", False)),
+        "hard_sigmoid_slope": 1 / 6 if generations.generation_of(layer) == 3 else 0.2,
+        **{key: function.__name__ for key, function in activations.items()},
+        **{key: bool(getattr(layer, key)) for key in ("go_backwards", *_FLAGS)},
+    }
+
+
+def _sequence_of(layer: Any, results: list[Any]) -> Any:
+    return tuple(results) if generations.generation_of(layer) == 3 else results

@@ -1,0 +1,221 @@
+"""From Python code that calls TensorFlow and Keras to a Program."""
+
+import re
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tb_onnx_names.errors import ExportError
+from tb_onnx_names.program.edit import Names, folder_of, join, op_of, refused
+from tb_onnx_names.program.flatten import Flat, flatten
+from tb_onnx_names.program.model import Op, Port, Program
+from tb_onnx_names.program.resources import Table
+from tb_onnx_names.sources.keras import generations, normalization, ports
+from tb_onnx_names.sources.keras.captures import Captures
+from tb_onnx_names.sources.keras.composites import Composites
+from tb_onnx_names.sources.keras.hooks import Hooks
+from tb_onnx_names.sources.keras.recurrent import Recurrent, State, without_cudnn
+from tb_onnx_names.sources.keras.tracer import Frame, Tracer
+
+_RANDOM = re.compile("Random|TruncatedNormal|Multinomial")
+_COLOURS = re.compile(r"\x1b\[\d+m")
+
+
+@dataclass(frozen=True)
+class Traced:
+    program: Program
+    variables: Mapping[str, Any]
+    """Keras's or TensorFlow's variable, by the name of its `Variable` op."""
+    has_tables: bool
+
+
+def trace_model(model: Any, arguments: ports.Arguments, needs_vocabulary: bool = True) -> Traced:
+    return trace(model, arguments, model.name, ports.output_names(model), needs_vocabulary)
+
+
+def trace(
+    function: Callable[..., Any],
+    arguments: ports.Arguments,
+    name: str,
+    output_names: Sequence[str] | None = None,
+    needs_vocabulary: bool = True,
+) -> Traced:
+    """AutoGraph is slow, so it is used only on code that fails without it, as a branch on a tensor does."""
+    try:
+        call = _Call(function, arguments, name, autograph=False)
+    except ExportError:
+        call = _Call(function, arguments, name, autograph=True)
+    if len(call.tracer.outermost) > 1:
+        call = _Call(function, arguments, name, autograph=call.autograph, hide_model=False)
+    return call.to_program(output_names, needs_vocabulary)
+
+
+def cause_of(error: BaseException) -> str:
+    """The sentence at the heart of one of Keras's errors, which repeat whole configurations and arguments."""
+    text = _COLOURS.sub("", str(error)).rpartition("Exception encountered: ")[2]
+    text = re.sub(r"(?s)Exception encountered when calling .*?\n\n|in user code:.*\n\n", "", text)
+    text = re.split(r"\n+\s*(?:Call a|A)rguments received|Full object config", text)[0]
+    return " ".join(text.split())[:400].rstrip(".") or type(error).__name__
+
+
+class _Call:
+    """One traced call."""
+
+    def __init__(
+        self, function: Any, arguments: ports.Arguments, name: str, *, autograph: bool, hide_model: bool = True
+    ) -> None:
+        self.name, self.autograph = name, autograph
+        self.tracer = tracer = Tracer(hide_model=hide_model, autograph=autograph)
+        self.composites = Composites(tracer, without_cudnn)
+        self.recurrent = Recurrent(tracer, self.composites)
+        self.specs = ports.specs_in(arguments)
+        try:
+            with Hooks() as hooks, warnings.catch_warnings(action="ignore"):
+                for part in tracer, self.composites, self.recurrent:
+                    part.watch(hooks)
+                normalization.read_variables(hooks)
+                self.inputs = [tracer.placeholder(s.name, s.dtype, _sizes(s.shape)) for s in self.specs]
+                result = tracer.run(function, ports.with_specs(arguments, iter(self.inputs)))
+                self.outputs = [(key, self._tensor(value)) for key, value in ports.leaves(result)]
+        except Exception as error:
+            where = f"Layer '{tracer.failed_in}' of '{name}'" if tracer.failed_in else f"'{name}'"
+            shapes = ", ".join(f"'{spec.name}' {spec.dtype} {spec.shape}" for spec in self.specs)
+            raise ExportError(
+                f"{where} cannot be traced on {shapes}: {cause_of(error)}. Check the inputs, which input_signature "
+                "(--shape) declares, and that the code also runs inside a tf.function."
+            ) from error
+        if not self.outputs:
+            raise ExportError(f"'{name}' returns no tensor, so there is nothing to export. Return its results.")
+
+    def _tensor(self, value: Any) -> tf.Tensor:
+        if isinstance(value, tf.SparseTensor | tf.RaggedTensor):
+            raise TypeError(f"it returns a {type(value).__name__}, and ONNX has dense outputs only")
+        value = tf.convert_to_tensor(value)
+        return value if tf.is_symbolic_tensor(value) else tf.identity(value)
+
+    def to_program(self, output_names: Sequence[str] | None, needs_vocabulary: bool) -> Traced:
+        tracer, states = self.tracer, list(self.recurrent.states.values())
+        self.captures = captures = Captures(tracer.graph, tracer)
+        self.needs_vocabulary = needs_vocabulary
+        self.refusals = self._state_refusals()
+        flat = flatten(
+            tracer.graph,
+            [*self.inputs, *(tensor for state in states for tensor in state.first)],
+            [*(tensor for _, tensor in self.outputs), *(tensor for state in states for tensor in state.last)],
+            captures.named(tracer),
+            self._scope_of,
+            tables=captures.tables | dict.fromkeys(captures.empty_tables, Table(np.zeros(0), np.zeros(0))),
+            substitute=self._substitute,
+        )
+        returned = {
+            path: names
+            for path, tensors in tracer.returned.items()
+            if path and (names := tuple(dict.fromkeys(name for t in tensors for name in flat.names_of(t))))
+        }
+        inputs = [Port(s.name, tensor, s.shape) for s, tensor in zip(self.specs, flat.body.inputs, strict=False)]
+        outputs = self._output_ports(flat, output_names, returned, inputs)
+        for name, first, last in zip(
+            (name for state in states for name in _state_names(state)),
+            flat.body.inputs[len(inputs) :],
+            flat.outputs[len(outputs) :],
+            strict=True,
+        ):
+            dims = first.shape and (first.shape[0] or "batch", *first.shape[1:])
+            inputs.append(Port(name.format(""), first, dims))
+            outputs.append(Port(name.format("next_"), last, dims))
+        hidden = tracer.layers.get("")
+        program = Program(
+            name=self.name if hidden is None else hidden.name,
+            inputs=tuple(inputs),
+            outputs=tuple(outputs),
+            ops=flat.body.ops,
+            variables=flat.variables,
+            scope_outputs=returned,
+            scope_types={path: type(layer).__name__ for path, layer in tracer.layers.items() if path},
+        )
+        variables = {name: captures.variables[f"{name}:0"] for name in flat.variables}
+        return Traced(program, variables, bool(captures.tables or captures.empty_tables))
+
+    def _scope_of(self, op: tf.Operation, outer: str) -> str:
+        frame = self.tracer.frames.get(op)
+        return join(outer, folder_of(op.name)) if frame is None else frame.scope
+
+    def _substitute(self, live: tf.Operation, op: Op) -> Op | None:
+        if reason := self._refusal(live, op, self.tracer.frames.get(live, Frame())):
+            return refused(op, reason)
+        return self.composites.op_for(live, op) or self.captures.constant_for(live, op)
+
+    def _refusal(self, live: tf.Operation, op: Op, frame: Frame) -> str | None:
+        """These count only if the op is still there after the cut."""
+        if op.type == "Variable":
+            return self.refusals.get(live.name)
+        is_random = not op.bodies and _RANDOM.search(op.type)
+        if live in self.tracer.trains or (is_random and (frame.training or generations.is_builtin(type(frame.layer)))):
+            return _in_training(frame)
+        is_lookup = op.type.startswith("LookupTableFind") and live.graph is self.tracer.graph
+        if is_lookup and self.needs_vocabulary and live.inputs[0].name in self.captures.empty_tables:
+            return (
+                f"Layer '{frame.scope}' has no vocabulary. Files that hold only weights leave out what adapt() "
+                "learned: save the whole model as a .keras file, or log it with tb_onnx_names.log_model."
+            )
+        return None
+
+    def _state_refusals(self) -> dict[str, str]:
+        found = {}
+        for key in self.tracer.written & self.tracer.reads.keys():
+            variable, tensor = self.tracer.reads[key]
+            frame = self.tracer.frames[tensor.op]
+            if variable.name != "seed_generator_state":
+                found[op_of(tensor.name)] = (
+                    f"Layer '{frame.scope}' changes its variable '{variable.name}' at every call, and an ONNX model "
+                    "keeps no state. Change it only when `training` is true, or pass that value in and out."
+                )
+            elif frame.training or generations.is_builtin(type(frame.layer)):
+                found[op_of(tensor.name)] = _in_training(frame)
+            else:
+                found[op_of(tensor.name)] = (
+                    f"Layer '{frame.scope}' draws random numbers from a seed that changes at every call, and an ONNX "
+                    "model keeps no state. Pass the noise in as an input, or cut the graph with --input or --output."
+                )
+        return found
+
+    def _output_ports(
+        self, flat: Flat, given: Sequence[str] | None, returned: Mapping[str, Sequence[str]], inputs: list[Port]
+    ) -> list[Port]:
+        """An output with no key has the name of the outermost layer that returned it, or of the scope that made it."""
+        tensors = flat.outputs[: len(self.outputs)]
+        makers = {name: path for path in sorted(returned, key=lambda p: -p.count("/")) for name in returned[path]}
+        wanted = given or [
+            key or makers.get(tensor.name) or self.tracer.frames[live.op].scope or "output"
+            for (key, live), tensor in zip(self.outputs, tensors, strict=True)
+        ]
+        # A second output of `lstm` must not take the name of a layer `lstm_1`.
+        spare = Names([*wanted, *self.tracer.layers, *(port.name for port in inputs)])
+        taken = {port.name for port in inputs}
+        outputs = []
+        for name, tensor in zip(wanted, tensors, strict=True):
+            outputs.append(Port(spare.take(name) if name in taken else name, tensor))
+            taken.add(name)
+        return outputs
+
+
+def _sizes(shape: Any) -> list[int | None] | None:
+    return None if shape is None else [dim if isinstance(dim, int) else None for dim in shape]
+
+
+def _state_names(state: State) -> list[str]:
+    """Each with a gap for `next_`."""
+    path = state.path.replace("{", "{{").replace("}", "}}")
+    suffixes = {1: [""], 2: ["_h", "_c"]}.get(len(state.first)) or [f"_{i}" for i in range(len(state.first))]
+    return [join(path, "{}state" + suffix) for suffix in suffixes]
+
+
+def _in_training(frame: Frame) -> str:
+    return (
+        f"Layer '{frame.path or frame.scope}' is forced into training mode, and an ONNX file computes inference. Call "
+        "it without training=True, or cut the graph with --input or --output."
+    )

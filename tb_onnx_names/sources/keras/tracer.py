@@ -1,0 +1,208 @@
+"""Watches Python code build a graph, and records the scope in which each op was made.
+
+The names of ops cannot tell: the second call of `tower` is named `tower_1`, and TensorFlow opens scopes of its own.
+"""
+
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+from keras.src.layers.preprocessing.data_layer import DataLayer
+from tensorflow.core.framework.attr_value_pb2 import AttrValue
+from tensorflow.python.autograph.core.ag_ctx import ControlStatusCtx, Status
+from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
+
+from tb_onnx_names.program.edit import Names, join
+from tb_onnx_names.sources.keras import generations
+from tb_onnx_names.sources.keras.hooks import Hooks, overridden
+
+_LIBRARIES = frozenset({"tensorflow", "keras", "tf_keras", "tb_onnx_names"})
+_FORBIDDEN = re.compile(r"^[^A-Za-z0-9.]|[^A-Za-z0-9_.\\/>-]")
+
+
+class Frame(NamedTuple):
+    """Where the traced code is."""
+
+    scope: str = ""
+    layer: Any = None
+    """The innermost layer that is being called."""
+    path: str = ""
+    """That layer's own scope."""
+    arguments: dict[str, Any] = {}
+    """The keywords that it was called with."""
+    training: bool = False
+    """Whether it, or a layer around it, was called with `training=True`."""
+
+
+class Tracer(keras.StatelessScope):
+    """As Keras 3's stateless scope, it gives each variable a placeholder, and keeps assignments from the model."""
+
+    def __init__(self, *, hide_model: bool = True, autograph: bool = False) -> None:
+        super().__init__()
+        self.graph = tf.__internal__.FuncGraph("traced")
+        self.frame = Frame()
+        self.frames: dict[tf.Operation, Frame] = {}
+        self.layers: dict[str, Any] = {}
+        """Each layer that was called, by its scope."""
+        self.returned: dict[str, list[tf.Tensor]] = {}
+        self.outermost: list[Any] = []
+        """The models that were called outside any scope. With `hide_model`, they open none."""
+        self.reads: dict[int, tuple[keras.Variable, tf.Tensor]] = {}
+        self.written: set[int] = set()
+        self.trains: set[tf.Operation] = set()
+        """The last op of each batch norm that was called in training mode."""
+        self.failed_in: str | None = None
+        """The innermost layer that raised an error."""
+        self._hide_model = hide_model
+        self._autograph = autograph
+        self._paths: dict[tuple[str, int], str] = {}
+        self._names = Names()
+        self._opened: dict[str, str] = {}
+
+    def watch(self, hooks: Hooks) -> None:
+        hooks.add(tf.Graph, "_create_op_internal", self._create_op)
+        hooks.add(tf.Graph, "name_scope", self._name_scope)
+        hooks.add(Function, "__call__", self._call_function)
+        hooks.add(DataLayer, "__call__", self._call_layer)
+        for package in generations.imported():
+            layer = package.layers.Layer
+            hooks.add(layer, "__call__", self._call_layer)
+            hooks.add(package.layers.BatchNormalization, "call", self._batch_norm)
+            hooks.skip(layer, "add_loss", "_clear_losses")
+            if package is not keras:
+                hooks.skip(layer, "add_metric", "_set_save_spec")
+        generations.restart_names(hooks)
+        generations.hold_global(hooks, "name_scope_stack", [])
+        generations.hold_global(hooks, "current_call_ctx", None)
+        hooks.enter_context(self)
+        hooks.enter_context(self.graph.as_default())
+
+    def run(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+        if self._autograph:
+            return self._converted(function)(*arguments)
+        return tf.autograph.experimental.do_not_convert(function)(*arguments)
+
+    def placeholder(self, name: str, dtype: Any, shape: Any) -> tf.Tensor:
+        """Made in the main graph, even while a loop's body is being traced."""
+        attrs = {
+            "dtype": AttrValue(type=tf.as_dtype(dtype).as_datatype_enum),
+            "shape": AttrValue(shape=tf.TensorShape(shape).as_proto()),
+        }
+        return self.graph._create_op_internal("Placeholder", [], name=_legal(name).rstrip("/"), attrs=attrs).outputs[0]
+
+    def get_current_value(self, variable: keras.Variable) -> tf.Tensor:
+        key = id(variable)
+        if key in self.state_mapping:
+            return self.state_mapping[key]
+        if key not in self.reads:
+            self.reads[key] = variable, self.placeholder(variable.name, variable.dtype, variable._shape)
+        return self.reads[key][1]
+
+    def add_update(self, update: tuple[keras.Variable, tf.Tensor]) -> None:
+        self.written.add(id(update[0]))
+        # What a branch or a loop's body computes cannot be read after it.
+        if tf.compat.v1.get_default_graph() is self.graph:
+            super().add_update(update)
+
+    def _converted(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        if isinstance(function, Function) or not self._autograph:
+            return function
+        return tf.__internal__.autograph.tf_convert(function, ControlStatusCtx(Status.ENABLED))
+
+    def _create_op(self, original: Callable[..., tf.Operation], *args: Any, **kwargs: Any) -> tf.Operation:
+        op = original(*args, **kwargs)
+        self.frames[op] = self.frame
+        return op
+
+    def _call_function(self, original: Any, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        """A `tf.function` is traced in line: its cached traces have no scopes, and ours must not join them."""
+        return self._converted(function.python_function)(*args, **kwargs)
+
+    def _call_layer(self, original: Callable[..., Any], layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+        outer = self.frame
+        # Keras 2 wraps plain operations, such as `x + y`, in layers that the user never made.
+        if layer is outer.layer or type(layer).__module__ == "tf_keras.src.layers.core.tf_op_layer":
+            return original(layer, *args, **kwargs)
+        # Augmentation layers take a missing `training` for True.
+        if outer.layer is None and kwargs.get("training") is None and not _takes_by_position(layer, len(args)):
+            kwargs["training"] = False
+        path = self._path_of(layer, outer)
+        self.frame = Frame(path, layer, path, kwargs, outer.training or kwargs.get("training") is True)
+        try:
+            if self._autograph and not generations.is_builtin(type(layer).call):
+                with overridden(layer, call=self._converted(layer.call)):
+                    result = original(layer, *args, **kwargs)
+            else:
+                result = original(layer, *args, **kwargs)
+        except Exception:
+            self.failed_in = self.failed_in or path
+            raise
+        finally:
+            self.frame = outer
+        results = [result] if isinstance(result, tf.Tensor) else tf.nest.flatten(result)
+        self.returned.setdefault(path, []).extend(filter(tf.is_symbolic_tensor, results))
+        return result
+
+    def _batch_norm(self, call: Callable[..., Any], layer: Any, inputs: Any, training: Any = None, **rest: Any) -> Any:
+        if training is not True or not layer.trainable:
+            return call(layer, inputs, training=training, **rest)
+        result = tf.identity(call(layer, inputs, training=False, **rest))
+        self.trains.add(result.op)
+        return result
+
+    def _path_of(self, layer: Any, outer: Frame) -> str:
+        key = outer.scope, id(layer)
+        if key not in self._paths:
+            is_outermost = outer.layer is None and not outer.scope and generations.is_model(layer)
+            if is_outermost:
+                self.outermost.append(layer)
+            hidden = is_outermost and self._hide_model
+            self._paths[key] = "" if hidden else self._names.take(join(outer.scope, layer.name))
+            self.layers[self._paths[key]] = layer
+        return self._paths[key]
+
+    def _name_scope(self, original: Any, graph: tf.Graph, name: str | None) -> AbstractContextManager[str]:
+        caller = sys._getframe(2)
+        while caller.f_code.co_name in ("__enter__", "enter_context") and caller.f_back:
+            caller = caller.f_back
+        module = caller.f_globals.get("__name__", "")
+        if module.partition(".")[0] not in _LIBRARIES or caller.f_code.co_name == "method_with_name_scope":
+            return self._user_scope(original(graph, name and _legal(name)), name or "")
+        frame = self.frame
+        if name and not frame.path and not graph._name_stack and self._is_hidden(frame.layer, name):
+            name = None
+        return original(graph, name and _legal(name))
+
+    def _is_hidden(self, layer: Any, name: str) -> bool:
+        return layer in self.outermost and name.removesuffix("/") == layer.name
+
+    @contextmanager
+    def _user_scope(self, opened: AbstractContextManager[str], name: str) -> Iterator[str]:
+        outer = self.frame
+        if name and not name.endswith("/"):
+            scope = join(outer.scope, name)
+        else:  # TensorFlow takes such a name as a whole path: a scope to enter again, or that of a tf.Module.
+            scope = self._opened.get(name) or join(outer.path, name.rstrip("/"))
+        with opened as full_name:
+            self._opened[full_name] = scope
+            self.frame = outer._replace(scope=scope)
+            try:
+                yield full_name
+            finally:
+                self.frame = outer
+
+
+def _legal(name: str) -> str:
+    """For the names of ops, which hold fewer characters than those of layers."""
+    return _FORBIDDEN.sub(lambda found: "x" if found.start() == 0 else "_", name)
+
+
+def _takes_by_position(layer: Any, count: int) -> bool:
+    """Whether `training` is among the first `count` arguments of the layer."""
+    if generations.generation_of(layer) == 3:
+        return "training" in layer.call_signature_parameters[:count]
+    return "training" in layer._call_spec.arg_names[:count]

@@ -110,6 +110,12 @@ class Builder:
             return self.const([x.dims[axis]])
         return self.Gather(self.Shape(x), [axis])
 
+    def range(self, count: Value, elem: ir.DataType = ir.DataType.INT64) -> Value:
+        """0, 1, ... up to `count`, which has one element."""
+        if count.array is not None:
+            return self.const(np.arange(count.array.item(), dtype=elem.numpy()))
+        return self.cast(self.Range(0, self.cast(self.reshape(count, ())), 1), elem)
+
     def full(self, shape: Operand, value: float, elem: ir.DataType) -> Value:
         return self.ConstantOfShape(shape, value=np.array([value], elem.numpy()))
 

@@ -29,6 +29,10 @@ def _split(x: np.ndarray, sizes: Any = None, *, count: int, axis: int = 0, num_o
     return np.split(x, count if sizes is None else np.cumsum(sizes)[:-1], axis)
 
 
+def _sum(x: np.ndarray, axes: Any = (), keepdims: int = 1, noop_with_empty_axes: int = 0) -> np.ndarray:
+    return x.sum(tuple(axes) if len(axes) or noop_with_empty_axes else None, x.dtype, keepdims=bool(keepdims))
+
+
 FOLDERS: dict[str, Callable[..., Any]] = {
     "Add": np.add,
     "Sub": np.subtract,
@@ -37,6 +41,19 @@ FOLDERS: dict[str, Callable[..., Any]] = {
     "Neg": np.negative,
     "Sqrt": np.sqrt,
     "Reciprocal": np.reciprocal,
+    "Abs": np.abs,
+    "Floor": np.floor,
+    "Ceil": np.ceil,
+    "Round": np.rint,
+    "Sin": np.sin,
+    "Cos": np.cos,
+    "Exp": np.exp,
+    "Mod": lambda x, y, fmod=0: np.fmod(x, y) if fmod else np.mod(x, y),
+    "Less": np.less,
+    "Greater": np.greater,
+    "Equal": np.equal,
+    "Where": np.where,
+    "ReduceSum": _sum,
     "Not": np.logical_not,
     "Max": lambda *xs: reduce(np.maximum, xs),
     "Min": lambda *xs: reduce(np.minimum, xs),

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import onnx_ir as ir
+import tensorflow as tf
 
 from tb_onnx_names.graph.builder import Builder
 from tb_onnx_names.graph.model import Draft, Held, Origin, Unsupported, Value
 from tb_onnx_names.lowering import constants, through_tf2onnx
 from tb_onnx_names.lowering.dtypes import is_plain, onnx_type, value_for
-from tb_onnx_names.lowering.registry import HANDLERS, TAKE_COMPLEX
+from tb_onnx_names.lowering.registry import BY_KIND, HANDLERS, TAKE_COMPLEX
 from tb_onnx_names.program.model import Body, Op, Tensor
 
 UNSUPPORTED = "Unsupported"
@@ -38,6 +39,11 @@ class OpBuilder(Builder):
         """Says that the nodes made from now on also do the work of these earlier ops."""
         if not self._in_definition:
             self.fused += tuple(op.name for op in ops)
+
+    def stand_for(self, op: Op) -> None:
+        """Says that the nodes made from now on stand for this earlier op, and absorb the present one."""
+        if not self._in_definition:
+            self.origin, self.fused = Origin(op.name, op.type, op.scope), (*self.fused, self.origin.op)
 
     def lower(self, body: Body, inputs: Sequence[Value], definition: bool = False) -> list[Value]:
         """Adds a body's nodes to this graph. Those of a composite's definition all stand for the composite."""
@@ -78,9 +84,12 @@ class OpBuilder(Builder):
 
     def _outputs(self, op: Op, inputs: list[Value]) -> Sequence[Any]:
         outputs = constants.fold(self, op, inputs)
+        dtypes = [tensor.dtype for tensor in (*op.outputs, *(self.tensors[name] for name in op.inputs))]
+        kind = "complex" if any(each.is_complex for each in dtypes) else "string" if tf.string in dtypes else ""
+        if outputs is NotImplemented and (kind, op.type) in BY_KIND:
+            outputs = BY_KIND[kind, op.type](self, op, *inputs)
         if outputs is NotImplemented and op.type in HANDLERS:
-            tensors = [*op.outputs, *(self.tensors[name] for name in op.inputs)]
-            if op.type not in TAKE_COMPLEX and any(tensor.dtype.is_complex for tensor in tensors):
+            if kind == "complex" and op.type not in TAKE_COMPLEX:
                 raise Unsupported("ONNX Runtime does not compute it on complex numbers")
             outputs = HANDLERS[op.type](self, op, *inputs)
         if outputs is NotImplemented and op.definition:

@@ -11,6 +11,8 @@ to tf2onnx. Nodes that end up unread are dropped."""
 HANDLERS: dict[str, Handler] = {}
 TAKE_COMPLEX: set[str] = set()
 """The ops whose handlers know how complex tensors are held."""
+BY_KIND: dict[tuple[str, str], Handler] = {}
+"""Handlers that take the place of the usual one where an op has "complex" or "string" tensors, by kind and op."""
 _H = TypeVar("_H", bound=Handler)
 
 
@@ -20,6 +22,14 @@ def lowers(*op_types: str, complex_too: bool = False) -> Callable[[_H], _H]:
             assert op_type not in HANDLERS, op_type
             HANDLERS[op_type] = handler
         TAKE_COMPLEX.update(op_types if complex_too else ())
+        return handler
+
+    return register
+
+
+def lowers_for(kind: str, *op_types: str) -> Callable[[_H], _H]:
+    def register(handler: _H) -> _H:
+        BY_KIND.update({(kind, op_type): handler for op_type in op_types})
         return handler
 
     return register

@@ -14,10 +14,12 @@ from tb_onnx_names.passes.no_ops import drop_no_op
 from tb_onnx_names.passes.padding import fuse_padding
 from tb_onnx_names.passes.reshapes import merge_reshapes
 from tb_onnx_names.passes.sizes import simplify_sizes
+from tb_onnx_names.passes.upsampling import use_resize
 
 PASSES: list[Callable[[Draft, Node], object]] = [
     drop_no_op,
     fuse_activation,
+    use_resize,
     sink_transposes,
     fold_affine,
     fuse_padding,

@@ -148,6 +148,13 @@ def _tile(b: Builder, inputs: list[Value], attrs: dict[str, Any], perm: Perm) ->
     return perm
 
 
+def _resize(b: Builder, inputs: list[Value], attrs: dict[str, Any], perm: Perm) -> Perm | None:
+    if attrs.get("mode") != "nearest" or len(inputs) != 3:
+        return None
+    inputs[2] = b.Gather(inputs[2], list(inverse(perm)))
+    return perm
+
+
 def _slice(b: Builder, inputs: list[Value], attrs: dict[str, Any], perm: Perm) -> Perm | None:
     if len(inputs) < 4 or inputs[3] is None or inputs[3].array is None:
         return None
@@ -174,6 +181,7 @@ _RENUMBER: dict[str, Callable[[Builder, list[Value], dict[str, Any], Perm], Perm
     "Gather": _gather,
     "Pad": _pad,
     "Tile": _tile,
+    "Resize": _resize,
     "Slice": _slice,
     "Reduce": _reduce,
 }

@@ -4,18 +4,20 @@ from typing import Any
 
 from tb_onnx_names.graph.model import Unsupported, Value
 from tb_onnx_names.lowering.builder import OpBuilder
-from tb_onnx_names.lowering.ops.windows import Window
+from tb_onnx_names.lowering.ops.windows import Window, channels_first, channels_last
 from tb_onnx_names.lowering.registry import lowers
 from tb_onnx_names.program.model import Op
 
+CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
 
-@lowers("Conv2D", "Conv3D", "DepthwiseConv2dNative")
+
+@lowers(*CONVOLUTIONS)
 def convolution(b: OpBuilder, op: Op, x: Value, kernel: Value) -> Value:
-    return convolve(b, op, Window.of(op, _kernel_dims(kernel)[:-2]), x, kernel)
+    return convolve(b, op, Window.of(op, kernel_dims(kernel)[:-2]), x, kernel)
 
 
 def convolve(b: OpBuilder, op: Op, window: Window, x: Value, kernel: Value) -> Value:
-    *_, inputs, outputs = _kernel_dims(kernel)
+    *_, inputs, outputs = kernel_dims(kernel)
     x = window.enter(b, x)
     if op.type == "DepthwiseConv2dNative":
         group, inputs, outputs = inputs, 1, inputs * outputs
@@ -24,22 +26,22 @@ def convolve(b: OpBuilder, op: Op, window: Window, x: Value, kernel: Value) -> V
     pads = window.fixed_pads(x.known_dims[2:])
     if pads is None and not window.pads_itself:
         x, pads = window.pad_same(b, x), []
-    kernel = _channels_first(b, window, kernel, inputs, outputs)
+    kernel = _onnx_kernel(b, window, kernel, inputs, outputs)
     return window.leave(b, b.Conv(x, kernel, group=group if group > 1 else None, **window.attributes(pads)))
 
 
 @lowers("Conv2DBackpropInput", "Conv3DBackpropInputV2")
 def transposed_convolution(b: OpBuilder, op: Op, shape: Value, kernel: Value, x: Value) -> Value:
     """The full transposed convolution, less what the forward convolution would have padded."""
-    *sizes, outputs, inputs = _kernel_dims(kernel)
+    *sizes, outputs, inputs = kernel_dims(kernel)
     window = Window.of(op, sizes)
-    x = window.enter(b, x)
+    x = window.enter(b, x, transposed=True)
     axes = [
         axis
         for axis in range(len(sizes) + 2)[slice(2, None) if window.channels_first else slice(1, -1)]
         if axis != window.added_axis
     ]
-    kernel = _channels_first(b, window, kernel, outputs, inputs)
+    kernel = _onnx_kernel(b, window, kernel, outputs, inputs)
     wanted = [(op.outputs[0].shape or [None] * 5)[axis] for axis in axes]
     given: Any = x.known_dims[2:]
     pads: Any = window.fixed_pads(wanted)
@@ -82,6 +84,13 @@ def pool(b: OpBuilder, op: Op, x: Value) -> Value:
     return window.leave(b, b.Div(total, share))
 
 
+@lowers("LRN")
+def local_response_norm(b: OpBuilder, op: Op, x: Value) -> Value:
+    size = 2 * op.attr("depth_radius") + 1
+    attrs = {"size": size, "alpha": op.attr("alpha") * size, "beta": op.attr("beta"), "bias": op.attr("bias")}
+    return channels_last(b, b.LRN(channels_first(b, x, 4), **attrs), 4)
+
+
 @lowers("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 def batch_norm(b: OpBuilder, op: Op, x: Value, scale: Value, offset: Value, mean: Value, variance: Value) -> Any:
     """As arithmetic, which is the form that Keras 3 traces and that the passes fold."""
@@ -101,13 +110,13 @@ def batch_norm(b: OpBuilder, op: Op, x: Value, scale: Value, offset: Value, mean
     return [b.Add(b.Mul(x, b.cast(scale, x.elem)), b.cast(offset, x.elem))]
 
 
-def _kernel_dims(kernel: Value) -> Any:
+def kernel_dims(kernel: Value) -> Any:
     if None in kernel.known_dims:
         raise Unsupported("the size of its kernel is not fixed")
     return kernel.dims
 
 
-def _channels_first(b: OpBuilder, window: Window, kernel: Value, inputs: int, outputs: int) -> Value:
+def _onnx_kernel(b: OpBuilder, window: Window, kernel: Value, inputs: int, outputs: int) -> Value:
     dims = (*window.kernel, inputs, outputs)
     if kernel.dims != dims:
         kernel = b.Reshape(kernel, list(dims))

@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from tb_onnx_names.graph.model import Unsupported, Value
 from tb_onnx_names.lowering.builder import OpBuilder
-from tb_onnx_names.lowering.registry import lowers
+from tb_onnx_names.lowering.registry import lowers, lowers_for
 from tb_onnx_names.program.model import Op
 
 
@@ -24,6 +24,18 @@ def lookup(b: OpBuilder, op: Op, queries: Value, keys: Value, values: Value, def
         f"default_{value_kind}": default.array.item(),
     }
     return b.LabelEncoder(b.cast(queries) if key_kind == "int64" else queries, **attrs)
+
+
+@lowers_for("string", "Equal", "NotEqual")
+def same_text(b: OpBuilder, op: Op, x: Value, y: Value) -> Any:
+    """Against constants, by numbering the texts, since Equal takes none before opset 19."""
+    x, y = (y, x) if x.array is not None else (x, y)
+    if y.array is None:
+        return NotImplemented
+    texts, numbers = np.unique(y.array, return_inverse=True)
+    found = b.LabelEncoder(x, keys_strings=texts.tolist(), values_int64s=list(range(texts.size)), default_int64=-1)
+    equal = b.Equal(found, numbers.reshape(y.array.shape).astype(np.int64))
+    return equal if op.type == "Equal" else b.Not(equal)
 
 
 def _kind(array: np.ndarray) -> str:

@@ -9,6 +9,15 @@ from tb_onnx_names.lowering.builder import OpBuilder
 from tb_onnx_names.program.model import Op
 
 
+def channels_first(b: OpBuilder, x: Value, rank: int) -> Value:
+    x.dims = x.dims or (None,) * rank
+    return b.transpose(x, [0, rank - 1, *range(1, rank - 1)])
+
+
+def channels_last(b: OpBuilder, x: Value, rank: int) -> Value:
+    return b.transpose(x, [0, *range(2, rank), 1])
+
+
 @dataclass
 class Window:
     """An op's geometry, with one entry to each spatial axis."""
@@ -32,7 +41,7 @@ class Window:
         dilations = op.attr("dilations", [1] * (len(strides) + 2))[spatial]
         return cls(first, list(op.attr("ksize")[spatial] if kernel is None else kernel), strides, dilations, pads)
 
-    def enter(self, b: OpBuilder, x: Value) -> Value:
+    def enter(self, b: OpBuilder, x: Value, transposed: bool = False) -> Value:
         """The input with channels first, and without an axis that was only added for this op."""
         offset = 2 if self.channels_first else 1
         added = x.made_by("Unsqueeze")
@@ -40,7 +49,8 @@ class Window:
             axis = added.inputs[1].array.item() % 4 - offset
             if (
                 axis in (0, 1)
-                and self.kernel[axis] == self.strides[axis] == 1
+                and self.kernel[axis] == 1
+                and (self.strides[axis] == 1 or not transposed)
                 and not (self.pads and any(self.pads[axis]))
             ):
                 x, self.added_axis = added.inputs[0], axis + offset
@@ -48,11 +58,11 @@ class Window:
                     del each[axis]
         rank = len(self.kernel) + 2
         x.dims = x.dims or (None,) * rank
-        return x if self.channels_first else b.transpose(x, [0, rank - 1, *range(1, rank - 1)])
+        return x if self.channels_first else channels_first(b, x, rank)
 
     def leave(self, b: OpBuilder, y: Value) -> Value:
         if not self.channels_first:
-            y = b.transpose(y, [0, *range(2, len(self.kernel) + 2), 1])
+            y = channels_last(b, y, len(self.kernel) + 2)
         return y if self.added_axis is None else b.Unsqueeze(y, [self.added_axis])
 
     @property

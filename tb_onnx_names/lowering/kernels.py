@@ -19,6 +19,7 @@ _WIDER = {
     **dict.fromkeys([_T.INT32, _T.UINT32], (_T.INT64, _T.DOUBLE)),
 }
 """The types that hold every value of another."""
+_BY_NAME = {f"tensor({elem.name.lower()})": elem for elem in _T}
 
 
 @cache
@@ -28,30 +29,43 @@ def newest_opset() -> int:
     return min(runtime, onnx.defs.onnx_opset_version())
 
 
+def allowed(b: Builder, op_type: str, x: Value) -> Value:
+    """`x`, in a wider type if ONNX itself does not allow its own as the node's first input at this opset."""
+    signature = schemas.signature(op_type, b.opset)
+    types = _allowed_types(op_type, b.opset, signature.formal(0)[1])
+    return b.cast(x, next((elem for elem in (x.elem, *_WIDER.get(x.elem, ())) if elem in types), x.elem))
+
+
 def fit_to_kernels(draft: Draft) -> None:
     for node in nodes_of(draft.graph):
         if node.op_type == UNSUPPORTED or node.bodies:
             continue
         signature = schemas.signature(node.op_type, draft.opset)
+        wider = {}
         for index, value in enumerate(node.inputs):
             variable = signature.formal(index)[1]
             runs = _kernels(draft.opset).get((node.op_type, variable))
             if value is None or not runs or value.elem in runs or (value.elem == _T.FLOAT16 and _T.FLOAT in runs):
                 continue  # The runtime widens float16 by itself.
-            if wider := next((elem for elem in _WIDER.get(value.elem, ()) if elem in runs), None):
-                _widen(draft, node, variable, wider)
+            if elem := next((elem for elem in _WIDER.get(value.elem, ()) if elem in runs), None):
+                wider[variable] = elem
             else:
-                reason = f"ONNX Runtime has no {node.op_type} for {value.elem.numpy().name}; compute it in float32"
+                name, remedy = value.elem.numpy().name, "int64" if value.elem.is_integer() else "float32"
+                reason = f"ONNX Runtime has no {node.op_type} for {name}; compute it in {remedy}"
                 node.op_type = UNSUPPORTED
                 node.attributes["reason"] = ir.AttrString("reason", reason)
-            break
+                break
+        else:
+            if wider:
+                _widen(draft, node, wider)
 
 
-def _widen(draft: Draft, node: Node, variable: str, wider: ir.DataType) -> None:
+def _widen(draft: Draft, node: Node, wider: dict[str, ir.DataType]) -> None:
+    """`wider` holds the new types, by type variable."""
     b = Builder.beside(draft, node)
     signature = schemas.signature(node.op_type, draft.opset)
     inputs = [
-        b.cast(value, wider) if value is not None and signature.formal(index)[1] == variable else value
+        value and b.cast(value, wider.get(signature.formal(index)[1], value.elem))
         for index, value in enumerate(node.inputs)
     ]
     outputs: list[Value] = b.node(node.op_type, inputs, node.attrs(), len(node.outputs))
@@ -60,13 +74,20 @@ def _widen(draft: Draft, node: Node, variable: str, wider: ir.DataType) -> None:
 
 
 @cache
+def _allowed_types(op_type: str, opset: int, variable: str) -> set[ir.DataType | None]:
+    constraints = schemas.signature(op_type, opset).schema.type_constraints
+    return {
+        _BY_NAME.get(name) for each in constraints if each.type_param_str == variable for name in each.allowed_type_strs
+    }
+
+
+@cache
 def _kernels(opset: int) -> dict[tuple[str, str], set[ir.DataType]]:
     """The types that run, by node type and type variable."""
-    by_name = {f"tensor({elem.name.lower()})": elem for elem in _T}
     kernels = defaultdict(set)
     for kernel in _pybind_state.get_all_opkernel_def():
         first, last = kernel.version_range
         if kernel.provider == "CPUExecutionProvider" and not kernel.domain and first <= opset <= last:
             for variable, names in kernel.type_constraints.items():
-                kernels[kernel.op_name, variable].update(by_name[name] for name in names if name in by_name)
+                kernels[kernel.op_name, variable].update(_BY_NAME[name] for name in names if name in _BY_NAME)
     return kernels

@@ -1,6 +1,8 @@
 """Names for free dimensions. Two share a name only where they must be equal, since runtimes rely on that."""
 
+import contextlib
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import onnx
@@ -34,17 +36,19 @@ def name_dimensions(skeleton: Skeleton, program: Program) -> None:
                 ours.append(wanted)
             dim.dim_param = wanted
 
-    shapes = _inferred(skeleton)
+    shapes = _inferred(skeleton.without_weights())
     rank = {name: index for index, name in enumerate([*given, *ours])}
     while same := {late: early for early, late in _equal_pairs(graph, shapes, rank) if late in ours}:
         for value in graph.input:
             for _, dim in _free(value):
                 dim.dim_param = same.get(dim.dim_param, dim.dim_param)
-        shapes = _inferred(skeleton)
-    _name_outputs(graph, program, shapes, names)
+        shapes = _inferred(skeleton.without_weights())
+    _name_outputs(skeleton, program, shapes, names)
 
 
-def _name_outputs(graph: onnx.GraphProto, program: Program, shapes: Shapes, names: Namespace) -> None:
+def _name_outputs(skeleton: Skeleton, program: Program, shapes: Shapes, names: Namespace) -> None:
+    graph = skeleton.model.graph
+    probed = cache(lambda: _probed(skeleton))
     known = {dim.dim_param: dim.dim_param for value in graph.input for _, dim in _free(value)}
     leading = {dim.dim_param for value in graph.input for axis, dim in _free(value) if axis == 0}
     # ONNX's inference loses the batch in a loop or a computed shape. It is still the batch unless a node changed it.
@@ -64,6 +68,8 @@ def _name_outputs(graph: onnx.GraphProto, program: Program, shapes: Shapes, name
                 dim.dim_value = found
             elif found in known or (axis == 0 and batch):
                 dim.dim_param = known.get(found) or batch
+            elif (value.name, axis) in probed():
+                dim.dim_param = probed()[value.name, axis]
             else:
                 dim.dim_param = names.claim(_default(port, value, axis, False))
                 known |= {found: dim.dim_param} if found else {}
@@ -88,8 +94,36 @@ def _default(port: Port, value: onnx.ValueInfoProto, axis: int, may_be_batch: bo
     return f"{port.name.rpartition('/')[2]}_{role}"
 
 
-def _inferred(skeleton: Skeleton) -> Shapes:
-    graph = onnx.shape_inference.infer_shapes(skeleton.without_weights(), data_prop=True).graph
+def _probed(skeleton: Skeleton) -> dict[tuple[str, int], str]:
+    """The axes of outputs that follow an input's dimension through arithmetic, as in a convolution with SAME padding.
+
+    ONNX's inference only does arithmetic on numbers. So it is given large sizes: even ones, and then odd ones unless the
+    model cannot take those.
+    """
+    model = skeleton.without_weights()
+    free = [(dim, dim.dim_param) for value in model.graph.input for _, dim in _free(value)]
+    found = []
+    for offset in (0, 1):
+        sizes = {name: (2 * i + 3) * 2**12 + offset for i, name in enumerate(dict.fromkeys(name for _, name in free))}
+        for dim, name in free:
+            dim.dim_value = sizes[name]
+        with contextlib.suppress(onnx.shape_inference.InferenceError):
+            shapes = _inferred(model, strict=True)
+            outputs = [(value.name, shapes.get(value.name, [])) for value in model.graph.output]
+            found.append(
+                {
+                    ((port, axis), name)
+                    for port, shape in outputs
+                    for axis, size in enumerate(shape)
+                    for name in sizes
+                    if sizes[name] == size
+                }
+            )
+    return dict(set.intersection(*found)) if found else {}
+
+
+def _inferred(model: onnx.ModelProto, strict: bool = False) -> Shapes:
+    graph = onnx.shape_inference.infer_shapes(model, strict_mode=strict, data_prop=True).graph
     return {
         value.name: [dim.dim_value if dim.HasField("dim_value") else dim.dim_param or None for dim in tensor.shape.dim]
         for value in (*graph.input, *graph.value_info, *graph.output)

@@ -14,10 +14,13 @@ from tb_onnx_names.passes.no_ops import drop_no_op
 from tb_onnx_names.passes.padding import fuse_padding
 from tb_onnx_names.passes.reshapes import merge_reshapes
 from tb_onnx_names.passes.sizes import simplify_sizes
+from tb_onnx_names.passes.tensordot import collapse_tensordot
 from tb_onnx_names.passes.upsampling import use_resize
 
 PASSES: list[Callable[[Draft, Node], object]] = [
     drop_no_op,
+    simplify_sizes,
+    collapse_tensordot,
     fuse_activation,
     use_resize,
     sink_transposes,
@@ -25,7 +28,6 @@ PASSES: list[Callable[[Draft, Node], object]] = [
     fuse_padding,
     use_global_pool,
     merge_reshapes,
-    simplify_sizes,
 ]
 
 

@@ -33,7 +33,7 @@ def sink_transposes(draft: Draft, node: Node) -> None:
     perm = tuple(first.attr("perm"))
     b = Builder.beside(draft, node)
     if node.op_type == "Shape" and not node.attributes:
-        replace(node.output, b.Gather(b.Shape(first.inputs[0]), list(perm)))
+        _read_sizes_before(draft, node, first)
         return
     renumber = _RENUMBER.get("Reduce" if node.op_type.startswith("Reduce") else node.op_type)
     if not (broadcasts or renumber) or not _worthwhile(node, data, perm):
@@ -57,6 +57,20 @@ def sink_transposes(draft: Draft, node: Node) -> None:
         if moved is not new:
             moved.producer().meta["reached"] = True  # type: ignore[union-attr]
             discard(moved.producer())
+
+
+def _read_sizes_before(draft: Draft, shape: Node, transpose: Node) -> None:
+    b = Builder.beside(draft, shape)
+    sizes, perm = b.Shape(transpose.inputs[0]), b.const(list(transpose.attr("perm")))
+    permuted = b.Gather(sizes, perm)
+    replace(shape.output, permuted)
+    for reader in permuted.consumers():
+        if reader.op_type in ("Gather", "Slice") and all(
+            each is None or each.array is not None for each in reader.inputs[1:]
+        ):
+            b = Builder.beside(draft, reader)
+            (axes,) = b.node(reader.op_type, [perm, *reader.inputs[1:]], reader.attrs())
+            replace(reader.output, b.Gather(sizes, axes))
 
 
 def _transpose_of(value: Value, reader: Node, perm: Perm | None = None) -> Node | None:

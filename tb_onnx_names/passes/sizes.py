@@ -37,5 +37,4 @@ def _wide(value: Value) -> Value | None:
     if cast is None:
         return None
     wide = cast.inputs[0]
-    picked = wide.made_by("Gather")
-    return wide if wide.meta.get("size") or (picked.inputs[0] if picked else wide).made_by("Shape") else None
+    return wide if wide.meta.get("size") or wide.made_by("Shape") else None

@@ -7,6 +7,10 @@ from tb_onnx_names.mapping.model import Check
 TOLERANCES = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
 """By the narrowest float that a value was computed in. ONNX holds attributes such as epsilon in float32."""
 
+SATURATED_SCALE = 1e-2
+"""The least scale of what a sigmoid and its like give. Runtimes compute those to about 1e-7 of their range, however
+near to zero the result is."""
+
 _SMALLEST_SCALE = 1e-30
 """TensorFlow flushes subnormal numbers to zero and ONNX Runtime does not, so nothing below this has a scale."""
 

@@ -9,11 +9,9 @@ from tb_onnx_names.graph.model import Held
 from tb_onnx_names.mapping.model import Check
 from tb_onnx_names.program import execute
 from tb_onnx_names.program.model import Program, Weights, walk
-from tb_onnx_names.verify.compare import TOLERANCES, compare
+from tb_onnx_names.verify.compare import SATURATED_SCALE, TOLERANCES, compare
 
 _SATURATING = {"Sigmoid", "Erfc", "Softplus", "Elu", "Selu", "Expm1", "Log1p"}
-_SATURATED_SCALE = 1e-2
-"""Runtimes compute those ops to about 1e-7 of their range, which is not a share of a result that is near zero."""
 
 
 class Comparison:
@@ -94,7 +92,7 @@ class Comparison:
         op = self._makers.get(name)
         while op is not None and op.type == "Identity":
             op = self._makers.get(op.inputs[0])
-        return _SATURATED_SCALE if op is not None and op.type in _SATURATING else 0
+        return SATURATED_SCALE if op is not None and op.type in _SATURATING else 0
 
     def check(self, name: str, value: np.ndarray, want: np.ndarray) -> Check:
         return compare(value, want, self._tolerances[name], self._least_scale(name))

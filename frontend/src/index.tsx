@@ -1,7 +1,20 @@
 /** The module that TensorBoard loads into the tab's frame. */
 
 import { render as mount } from "preact";
+import { App } from "./components/App";
+import { followTheme, hostFonts } from "./host/appearance";
+import { onReload } from "./host/reloads";
+import { followLink } from "./state/link";
+import { followMappings } from "./state/navigation";
+import { refreshRuns } from "./state/runs";
+import { styles } from "./styles";
 
 export function render(): void {
-  mount(<main>ONNX</main>, document.body);
+  document.title = "ONNX";
+  document.documentElement.lang = "en";
+  document.head.appendChild(document.createElement("style")).textContent = hostFonts() + styles;
+  followTheme();
+  mount(<App />, document.body.appendChild(document.createElement("div")));
+  followMappings();
+  followLink().then(() => onReload(refreshRuns));
 }

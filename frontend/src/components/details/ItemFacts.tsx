@@ -1,0 +1,161 @@
+import { describeLayout, onnxShape, whole } from "../../model/format";
+import { wiringOf } from "../../model/graph";
+import { type Index, type Item, nodeId } from "../../model/items";
+import { counterparts } from "../../model/links";
+import type { Node, Op, ScopeOutput, Variable } from "../../protocol";
+import { Code } from "../Code";
+import { explainFate, ItemLink } from "../marks";
+import { Checked, Fact, FactList, Tensor } from "./facts";
+
+interface Props {
+  item: Item;
+  index: Index;
+}
+
+export function ItemFacts({ item, index }: Props) {
+  return (
+    <dl class="facts">
+      {item.op?.unsupported !== undefined && (
+        <Fact label="Refused">
+          <span class="error prose">{item.op.unsupported}</span>
+        </Fact>
+      )}
+      {item.fate && item.fate !== "converted" && (
+        <Fact label="Why">
+          <span class="prose">{explainFate(item)}</span>
+        </Fact>
+      )}
+      {item.kind === "scope" && <ScopeOutputs item={item} index={index} />}
+      {item.op && <OpFacts op={item.op} item={item} index={index} />}
+      {item.node && <NodeFacts node={item.node} index={index} />}
+      <FactList label={item.side === "tf" ? "Nodes" : "From ops"} of={counterparts(item)} inline>
+        {(other) => <ItemLink item={other} />}
+      </FactList>
+      {item.kind === "scope" && <Variables item={item} index={index} />}
+      <FactList label="Naming" of={item.findings}>
+        {({ message, code }) => (
+          <>
+            <p class="prose">{message}</p>
+            <Code text={code} what="the line" />
+          </>
+        )}
+      </FactList>
+    </dl>
+  );
+}
+
+function ScopeOutputs({ item, index }: Props) {
+  const outputs = item.scope?.outputs ?? [];
+  const converted = index.mapping.nodes.length > 0;
+  const [only] = outputs;
+  if (only && outputs.length === 1 && only.onnx !== null) {
+    return (
+      <>
+        <Fact label="Output">
+          <Output output={only} converted />
+        </Fact>
+        <Fact label="Layout">{describeLayout(only.perm)}</Fact>
+        {only.check && (
+          <Fact label="Check">
+            <Checked check={only.check} />
+          </Fact>
+        )}
+      </>
+    );
+  }
+  return (
+    <FactList label={outputs.length === 1 ? "Output" : "Outputs"} of={outputs}>
+      {(output) => (
+        <>
+          <Output output={output} converted={converted} />
+          {output.perm && <p>{describeLayout(output.perm)}</p>}
+          {output.onnx !== null && output.check && (
+            <p>
+              <Checked check={output.check} />
+            </p>
+          )}
+        </>
+      )}
+    </FactList>
+  );
+}
+
+function Output({ output: { onnx, dtype, shape, perm }, converted }: { output: ScopeOutput; converted: boolean }) {
+  return (
+    <>
+      <Tensor name={onnx ?? undefined} dtype={dtype} shape={onnx === null ? shape : onnxShape(shape, perm)} />
+      {onnx === null && converted && <p>No ONNX tensor holds this value.</p>}
+    </>
+  );
+}
+
+function Variables({ item, index }: Props) {
+  const within = ({ scope }: Variable) => scope === item.name || scope.startsWith(`${item.name}/`);
+  return (
+    <>
+      <FactList label="Variables" of={index.mapping.variables.filter(within)}>
+        {(variable) => (
+          <>
+            <Tensor {...variable} />
+            <Initializers variable={variable} />
+          </>
+        )}
+      </FactList>
+      {Boolean(item.scope?.parameters) && <Fact label="Parameters">{whole(item.scope?.parameters ?? 0)}</Fact>}
+    </>
+  );
+}
+
+function Initializers({ variable: { name, initializers } }: { variable: Variable }) {
+  if (initializers.length === 1 && initializers[0] === name)
+    return <span class="muted"> → initializer of that name</span>;
+  return (
+    <>
+      {initializers.map((initializer) => (
+        <span key={initializer}>
+          <span class="muted"> → </span>
+          <code class="name">{initializer}</code>
+        </span>
+      ))}
+    </>
+  );
+}
+
+function OpFacts({ op, item, index }: Props & { op: Op }) {
+  return (
+    <>
+      {op.dtype && (
+        <Fact label="Output">
+          <Tensor dtype={op.dtype} shape={op.shape} />
+        </Fact>
+      )}
+      {item.check && (
+        <Fact label="Check">
+          <Checked check={item.check} />
+        </Fact>
+      )}
+      <FactList label="Reads" of={wiringOf(index, "tf").sources.get(item) ?? []} inline>
+        {(source) => (typeof source === "string" ? <code class="name">{source}</code> : <ItemLink item={source} />)}
+      </FactList>
+    </>
+  );
+}
+
+function NodeFacts({ node, index }: { node: Node; index: Index }) {
+  const holder = node.parent === undefined ? undefined : index.byId.get(nodeId(node.parent));
+  return (
+    <>
+      <FactList label="Reads" of={node.inputs.filter(Boolean)} inline>
+        {(name) => <code class="name">{name}</code>}
+      </FactList>
+      <FactList label="Writes" of={node.outputs.filter(Boolean)}>
+        {(name) => (name === node.outputs[0] ? <Tensor {...node} name={name} /> : <Tensor name={name} />)}
+      </FactList>
+      {holder && (
+        <Fact label="Inside">
+          <ItemLink item={holder} />
+        </Fact>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,58 @@
+import { counted, FATES, whole } from "../../model/format";
+import type { Index } from "../../model/items";
+import type { Fate } from "../../protocol";
+import { Fact, FactList, Tensor } from "./facts";
+
+export function ModelFacts({ index }: { index: Index }) {
+  const { inputs, outputs, source, opset, optimized, ops, nodes, variables } = index.mapping;
+  const parameters = variables.reduce(
+    (sum, { shape }) => sum + (shape ?? []).reduce<number>((a, b) => a * Number(b), 1),
+    0,
+  );
+  return (
+    <>
+      <dl class="facts">
+        <FactList label="Inputs" of={inputs}>
+          {(port) => <Tensor {...port} />}
+        </FactList>
+        <FactList label="Outputs" of={outputs}>
+          {(port) => <Tensor {...port} />}
+        </FactList>
+        {parameters > 0 && (
+          <Fact label="Parameters">
+            {whole(parameters)} <span class="muted">in {counted(variables.length, "variable")}</span>
+          </Fact>
+        )}
+        {source.checkpoint && (
+          <Fact label="Weights">
+            <span class="name">{source.checkpoint}</span>
+          </Fact>
+        )}
+        {source.signature && (
+          <Fact label="Signature">
+            <span class="name">{source.signature}</span>
+          </Fact>
+        )}
+        {nodes.length > 0 && opset && (
+          <Fact label="Opset">{optimized === false ? `${opset}, not optimized` : opset}</Fact>
+        )}
+      </dl>
+      {nodes.length > 0 ? (
+        <div class="legend">
+          <h3>What became of {counted(ops.length, "op")}</h3>
+          {(Object.keys(FATES) as Fate[]).map((fate) => (
+            <p key={fate}>
+              <b>{whole(ops.filter((op) => op.fate === fate).length)}</b>
+              <span>
+                <span class={`fate ${fate}`}>{fate}</span>
+              </span>
+              <span class="muted">{FATES[fate]}</span>
+            </p>
+          ))}
+        </div>
+      ) : (
+        <p class="muted">Select a scope to see its output and its variables.</p>
+      )}
+    </>
+  );
+}

@@ -1,0 +1,41 @@
+import { useState } from "preact/hooks";
+import type { Index, Item } from "../../model/items";
+import { snippet } from "../../model/snippet";
+import { chosen } from "../../state/runs";
+import { Code } from "../Code";
+
+/** The code that reads the selection's output from the downloaded file, where there is such a file and tensor. */
+export function Snippet({ item, index }: { item: Item; index: Index }) {
+  const [position, setPosition] = useState(0);
+  const file = chosen.value?.result.value?.job.downloads.find((download) => download.file === "model");
+  const tensors = readable(item);
+  const tensor = tensors[position] ?? tensors[0];
+  if (!file || !tensor) return null;
+  return (
+    <figure class="snippet" aria-label="Snippet">
+      <h3>
+        Read it in ONNX Runtime
+        {tensors.length > 1 && (
+          <select
+            aria-label="Tensor to read"
+            value={position}
+            onChange={(event) => setPosition(Number(event.currentTarget.value))}
+          >
+            {tensors.map(({ name }, at) => (
+              <option key={at} value={at}>
+                {name}
+              </option>
+            ))}
+          </select>
+        )}
+      </h3>
+      <Code text={snippet(index.mapping, file.name, tensor.name, tensor.perm)} what="snippet" />
+    </figure>
+  );
+}
+
+/** A tensor inside a subgraph cannot be made an output. */
+function readable({ node, scope }: Item): { name: string; perm?: number[] }[] {
+  if (node) return node.parent === undefined ? node.outputs.filter(Boolean).map((name) => ({ name })) : [];
+  return (scope?.outputs ?? []).flatMap(({ onnx, perm }) => (onnx === null ? [] : [{ name: onnx, perm }]));
+}

@@ -1,0 +1,90 @@
+/** The inputs and outputs, each with a name to edit, and each input with its dimensions. */
+
+import { useId } from "preact/hooks";
+import { formatDims, parseDims } from "../../model/dims";
+import { formatShape } from "../../model/format";
+import type { Port } from "../../protocol";
+import type { ChosenRun } from "../../state/chosenRun";
+
+export function Ports({ chosen }: { chosen: ChosenRun }) {
+  const ports = chosen.preview.ports.value;
+  const { inputs, outputs } = chosen.settings.value;
+  const cut = inputs.length + outputs.length > 0;
+  if (!ports && !cut && !chosen.preview.loading.value) return null;
+  return (
+    <section class="ports" aria-label="Inputs and outputs">
+      <h2>Inputs</h2>
+      {ports?.inputs.map((port) => (
+        <div class="port" key={port.name}>
+          <Name chosen={chosen} port={port} kind="input" />
+          <Dims chosen={chosen} port={port} />
+        </div>
+      )) ?? <Pending chosen={chosen} />}
+      <h2>
+        Outputs
+        {cut && (
+          <button type="button" class="link" onClick={() => chosen.export({ inputs: [], outputs: [] })}>
+            Restore the model's own
+          </button>
+        )}
+      </h2>
+      {ports?.outputs.map((port) => (
+        <div class="port" key={port.name}>
+          <Name chosen={chosen} port={port} kind="output" />
+          <p class="hint">{formatShape(port.shape)}</p>
+        </div>
+      )) ?? <Pending chosen={chosen} />}
+    </section>
+  );
+}
+
+function Pending({ chosen }: { chosen: ChosenRun }) {
+  return <p class="hint">{chosen.preview.loading.value ? "Reading the model…" : "Unknown"}</p>;
+}
+
+function Name({ chosen, port, kind }: { chosen: ChosenRun; port: Port; kind: string }) {
+  const { rename } = chosen.settings.value;
+  const text = rename.get(port.name) ?? port.name;
+  return (
+    <div class={`port-name ${text.trim() && text !== port.name ? "edited" : ""}`}>
+      <input
+        type="text"
+        aria-label={`Name of ${kind} ${port.name}`}
+        title={`Rename ${port.name}`}
+        placeholder={port.name}
+        spellcheck={false}
+        value={text}
+        onInput={(event) => chosen.change({ rename: new Map(rename).set(port.name, event.currentTarget.value) })}
+      />
+      <span class="hint">{port.dtype}</span>
+    </div>
+  );
+}
+
+function Dims({ chosen, port }: { chosen: ChosenRun; port: Port }) {
+  const id = useId();
+  const { shapes } = chosen.settings.value;
+  const own = formatDims(port.shape);
+  const text = shapes.get(port.name) ?? own;
+  const error = text.trim() ? parseDims(text, port.shape).error : undefined;
+  return (
+    <div class={`port-dims ${text.trim() && text !== own ? "edited" : ""}`}>
+      <input
+        type="text"
+        aria-label={`Shape of ${port.name}`}
+        title="Give each dimension a size or a name"
+        placeholder={own || formatShape(port.shape)}
+        spellcheck={false}
+        aria-invalid={Boolean(error)}
+        aria-describedby={error && id}
+        value={text}
+        onInput={(event) => chosen.change({ shapes: new Map(shapes).set(port.name, event.currentTarget.value) })}
+      />
+      {error && (
+        <p class="hint error" id={id}>
+          {error}
+        </p>
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,45 @@
+import { counted } from "../../model/format";
+import type { Job, Stage } from "../../protocol";
+
+const STAGES: [stage: Stage, step: string, doing: string][] = [
+  ["start", "Start", "Starting TensorFlow…"],
+  ["load", "Load", "Loading the model…"],
+  ["convert", "Convert", "Converting ops to nodes…"],
+  ["optimize", "Optimize", "Optimizing the graph…"],
+  ["write", "Write", "Writing the file…"],
+  ["verify", "Verify", "Comparing with TensorFlow…"],
+];
+
+export function Progress({ job, onCancel }: { job: Job | "asking"; onCancel: () => void }) {
+  const taken = job === "asking" ? null : job;
+  const stages = STAGES.filter(([stage]) => stage !== "verify" || taken?.request.verify !== false);
+  const at = stages.findIndex(([stage]) => stage === taken?.stage);
+  const waiting = taken?.position ? `Queued behind ${counted(taken.position, "job")}…` : "Starting…";
+  const doing = stages[at]?.[2] ?? waiting;
+  return (
+    <div class="status">
+      <span class="spinner" />
+      <div class="status-text">
+        <h1>Exporting</h1>
+        <p class="muted">{doing}</p>
+      </div>
+      <div
+        class="stages"
+        role="progressbar"
+        aria-label="Export"
+        aria-valuemax={stages.length}
+        aria-valuenow={Math.max(at, 0)}
+        aria-valuetext={doing}
+      >
+        {stages.map(([stage, step], position) => (
+          <span key={stage} class={position < at ? "done" : position === at ? "current" : ""}>
+            {step}
+          </span>
+        ))}
+      </div>
+      <button type="button" class="button" disabled={!taken} onClick={onCancel}>
+        Cancel
+      </button>
+    </div>
+  );
+}

@@ -1,0 +1,128 @@
+import { mdiAlertCircle, mdiChevronRight, mdiTagOffOutline } from "@mdi/js";
+import { batch } from "@preact/signals";
+import { searchWords } from "../../model/filter";
+import { compact, counted, describeCheck, formatShape } from "../../model/format";
+import { type Item, isFault } from "../../model/items";
+import { describeType, isForeign } from "../../model/links";
+import { select, trees } from "../../state/navigation";
+import { query, selected } from "../../state/review";
+import type { Row } from "../../state/tree";
+import { Icon } from "../Icon";
+import { describeFate, FateChip, KindIcon, Meter } from "../marks";
+
+/** Deeper rows indent no further, so that their names stay in sight. */
+const DEEPEST_INDENT = 8;
+
+export function TreeRow({ row, height }: { row: Row; height: number }) {
+  const { item, level } = row;
+  const state = trees[item.side];
+  const expanded = item.children.length ? state.expanded.value.has(item.id) : undefined;
+  const isSelected = selected.value === item;
+  const isLinked = state.linkedRows.value.has(item);
+  const foreign = isLinked && selected.value && isForeign(item, selected.value);
+  const [type, shape] = [describeType(item), formatShape(item.shape)];
+  const parameters = item.side === "tf" ? (item.scope?.parameters ?? 0) : 0;
+  const classes = [
+    item.kind,
+    item.fate,
+    isSelected && "selected",
+    isLinked && "linked",
+    foreign && "foreign",
+    isFault(item) && "fault",
+  ];
+  const description = [
+    type,
+    shape,
+    parameters && counted(parameters, "parameter"),
+    describeFate(item),
+    item.check && describeCheck(item.check),
+    ...item.findings.map((finding) => finding.message),
+  ];
+
+  const onClick = (event: MouseEvent) =>
+    batch(() => {
+      const onTwisty = (event.target as Element).closest(".twisty");
+      if (!onTwisty) select(item);
+      if (expanded !== undefined) state.toggle(item, onTwisty || isSelected ? !expanded : true);
+    });
+  return (
+    // biome-ignore lint/a11y/useKeyWithClickEvents: the tree handles the keys of all its rows
+    <div
+      role="treeitem"
+      class={`row columns ${item.side} ${classes.filter(Boolean).join(" ")}`}
+      style={{ top: `${row.index * height}px`, height: `${height}px`, "--level": Math.min(level, DEEPEST_INDENT) }}
+      tabIndex={state.cursor.value === item ? 0 : -1}
+      aria-label={item.label}
+      aria-description={description.filter(Boolean).join(", ")}
+      aria-level={level + 1}
+      aria-posinset={row.posInSet + 1}
+      aria-setsize={row.setSize}
+      aria-expanded={expanded}
+      aria-selected={isSelected || isLinked}
+      onClick={onClick}
+      onFocus={() => {
+        state.cursorId.value = item.id;
+      }}
+    >
+      <span class="cell-name">
+        {expanded === undefined ? (
+          <KindIcon item={item} />
+        ) : (
+          <span class="twisty">
+            <Icon path={mdiChevronRight} />
+          </span>
+        )}
+        <span class="name clipped" title={item.name}>
+          <Marked text={item.label} />
+        </span>
+        <Flags item={item} />
+      </span>
+      <span class="cell-facts">
+        <span class="cell-type clipped" title={type}>
+          <Marked text={type} />
+        </span>
+        <span class="cell-shape clipped" title={shape}>
+          {shape}
+        </span>
+        {item.side === "tf" && (
+          <span class="cell-params" title={counted(parameters, "parameter")}>
+            {parameters > 0 && compact(parameters)}
+          </span>
+        )}
+      </span>
+      {item.side === "tf" && (
+        <>
+          <span class="cell-fate">
+            <FateChip item={item} />
+          </span>
+          <span class="cell-error">{item.check && <Meter check={item.check} />}</span>
+        </>
+      )}
+    </div>
+  );
+}
+
+function Flags({ item }: { item: Item }) {
+  const own = item.op?.unsupported ?? (item.check?.status === "failed" && describeCheck(item.check));
+  return (
+    <>
+      {item.faulty && <Icon path={mdiAlertCircle} tone="error" label={own || "It holds a problem"} />}
+      {item.findings[0] && <Icon path={mdiTagOffOutline} tone="advice" label={item.findings[0].message} />}
+    </>
+  );
+}
+
+/** Text with the first match of the search marked. */
+function Marked({ text }: { text: string }) {
+  const lower = text.toLowerCase();
+  const word = lower.length === text.length && searchWords(query.value).find((word) => lower.includes(word));
+  if (!word) return <>{text}</>;
+  const start = lower.indexOf(word);
+  return (
+    <>
+      {text.slice(0, start)}
+      <mark>{text.slice(start, start + word.length)}</mark>
+      {text.slice(start + word.length)}
+    </>
+  );
+}

@@ -1,0 +1,52 @@
+/** Figures and shapes in the words that the tab shows. */
+
+import type { Check, Fate, Shape } from "../protocol";
+
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+const WHOLE = new Intl.NumberFormat("en");
+
+export const compact = (count: number) => COMPACT.format(count);
+export const whole = (count: number) => WHOLE.format(count);
+export const counted = (count: number, noun: string) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+export function formatShape(shape: Shape | undefined): string {
+  if (shape === undefined) return "";
+  if (shape === null) return "any rank";
+  return shape.length ? shape.map((dim) => dim ?? "?").join("×") : "scalar";
+}
+
+export function formatBytes(bytes: number): string {
+  const power = Math.min(Math.floor(Math.log10(Math.max(bytes, 1)) / 3), 3);
+  return `${Number((bytes / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB"][power]}`;
+}
+
+export function formatError(error: number): string {
+  return error === 0 || (error >= 0.01 && error < 1000) ? String(Number(error.toPrecision(2))) : error.toExponential(1);
+}
+
+export function describeCheck({ status, error, tolerance, reason }: Check): string {
+  if (status === "skipped") return `Not compared${reason ? `: ${reason}` : ""}`;
+  const verdict = status === "passed" ? "Matches TensorFlow" : "Differs from TensorFlow";
+  const figures = error === null ? "" : `error ${formatError(error)}, tolerance ${formatError(tolerance)}`;
+  return [verdict, [figures, reason].filter(Boolean).join("; ")].filter(Boolean).join(": ");
+}
+
+/** Names the common layouts of an ONNX tensor, given the permutation that takes it to TensorFlow's. */
+export function describeLayout(perm: number[] | undefined): string {
+  if (!perm || perm.every((axis, position) => axis === position)) return "Same as in TensorFlow";
+  const channelsFirst = perm.every((axis, at) => axis === (at === 0 ? 0 : at === perm.length - 1 ? 1 : at + 1));
+  const name = channelsFirst && ["NCW", "NCHW", "NCDHW"][perm.length - 3];
+  return `${name ? `Channels first (${name})` : "Transposed"}; transpose(${perm.join(", ")}) gives TensorFlow's`;
+}
+
+/** The shape of the ONNX tensor that `perm` transposes into `shape`. */
+export function onnxShape(shape: Shape, perm: number[] | undefined): Shape {
+  return shape && perm ? shape.map((_, axis) => shape[perm.indexOf(axis)] ?? null) : shape;
+}
+
+export const FATES: Record<Fate, string> = {
+  converted: "A node stands for it.",
+  fused: "It was absorbed into a node that stands for another op.",
+  folded: "It is a weight or a constant, or was computed into one.",
+  removed: "It does nothing at inference.",
+};

@@ -1,0 +1,169 @@
+/** A mapping as two trees of items, TensorFlow's and ONNX's, whose leaves link to each other. */
+
+import type { Check, Fate, Finding, Mapping, Node, Op, Review, Scope, Shape } from "../protocol";
+
+export type Side = "tf" | "onnx";
+export const SIDES = ["tf", "onnx"] as const;
+export const opposite = (side: Side): Side => (side === "tf" ? "onnx" : "tf");
+
+export interface Item {
+  /** Unique over both trees, and the same in every mapping of one model, so a link may hold it. */
+  id: string;
+  side: Side;
+  kind: "scope" | "op" | "node";
+  /** A scope's path, or the whole name of an op or node. */
+  name: string;
+  /** The name without its parent's path. */
+  label: string;
+  type: string;
+  /** Null for the root, whose name is "". */
+  parent: Item | null;
+  children: Item[];
+  /** Sorts it among its siblings. */
+  order: number;
+  /** An op's nodes, or a node's ops. */
+  links: Item[];
+  findings: Finding[];
+  /** Whether it is, or holds, an unsupported op or a failed check. */
+  faulty: boolean;
+  shape?: Shape;
+  fate?: Fate;
+  /** The worst check of its outputs. */
+  check?: Check;
+  /** On both sides, the mapping's entry for the scope of this path. */
+  scope?: Scope;
+  op?: Op;
+  node?: Node;
+}
+
+export interface Index {
+  mapping: Mapping;
+  findings: Finding[];
+  roots: Record<Side, Item>;
+  /** Each side's items without its root, every parent before its children. */
+  items: Record<Side, Item[]>;
+  byId: Map<string, Item>;
+}
+
+export const scopeId = (path: string, side: Side = "tf") => (side === "tf" ? `scope:${path}` : `onnx-scope:${path}`);
+export const opId = (name: string) => `op:${name}`;
+export const nodeId = (name: string) => `node:${name}`;
+/** The id of the op that makes a TensorFlow tensor. */
+export const makerId = (tensor: string) => opId(tensor.replace(/:\d+$/, ""));
+
+const CONSTANT_TYPES = new Set(["Const", "ReadVariableOp", "VarHandleOp", "VariableV2", "Placeholder", "Constant"]);
+
+export function isConstant(item: Item): boolean {
+  return item.kind !== "scope" && (item.fate === "folded" || CONSTANT_TYPES.has(item.type));
+}
+
+export function buildIndex({ mapping, findings }: Review): Index {
+  const roots = { tf: create("tf", "scope", scopeId(""), ""), onnx: create("onnx", "scope", scopeId("", "onnx"), "") };
+  const byId = new Map(SIDES.map((side) => [roots[side].id, roots[side]]));
+  const index: Index = { mapping, findings, roots, items: { tf: [], onnx: [] }, byId };
+  addOps(index);
+  addNodes(index);
+  for (const item of byId.values()) if (item.children.length > 1) item.children.sort((a, b) => a.order - b.order);
+  markFaults(index);
+  for (const finding of findings) for (const item of itemsOf(finding, index)) item.findings.push(finding);
+  return index;
+}
+
+/** The items that a finding is about. An input or output has none. */
+export function itemsOf(finding: Finding, index: Index): Item[] {
+  if (finding.target !== "scope" && finding.target !== "op") return [];
+  return finding.names.flatMap((name) => index.byId.get(finding.target === "op" ? opId(name) : scopeId(name)) ?? []);
+}
+
+/** How much of its tolerance a check uses: above 1, it failed. */
+export function severity(check: Check): number {
+  if (check.status === "skipped") return -1;
+  const used = check.error ? check.error / check.tolerance : 0;
+  if (check.status === "passed") return Math.min(used, 1);
+  return used > 1 ? used : Number.POSITIVE_INFINITY;
+}
+
+function worse(a: Check | undefined, b: Check | undefined): Check | undefined {
+  return !a || (b && severity(b) > severity(a)) ? b : a;
+}
+
+function create(side: Side, kind: Item["kind"], id: string, name: string): Item {
+  const relations = { parent: null, children: [], links: [], findings: [] };
+  return { id, side, kind, name, label: name, type: "", order: -1, faulty: false, ...relations };
+}
+
+function attach(index: Index, item: Item, parent: Item): Item {
+  item.parent = parent;
+  if (parent.name && item.name.startsWith(`${parent.name}/`)) {
+    item.label = item.name.slice(parent.name.length + 1) || item.name;
+  }
+  parent.children.push(item);
+  index.items[item.side].push(item);
+  index.byId.set(item.id, item);
+  return item;
+}
+
+function scopeAt(index: Index, side: Side, path: string): Item {
+  const id = scopeId(path, side);
+  const known = index.byId.get(id);
+  if (known) return known;
+  const parent = scopeAt(index, side, path.slice(0, Math.max(path.lastIndexOf("/"), 0)));
+  return attach(index, create(side, "scope", id, path), parent);
+}
+
+function addOps(index: Index): void {
+  for (const scope of index.mapping.scopes) {
+    const item = scopeAt(index, "tf", scope.path);
+    item.scope = scope;
+    item.type = scope.type ?? "";
+    item.fate = scope.fate;
+    item.shape = scope.outputs[0]?.shape;
+    item.check = scope.outputs.map((output) => output.check).reduce(worse, undefined);
+  }
+  const scopes = [...index.items.tf];
+  index.mapping.ops.forEach((op, order) => {
+    const item = attach(index, create("tf", "op", opId(op.name), op.name), scopeAt(index, "tf", op.scope));
+    Object.assign(item, { op, order, type: op.type, fate: op.fate, shape: op.shape });
+    // A graph may list its weights long before they are used, so they do not place a scope.
+    if (isConstant(item)) return;
+    for (let scope = item.parent; scope && scope.order < 0; scope = scope.parent) scope.order = order;
+  });
+  scopes.forEach((scope, position) => {
+    if (scope.order < 0) scope.order = scopes[position - 1]?.order ?? 0;
+  });
+}
+
+/** Orders the scopes like TensorFlow's, so that the trees run in parallel, and each scope's nodes like the file. */
+function addNodes(index: Index): void {
+  const latest = new Map<Item, number>();
+  for (const node of index.mapping.nodes) {
+    const parent = scopeAt(index, "onnx", node.scope);
+    const item = attach(index, create("onnx", "node", nodeId(node.name), node.name), parent);
+    item.links = node.ops.flatMap((name) => index.byId.get(opId(name)) ?? []);
+    for (const op of item.links) op.links.push(item);
+    const own = item.links.find((op) => op.fate === "converted") ?? item.links[0];
+    const order = Math.max(latest.get(parent) ?? 0, own?.order ?? 0);
+    latest.set(parent, order);
+    Object.assign(item, { node, order, type: node.type, shape: node.shape });
+    for (let scope: Item | null = parent; scope; scope = scope.parent) scope.shape = node.shape;
+  }
+  for (const item of index.items.onnx) {
+    const twin = item.kind === "scope" && index.byId.get(scopeId(item.name));
+    if (twin) Object.assign(item, { scope: twin.scope, order: twin.order });
+  }
+}
+
+function markFaults(index: Index): void {
+  for (const port of index.mapping.outputs) {
+    const maker = index.byId.get(makerId(port.tensor));
+    if (maker) maker.check = worse(maker.check, port.check);
+  }
+  for (const item of index.items.tf) {
+    if (!isFault(item)) continue;
+    for (let above: Item | null = item; above && !above.faulty; above = above.parent) above.faulty = true;
+  }
+}
+
+export function isFault(item: Item): boolean {
+  return item.check?.status === "failed" || item.op?.unsupported !== undefined;
+}

@@ -1,0 +1,44 @@
+/** Python that reads one tensor of the exported file in ONNX Runtime. */
+
+import type { Mapping, Port } from "../protocol";
+
+/** JSON's escapes are a subset of Python's. */
+const literal = (text: string) => JSON.stringify(text);
+
+/** `file` is the name of the download: an `.onnx` file, or a `.zip` of one with its external data. */
+export function snippet(mapping: Mapping, file: string, tensor: string, perm?: number[]): string {
+  return [
+    "import numpy as np, onnx, onnxruntime as ort",
+    "",
+    ...session(file, mapping.outputs.some((port) => port.name === tensor) ? null : tensor),
+    "feeds = {  # put your own data here",
+    ...mapping.inputs.map((port) => `    ${literal(port.name)}: ${example(port, mapping)},`),
+    "}",
+    `value = session.run([${literal(tensor)}], feeds)[0]${perm ? `.transpose(${perm.join(", ")})` : ""}`,
+  ].join("\n");
+}
+
+function session(file: string, extraOutput: string | null): string[] {
+  const path = literal(file.replace(/(\.onnx)?\.zip$/, ".onnx"));
+  if (extraOutput === null) return [`session = ort.InferenceSession(${path})`];
+  const expose = `model.graph.output.add(name=${literal(extraOutput)})`;
+  if (!file.endsWith(".zip")) {
+    return [`model = onnx.load(${path})`, expose, "session = ort.InferenceSession(model.SerializeToString())"];
+  }
+  // A model over 2 GB cannot be serialized with its weights.
+  return [
+    `model = onnx.load(${path}, load_external_data=False)`,
+    expose,
+    'onnx.save(model, "tapped.onnx")',
+    'session = ort.InferenceSession("tapped.onnx")',
+  ];
+}
+
+/** The sizes that verification ran with are known to fit the model, which 1 for every free dimension may not. */
+function example(port: Port, mapping: Mapping): string {
+  const tried = mapping.verification.inputs?.[0];
+  const own = (port.shape ?? [1]).map((dim) => (typeof dim === "number" ? dim : 1));
+  const shape = `[${(tried && Object.hasOwn(tried, port.name) ? (tried[port.name] ?? own) : own).join(", ")}]`;
+  if (port.dtype === "string") return `np.full(${shape}, "", object)`;
+  return `np.zeros(${shape}, ${literal(port.dtype)})`;
+}

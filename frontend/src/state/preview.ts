@@ -1,0 +1,66 @@
+/** A run's graph before any export: a rough outline at once, and the exact preview when the worker has it. */
+
+import { batch, signal } from "@preact/signals";
+import { api, follow } from "../api";
+import type { ExportRequest, Job, Review } from "../protocol";
+
+export class Preview {
+  readonly review = signal<Review | null>(null);
+  /** The exact preview's mapping, which has the inputs and outputs under their own names. */
+  readonly ports = signal<Review["mapping"] | null>(null);
+  readonly error = signal<string | null>(null);
+  readonly loading = signal(false);
+  /** Settles when the latest `load` has. */
+  settled: Promise<void> = Promise.resolve();
+  private abort = new AbortController();
+  private pending: Job | null = null;
+
+  /** `exact` is false for a run that the worker cannot read. */
+  load(request: ExportRequest, exact: boolean): void {
+    this.stop();
+    const { signal } = this.abort;
+    batch(() => {
+      this.ports.value = null;
+      this.error.value = null;
+      this.loading.value = true;
+    });
+    const outline = this.loadOutline(request, signal);
+    // An outline is refused where only the worker can read the model, which is no fault.
+    if (exact) outline.catch(() => {});
+    this.settled = (exact ? this.loadExact(request, signal) : outline)
+      .catch((error: Error) => {
+        if (!signal.aborted) this.error.value = error.message;
+      })
+      .then(() => {
+        if (!signal.aborted) this.loading.value = false;
+      });
+  }
+
+  stop(): void {
+    this.abort.abort();
+    this.abort = new AbortController();
+    // To cancel a running job would cost the warm worker.
+    if (this.pending?.state === "queued") api.cancel(this.pending).catch(() => {});
+    this.pending = null;
+  }
+
+  private async loadOutline({ run, checkpoint, signature, outputs }: ExportRequest, signal: AbortSignal) {
+    if (outputs?.length) return;
+    const outline = await api.outline(run, checkpoint ?? null, signature ?? null);
+    if (!signal.aborted && !this.ports.value) this.review.value = outline;
+  }
+
+  private async loadExact(request: ExportRequest, signal: AbortSignal) {
+    const job = await follow(await api.preview(request), signal, (pending) => {
+      this.pending = pending;
+    });
+    this.pending = null;
+    const review = job.has_review ? await api.review(job) : null;
+    signal.throwIfAborted();
+    batch(() => {
+      if (review) this.review.value = review;
+      this.ports.value = review?.mapping ?? null;
+      this.error.value = job.error;
+    });
+  }
+}

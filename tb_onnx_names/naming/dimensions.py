@@ -97,8 +97,8 @@ def _default(port: Port, value: onnx.ValueInfoProto, axis: int, may_be_batch: bo
 def _probed(skeleton: Skeleton) -> dict[tuple[str, int], str]:
     """The axes of outputs that follow an input's dimension through arithmetic, as in a convolution with SAME padding.
 
-    ONNX's inference only does arithmetic on numbers. So it is given large sizes: even ones, and then odd ones unless the
-    model cannot take those.
+    ONNX's inference only does arithmetic on numbers. So it is given large sizes: even ones, and then odd ones unless
+    the model cannot take those.
     """
     model = skeleton.without_weights()
     free = [(dim, dim.dim_param) for value in model.graph.input for _, dim in _free(value)]
@@ -153,7 +153,7 @@ def _resizes_batch(graph: onnx.GraphProto, shapes: Shapes, batch: str) -> bool:
     for node in graph.node:
         if node.op_type in _SELECTING:
             return True
-        resizing = node.op_type in _RESIZING and (node.op_type != "Reshape" or node.input[1] in constants)
+        resizing = node.op_type in _RESIZING and (node.op_type not in ("Reshape", "Pad") or node.input[1] in constants)
         if resizing and batch in shapes.get(node.input[0], ()) and batch not in shapes.get(node.output[0], ()):
             return True
     return False

@@ -15,18 +15,22 @@ from keras.src.legacy.saving import json_utils, saving_options, saving_utils
 from keras.src.saving import serialization_lib
 from tensorflow.python.ops.resource_variable_ops import UninitializedVariable
 
-from tb_onnx_names.sources.keras import generations, normalization
+from tb_onnx_names.sources.keras import generations, normalization, shortcuts, twins
 from tb_onnx_names.sources.keras.config import Config
 from tb_onnx_names.sources.keras.hooks import Hooks
 
 
 class Built:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, trackable: bool) -> None:
+        """`trackable` is needed to read a TensorFlow checkpoint, and rules out the shortcuts."""
         self.hollow: dict[int, Callable[..., Any]] = {}
         """The initializer of each Keras 2 variable that has no value. A Keras 3 variable keeps its own."""
         self.keras: Any = generations.package(config.generation)
         with self.without_values() as hooks, self.keras.saving.custom_object_scope(config.objects):
             generations.restart_names(hooks)
+            if not trackable:
+                shortcuts.while_building(hooks)
+                twins.copy_equal_layers(hooks)
             self.model = _keras3(config) if config.generation == 3 else _keras2(config)
         if not generations.is_model(self.model):
             raise TypeError(f"it describes a {type(self.model).__name__}, and no model")

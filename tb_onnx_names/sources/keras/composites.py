@@ -23,6 +23,7 @@ from tb_onnx_names.program.model import Body, Op, Tensor, Variable
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.hooks import Hooks, overridden
 from tb_onnx_names.sources.keras.tracer import Tracer
+from tb_onnx_names.sources.keras.twins import marker
 
 
 class Composite(NamedTuple):
@@ -55,16 +56,15 @@ class Composites:
             self._tracer.get_current_value(v) if isinstance(v, keras.Variable) else getattr(v, "_variable", v).value()
             for v in composite.variables
         ]
-        outputs = tf.raw_ops.PyFuncStateless(
-            input=[*composite.inputs, *values], token="", Tout=[dtype] * len(shapes), name=composite.type
-        )
+        graph = tf.compat.v1.get_default_graph()
+        outputs = marker(graph, composite.type, [*composite.inputs, *values], [dtype] * len(shapes))
         for output, shape in zip(outputs, shapes, strict=True):
             output.set_shape(shape)
         self._marked[outputs[0].op] = composite
         return outputs
 
-    def op_for(self, marker: tf.Operation, op: Op) -> Op | None:
-        if (composite := self._marked.get(marker)) is None:
+    def op_for(self, live: tf.Operation, op: Op) -> Op | None:
+        if (composite := self._marked.get(live)) is None:
             return None
         attrs = {
             key: AttrValue(f=value) if isinstance(value, float) else attributes(value=value)["value"]

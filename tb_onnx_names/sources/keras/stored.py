@@ -30,8 +30,7 @@ from tb_onnx_names.sources.lazy_weights import LazyWeights
 class _Known:
     """A model that holds no weights, and its trace."""
 
-    config: Config
-    input_signature: tuple[Any, ...]
+    key: tuple[Any, ...]
     built: Built
     traced: Traced
 
@@ -47,8 +46,10 @@ def load(stored: Stored, options: Options, weights: bool) -> Loaded:
         raise ExportError(f"'{stored.label}' has no weights. Give a checkpoint with --weights, or pass --untrained.")
     with KerasFile(checkpoint, stored.roots) if checkpoint else nullcontext() as file:
         config = _config(stored, file, options)
-        known = next((k for k in _recent if (k.config, k.input_signature) == (config, options.input_signature)), None)
-        built = known.built if known else _build(config, stored.label)
+        trackable = checkpoint is not None and checkpoint.kind == "tf_checkpoint"
+        key = config, options.input_signature, trackable
+        known = next((each for each in _recent if each.key == key), None)
+        built = known.built if known else _build(config, trackable, stored.label)
         arguments = ports.model_arguments(built.model, options.input_signature)
         traced = known and known.traced
         if not built.model.built:  # Its first call makes its variables.
@@ -60,7 +61,7 @@ def load(stored: Stored, options: Options, weights: bool) -> Loaded:
         if known:
             _recent.remove(known)
         if not is_changed and not traced.has_tables:
-            _recent.append(_Known(config, options.input_signature, built, traced))
+            _recent.append(_Known(key, built, traced))
         if reads and file:
             with _reading(file.label):
                 file.check()
@@ -89,9 +90,9 @@ def _is_whole(checkpoint: Checkpoint | None) -> bool:
     return checkpoint is not None and checkpoint.kind in ("keras", "hdf5_model")
 
 
-def _build(config: Config, label: str) -> Built:
+def _build(config: Config, trackable: bool, label: str) -> Built:
     try:
-        return Built(config)
+        return Built(config, trackable)
     except ExportError:
         raise
     except Exception as error:

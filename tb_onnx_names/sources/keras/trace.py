@@ -13,6 +13,7 @@ from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program.edit import Names, folder_of, join, op_of, refused
 from tb_onnx_names.program.flatten import Flat, flatten
 from tb_onnx_names.program.model import Op, Port, Program
+from tb_onnx_names.program.prune import prune
 from tb_onnx_names.program.resources import Table
 from tb_onnx_names.sources.keras import generations, normalization, ports
 from tb_onnx_names.sources.keras.captures import Captures
@@ -127,24 +128,27 @@ class _Call:
             dims = first.shape and (first.shape[0] or "batch", *first.shape[1:])
             inputs.append(Port(name.format(""), first, dims))
             outputs.append(Port(name.format("next_"), last, dims))
+        ops = prune(tracer.stamps.expand(flat.body.ops), flat.body.outputs)
+        variables = {op.name: flat.variables[op.name] for op in ops if op.type == "Variable"}
         hidden = tracer.layers.get("")
         program = Program(
             name=self.name if hidden is None else hidden.name,
             inputs=tuple(inputs),
             outputs=tuple(outputs),
-            ops=flat.body.ops,
-            variables=flat.variables,
+            ops=ops,
+            variables=variables,
             scope_outputs=returned,
             scope_types={path: type(layer).__name__ for path, layer in tracer.layers.items() if path},
         )
-        variables = {name: captures.variables[f"{name}:0"] for name in flat.variables}
-        return Traced(program, variables, bool(captures.tables or captures.empty_tables))
+        sources = {name: captures.variables[f"{name}:0"] for name in variables}
+        return Traced(program, sources, bool(captures.tables or captures.empty_tables))
 
     def _scope_of(self, op: tf.Operation, outer: str) -> str:
         frame = self.tracer.frames.get(op)
         return join(outer, folder_of(op.name)) if frame is None else frame.scope
 
     def _substitute(self, live: tf.Operation, op: Op) -> Op | None:
+        self.tracer.stamps.flattened[live] = op
         if reason := self._refusal(live, op, self.tracer.frames.get(live, Frame())):
             return refused(op, reason)
         return self.composites.op_for(live, op) or self.captures.constant_for(live, op)

@@ -17,8 +17,9 @@ from tensorflow.python.autograph.core.ag_ctx import ControlStatusCtx, Status
 from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
 
 from tb_onnx_names.program.edit import Names, join
-from tb_onnx_names.sources.keras import generations
+from tb_onnx_names.sources.keras import generations, shortcuts
 from tb_onnx_names.sources.keras.hooks import Hooks, overridden
+from tb_onnx_names.sources.keras.twins import Stamps
 
 _LIBRARIES = frozenset({"tensorflow", "keras", "tf_keras", "tb_onnx_names"})
 _FORBIDDEN = re.compile(r"^[^A-Za-z0-9.]|[^A-Za-z0-9_.\\/>-]")
@@ -57,8 +58,10 @@ class Tracer(keras.StatelessScope):
         """The last op of each batch norm that was called in training mode."""
         self.failed_in: str | None = None
         """The innermost layer that raised an error."""
+        self.stamps = Stamps(self.graph, self.get_current_value)
         self._hide_model = hide_model
         self._autograph = autograph
+        self._has_trained = False
         self._paths: dict[tuple[str, int], str] = {}
         self._names = Names()
         self._opened: dict[str, str] = {}
@@ -75,6 +78,7 @@ class Tracer(keras.StatelessScope):
             hooks.skip(layer, "add_loss", "_clear_losses")
             if package is not keras:
                 hooks.skip(layer, "add_metric", "_set_save_spec")
+        shortcuts.while_tracing(hooks)
         generations.restart_names(hooks)
         generations.hold_global(hooks, "name_scope_stack", [])
         generations.hold_global(hooks, "current_call_ctx", None)
@@ -92,14 +96,18 @@ class Tracer(keras.StatelessScope):
             "dtype": AttrValue(type=tf.as_dtype(dtype).as_datatype_enum),
             "shape": AttrValue(shape=tf.TensorShape(shape).as_proto()),
         }
-        return self.graph._create_op_internal("Placeholder", [], name=_legal(name).rstrip("/"), attrs=attrs).outputs[0]
+        inside, self.graph._name_stack = self.graph._name_stack, ""
+        name = self.graph.unique_name(_legal(name).rstrip("/"))
+        self.graph._name_stack = inside
+        return self.graph._create_op_internal("Placeholder", [], name=name + "/", attrs=attrs).outputs[0]
 
     def get_current_value(self, variable: keras.Variable) -> tf.Tensor:
         key = id(variable)
         if key in self.state_mapping:
             return self.state_mapping[key]
         if key not in self.reads:
-            self.reads[key] = variable, self.placeholder(variable.name, variable.dtype, variable._shape)
+            name = join(self.frame.path, variable.name)
+            self.reads[key] = variable, self.placeholder(name, variable.dtype, variable._shape)
         return self.reads[key][1]
 
     def add_update(self, update: tuple[keras.Variable, tf.Tensor]) -> None:
@@ -116,6 +124,7 @@ class Tracer(keras.StatelessScope):
     def _create_op(self, original: Callable[..., tf.Operation], *args: Any, **kwargs: Any) -> tf.Operation:
         op = original(*args, **kwargs)
         self.frames[op] = self.frame
+        self.stamps.made.append(op)
         return op
 
     def _call_function(self, original: Any, function: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -132,12 +141,15 @@ class Tracer(keras.StatelessScope):
             kwargs["training"] = False
         path = self._path_of(layer, outer)
         self.frame = Frame(path, layer, path, kwargs, outer.training or kwargs.get("training") is True)
+        self._has_trained |= self.frame.training  # Keras 3 hands that on to all later layers.
         try:
             if self._autograph and not generations.is_builtin(type(layer).call):
                 with overridden(layer, call=self._converted(layer.call)):
                     result = original(layer, *args, **kwargs)
-            else:
+            elif self._has_trained:
                 result = original(layer, *args, **kwargs)
+            else:
+                result = self.stamps.call(original, layer, _legal(layer.name), args, kwargs)
         except Exception:
             self.failed_in = self.failed_in or path
             raise

@@ -1,0 +1,46 @@
+"""Spares Keras and TensorFlow work whose result an export never uses. It is a third of building and tracing."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+from tensorflow.python.framework import op_def_library, ops
+
+from tb_onnx_names.sources.keras import generations
+from tb_onnx_names.sources.keras.hooks import Hooks
+
+_PLAIN = frozenset({str, int, float, bool, type(None)})
+
+
+def while_tracing(hooks: Hooks) -> None:
+    hooks.add(ops, "_create_c_op", _without_stack_trace)
+    hooks.add(op_def_library, "_SatisfiesTypeConstraint", _check_type)
+    hooks.add(tf, "is_tensor", _is_tensor)
+    generations.hold_global(hooks, "traceback_filtering", False)
+
+
+def while_building(hooks: Hooks) -> None:
+    hooks.add(keras.layers.Layer, "__setattr__", _set_attribute)
+    hooks.add(tf, "is_tensor", _is_tensor)
+
+
+def _without_stack_trace(create: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    return create(*args, **kwargs | {"extract_traceback": False})
+
+
+def _check_type(check: Callable[..., None], dtype: Any, attr: Any, param_name: str) -> None:
+    """TensorFlow words its complaint before it knows whether it has one."""
+    if dtype not in attr.allowed_values.list.type:
+        check(dtype, attr, param_name)
+
+
+def _is_tensor(is_tensor: Callable[[Any], bool], thing: Any) -> bool:
+    """Saying no takes TensorFlow a check against a protocol."""
+    return type(thing) not in _PLAIN and not isinstance(thing, keras.KerasTensor) and is_tensor(thing)
+
+
+def _set_attribute(track: Callable[..., None], layer: Any, name: str, value: Any) -> None:
+    """Three trackers look at every attribute for variables and layers."""
+    is_plain = type(value) in _PLAIN and "_tracker" in vars(layer) and name not in vars(layer).get("_tracked", ())
+    (object.__setattr__ if is_plain else track)(layer, name, value)

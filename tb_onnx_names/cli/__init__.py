@@ -15,6 +15,8 @@ _COMMANDS = (export_command, map_command, import_command, demo_command)
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns 0 when done, 1 when refused or failed, and 128 plus the signal when stopped. Wrong usage exits with 2."""
     args = build_parser().parse_args(argv)
+    # The user's keras.json may name another backend. Their saved models load on this one all the same.
+    os.environ["KERAS_BACKEND"] = "tensorflow"
     try:
         with terminal.stoppable():
             status = _run(args)

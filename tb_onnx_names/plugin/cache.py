@@ -96,7 +96,7 @@ class Cache:
         for folder in (self._root, self._entries, self._work):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             status = folder.stat()
-            if os.name == "posix" and status.st_uid != os.geteuid():
+            if os.name == "posix" and {status.st_uid, folder.lstat().st_uid} != {os.geteuid()}:
                 raise ExportError("The cache belongs to another user. Start TensorBoard with your own XDG_CACHE_HOME.")
             if status.st_mode & 0o077:
                 folder.chmod(0o700)

@@ -15,6 +15,7 @@ from tb_onnx_names.options import Options
 from tb_onnx_names.plugin.catalog import Entry
 from tb_onnx_names.plugin.request import ExportRequest
 from tb_onnx_names.plugin.worker import Kind
+from tb_onnx_names.runs import files
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 
@@ -73,15 +74,13 @@ class Job:
 
     def key_in(self, entry: Entry) -> str:
         """Covers all that the result depends on."""
-        # The user's code can change unseen, so what it took part in is good for this process only.
-        code = _THIS_PROCESS if self.options.imports or self.options.trust_code else ""
-        folders = [
-            Path(folder).absolute() for folder in (self.folder, *entry.settings.roots, *entry.settings.model_dirs)
-        ]
+        settings = entry.settings
+        # The user's code may import more that we do not see, so what it took part in is good for this process only.
+        code = [_THIS_PROCESS, settings.import_stamps()] if settings.imports or settings.trust_code else None
+        folders = [files.normal(folder) for folder in (self.folder, *settings.roots, *settings.model_dirs)]
         fingerprint = entry.run.fingerprint(self.options, self.request.checkpoint)
-        return hashlib.sha256(
-            repr([_software(), code, folders, self.kind, self.options, fingerprint]).encode()
-        ).hexdigest()
+        parts = [_software(), code, folders, self.kind, self.options, fingerprint]
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 @cache

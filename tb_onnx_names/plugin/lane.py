@@ -10,6 +10,7 @@ from tb_onnx_names.plugin.catalog import Entry
 from tb_onnx_names.plugin.job import Job, Outcome
 from tb_onnx_names.plugin.settings import Settings
 from tb_onnx_names.plugin.worker import Task, Worker
+from tb_onnx_names.runs.model import Stamp
 
 MAX_TASKS = 200
 """TensorFlow keeps a little of every model that it has seen, and only a new process gives that back."""
@@ -31,6 +32,7 @@ class Lane:
         self._settings = settings
         self._cache = cache
         self._worker: Worker | None = None
+        self._imported: list[Stamp | None] = []
 
     @property
     def is_warm(self) -> bool:
@@ -78,7 +80,10 @@ class Lane:
             return Outcome(failure.message, job.id, self._cache.put(job.id, folder))
 
     def _ready_worker(self) -> Worker:
-        if self._worker and (not self._worker.alive or self._worker.tasks_done >= MAX_TASKS):
+        # Python imports a module once, so only a new process sees an edit.
+        imported, self._imported = self._imported, self._settings.import_stamps()
+        worker = self._worker
+        if worker and (not worker.alive or worker.tasks_done >= MAX_TASKS or imported != self._imported):
             self.rest()
         self._worker = self._worker or Worker(self._cache, self._settings.timeout)
         return self._worker

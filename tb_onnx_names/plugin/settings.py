@@ -5,11 +5,13 @@ import os
 import re
 import sys
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from tensorboard.backend.event_processing.data_ingester import _parse_event_files_spec
 
 from tb_onnx_names.runs import files
+from tb_onnx_names.runs.model import Stamp
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,17 @@ class Settings:
     @property
     def roots(self) -> tuple[str, ...]:
         return tuple(folder for folder, _ in self.logdirs)
+
+    def import_stamps(self) -> list[Stamp | None]:
+        """Changes when the user edits a module that `--onnx_names_import` names, or the package that holds it."""
+        paths = []
+        for name in self.imports:
+            if name.endswith(".py"):
+                paths.append(name)
+            elif spec := PathFinder.find_spec(name.partition(".")[0], [*sys.path, os.getcwd()]):
+                folders = spec.submodule_search_locations or ()
+                paths += [spec.origin or "", *(str(path) for each in folders for path in Path(each).rglob("*.py"))]
+        return [files.stamp(path) for path in sorted(paths)]
 
     def as_given(self, path: str) -> str:
         """Spells a path from the log folder or model folder that holds it, as the operator wrote that."""

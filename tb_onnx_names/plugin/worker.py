@@ -77,7 +77,7 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env=os.environ | environment,
+                env=os.environ | environment | {"KERAS_BACKEND": "tensorflow"},
                 start_new_session=True,
             )
             self._workspace = stack.pop_all()

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -37,14 +38,14 @@ def write_foreign(path):
 def test_a_run_and_its_export_show_the_same_tree(capfd):
     of_run = mapped(capfd, "logs", "--check")
     assert os.listdir() == ["logs"]
-    assert any(line.startswith("hidden Dense [batch, 40] 160 params → ") for line in of_run), of_run
+    assert any(re.fullmatch(r"hidden Dense \[\S+, 40] 160 params → \w.*", line) for line in of_run), of_run
     main(["export", "logs"])
     assert mapped(capfd, "model.onnx") == mapped(capfd, "model.mapping.json") == of_run
 
 
 def test_a_preview_needs_no_weights(capfd):
     os.remove("logs/last.keras")
-    assert "hidden Dense [batch, 40] 160 params" in mapped(capfd, "logs", "--preview")
+    assert mapped(capfd, "logs", "--preview")[-2].endswith(", 40] 160 params")
 
 
 def test_a_file_without_a_mapping_shows_its_own_scopes(capfd):

@@ -41,7 +41,7 @@ def logs(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def board(logs):
-    with TensorBoard("--logdir", ".", "--path_prefix", "/tb", cwd=logs) as board:
+    with TensorBoard("--logdir", ".", "--path_prefix", "/tb", cwd=logs, env={"KERAS_BACKEND": "jax"}) as board:
         yield board
 
 
@@ -73,8 +73,11 @@ def test_the_copied_command_gives_the_same_bytes(logs, board):
     command = board.post("command", **job["request"])["command"]
     assert command.isprintable()
     path = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
-    subprocess.run(["bash", "-c", command], cwd=logs, env=os.environ | {"PATH": path}, check=True)
+    subprocess.run(
+        ["bash", "-c", command], cwd=logs, env=os.environ | {"PATH": path, "KERAS_BACKEND": "jax"}, check=True
+    )
     assert (logs / "fit.onnx").read_bytes() == board.download(job)
+    assert onnx.load(logs / "fit.onnx").graph.input[0].name == "-\x1bx"
 
 
 def test_a_preview_has_the_ports_and_needs_no_weights(board):
@@ -106,6 +109,21 @@ def test_only_the_operator_grants_trust_and_the_cache_does_not_pass_it_on(logs, 
     job = board.export("lambda")
     assert job["state"] == "failed"
     assert "double" in job["error"] and "trust" in job["error"]
+
+
+def test_an_edit_of_an_imported_module_takes_effect(tmp_path):
+    import keras
+
+    source = "import keras\nclass Scale(keras.layers.Layer):\n    def call(self, x):\n        return x * {}\n"
+    defined = {"__name__": "my_layers"}
+    exec(source.format(1), defined)
+    log_events(tmp_path / "logs/run")
+    model = keras.Sequential([keras.Input((3,), name="x"), defined["Scale"](name="score")])
+    model.save(tmp_path / "logs/run/model.keras")
+    with TensorBoard("--logdir", "logs", "--onnx_names_import", "my_layers", cwd=tmp_path) as board:
+        for factor in (2, 30):
+            (tmp_path / "my_layers.py").write_text(source.format(factor))
+            np.testing.assert_array_equal(predict(board.download(board.export("run"))), X * factor)
 
 
 def test_a_repeat_comes_from_the_cache_even_in_another_tensorboard(logs, board):

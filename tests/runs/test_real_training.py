@@ -1,0 +1,83 @@
+"""Runs as real training leaves them, moved elsewhere, give the model's last weights."""
+
+import shutil
+
+import keras
+import numpy as np
+import onnxruntime
+import pytest
+import tensorflow as tf
+import tf_keras
+
+import tb_onnx_names
+
+X = np.random.default_rng(0).normal(size=(8, 3)).astype("float32")
+
+
+def build(library):
+    layers = [library.layers.Dense(40, activation="tanh", name="hidden"), library.layers.Dense(1, name="score")]
+    model = library.Sequential([library.Input((3,), name="x"), *layers])
+    model.compile("sgd", "mse")
+    return model
+
+
+def fit(library, run, *callbacks, model=None, epochs=11):
+    model = model or build(library)
+    model.fit(X, X[:, 0], epochs=epochs, callbacks=[library.callbacks.TensorBoard(str(run)), *callbacks], verbose=0)
+    return model
+
+
+def assert_exports(run, expected, checkpoint):
+    moved = shutil.move(run, run.with_name("moved [1] é"))
+    result = tb_onnx_names.export(moved, run.with_name("model.onnx"))
+    assert result.mapping["source"]["checkpoint"].startswith(checkpoint)
+    (got,) = onnxruntime.InferenceSession(result.path).run(None, {"x": X})
+    np.testing.assert_allclose(got, expected, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:You are saving your model as an HDF5")
+@pytest.mark.parametrize(
+    "library, pattern, weights_only, newest",
+    [
+        (keras, "models/{epoch}-{loss:.2f}.keras", False, "models/11-"),
+        (keras, "weights.{epoch:02d}-{loss:.3f}.weights.h5", True, "weights.11-"),
+        (keras, "epoch{epoch}_loss{loss:.1f}.h5", False, "epoch11_"),
+        (tf_keras, "weights.{epoch}-{loss:.2f}.hdf5", True, "weights.11-"),
+        (tf_keras, "epoch_{epoch}/cp.ckpt", True, "epoch_11/"),
+    ],
+)
+def test_model_checkpoint_patterns(tmp_path, library, pattern, weights_only, newest):
+    run = tmp_path / "run"
+    model = fit(library, run, library.callbacks.ModelCheckpoint(f"{run}/{pattern}", save_weights_only=weights_only))
+    assert_exports(run, model(X), newest)
+
+
+def test_sharded_weights(tmp_path):
+    model = fit(keras, run := tmp_path / "run", epochs=1)
+    model.save_weights(run / "model.weights.json", max_shard_size=500 / 2**30)
+    assert_exports(run, model(X), "model.weights.json")
+
+
+def test_an_unzipped_model(tmp_path):
+    model = fit(keras, run := tmp_path / "run", epochs=1)
+    model.save(run / "final", zipped=False)
+    assert_exports(run, model(X), "final")
+
+
+def test_the_callback_beside_other_checkpoints(tmp_path):
+    run = tmp_path / "run"
+    others = [keras.callbacks.ModelCheckpoint(f"{run}/{name}.keras") for name in ("best", "epoch-{epoch}")]
+    model = fit(keras, run, tb_onnx_names.Callback(run), *others, epochs=3)
+    assert_exports(run, model(X), "onnx_names/")
+
+
+def test_a_checkpoint_manager(tmp_path):
+    run, scale = tmp_path / "run", tf.Variable(tf.ones(3), name="scale")
+    function = tf.function(lambda x: x * scale, input_signature=[tf.TensorSpec((None, 3), name="x")])
+    with tf.summary.create_file_writer(str(run)).as_default():
+        tf.summary.graph(function.get_concrete_function().graph)
+    manager = tf.train.CheckpointManager(tf.train.Checkpoint(scale=scale), str(run / "ckpts"), max_to_keep=3)
+    for _ in range(11):
+        scale.assign_add(tf.ones(3))
+        manager.save()
+    assert_exports(run, X * 12, "ckpts/ckpt-11")

@@ -26,6 +26,12 @@ class Probe:
         self._shapes: dict[Value, np.ndarray] = {}
 
     def shape(self, x: Value) -> np.ndarray:
+        if (node := x.made_by("Transpose")) and node.inputs[0].dims is not None and node.attr("perm"):
+            return self.shape(node.inputs[0])[list(node.attr("perm"))]
+        if (node := x.made_by("Unsqueeze")) and node.inputs[0].dims is not None and node.inputs[1].array is not None:
+            shape = np.ones(x.rank, np.int64)
+            shape[np.delete(np.arange(x.rank), node.inputs[1].array)] = self.shape(node.inputs[0])
+            return shape
         if x not in self._shapes:
             self._shapes[x] = np.array([self._draw() if size is None else size for size in x.known_dims], np.int64)
         return self._shapes[x]

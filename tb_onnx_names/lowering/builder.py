@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import onnx_ir as ir
-import tensorflow as tf
 
 from tb_onnx_names.graph.builder import Builder
 from tb_onnx_names.graph.model import Draft, Held, Origin, Unsupported, Value
 from tb_onnx_names.lowering import constants, through_tf2onnx
-from tb_onnx_names.lowering.dtypes import is_plain, onnx_type, value_for
+from tb_onnx_names.lowering.dtypes import is_plain, kind_of, onnx_type, value_for
 from tb_onnx_names.lowering.registry import BY_KIND, HANDLERS, TAKE_COMPLEX
 from tb_onnx_names.program.model import Body, Op, Tensor
 
@@ -84,8 +83,8 @@ class OpBuilder(Builder):
 
     def _outputs(self, op: Op, inputs: list[Value]) -> Sequence[Any]:
         outputs = constants.fold(self, op, inputs)
-        dtypes = [tensor.dtype for tensor in (*op.outputs, *(self.tensors[name] for name in op.inputs))]
-        kind = "complex" if any(each.is_complex for each in dtypes) else "string" if tf.string in dtypes else ""
+        tensors = (*op.outputs, *(self.tensors[name] for name in op.inputs))
+        kind = max((kind_of(tensor.dtype) for tensor in tensors), default="")
         if outputs is NotImplemented and (kind, op.type) in BY_KIND:
             outputs = BY_KIND[kind, op.type](self, op, *inputs)
         if outputs is NotImplemented and op.type in HANDLERS:

@@ -12,7 +12,7 @@ HANDLERS: dict[str, Handler] = {}
 TAKE_COMPLEX: set[str] = set()
 """The ops whose handlers know how complex tensors are held."""
 BY_KIND: dict[tuple[str, str], Handler] = {}
-"""Handlers that take the place of the usual one where an op has "complex" or "string" tensors, by kind and op."""
+"""Handlers that take the place of the usual one for some kinds of tensor, by `dtypes.kind_of` and op."""
 _H = TypeVar("_H", bound=Handler)
 
 

@@ -12,6 +12,7 @@ from tb_onnx_names.passes.global_pools import use_global_pool
 from tb_onnx_names.passes.layout import sink_transposes
 from tb_onnx_names.passes.no_ops import drop_no_op
 from tb_onnx_names.passes.padding import fuse_padding
+from tb_onnx_names.passes.prelu import use_prelu
 from tb_onnx_names.passes.reshapes import merge_reshapes
 from tb_onnx_names.passes.sizes import simplify_sizes
 from tb_onnx_names.passes.tensordot import collapse_tensordot
@@ -22,6 +23,7 @@ PASSES: list[Callable[[Draft, Node], object]] = [
     simplify_sizes,
     collapse_tensordot,
     fuse_activation,
+    use_prelu,
     use_resize,
     sink_transposes,
     fold_affine,

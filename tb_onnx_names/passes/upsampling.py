@@ -37,12 +37,12 @@ def use_resize(draft: Draft, node: Node) -> None:
 def _is_scaled(reshape: Node, x: Value, scales: np.ndarray) -> bool:
     """Whether the Reshape merges the repeats with the axis that they repeat."""
     target = reshape.inputs[1]
-    if not is_sizes(target) or target.dims != scales.shape or reshape.attr("allowzero"):
+    if not is_sizes(target) or target.dims != scales.shape:
         return False
 
     def wrong(probe: Probe) -> np.ndarray:
         sizes, shape = probe.value(target), probe.shape(x)
-        copied = np.where(scales.cumprod() == 1, shape, 0)
+        copied = np.where(scales.cumprod() == 1, shape, 0) * (not reshape.attr("allowzero"))
         return (np.where(sizes == 0, copied, sizes) != shape * scales) & (sizes != -1)
 
     found = invariant(wrong)

@@ -1,8 +1,10 @@
 """Runs a Program in eager TensorFlow, op by op, so that any tensor can be read and none outlives its last use."""
 
+import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,12 +13,16 @@ from tensorflow.python.eager import context
 from tensorflow.python.eager import execute as eager
 from tensorflow.python.framework import op_def_registry
 
+from tb_onnx_names.program import missing_kernels
 from tb_onnx_names.program.model import Body, Op, Program, Weights
 
 Observer = Callable[[str, Any], Any]
 """Is shown each tensor of the main graph, by name, and returns the tensor to go on with."""
 
+HELD_IN_FLOAT32 = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 MOST_ITERATIONS = 100_000
+_OPS_IN_A_LOOP = 512
+"""How many ops to keep decoded, so that a loop does not decode its body at each iteration."""
 
 
 def run(
@@ -53,9 +59,9 @@ def as_tensor(array: np.ndarray, dtype: tf.DType) -> Any:
 
 
 def as_array(tensor: Any) -> np.ndarray:
-    """A view of the tensor. bfloat16 becomes float32, as it does in the ONNX file."""
+    """A view of the tensor. bfloat16 and 8-bit floats become float32, as they do in the ONNX file."""
     array = np.asarray(tensor._numpy(), object if tensor.dtype == tf.string else None)
-    return array.astype(np.float32) if tensor.dtype == tf.bfloat16 else array
+    return array.astype(np.float32) if tensor.dtype.name in HELD_IN_FLOAT32 else array
 
 
 def _run_body(body: Body, inputs: Sequence[Any], weights: Weights, observer: Observer | None = None) -> list[Any]:
@@ -79,7 +85,8 @@ def _run_op(op: Op, inputs: list[Any], weights: Weights) -> Sequence[Any]:
         case "Identity":
             return inputs
         case "Const":
-            return [as_tensor(op.attr("value"), op.outputs[0].dtype)]
+            small = op.attrs["value"].ByteSize() < 1024 and math.prod(op.outputs[0].shape or ()) < 1024
+            return [_small_constant(op) if small else _constant(op)]
         case "Variable":
             return [as_tensor(weights[op.name], op.outputs[0].dtype)]
         case "If":
@@ -96,14 +103,28 @@ def _run_op(op: Op, inputs: list[Any], weights: Weights) -> Sequence[Any]:
             return [tf.lookup.StaticHashTable(initializer, default, experimental_is_anonymous=True).lookup(queries)]
     if op.type in _CHANNELS_LAST_ONLY and op.attr("data_format", "").startswith("NC"):
         return _run_channels_last(op, inputs)
-    return _run_kernel(op, inputs, {})
+    return _run_on_cpu(op, inputs, {})
+
+
+def _run_on_cpu(op: Op, inputs: list[Any], changed: Mapping[str, Any]) -> Sequence[Any]:
+    if op.type not in missing_kernels.CONVOLUTIONS:
+        return _run_kernel(op, inputs, changed)
+    dilations = changed.get("dilations", op.attr("dilations"))
+    return missing_kernels.convolve(
+        op.type, lambda xs, more: _run_kernel(op, xs, {**changed, **more}), inputs, dilations
+    )
 
 
 def _run_kernel(op: Op, inputs: list[Any], changed: Mapping[str, Any]) -> Sequence[Any]:
-    attrs = [
-        each for name in _attr_names(op.type) if name in op.attrs for each in (name, changed.get(name, _attr(op, name)))
-    ]
-    return eager.execute(op.type.encode(), len(op.outputs), inputs, tuple(attrs), context.context())
+    attrs = tuple(itertools.chain.from_iterable((name, changed.get(name, value)) for name, value in _attrs(op)))
+    return eager.execute(op.type.encode(), len(op.outputs), inputs, attrs, context.context())
+
+
+def _constant(op: Op) -> Any:
+    return as_tensor(op.attr("value"), op.outputs[0].dtype)
+
+
+_small_constant = lru_cache(_OPS_IN_A_LOOP)(_constant)
 
 
 _CHANNELS_LAST_ONLY = {
@@ -124,12 +145,12 @@ def _run_channels_last(op: Op, inputs: list[Any]) -> Sequence[Any]:
         inputs = [tf.gather(inputs[0], last), inputs[1], tf.transpose(inputs[2], last)]
     else:
         inputs = [tf.transpose(inputs[0], last), *inputs[1:]]
-    return [tf.transpose(_run_kernel(op, inputs, changed)[0], np.argsort(last))]
+    return [tf.transpose(_run_on_cpu(op, inputs, changed)[0], np.argsort(last))]
 
 
-@cache
-def _attr_names(op_type: str) -> tuple[str, ...]:
-    return tuple(attr.name for attr in op_def_registry.get(op_type).attr)
+@lru_cache(_OPS_IN_A_LOOP)
+def _attrs(op: Op) -> list[tuple[str, Any]]:
+    return [(each.name, _attr(op, each.name)) for each in op_def_registry.get(op.type).attr if each.name in op.attrs]
 
 
 def _attr(op: Op, name: str) -> Any:

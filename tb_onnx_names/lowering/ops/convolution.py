@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from tb_onnx_names.graph.model import Unsupported, Value
+from tb_onnx_names.graph.probing import Probe, invariant, is_sizes
 from tb_onnx_names.lowering.builder import OpBuilder
 from tb_onnx_names.lowering.ops.windows import Window, channels_first, channels_last
 from tb_onnx_names.lowering.registry import lowers
@@ -43,19 +46,17 @@ def transposed_convolution(b: OpBuilder, op: Op, shape: Value, kernel: Value, x:
     ]
     kernel = _onnx_kernel(b, window, kernel, outputs, inputs)
     wanted = [(op.outputs[0].shape or [None] * 5)[axis] for axis in axes]
-    given: Any = x.known_dims[2:]
-    pads: Any = window.fixed_pads(wanted)
-    if None not in (*wanted, *given):
-        extra = [
-            want - ((size - 1) * stride + span - pads[i] - pads[i + len(axes)])
-            for i, (want, size, stride, span) in enumerate(
-                zip(wanted, given, window.strides, window.spans, strict=True)
-            )
-        ]
-        y = b.ConvTranspose(x, kernel, output_padding=extra if any(extra) else None, **window.attributes(pads))
+    target = b.const(wanted) if None not in wanted else b.Gather(b.cast(shape), axes)
+
+    def cut(probe: Probe) -> np.ndarray:
+        return (probe.shape(x)[2:] - 1) * window.strides + window.spans - probe.value(target)
+
+    if is_sizes(target) and (surplus := invariant(cut)) is not None:
+        pads = surplus.clip(0) // 2 if window.pads is None else np.array([pad for pad, _ in window.pads])
+        sides, extra = [*pads.tolist(), *(surplus - pads).clip(0).tolist()], (pads - surplus).clip(0).tolist()
+        y = b.ConvTranspose(x, kernel, output_padding=extra if any(extra) else None, **window.attributes(sides))
         return window.leave(b, y)
 
-    target = b.Gather(b.cast(shape), axes)
     full = b.Add(b.Mul(b.Sub(b.Slice(b.Shape(x), [2], [x.rank]), 1), window.strides), window.spans)
     before = (
         b.Div(b.Max(b.Sub(full, target), 0), 2) if window.pads is None else b.const([pad for pad, _ in window.pads])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tb_onnx_names.graph.model import Value
+from tb_onnx_names.graph.model import Unsupported, Value
 from tb_onnx_names.lowering.builder import OpBuilder
 from tb_onnx_names.lowering.ops.convolution import kernel_dims
 from tb_onnx_names.lowering.ops.windows import Window, channels_first, channels_last
@@ -15,6 +15,8 @@ from tb_onnx_names.program.model import Op
 @lowers("ExtractImagePatches", "ExtractVolumePatches")
 def extract_patches(b: OpBuilder, op: Op, x: Value) -> Value:
     kernel = op.attr("ksizes")[1:-1]
+    if op.outputs[0].shape and len(op.outputs[0].shape) != len(kernel) + 2:
+        raise Unsupported("TensorFlow infers a wrong rank for it where sizes are free; fix them with --shape")
     patches = _patches(b, op, x, kernel)
     channels = patches.known_dims[-1]
     return b.Reshape(patches, [0] * (len(kernel) + 1) + [-1 if channels is None else channels * math.prod(kernel)])

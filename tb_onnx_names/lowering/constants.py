@@ -65,7 +65,9 @@ def fold(b: "OpBuilder", op: Op, inputs: Sequence[Value]) -> Any:
 def _variable(op: Op) -> Constant:
     stored = Constant(variable=op.name)
     dtype = op.outputs[0].dtype
-    return Constant.derive(onnx_array, [stored]) if dtype.is_complex or dtype.name in execute.HELD_IN_FLOAT32 else stored
+    return (
+        Constant.derive(onnx_array, [stored]) if dtype.is_complex or dtype.name in execute.HELD_IN_FLOAT32 else stored
+    )
 
 
 def _size(dims: Any) -> int:

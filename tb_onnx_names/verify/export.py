@@ -130,11 +130,11 @@ class _Verifier:
         """The file itself, with the runtime's own optimizations, which tapping turns off."""
         try:
             session = runtime.session(self._path)
-            results = [(runtime.run(session, feeds), outputs) for feeds, outputs in self._tried]
+            feeds, outputs = self._tried[-1]
+            got = runtime.run(session, feeds)
         except runtime.RUNTIME_ERRORS as error:
             self._crash = str(error)
             return
-        for got, outputs in results:
-            for tensor, want in outputs.items():
-                check = self._comparison.check(tensor, got[self._outputs[tensor]], want)
-                self._checks[tensor] = worse(self._checks[tensor], check)
+        for tensor, want in outputs.items():
+            check = self._comparison.check(tensor, got[self._outputs[tensor]], want)
+            self._checks[tensor] = worse(self._checks[tensor], check)

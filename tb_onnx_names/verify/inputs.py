@@ -1,7 +1,7 @@
 """The inputs to verify on: the user's own, or seeded ones that the model can take."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,15 +11,18 @@ from tb_onnx_names.errors import ExportError
 from tb_onnx_names.verify.domains import Domain, domains
 from tb_onnx_names.verify.sample import MOST_VALUES, Feeds, Input, inputs_of, read_sample
 
-_SIZES = (
-    [(7, 10), (19, 22), (35, 42), (32, 64), (64, 64), (75, 90), (128, 256), (224, 224),
-     (512, 512), (2048, 1), (16000, 1), (2, 2)],
-    [(12, 9), (26, 17), (48, 37), (64, 32), (96, 96), (96, 81), (256, 128), (256, 256),
-     (1024, 1), (3000, 1), (20000, 1), (1, 1)],
-)  # fmt: skip
-"""For each of two trials, the sizes to offer until the model takes one. Free dimensions take the two in turn.
-Odd and unequal sizes show most; a U-Net needs multiples of a power of two, and a spectrogram a long signal."""
-_BATCHES = (2, 1)
+# For each of two trials, the sizes to offer until the model takes one. Odd and unequal sizes show most, but a U-Net
+# needs multiples of a power of two, and a spectrogram a long signal.
+_LENGTHS = (
+    [(7, 10), (19, 22), (32, 64), (75, 90), (128, 256), (512, 512), (2048, 2048), (16000, 16000), (2, 2)],
+    [(12, 9), (26, 17), (64, 32), (96, 81), (256, 128), (1024, 1024), (3000, 3000), (20000, 20000), (1, 1)],
+)
+_IMAGES = (
+    [(35, 42), (32, 64), (75, 90), (128, 256), (224, 224), (7, 10), (2, 2)],
+    [(48, 37), (64, 32), (96, 81), (256, 128), (256, 256), (12, 9), (1, 1)],
+)
+_SMALL_MODEL, _SMALL_EXAMPLE = 2**20, 2**12
+"""Values. Below both, the first trial has a larger batch, which then costs next to nothing."""
 
 
 def trials(model: onnx.ModelProto, sample: Any = None) -> list[Iterator[Feeds]]:
@@ -28,72 +31,76 @@ def trials(model: onnx.ModelProto, sample: Any = None) -> list[Iterator[Feeds]]:
     if sample is not None:
         return [iter([read_sample(sample, inputs)])]
     found = domains(model)
-    return [_offers(inputs, found, trial) for trial in range(len(_SIZES))]
+
+    def offers(trial: int) -> Iterator[Feeds]:
+        choices = _shapes(model, inputs, trial)
+        for cautious in (False, True):
+            for shapes in choices:
+                draw = _Draw(trial, cautious)
+                yield {x.name: draw(x, shape, found[x.name]) for x, shape in zip(inputs, shapes, strict=True)}
+
+    return [offers(0), offers(1)]
 
 
-def _offers(inputs: list[Input], found: Mapping[str, Domain], trial: int) -> Iterator[Feeds]:
+def _shapes(model: onnx.ModelProto, inputs: list[Input], trial: int) -> list[tuple[tuple[int, ...], ...]]:
     inner = list(dict.fromkeys(dim for each in inputs for dim in each.dims[1:] if isinstance(dim, str)))
     image = any(sum(isinstance(dim, str) for dim in each.dims[1:]) > 1 for each in inputs)
-    signal = bool(inner) and not image
-    choices = [dict(zip(inner, pair * len(inner), strict=False)) for pair in _SIZES[trial] if signal or pair[1] > 1]
-    choices += [dict.fromkeys(inner, pair[0]) for pair in _SIZES[trial][:5]]
-    shapes = dict.fromkeys(
-        tuple(
-            tuple(dim if isinstance(dim, int) else sizes.get(dim, _BATCHES[trial]) for dim in each.dims)
-            for each in inputs
-        )
-        for sizes in choices
-    )
-    allowed = [each for each in shapes if sum(map(math.prod, each)) <= MOST_VALUES]
+    pairs = (_IMAGES if image else _LENGTHS)[trial]
+    # A free size may still have to match another, or a weight, as with learned positions.
+    stored = sorted({size for tensor in model.graph.initializer for size in tensor.dims if 1 < size <= 512})
+    pairs = [*pairs, *((size, size) for size in [*(first for first, _ in pairs[:4]), *stored[:16]])]
+    small = sum(math.prod(tensor.dims) for tensor in model.graph.initializer) < _SMALL_MODEL
+
+    def shapes(pair: tuple[int, int], batch: int) -> tuple[tuple[int, ...], ...]:
+        sizes = dict(zip(inner, pair * len(inner), strict=False))
+        return tuple(tuple(sizes.get(dim, batch) if isinstance(dim, str) else dim for dim in x.dims) for x in inputs)
+
+    def values(pair: tuple[int, int], batch: int) -> int:
+        return sum(map(math.prod, shapes(pair, batch)))
+
+    batches = {pair: 1 if trial else 13 if small and values(pair, 1) < _SMALL_EXAMPLE else 2 for pair in pairs}
+    allowed = [shapes(pair, batch) for pair, batch in batches.items() if values(pair, batch) <= MOST_VALUES]
     if not allowed:
         raise ExportError(
             f"The inputs would hold more than {MOST_VALUES} values, the limit for verification. "
             "Fix smaller sizes with --shape, or skip it with --no-verify."
         )
-    for cautious in (False, True):
-        for each_shape in allowed:
-            random = np.random.default_rng(trial)
-            yield {
-                each.name: np.asarray(_draw(random, each, shape, found[each.name], trial, cautious), each.dtype)
-                for each, shape in zip(inputs, each_shape, strict=True)
-            }
+    return list(dict.fromkeys(allowed))
 
 
-def _draw(
-    random: np.random.Generator, spec: Input, shape: tuple[int, ...], domain: Domain, trial: int, cautious: bool
-) -> Any:
-    """Cautious values stay inside vocabularies and are 0 or 1 where nothing is known, for models that check theirs."""
-    if domain.keys or spec.dtype == object:
-        keys = [key.decode(errors="replace") if isinstance(key, bytes) else key for key in domain.keys]
-        keys = [keys[index] for index in random.permutation(len(keys))[:6]] or ["1", "2.5", "30"]
-        unknown = "not in the vocabulary" if isinstance(keys[0], str) else max(domain.keys) + 1
-        return (
-            np.resize(np.array(keys if cautious else [keys[0], unknown, *keys[1:]], object)[trial:], shape)
-            if len(keys) > trial
-            else np.full(shape, keys[0], object)
-        )
-    if spec.dtype.kind == "b" or (spec.dtype.kind in "iu" and "mask" in spec.name.lower()):
-        return _with_padding(np.ones(shape), 0) if len(shape) > 1 else random.integers(2, size=shape)
-    if domain.bound or spec.dtype.kind in "iu":
-        bound = domain.bound or (
-            2 if cautious else 256 if spec.dtype == np.uint8 else max([4, *map(int, domain.thresholds)]) + 2
-        )
-        values = random.integers(
-            min(
-                bound,
-                2048
-                if spec.dtype == np.float16
-                else np.iinfo(spec.dtype).max + 1
-                if spec.dtype.kind in "iu"
-                else bound,
-            ),
-            size=shape,
-        )
-    elif len(domain.thresholds) > 1 and trial == 0:
-        values = random.choice(domain.thresholds, shape) + random.normal(size=shape)
-    else:  # The second trial is positive, so that a logarithm or a root is tried on numbers too.
-        values = random.uniform(0.05, 0.95, shape) if trial or cautious else random.standard_normal(shape, np.float32)
-    return _with_padding(values, domain.marks[0]) if domain.marks and len(shape) > 1 else values
+class _Draw:
+    """Seeded values. Cautious ones are for models that check theirs: in the vocabulary, and between 0 and 1."""
+
+    def __init__(self, trial: int, cautious: bool) -> None:
+        self._random, self._trial, self._cautious = np.random.default_rng(trial), trial, cautious
+
+    def __call__(self, spec: Input, shape: tuple[int, ...], domain: Domain) -> np.ndarray:
+        marks = domain.marks
+        if domain.keys or spec.dtype == object:
+            values, marks = self._keys(shape, domain.keys), []
+        elif spec.dtype.kind == "b" or (spec.dtype.kind in "iu" and "mask" in spec.name.lower()):
+            values, marks = np.ones(shape) if len(shape) > 1 else self._random.integers(2, size=shape), [0]
+        elif domain.bound or spec.dtype.kind in "iu":
+            values = self._random.integers(self._bound(spec.dtype, domain), size=shape)
+        elif len(domain.thresholds) > 1 and not self._trial:
+            values = self._random.choice(domain.thresholds, shape) + self._random.normal(size=shape)
+        elif self._trial or self._cautious:  # Positive, so that a logarithm or a root is tried on numbers too.
+            values = self._random.uniform(0.05, 0.95, shape)
+        else:
+            values = self._random.standard_normal(shape, np.float32)
+        return np.asarray(_with_padding(values, marks[0]) if marks and len(shape) > 1 else values, spec.dtype)
+
+    def _keys(self, shape: tuple[int, ...], known: list[Any]) -> np.ndarray:
+        keys = [key.decode(errors="replace") if isinstance(key, bytes) else key for key in known] or ["1", "2.5", "30"]
+        values = np.array(keys, object)[self._random.integers(len(keys), size=math.prod(shape))]
+        if not self._cautious:
+            values[1 - self._trial :: 4] = "not in the vocabulary" if isinstance(keys[0], str) else max(keys) + 1
+        return values.reshape(shape)
+
+    def _bound(self, dtype: np.dtype, domain: Domain) -> int:
+        exact = int(np.iinfo(dtype).max) + 1 if dtype.kind in "iu" else 2 ** (np.finfo(dtype).nmant + 1)
+        usual = 256 if dtype == np.uint8 else max([4, *map(int, domain.thresholds)]) + 2
+        return min(domain.bound or (2 if self._cautious else usual), exact, 2**62)
 
 
 def _with_padding(values: np.ndarray, mark: float) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from tb_onnx_names.graph.model import Held
 from tb_onnx_names.mapping.model import Check
@@ -39,6 +40,8 @@ class Comparison:
                 checks[name] = self.check(name, self._value(name, got), want)
 
         def observer(name: str, tensor: Any) -> Any:
+            if self._is_shrunk_to_nothing(name, tensor):
+                raise tf.errors.InvalidArgumentError(None, None, f"the input is too small for '{name}'")
             if name in tensors:
                 judge(name, execute.as_array(tensor))
             return tensor
@@ -83,6 +86,11 @@ class Comparison:
             return True
         values = zip(outputs, execute.run(self._program, feeds, self._weights, list(outputs)), strict=True)
         return all(self.check(name, value, outputs[name])["status"] == "passed" for name, value in values)
+
+    def _is_shrunk_to_nothing(self, name: str, tensor: Any) -> bool:
+        """TensorFlow lets a window be one larger than its input. ONNX Runtime does not, and nothing would be tested."""
+        op = self._makers.get(name)
+        return op is not None and ("Conv" in op.type or "Pool" in op.type) and 0 in tensor.shape[1:]
 
     def _value(self, name: str, got: Mapping[str, np.ndarray]) -> np.ndarray:
         holder, perm = self._holders[name]

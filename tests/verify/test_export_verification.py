@@ -81,7 +81,7 @@ def test_a_fault_is_not_hidden_by_the_scale_of_a_mask(failure):
     assert first_difference(mapping) == "masked"
 
 
-@pytest.mark.parametrize("baked", [[2, -1], [-1, 21]])
+@pytest.mark.parametrize("baked", [[13, -1], [-1, 21]])
 def test_a_size_that_was_baked_into_the_graph_is_caught(failure, baked):
     net = chain((None, 3), layers.Flatten(name="flat"), layers.Activation("tanh"))
 
@@ -104,6 +104,11 @@ def test_each_free_dimension_is_tried_at_two_sizes_that_the_model_takes(tmp_path
 
     result = tb_onnx_names.export(chain((None, None, 2), down_and_up), tmp_path / "model.onnx")
     assert result.mapping["verification"]["inputs"] == [{"x": [2, 32, 64, 2]}, {"x": [1, 64, 32, 2]}]
+
+
+def test_sizes_that_leave_a_window_nothing_are_passed_over(tmp_path):
+    result = tb_onnx_names.export(chain((None, 2), layers.Conv1D(2, 8)), tmp_path / "model.onnx")
+    assert result.mapping["verification"]["inputs"] == [{"x": [13, 19, 2]}, {"x": [1, 12, 2]}]
 
 
 def test_a_model_that_takes_no_generated_size_asks_for_a_sample(tmp_path):

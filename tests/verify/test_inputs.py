@@ -19,7 +19,7 @@ def test_tokens_lie_in_the_embedding_and_are_padded_at_both_ends(dtype, tmp_path
     x = keras.Input((30,), dtype=dtype, name="x")
     tokens = first_inputs(x, layers.GlobalAveragePooling1D()(layers.Embedding(9, 2, mask_zero=True)(x)), tmp_path)
     assert set(tokens.flat) == set(range(9))
-    assert tokens[0, -1] == tokens[1, 0] == tokens[1, 15] == 0
+    assert tokens[0, -1] == tokens[-1, 0] == tokens[-1, 15] == 0
 
 
 def test_strings_come_from_the_vocabulary_and_from_outside_it(tmp_path):

@@ -84,7 +84,7 @@ def _allowed_types(op_type: str, opset: int, variable: str) -> set[ir.DataType |
 @cache
 def _kernels(opset: int) -> dict[tuple[str, str], set[ir.DataType]]:
     """The types that run, by node type and type variable."""
-    kernels = defaultdict(set)
+    kernels: dict[tuple[str, str], set[ir.DataType]] = defaultdict(set)
     for kernel in _pybind_state.get_all_opkernel_def():
         first, last = kernel.version_range
         if kernel.provider == "CPUExecutionProvider" and not kernel.domain and first <= opset <= last:

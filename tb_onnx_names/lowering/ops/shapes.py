@@ -1,16 +1,39 @@
-"""Ops that read, change or join shapes. Those whose axes are only known at run time are left to tf2onnx."""
+"""Ops that read, change or join shapes."""
 
+import math
 from typing import Any
 
-from tb_onnx_names.graph.model import Value
+import numpy as np
+import onnx_ir as ir
+
+from tb_onnx_names.graph.model import Unsupported, Value
 from tb_onnx_names.lowering.builder import OpBuilder
+from tb_onnx_names.lowering.kernels import allowed
+from tb_onnx_names.lowering.ops.pieces import is_size, known, length, reshaped, shape_of
 from tb_onnx_names.lowering.registry import lowers
 from tb_onnx_names.program.model import Op
 
 
-@lowers("Shape")
-def shape(b: OpBuilder, op: Op, x: Value) -> Value:
-    return b.Shape(x) if x.dims is None or None in x.dims else b.const(x.dims)
+@lowers("Shape", "ShapeN")
+def shape(b: OpBuilder, op: Op, *inputs: Value) -> Any:
+    return [shape_of(b, x) for x in inputs]
+
+
+@lowers("Size")
+def size(b: OpBuilder, op: Op, x: Value) -> Value:
+    dims: Any = x.dims
+    return b.Size(x) if dims is None or None in dims else b.const(math.prod(dims))
+
+
+@lowers("BroadcastArgs")
+def broadcast_shapes(b: OpBuilder, op: Op, *shapes: Value) -> Value:
+    counts: Any = [each.known_dims[0] for each in shapes]
+    if None in counts:
+        raise Unsupported("the rank of its input is unknown; declare the model's inputs with --shape")
+    one, other = (
+        b.Concat([1] * (max(counts) - count), each, axis=0) for each, count in zip(shapes, counts, strict=True)
+    )
+    return b.Where(b.Equal(one, 1), other, one)
 
 
 @lowers("Rank")
@@ -23,10 +46,10 @@ def reshape(b: OpBuilder, op: Op, x: Value, target: Value) -> Value:
     """With a constant shape where one will do, which leaves the nodes that compute the shape unread."""
     dims: Any = op.outputs[0].shape
     if dims is None or 0 in dims:
-        return b.Reshape(x, b.cast(target), allowzero=1 if dims and b.opset >= 14 else None)
+        return reshaped(b, x, b.cast(target))
     sizes = [0 if size is None and _copies_size(b, op, axis) else size for axis, size in enumerate(dims)]
     if sizes.count(None) > 1:
-        return b.Reshape(x, b.cast(target))
+        return reshaped(b, x, b.cast(target))
     return b.Reshape(x, [-1 if size is None else size for size in sizes]) if 0 in sizes else b.reshape(x, dims)
 
 
@@ -65,13 +88,14 @@ def squeeze(b: OpBuilder, op: Op, x: Value) -> Value:
 
 @lowers("Transpose")
 def transpose(b: OpBuilder, op: Op, x: Value, perm: Value) -> Any:
-    return NotImplemented if perm.array is None else b.transpose(x, (perm.array % max(perm.array.size, 1)).tolist())
+    order = known(perm, "order of axes")
+    return b.transpose(x, (order % max(order.size, 1)).tolist())
 
 
-@lowers("ConcatV2")
+@lowers("ConcatV2", "Concat")
 def concat(b: OpBuilder, op: Op, *inputs: Value) -> Any:
-    *parts, axis = inputs
-    return NotImplemented if axis.array is None else b.Concat(*parts, axis=axis.array.item())
+    *parts, axis = inputs if op.type == "ConcatV2" else (*inputs[1:], inputs[0])
+    return b.Concat(*parts, axis=known(axis, "axis").item())
 
 
 @lowers("Pack")
@@ -87,7 +111,25 @@ def unpack(b: OpBuilder, op: Op, x: Value) -> Any:
 
 @lowers("Split")
 def split(b: OpBuilder, op: Op, axis: Value, x: Value) -> Any:
-    return NotImplemented if axis.array is None else b.split(x, op.attr("num_split"), axis.array.item())
+    return b.split(x, op.attr("num_split"), known(axis, "axis").item())
+
+
+@lowers("SplitV")
+def split_by_sizes(b: OpBuilder, op: Op, x: Value, sizes: Value, axis: Value) -> Any:
+    along, sizes = known(axis, "axis").item(), b.cast(sizes)
+    if not is_size(sizes):  # A -1 takes what the others leave.
+        rest = b.Sub(length(b, x, along), b.reduce("ReduceSum", b.Max(sizes, 0), [0]))
+        sizes = b.Where(b.Less(sizes, 0), rest, sizes)
+    return b.node("Split", [x, sizes], {"axis": along}, op.attr("num_split"))
+
+
+@lowers("Range")
+def sequence(b: OpBuilder, op: Op, start: Value, limit: Value, delta: Value) -> Value:
+    if start.elem.is_integer():
+        return b.Range(*(allowed(b, "Range", each) for each in (start, limit, delta)))
+    # ONNX Runtime adds up the steps, and with them their rounding.
+    count = b.cast(b.Ceil(b.Abs(b.Div(b.Sub(limit, start), delta))))
+    return b.Add(b.Mul(b.cast(b.Range(0, count, 1), start.elem), delta), start)
 
 
 @lowers("Fill")
@@ -99,7 +141,9 @@ def fill(b: OpBuilder, op: Op, dims: Value, value: Value) -> Value:
 
 @lowers("ZerosLike", "OnesLike")
 def fill_like(b: OpBuilder, op: Op, x: Value) -> Value:
-    return b.full(shape(b, op, x), op.type == "OnesLike", x.elem)
+    if x.elem == ir.DataType.STRING:
+        return b.Expand(np.array(b"", object), shape_of(b, x))
+    return b.full(shape_of(b, x), op.type == "OnesLike", x.elem)
 
 
 @lowers("BroadcastTo")
@@ -109,12 +153,24 @@ def broadcast_to(b: OpBuilder, op: Op, x: Value, dims: Value) -> Value:
 
 @lowers("Tile")
 def tile(b: OpBuilder, op: Op, x: Value, multiples: Value) -> Value:
-    return b.Tile(x, b.cast(multiples))
+    return x if x.dims == () else b.Tile(x, b.cast(multiples))
 
 
 @lowers("Pad", "PadV2", "MirrorPad")
 def pad(b: OpBuilder, op: Op, x: Value, paddings: Value, value: Value | None = None) -> Any:
     if op.attr("mode") == "SYMMETRIC":
-        return NotImplemented
+        for axis in range(x.rank):
+            x = _mirrored(b, x, axis, b.Gather(b.cast(paddings), axis))
+        return x
     pads = b.Reshape(b.Transpose(b.cast(paddings), perm=[1, 0]), [-1])
     return b.Pad(x, pads, value, mode="reflect" if op.type == "MirrorPad" else None)
+
+
+def _mirrored(b: OpBuilder, x: Value, axis: int, sides: Value) -> Value:
+    """Pads one axis with its mirror image, edge included, which is a mode that ONNX lacks."""
+    if sides.array is not None and not sides.array.any():
+        return x
+    count = length(b, x, axis)
+    places = b.Sub(b.range(b.Add(count, b.Add(b.Gather(sides, 0), b.Gather(sides, 1)))), b.Gather(sides, 0))
+    inside = b.Min(b.Max(places, b.Sub(-1, places)), b.Sub(b.Sub(b.Mul(count, 2), 1), places))
+    return b.Gather(x, inside, axis=axis)

@@ -1,5 +1,6 @@
 """Small tools for making, renaming and walking the ops of a Program."""
 
+import re
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,6 +10,8 @@ import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
 from tb_onnx_names.program.model import Body, Op, Tensor, walk
+
+_NUMBER = re.compile(r"(_\d+)+$")
 
 REFUSAL = "_refusal"
 """An attribute that says why an op cannot be exported. It counts only if the op is still there after the cut."""
@@ -136,3 +139,43 @@ def rewritten(ops: Iterable[Op], rewrite: Callable[[Op], Iterable[Op]]) -> tuple
 def arguments_of(op: Op) -> tuple[str, ...]:
     """The inputs that an `If` or a `While` hands to its bodies."""
     return op.inputs[1:] if op.type == "If" else op.inputs
+
+
+def ordered(made_by: Mapping[str, Op], tensors: Iterable[str], stop: Container[str] = ()) -> list[Op]:
+    """Like `upstream`, with each op after those that it reads."""
+    found: list[Op] = []
+    seen: set[Op] = set()
+    pending: list[str | Op] = list(tensors)[::-1]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Op):
+            found.append(item)
+        elif item not in stop and (op := made_by.get(item)) and op not in seen:
+            seen.add(op)
+            pending += [op, *op.inputs[::-1]]
+    return found
+
+
+def tensors_of(body: Body) -> dict[str, Tensor]:
+    """Every tensor by its name, in inner bodies too."""
+    ops = list(walk(body.ops))
+    bodies = [body, *(inner for op in ops for inner in op.bodies.values())]
+    return {t.name: t for group in (*(b.inputs for b in bodies), *(op.outputs for op in ops)) for t in group}
+
+
+def through_identities(made_by: Mapping[str, Op], name: str) -> str:
+    while (op := made_by.get(name)) and op.type == "Identity":
+        name = op.inputs[0]
+    return name
+
+
+def stem(name: str) -> str:
+    """The last part of a name, without the number that TensorFlow adds to tell ops apart: `a/mul_2` gives `mul`."""
+    return _NUMBER.sub("", name.rpartition("/")[2])
+
+
+def invariants(loop: Op) -> list[bool]:
+    """For each loop variable of a `While`, whether the body hands it on unchanged."""
+    body = loop.bodies["body"]
+    made_by = producers(body.ops)
+    return [through_identities(made_by, out) == t.name for t, out in zip(body.inputs, body.outputs, strict=True)]

@@ -7,12 +7,13 @@ from functools import cached_property
 import tensorflow as tf
 from tensorflow.python.ops.handle_data_util import get_resource_handle_data
 
-from tb_onnx_names.program.edit import op_of, refused, rewritten
+from tb_onnx_names.program.edit import op_of, refused, rewritten, tensors_of
 from tb_onnx_names.program.functions import Node, live_function
 from tb_onnx_names.program.inline import Inliner
 from tb_onnx_names.program.model import Body, Op, Tensor, Variable, walk
 from tb_onnx_names.program.prune import prune
 from tb_onnx_names.program.resources import Table, is_write, origins, state_refusal, to_values
+from tb_onnx_names.program.shapes import is_vague, with_shapes
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,7 @@ class Flat:
     @cached_property
     def tensors(self) -> Mapping[str, Tensor]:
         """Every tensor by its name, in bodies too."""
-        ops = list(walk(self.body.ops))
-        bodies = [self.body, *(body for op in ops for body in op.bodies.values())]
-        return {t.name: t for group in (*(b.inputs for b in bodies), *(op.outputs for op in ops)) for t in group}
+        return tensors_of(self.body)
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
@@ -77,6 +76,9 @@ def flatten(
         origin = origins(ops, [*handles, *contents])
         ops = to_values(_refuse_state(ops, origin, owners), origin, contents.get)
     ops = prune(ops, body.outputs)
+    if len(inliner.copies) > 1 and is_vague(ops):
+        # A function may have been traced for looser shapes than it is called with.
+        ops = with_shapes(ops, body.inputs, strict=False)
     used = {op.name: owners[op.name] for op in ops if op.type == "Variable"}
     return Flat(Body(body.inputs, ops, body.outputs), used, inliner.copies)
 

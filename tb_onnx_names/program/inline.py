@@ -70,7 +70,7 @@ class Inliner:
             self.copies.setdefault(live.graph, []).append(known)
         # Names are taken first, so that a callee never takes one of its caller's.
         names = {node.name: self._names.take(self._wanted(node.name, site)) for node in function.nodes}
-        known |= {f"{n.name}:0": f"{names[n.name]}:0" for n in function.nodes if n.type.endswith("NextIteration")}
+        known |= {f"{n.name}:0": f"{names[n.name]}:0" for n in function.nodes if n.type == "NextIteration"}
         returned = set(function.outputs) if is_call else ()
         for node in function.nodes:
             name, inputs = names[node.name], tuple([known[read] for read in node.inputs])
@@ -95,10 +95,7 @@ class Inliner:
             ops.append(other)
         elif op.type in CALLS:
             inner = Site(op.scope, _WRAPPER.sub("", op.name), "", site.depth + 1)
-            start = len(ops)
-            returned = self._inline(self._callee(function, op.attr("f").name), op.inputs, inner, ops, is_call=True)
-            self.controls.setdefault(op.name, []).extend(added.name for added in ops[start:] if not added.outputs)
-            return returned
+            return self._inline(self._callee(function, op.attr("f").name), op.inputs, inner, ops, is_call=True)
         elif op.type.removeprefix("Stateless") in ("If", "While", "Case"):
             self._add_flow(function, op, Site(op.scope, op.name, node.name + "/", site.depth + 1), ops)
         elif op.type == "DeviceIndex":

@@ -1,5 +1,6 @@
 """Replaces handles by values: a variable's handle becomes its value, and a read of a table becomes a `Lookup`."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tb_onnx_names.program.edit import Names, arguments_of, attributes, constant, identity, op_of, refused
+from tb_onnx_names.program.edit import REFUSAL, Names, arguments_of, attributes, constant, identity, op_of, refused
 from tb_onnx_names.program.model import Body, Op, Tensor, walk
 
-_PASSING = frozenset({"Identity", "Enter", "RefEnter", "Switch", "RefSwitch", "RefIdentity"})
-_WRITING = ("Assign", "Apply", "SparseApply", "Scatter", "StridedSliceAssign", "CountUpTo", "RngReadAndSkip")
-_TABLE_WRITES = ("LookupTableInsert", "LookupTableRemove")
+PASSING = frozenset({"Identity", "Enter", "Switch"})
+_WRITES = re.compile(
+    r"(Resource)?(Assign|(Sparse)?Apply|StridedSliceAssign|CountUpTo|Scatter(Nd)?(Update|Add|Sub|Mul|Div|Min|Max))\w*"
+    r"|RngReadAndSkip|LookupTable(Insert|Remove)\w*"
+)
 
 
 class Table(NamedTuple):
@@ -24,7 +27,7 @@ def origins(ops: Iterable[Op], handles: Iterable[str]) -> dict[str, str]:
     """For each tensor that is one of `handles`, or a copy of one, which one that is."""
     found = {name: name for name in handles}
     for op in walk(ops):
-        if op.type in _PASSING and op.inputs[0] in found:
+        if op.type in PASSING and op.inputs[0] in found:
             # The Identity of a reference variable is a read of it.
             if op.type != "Identity" or op.outputs[0].dtype == tf.resource:
                 found |= {tensor.name: found[op.inputs[0]] for tensor in op.outputs}
@@ -38,12 +41,7 @@ def origins(ops: Iterable[Op], handles: Iterable[str]) -> dict[str, str]:
 
 def is_write(op: Op) -> bool:
     """Whether the op changes the variable or table that is its first input."""
-    kind = op.type.removeprefix("Resource")
-    return (
-        kind.startswith(_WRITING + _TABLE_WRITES)
-        and not kind.startswith("ScatterNd")
-        or op.type.startswith(("ResourceScatterNd", "ScatterNdUpdate", "ScatterNdAdd", "ScatterNdSub"))
-    )
+    return _WRITES.fullmatch(op.type) is not None
 
 
 def state_refusal(name: str, writer: Op) -> str:
@@ -76,7 +74,7 @@ def to_values(
             if op.bodies:
                 bodies = {key: Body(retyped(b.inputs), convert(b.ops), b.outputs) for key, b in op.bodies.items()}
                 result.append(replace(op, outputs=retyped(op.outputs), bodies=bodies))
-            elif handle in values:
+            elif handle in values and REFUSAL not in op.attrs:
                 result += _read(replace(op, outputs=retyped(op.outputs)), values[handle], names)
             elif handle and op.type.startswith(("LookupTableFind", "LookupTableSize")):
                 result += _lookup(op, table_of(handle), contents.setdefault(handle, []), names)
@@ -90,7 +88,7 @@ def to_values(
 def _read(op: Op, value: Tensor, names: Names) -> list[Op]:
     dtype, attrs = value.dtype, op.attrs
     match op.type:
-        case "ReadVariableOp" | "RefIdentity":
+        case "ReadVariableOp":
             return [identity(op.name, op.scope, op.inputs[0], op.outputs[0])]
         case "ResourceGather":
             axis = constant(names.take(op.name + "/axis"), op.scope, op.attr("batch_dims"), tf.int32)
@@ -103,8 +101,8 @@ def _read(op: Op, value: Tensor, names: Names) -> list[Op]:
             return [replace(op, type="Shape", attrs={**attrs, **attributes(T=dtype)})]
         case "VarIsInitializedOp" | "IsVariableInitialized":
             return [constant(op.name, op.scope, True)]
-    if op.type in _PASSING:
-        return [replace(op, type=op.type.removeprefix("Ref"), attrs={**attrs, **attributes(T=dtype)})]
+    if op.type in PASSING:
+        return [replace(op, attrs={**attrs, **attributes(T=dtype)})]
     return [refused(op, state_refusal(op_of(value.name), op)) if is_write(op) else op]
 
 

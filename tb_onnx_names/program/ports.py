@@ -1,0 +1,149 @@
+"""The names and dimensions of a Program's inputs and outputs."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import tensorflow as tf
+
+from tb_onnx_names.errors import ExportError, listed
+from tb_onnx_names.mapping.model import lineage_of
+from tb_onnx_names.options import Dim, InputSpec
+from tb_onnx_names.program.edit import Names, producers, stem, tensors_of
+from tb_onnx_names.program.model import Body, Op, Port, Program
+from tb_onnx_names.program.shapes import with_shapes, without_sizes
+
+_MADE_UP = re.compile(r"output_\d+|(Identity|(Stateful)?PartitionedCall)(_\d+)*")
+
+
+def named_outputs(program: Program) -> tuple[Port, ...]:
+    """A name that TensorFlow made up gives way to that of the scope that makes the output."""
+    if not any(_MADE_UP.fullmatch(port.name) for port in program.outputs):
+        return program.outputs
+    made_by = producers(program.ops)
+    scopes = {path for op in program.ops for path in lineage_of(op.scope)}
+    own = [port.name for port in (*program.inputs, *program.outputs) if not _MADE_UP.fullmatch(port.name)]
+    names, unused = Names([*scopes, *own]), scopes.difference(own)
+
+    def name_of(port: Port) -> str:
+        op = made_by.get(port.tensor.name)
+        while op and op.type == "Identity" and not op.scope and stem(op.name) == "Identity":
+            op = made_by.get(op.inputs[0])
+        if op and op.scope in unused:
+            unused.remove(op.scope)
+            return op.scope
+        if op and (op.scope or is_named_by_user(op)):
+            return names.take(op.scope or op.name.rpartition("/")[2])
+        return port.name if port.name.startswith("output") and len(program.outputs) > 1 else names.take("output")
+
+    return tuple(
+        replace(port, name=name_of(port)) if _MADE_UP.fullmatch(port.name) else port for port in program.outputs
+    )
+
+
+def is_named_by_user(op: Op) -> bool:
+    """TensorFlow names an op after its type, or after the Python function or operator that made it."""
+    name = stem(op.name).replace("_", "").lower()
+    return name not in op.type.lower() and name not in (
+        "truediv",
+        "convolution",
+        "tensordot",
+        "cond",
+        "stack",
+        "clipbyvalue",
+    )
+
+
+def renamed(program: Program, rename: Mapping[str, str]) -> Program:
+    """Gives every input and output its final name, which no other has."""
+    before = (*program.inputs, *program.outputs)
+    ports = (*program.inputs, *named_outputs(program))
+    names = Names(port.name for port in ports)
+    first = {port.name: port for port in reversed(ports)}
+    unique = [port.name if first[port.name] is port else names.take(port.name) for port in ports]
+    if unknown := [name for name in rename if name not in unique and all(name != port.name for port in before)]:
+        raise ExportError(f"There is no input or output {listed(unknown)} to rename. The model has {listed(unique)}.")
+    final = [
+        rename.get(name, name if old.name in unique else rename.get(old.name, name))
+        for name, old in zip(unique, before, strict=True)
+    ]
+    if repeated := [name for name in dict.fromkeys(final) if final.count(name) > 1]:
+        raise ExportError(f"Renaming would give two inputs or outputs the name {listed(repeated)}. Choose another.")
+    if final == [port.name for port in before]:
+        return program
+    ports = tuple(replace(port, name=name) for port, name in zip(ports, final, strict=True))
+    return replace(program, inputs=ports[: len(program.inputs)], outputs=ports[len(program.inputs) :])
+
+
+def shaped(program: Program, signature: Sequence[Any], rename: Mapping[str, str]) -> Program:
+    """Applies `input_signature`, whose entries go by an input's name, before or after `rename`, or else by position."""
+    specs = list(_flat(signature))
+    position = {rename[port.name]: index for index, port in enumerate(program.inputs) if port.name in rename}
+    position |= {port.name: index for index, port in enumerate(program.inputs)}
+    position |= {port.tensor.name: index for index, port in enumerate(program.inputs)}
+    inputs = list(program.inputs)
+    by_name = all(spec.name in position for spec in specs)
+    in_place = len(specs) == len(inputs) and all(position.get(s.name or "", i) == i for i, s in enumerate(specs))
+    # A shape as typed on the command line has no dtype, and its name is meant to be that of an input.
+    if not by_name and not (in_place and all(s.dtype or not s.name or s.name in position for s in specs)):
+        unknown = [spec.name for spec in specs if spec.name and spec.name not in position]
+        raise ExportError(
+            f"There is no input {listed(unknown)} to give a shape. The inputs are {listed(p.name for p in inputs)}."
+            if unknown
+            else f"The model has the inputs {listed(p.name for p in inputs)}, but {len(specs)} shapes were given. "
+            "Name the input that each is for."
+        )
+    for index, spec in enumerate(specs):
+        index = position.get(spec.name or "", index)
+        port = _applied(inputs[index], spec)
+        inputs[index] = replace(port, name=spec.name) if spec.name and spec.name not in position else port
+    changed = [
+        (old.tensor, new.tensor) for old, new in zip(program.inputs, inputs, strict=True) if old.tensor != new.tensor
+    ]
+    if not changed:
+        return program if tuple(inputs) == program.inputs else replace(program, inputs=tuple(inputs))
+    resized = [old.name for old, new in changed if old.shape and new.shape and old.shape[0] not in (None, new.shape[0])]
+    ops = with_shapes(without_sizes(program.ops, resized), [port.tensor for port in inputs])
+    return with_ops(replace(program, inputs=tuple(inputs)), ops)
+
+
+def with_ops(program: Program, ops: tuple[Op, ...]) -> Program:
+    """The program with other ops, whose shapes its outputs take on."""
+    tensors = tensors_of(Body(tuple(port.tensor for port in program.inputs), ops, ()))
+    outputs = tuple(
+        port if tensors[port.tensor.name] == port.tensor else Port(port.name, tensors[port.tensor.name])
+        for port in program.outputs
+    )
+    variables = {op.name: program.variables[op.name] for op in ops if op.name in program.variables}
+    return replace(program, ops=ops, outputs=outputs, variables=variables)
+
+
+def _applied(port: Port, spec: InputSpec) -> Port:
+    own = port.tensor.shape
+    if spec.dtype and spec.dtype != port.tensor.dtype.name:
+        raise ExportError(f"The input '{port.name}' is {port.tensor.dtype.name}, not {spec.dtype}. Give its own type.")
+    if spec.shape is None:
+        return port
+    dims: list[Dim] = list(spec.shape)
+    if own is not None:
+        # A trace fixes the batch size that it happened to see. Other sizes are built into the weights and the ops.
+        fixed = [(size, dim) for size, dim in zip(own[1:], dims[1:], strict=False) if size and isinstance(dim, int)]
+        if len(own) != len(dims) or any(size != dim for size, dim in fixed):
+            raise ExportError(
+                f"The input '{port.name}' has the shape {tf.TensorShape(own)}, which cannot become {spec.shape}. "
+                "Only the first dimension and free ones can be changed."
+            )
+        before = port.dims or own
+        dims = [dim or (before[0] if own[0] is None else None) for dim in dims[:1]]
+        dims += [size or dim or name for size, dim, name in zip(own[1:], spec.shape[1:], before[1:], strict=True)]
+    shape = tuple(dim if isinstance(dim, int) else None for dim in dims)
+    return Port(port.name, port.tensor._replace(shape=shape), tuple(dims))
+
+
+def _flat(specs: Any) -> Iterator[InputSpec]:
+    if isinstance(specs, InputSpec):
+        yield specs
+    else:
+        for item in specs.values() if isinstance(specs, Mapping) else specs:
+            yield from _flat(item)

@@ -1,0 +1,55 @@
+"""What a Program may not hold once it is cut. This is checked before any of it is run."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from tb_onnx_names.errors import ExportError, listed
+from tb_onnx_names.program.edit import REFUSAL
+from tb_onnx_names.program.model import Op, walk
+from tb_onnx_names.program.switches import masks_in
+
+_UNSAFE = {
+    "calls Python": re.compile(r"\w*PyFunc\w*"),
+    "reads or writes files": re.compile(
+        r"ReadFile|WriteFile|MatchingFiles|ImmutableConst|Save(V2|Slices)?|Restore(V2|Slice)?|MergeV2Checkpoints"
+        r"|\w*Reader(V2)?|Reader\w+|InitializeTableFrom\w+|LoadAndRemapMatrix|GenerateVocabRemapping|\w*Dataset\w*"
+        r"|CreateSummary\w+Writer|FileSystemSetConfiguration|Debug[A-Z]\w+|PrintV2"
+    ),
+    "runs code of its own, or reaches other processes": re.compile(
+        r"XlaCallModule|RemoteCall|\w*Rpc\w*|_?(Host)?(Send|Recv)|Collective\w+|Abort"
+    ),
+}
+
+
+def danger_of(op: Op) -> str | None:
+    if op.type == "PrintV2" and not op.attr("output_stream").startswith("file:"):
+        return None
+    return next((danger for danger, types in _UNSAFE.items() if types.fullmatch(op.type)), None)
+
+
+def refuse_unsafe(ops: Iterable[Op]) -> None:
+    by_type: dict[tuple[str, bool], list[Op]] = {}
+    for op in walk(ops):
+        by_type.setdefault((op.type, op.type == "PrintV2" and not danger_of(op)), []).append(op)
+    found = [
+        f"{listed((op.name for op in same), 3)} ({same[0].type}) {danger}"
+        for same in by_type.values()
+        if (danger := danger_of(same[0]))
+    ]
+    if found:
+        raise ExportError(
+            f"The graph cannot be exported, and none of it was run: {'; '.join(found)}. An ONNX model only computes. "
+            "Cut the graph around that with --input and --output, or take it out of the model."
+        )
+
+
+def refuse_marked(ops: Sequence[Op]) -> None:
+    if masks := masks_in(ops):
+        where = dict.fromkeys(mask.op.scope or mask.op.name for mask in masks)
+        raise ExportError(
+            f"Dropout is on in {listed(where)}, so this graph computes training, not inference. Log or save it with "
+            "training=False or a rate that defaults to 0, or cut before the dropout with --output."
+        )
+    for op in walk(ops):
+        if REFUSAL in op.attrs:
+            raise ExportError(op.attr(REFUSAL))

@@ -1,0 +1,38 @@
+"""Every source that is a stored TensorFlow graph: the part of it that is exported, and that part's weights."""
+
+from tb_onnx_names.mapping.model import Source
+from tb_onnx_names.options import Options
+from tb_onnx_names.program.model import Loaded, Weights, walk
+from tb_onnx_names.runs.model import Stored
+from tb_onnx_names.sources.stored_graph.binding import bound_weights
+from tb_onnx_names.sources.stored_graph.checkpoint import TensorFile
+from tb_onnx_names.sources.stored_graph.graph import StoredGraph
+from tb_onnx_names.sources.stored_graph.inference import Exporter
+from tb_onnx_names.sources.stored_graph.matching import matched
+from tb_onnx_names.sources.stored_graph.tables import Tables
+from tb_onnx_names.sources.stored_graph.untrained import initial_weights
+
+
+def load_graph(
+    graph: StoredGraph, checkpoint: TensorFile | None, stored: Stored, options: Options, source: Source, weights: bool
+) -> Loaded:
+    """The program is cut already. It is the same object as last time, unless a checkpoint or a file shaped it."""
+    entries = checkpoint.entries if checkpoint and graph.has_nameless_variables else None
+    key = options.inputs, options.outputs, options.trust_code, weights, entries and tuple(entries.values())
+    if key in graph.exported:
+        graph, program = graph.exported[key]
+    else:
+        exported = graph.exported
+        if checkpoint and entries is not None:
+            graph = matched(graph, checkpoint)
+        program = Exporter(graph, Tables(graph, checkpoint, stored.roots), options, is_preview=not weights).program()
+        if not any(op.type == "Lookup" for op in walk(program.ops)):
+            exported.clear()
+            exported[key] = graph, program
+
+    values: Weights = {}
+    if weights and program.variables:
+        values = initial_weights(graph, program) if options.untrained else bound_weights(graph, program, checkpoint)
+    if not program.variables:
+        source = source | {"untrained": False}
+    return Loaded(program, values, source)

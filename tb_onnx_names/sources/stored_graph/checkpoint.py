@@ -1,0 +1,91 @@
+"""Reads a TensorFlow checkpoint, tensor by tensor."""
+
+import glob
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
+from tensorflow.python.training.py_checkpoint_reader import NewCheckpointReader
+
+from tb_onnx_names.errors import ExportError
+
+_OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
+KERAS_ATTRIBUTES = frozenset({"_all_variables", "_operations", "_kernel", "layer_with_weights-0", "keras_api"})
+"""Only a Keras model or layer stores objects under these names."""
+
+
+class Entry(NamedTuple):
+    key: str
+    name: str
+    """The variable's own name, which a Saver uses as the key."""
+    dtype: tf.DType
+    shape: tuple[int, ...]
+    is_optimizers: bool = False
+
+
+class TensorFile:
+    def __init__(self, prefix: str, label: str) -> None:
+        self.label = label
+        with self._reading():
+            if glob.has_magic(prefix) or "\\" in os.path.basename(prefix):
+                # TensorFlow takes the prefix for a pattern, and has no way to escape one.
+                self._links = tempfile.TemporaryDirectory()
+                for path in glob.glob(glob.escape(prefix) + ".*"):
+                    os.symlink(os.path.abspath(path), os.path.join(self._links.name, "weights" + path[len(prefix) :]))
+                prefix = os.path.join(self._links.name, "weights")
+            self._reader = NewCheckpointReader(prefix)
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        shapes, dtypes = self._reader.get_variable_to_shape_map(), self._reader.get_variable_to_dtype_map()
+        names = {a.checkpoint_key: a.full_name for node in self._objects for a in node.attributes}
+        optimizers = self._optimizers_keys()
+        return {
+            key: Entry(key, names.get(key) or key, dtypes[key], tuple(shapes[key]), key in optimizers)
+            for key in sorted(shapes)
+            if key != _OBJECT_GRAPH
+        }
+
+    @property
+    def is_keras(self) -> bool:
+        return any(child.local_name in KERAS_ATTRIBUTES for node in self._objects for child in node.children)
+
+    def read(self, key: str) -> np.ndarray:
+        with self._reading():
+            value = self._reader.get_tensor(key)
+        return np.asarray(value, object if isinstance(value, bytes) else None)
+
+    @cached_property
+    def _objects(self) -> list[TrackableObjectGraph.TrackableObject]:
+        if not self._reader.has_tensor(_OBJECT_GRAPH):
+            return []
+        with self._reading():
+            return list(TrackableObjectGraph.FromString(self._reader.get_tensor(_OBJECT_GRAPH)).nodes)
+
+    def _optimizers_keys(self) -> set[str]:
+        """An optimizer's own variables, which have the shapes of the model's. It may list the model's as well."""
+        objects = dict(enumerate(self._objects))
+        own: list[int] = []
+        for node in objects.values():
+            children = {child.local_name: child.node_id for child in node.children}
+            own += [slot.slot_variable_node_id for slot in node.slot_variables]
+            if "_iterations" in children or node.slot_variables:
+                listed = objects.get(children.get("_variables", -1))
+                own += [*children.values(), *(child.node_id for child in (listed.children if listed else ()))]
+        return {a.checkpoint_key for index in own if index in objects for a in objects[index].attributes}
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (tf.errors.OpError, OSError, RuntimeError, IndexError, TypeError, DecodeError) as error:
+            raise ExportError(
+                f"The checkpoint '{self.label}' is damaged or incomplete. Choose another one with --weights."
+            ) from error

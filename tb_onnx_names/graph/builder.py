@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from tb_onnx_names.graph import schemas
 from tb_onnx_names.graph.constants import Constant
-from tb_onnx_names.graph.folding import FOLDERS, recipe_key
+from tb_onnx_names.graph.folding import FOLDERS, inflates, recipe_key
 from tb_onnx_names.graph.model import Dims, Draft, Node, Origin, Value
 
 Operand = Any
@@ -167,6 +167,8 @@ class Builder:
         if any(dims is None or None in dims for _, dims in types) or (
             op_type == "Cast" and ir.DataType.STRING in (inputs[0].elem, attrs["to"])
         ):
+            return []
+        if op_type in ("Cast", "Gather") and inflates(inputs, *types[0]):
             return []
         function = partial(FOLDERS[op_type], **attrs)
         recipe = (op_type, schemas.attribute_key(attrs))

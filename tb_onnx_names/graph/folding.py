@@ -1,6 +1,7 @@
 """The nodes that lowerings and passes apply to weights, in NumPy. Any other node stays a node."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -8,6 +9,9 @@ import numpy as np
 import onnx_ir as ir
 
 from tb_onnx_names.graph.model import Value
+
+_SMALL = 1 << 16
+"""Bytes."""
 
 
 def _slice(x: np.ndarray, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> np.ndarray:
@@ -67,6 +71,19 @@ FOLDERS: dict[str, Callable[..., Any]] = {
     "Split": _split,
     "Gather": lambda x, indices, axis=0: np.take(x, indices, axis),
 }
+
+
+def inflates(inputs: Sequence[Value], elem: ir.DataType, dims: Any) -> bool:
+    """Whether a result would take far more room than the weights that it comes from, as floats do beside quantized
+    weights. It is left to the runtime, which computes it once, when it loads the file."""
+    if not any(value.constant and value.constant.variables for value in inputs):
+        return False
+    stored = sum(math.prod(value.dims or ()) * _bytes(value.elem) for value in inputs)  # type: ignore[arg-type]
+    return math.prod(dims) * _bytes(elem) > 2 * stored + _SMALL
+
+
+def _bytes(elem: ir.DataType) -> int:
+    return elem.numpy().itemsize
 
 
 def recipe_key(value: Value) -> Any:

@@ -93,8 +93,8 @@ class Node(ir.Node):
         return {name: attribute.value for name, attribute in self.attributes.items()}
 
     if TYPE_CHECKING:
-        inputs: Sequence[Value]  # type: ignore[assignment]
-        outputs: Sequence[Value]  # type: ignore[assignment]
+        inputs: Sequence[Value]
+        outputs: Sequence[Value]
 
 
 @dataclass

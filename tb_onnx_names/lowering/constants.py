@@ -10,7 +10,7 @@ import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
 
 from tb_onnx_names.graph.constants import Constant
-from tb_onnx_names.graph.folding import recipe_key
+from tb_onnx_names.graph.folding import inflates, recipe_key
 from tb_onnx_names.graph.model import Unsupported, Value
 from tb_onnx_names.lowering.dtypes import onnx_array, onnx_dims, onnx_type, tensorflow_array
 from tb_onnx_names.program import execute
@@ -53,6 +53,8 @@ def fold(b: "OpBuilder", op: Op, inputs: Sequence[Value]) -> Any:
     if all(value.array is not None for value in inputs):
         return _fold_now(b, op, inputs, dtypes, sized)
     if not sized or op.definition:
+        return NotImplemented
+    if op.type in ("Cast", "GatherV2") and inflates(inputs, onnx_type(op.outputs[0].dtype), op.outputs[0].shape):
         return NotImplemented
     key = (op.type, *(attr.SerializeToString() for _, attr in sorted(op.attrs.items())), *map(recipe_key, inputs))
     if key not in b.draft.shared:

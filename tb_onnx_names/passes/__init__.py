@@ -1,11 +1,14 @@
 """Rewrites of the ONNX graph, one to a file. None reads a weight's value, so the result fits any checkpoint.
 
-A pass is a function of one node, called for each node in order. It may replace that node and those before it.
+A pass is a function of one node, called for each node in order. It may replace that node and those before it, and does so last, when
+all its new nodes are made.
 """
 
+import contextlib
 from collections.abc import Callable
 
-from tb_onnx_names.graph.model import Draft, Node, nodes_of
+from tb_onnx_names.graph.edit import discard_unread
+from tb_onnx_names.graph.model import Draft, Node, Unsupported, nodes_of
 from tb_onnx_names.passes.activations import fuse_activation
 from tb_onnx_names.passes.affine import fold_affine
 from tb_onnx_names.passes.global_pools import use_global_pool
@@ -37,4 +40,6 @@ def optimize(draft: Draft) -> None:
     for rewrite in PASSES:
         for node in nodes_of(draft.graph):
             if node.graph is not None:
-                rewrite(draft, node)
+                with contextlib.suppress(Unsupported):  # It needs a rank that is unknown, or a type that ONNX bars.
+                    rewrite(draft, node)
+    discard_unread(draft)

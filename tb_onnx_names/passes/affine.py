@@ -88,7 +88,7 @@ def _combined(b: Builder, function: np.ufunc, weights: Value, vector: Value, axi
     shape = [-1 if each == axis else 1 for each in range(weights.rank)]
     recipe = (function.__name__, axis)
     return b.derive(
-        lambda w, v: function(w, v.reshape(shape)), weights, vector, dims=weights.dims, recipe=recipe, lead=0
+        lambda w, v: function(w, v.reshape(shape)), weights, vector, dims=weights.known_dims, recipe=recipe, lead=0
     )
 
 
@@ -132,5 +132,5 @@ def _as_batch_norm(draft: Draft, multiply: Node, add: Node, shift: Value) -> Non
     scale, offset = (_along(draft, add, each, x, 1) if math.prod(each.dims) > 1 else None for each in (factor, shift))  # type: ignore[arg-type]
     if scale and offset:
         b = Builder.beside(draft, multiply)
-        mean, variance = (np.full(scale.dims, value, x.elem.numpy()) for value in (0, 1 - _EPSILON))
+        mean, variance = (np.full(x.known_dims[1] or 0, value, x.elem.numpy()) for value in (0, 1 - _EPSILON))
         fuse(b.BatchNormalization(x, scale, offset, mean, variance), add, multiply)

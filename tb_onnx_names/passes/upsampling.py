@@ -21,8 +21,12 @@ def use_resize(draft: Draft, node: Node) -> None:
     axis = axes.item() % len(repeats) - 1
     scales = np.where(np.arange(x.rank) == axis, repeats[axis + 1], 1)
     earlier = x.made_by("Resize")
-    spatial = axis == 1 or x.rank == 5 or earlier is not None  # Attention repeats its heads, which Tile does faster.
-    if not spatial or axis < 1 or not 0 < repeats.prod() == scales.prod() or not _is_scaled(node, x, scales):
+    if axis < 1 or not 0 < repeats.prod() == scales.prod() or not _is_scaled(node, x, scales):
+        return
+    if x.dims[axis] == 1:
+        fuse(Builder.beside(draft, tile).Tile(x, scales.tolist()), node, added)
+        return
+    if axis > 1 and x.rank < 5 and not earlier:  # Attention repeats its heads, which Tile does faster.
         return
     resized = Builder.beside(draft, tile).Resize(x, None, scales.astype(np.float32), **REPEATING)
     fuse(resized, node, added)

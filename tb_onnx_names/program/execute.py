@@ -85,7 +85,7 @@ def _run_op(op: Op, inputs: list[Any], weights: Weights) -> Sequence[Any]:
         case "Identity":
             return inputs
         case "Const":
-            small = op.attrs["value"].ByteSize() < 1024 and math.prod(op.outputs[0].shape or ()) < 1024
+            small = math.prod(dim.size for dim in op.attrs["value"].tensor.tensor_shape.dim) < 1024
             return [_small_constant(op) if small else _constant(op)]
         case "Variable":
             return [as_tensor(weights[op.name], op.outputs[0].dtype)]

@@ -31,7 +31,7 @@ def compare(got: np.ndarray, want: np.ndarray, tolerance: float | None = None, l
     if exact:
         wrong = int(np.count_nonzero(got != want))
         check = Check(status="failed" if wrong else "passed", error=wrong / want.size, tolerance=tolerance)
-        return check | {"reason": f"{wrong} of its {want.size} values differ"} if wrong else check  # type: ignore[return-value]
+        return check | {"reason": f"{wrong} of its {want.size} values differ"} if wrong else check
 
     if want.dtype.itemsize < 4:
         got, want = got.astype(np.float32), want.astype(np.float32)

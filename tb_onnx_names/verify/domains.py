@@ -28,7 +28,7 @@ class Domain:
 
 def domains(model: onnx.ModelProto) -> dict[str, Domain]:
     readers = defaultdict(list)
-    tensors = {}
+    tensors: dict[str, onnx.TensorProto] = {}
     graphs = [model.graph]
     for graph in graphs:
         tensors |= {tensor.name: tensor for tensor in graph.initializer}

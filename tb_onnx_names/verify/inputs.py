@@ -94,7 +94,7 @@ class _Draw:
         keys = [key.decode(errors="replace") if isinstance(key, bytes) else key for key in known] or ["1", "2.5", "30"]
         values = np.array(keys, object)[self._random.integers(len(keys), size=math.prod(shape))]
         if not self._cautious:
-            values[1 - self._trial :: 4] = "not in the vocabulary" if isinstance(keys[0], str) else max(keys) + 1
+            values[1 - self._trial :: 4] = "not in the vocabulary" if isinstance(keys[0], str) else max(known) + 1
         return values.reshape(shape)
 
     def _bound(self, dtype: np.dtype, domain: Domain) -> int:

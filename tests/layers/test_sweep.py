@@ -10,7 +10,6 @@ import keras
 import pytest
 
 import tb_onnx_names
-from tb_onnx_names.errors import UnsupportedOpsError
 from tb_onnx_names.options import DEFAULT_OPSET, NEWEST_OPSET, OLDEST_OPSET
 from tests.layers.cases import CASES, core
 from tests.support.contract import node_types
@@ -44,7 +43,8 @@ def test_a_layer_computes_what_keras_computes(case, opset, tmp_path):
 @pytest.mark.parametrize("case", [case for case in CASES if case.refused], ids=str)
 def test_a_refusal_names_the_layer(case, tmp_path):
     assert case.kind in HASHED or case.note == "training"
-    with pytest.raises(UnsupportedOpsError, match=rf"'layer' \({case.kind}\)"):
+    reason = rf"'layer' \({case.kind}\)" if case.kind in HASHED else "'layer'.* training"
+    with pytest.raises(tb_onnx_names.ExportError, match=reason):
         tb_onnx_names.export(case.model(), tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
 

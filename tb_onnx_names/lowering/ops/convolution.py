@@ -1,12 +1,15 @@
 """Convolutions, pools and batch norm. Each is wrapped in transposes, which the layout pass then cancels."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
 from tb_onnx_names.graph.model import Unsupported, Value
 from tb_onnx_names.graph.probing import Probe, invariant, is_sizes
 from tb_onnx_names.lowering.builder import OpBuilder
+from tb_onnx_names.lowering.ops.pieces import known
 from tb_onnx_names.lowering.ops.windows import Window, channels_first, channels_last
 from tb_onnx_names.lowering.registry import lowers
 from tb_onnx_names.program.model import Op
@@ -83,6 +86,13 @@ def pool(b: OpBuilder, op: Op, x: Value) -> Value:
     ones.dims = x.dims
     total, share = (b.AveragePool(window.pad_same(b, each), **window.attributes([])) for each in (x, ones))
     return window.leave(b, b.Div(total, share))
+
+
+@lowers("MaxPoolV2")
+def pool_with_inputs(b: OpBuilder, op: Op, x: Value, kernel: Value, strides: Value) -> Value:
+    given = {"ksize": known(kernel, "window"), "strides": known(strides, "stride")}
+    attrs = {name: AttrValue(list=AttrValue.ListValue(i=sizes.tolist())) for name, sizes in given.items()}
+    return pool(b, replace(op, attrs={**op.attrs, **attrs}), x)
 
 
 @lowers("LRN")

@@ -38,6 +38,11 @@ def same_text(b: OpBuilder, op: Op, x: Value, y: Value) -> Any:
     return equal if op.type == "Equal" else b.Not(equal)
 
 
+@lowers("StringToHashBucket", "StringToHashBucketFast", "StringToHashBucketStrong", "SparseCross", "SparseCrossHashed")
+def hashed(b: OpBuilder, op: Op, *inputs: Value) -> Value:
+    raise Unsupported("ONNX has no hash function, and no way to read the bytes of a text")
+
+
 def _kind(array: np.ndarray) -> str:
     return {"O": "string", "f": "float"}.get(array.dtype.kind, "int64")
 
@@ -50,3 +55,10 @@ def bucketize(b: OpBuilder, op: Op, x: Value) -> Any:
         x = b.cast(x, ir.DataType.FLOAT)
     above = b.Less(b.Unsqueeze(x, [-1]), b.cast(b.const(boundaries), x.elem))
     return b.Sub(boundaries.size, b.reduce("ReduceSum", b.cast(above, ir.DataType.INT32), [-1]))
+
+
+@lowers("AsString")
+def as_text(b: OpBuilder, op: Op, x: Value) -> Value:
+    if not x.elem.is_integer() or op.attr("width") != -1:
+        raise Unsupported("ONNX writes only whole numbers, without padding, as TensorFlow does")
+    return b.cast(x, ir.DataType.STRING)

@@ -38,6 +38,14 @@ class _Axis:
             given, wanted = b.Sub(given, corners), b.Sub(wanted, corners)
         return b.Div(b.cast(given, _FLOAT), b.cast(wanted, _FLOAT))
 
+    def growth(self) -> np.float32 | None:
+        """Resize's scale for fixed sizes. It is rounded up, since Resize rounds the size that it gives down."""
+        if self.given.array is None or self.wanted.array is None:
+            return None
+        exact = self.wanted.array.item() / self.given.array.item()
+        near = np.float32(exact)
+        return near if float(near) >= exact else np.nextafter(near, np.float32(np.inf))
+
     def pixels(self, shift: float = 0) -> Value:
         """The output's pixels, as a column."""
         pixels = self.b.Unsqueeze(self.b.range(self.wanted, _FLOAT), [1])
@@ -108,9 +116,11 @@ def bilinear(b: OpBuilder, op: Op, image: Value, size: Value) -> Value:
         return channels_last(b, x, 4)
     mode = "half_pixel" if axes[0].centered else "align_corners" if axes[0].aligned else "asymmetric"
     attrs = {"mode": "linear", "coordinate_transformation_mode": mode}
-    scales = _whole_scales(image, size)
+    fixed = [axis.growth() for axis in axes]
+    scales = _whole_scales(image, size) if None in fixed else np.array([1, 1, *fixed], np.float32)
     if scales is not None:
         return channels_last(b, b.Resize(x, None, scales, **attrs), 4)
+    # Not with `axes`, which ONNX Runtime's optimizer mishandles beside a Transpose.
     y = b.Resize(x, None, None, b.Concat(b.size(x, 0), b.size(x, 1), b.cast(size), axis=0), **attrs)
     y.dims = (*x.known_dims[:2], *(None if axis.wanted.array is None else axis.wanted.array.item() for axis in axes))
     return channels_last(b, y, 4)
@@ -125,7 +135,7 @@ def _drifts(axis: _Axis) -> bool:
     if axis.aligned:
         theirs = pixels * (given - 1) / np.maximum(wanted - 1, 1)
     else:
-        theirs = (pixels + half) / (wanted / given) - half
+        theirs = (pixels + half) / axis.growth() - half
     return bool(np.abs(theirs - axis.positions().array).max(initial=0) > _MOST_DRIFT)
 
 

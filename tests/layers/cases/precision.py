@@ -34,6 +34,7 @@ def _quantized(mode):
     yield case("Dense", ("t", 8), units=4).but(quantize=mode)
     yield case("EinsumDense", ("t", 6), **_EINSUM).but(quantize=mode)
     if mode != "float8":
+        yield case("Dense", (300,), units=200).but(quantize=mode)
         yield case("Embedding", _IDS, **_EMBEDDING).but(quantize=mode)
         yield case("ReversibleEmbedding", _IDS, **_EMBEDDING).but(
             quantize=mode, use=lambda layer, x: layer(layer(x), reverse=True)

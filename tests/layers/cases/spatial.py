@@ -90,7 +90,7 @@ CASES = [
     case("Flatten", ("t", 2)),
     case("Flatten", ()),
     case("Permute", (3, "t", 2), dims=(3, 1, 2)).gives("Transpose"),
-    case("RepeatVector", (4,), n=3),
+    case("RepeatVector", (4,), n=3).gives("Reshape Tile"),
     case("Reshape", (3, 4), target_shape=(2, -1, 2)).gives("Reshape"),
     case("Reshape", ("t", 4), target_shape=(-1, 2)).gives("Reshape"),
 ]

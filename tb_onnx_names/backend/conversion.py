@@ -37,13 +37,7 @@ class Converted:
     def needed_ops(self) -> set[tf.Operation]:
         """The inputs, and the ops of the main graph that the outputs come from."""
         graph = self.model.graph
-        pending = [self.tensor(info.name).op for info in [*inputs_of(graph), *graph.output]]
-        needed = set()
-        while pending:
-            if (op := pending.pop()) not in needed:
-                needed.add(op)
-                pending += [*(tensor.op for tensor in op.inputs), *op.control_inputs]
-        return needed
+        return ops_behind([self.tensor(info.name) for info in [*inputs_of(graph), *graph.output]])
 
     def graph_def(self) -> tf.compat.v1.GraphDef:
         """With only the needed ops."""
@@ -77,6 +71,15 @@ def convert(model: onnx.ModelProto, strict: bool) -> Converted:
         _check_output(info, values.get(info.name))
         converted.tensor(info.name)
     return converted
+
+
+def ops_behind(tensors: list[tf.Tensor]) -> set[tf.Operation]:
+    pending, found = [tensor.op for tensor in tensors], set()
+    while pending:
+        if (op := pending.pop()) not in found:
+            found.add(op)
+            pending += [*(tensor.op for tensor in op.inputs), *op.control_inputs]
+    return found
 
 
 def first_line(error: BaseException) -> str:

@@ -1,7 +1,6 @@
 """The whole of `tb-onnx-names import`: read, convert, verify, write."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from tb_onnx_names.backend.walking import inputs_of
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.mapping.model import Mapping
 from tb_onnx_names.options import InputSpec, Progress
-from tb_onnx_names.writing.folders import check_saved_model_folder, run_folder, staged_folder
+from tb_onnx_names.writing.folders import check_saved_model_folder, run_folder, staged_folders
 
 
 @dataclass(frozen=True)
@@ -50,12 +49,12 @@ def import_model(
     mapping = verified_mapping(rep, sample) if verify else rep.mapping
     progress("write")
     _check_destinations(saved_model, logdir)
-    with ExitStack() as staging:
+    with staged_folders() as stage:
         if saved_model:
-            write_saved_model(rep.converted, mapping, staging.enter_context(staged_folder(saved_model)))
+            write_saved_model(rep.converted, mapping, stage(saved_model))
         run = logdir and run_folder(logdir, path.stem)
         if run:
-            write_run(rep.converted, mapping, staging.enter_context(staged_folder(run)))
+            write_run(rep.converted, mapping, stage(run))
     return Imported(mapping, saved_model, run)
 
 

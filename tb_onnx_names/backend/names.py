@@ -40,14 +40,15 @@ class Unique:
 
     def __init__(self, reserved: Iterable[str] = ()) -> None:
         self._reserved = set(reserved)
+        self._taken: set[str] = set()
         self._counts: dict[str, int] = {}
 
     def __call__(self, wanted: str, *, owner: bool = False) -> str:
         name = wanted
-        while name in self._counts or (name in self._reserved and not (owner and name == wanted)):
+        while name in self._taken or (name in self._reserved and not (owner and name == wanted)):
             self._counts[wanted] = count = self._counts.get(wanted, 0) + 1
             name = f"{wanted}_{count}"
-        self._counts.setdefault(name, 0)
+        self._taken.add(name)
         return name
 
 

@@ -105,7 +105,11 @@ def _array(given: Any, dtype: tf.DType, name: str, *, narrow: bool = False) -> n
     wanted = np.dtype(dtype.as_numpy_dtype)
     if dtype == tf.string:
         if all(isinstance(item, str | bytes) for item in array.flat):
-            return array.astype(object)
+            texts = [
+                item.encode(errors="surrogateescape") if isinstance(item, str) else item
+                for item in array.ravel().tolist()
+            ]
+            return np.array(texts, object).reshape(array.shape)
     elif array.dtype == wanted:
         return array
     elif array.dtype.kind not in "OSUMm" and (array.dtype.kind != "c" or dtype.is_complex):

@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from onnx import external_data_helper, helper
 
 from tb_onnx_names.backend.limits import MOST_BYTES
-from tb_onnx_names.backend.walking import stored_tensors
+from tb_onnx_names.backend.walking import all_nodes, initializers_of, stored_tensors
 from tb_onnx_names.errors import ExportError
 
 ModelSource = onnx.ModelProto | str | os.PathLike[str]
@@ -25,6 +25,7 @@ def read_model(source: ModelSource) -> onnx.ModelProto:
         what = f"'{path}'" if path else "The model"
         raise ExportError(f"{what} holds no ONNX graph with outputs. It may be empty or cut short.")
 
+    _check_names(model)
     tensors = list(stored_tensors(model))
     _check_size(sum(map(_dense_bytes, tensors)))
     for tensor in tensors:
@@ -46,6 +47,19 @@ def _parse(path: Path) -> onnx.ModelProto:
         raise ExportError(
             f"'{path}' is not an ONNX model, or is damaged or cut short. If it comes from Git LFS, pull it first."
         ) from error
+
+
+def _check_names(model: onnx.ModelProto) -> None:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    graph = model.graph
+    nodes = all_nodes([*graph.node, *(node for function in model.functions for node in function.node)])
+    names: list[object] = [name for node in nodes for name in (node.name, node.op_type, *node.input, *node.output)]
+    names += [graph.name, *initializers_of(graph)]
+    for info in [*graph.input, *graph.output]:
+        names += [info.name, *(dim.dim_param for dim in info.type.tensor_type.shape.dim)]
+    for name in names:
+        if isinstance(name, bytes):
+            raise ExportError(f"The model is damaged: the name {name[:100]!r} is not UTF-8 text.")
 
 
 def _check_size(size: int) -> None:

@@ -17,7 +17,7 @@ from tb_onnx_names.backend.saving import write_saved_model
 from tb_onnx_names.backend.walking import inputs_of
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.mapping import model as mapping_model
-from tb_onnx_names.writing.folders import check_saved_model_folder, staged_folder
+from tb_onnx_names.writing.folders import check_saved_model_folder, staged_folders
 
 
 class TensorDict(Mapping[str, tf.Tensor]):
@@ -79,8 +79,8 @@ class TensorflowRep(BackendRep):
         """Writes a SavedModel whose signature `serving_default` has the ONNX names."""
         target = Path(path).expanduser()
         check_saved_model_folder(target)
-        with staged_folder(target) as folder:
-            write_saved_model(self.converted, self.mapping, folder)
+        with staged_folders() as stage:
+            write_saved_model(self.converted, self.mapping, stage(target))
 
     @functools.cached_property
     def _session(self) -> tf.compat.v1.Session:

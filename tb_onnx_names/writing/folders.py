@@ -5,7 +5,7 @@ import glob
 import itertools
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tb_onnx_names.errors import ExportError
@@ -32,18 +32,25 @@ def run_folder(logdir: Path, name: str) -> Path:
 
 
 @contextlib.contextmanager
-def staged_folder(folder: Path) -> Iterator[Path]:
-    """Yields where to write. What is written there then takes the place of its namesakes in `folder`."""
-    with writing_into(folder, folder) as (new, old):
-        yield new
-        # A reader goes by the event file or saved_model.pb, so that leaves first and comes last.
-        names = sorted(os.listdir(new), key=lambda name: name.startswith(("events.", "saved_model.")))
-        move_all(
-            [
-                *((folder / name, old / name) for name in reversed(names)),
-                *((new / name, folder / name) for name in names),
-            ]
-        )
+def staged_folders() -> Iterator[Callable[[Path], Path]]:
+    """Yields a function that says where to write for a folder. At the end, all that was written takes the place of its
+    namesakes in those folders, or nothing does."""
+    places = []
+    with contextlib.ExitStack() as stack:
+
+        def stage(folder: Path) -> Path:
+            new, old = stack.enter_context(writing_into(folder, folder))
+            places.append((folder, new, old))
+            return new
+
+        yield stage
+        moves = []
+        for folder, new, old in places:
+            # A reader goes by the event file or saved_model.pb, so that leaves first and comes last.
+            names = sorted(os.listdir(new), key=lambda name: name.startswith(("events.", "saved_model.")))
+            moves += [(folder / name, old / name) for name in reversed(names)]
+            moves += [(new / name, folder / name) for name in names]
+        move_all(moves)
 
 
 @contextlib.contextmanager

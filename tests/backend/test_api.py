@@ -89,7 +89,8 @@ def test_the_saved_model_keeps_the_onnx_names_and_the_scopes(tmp_path):
 
 
 def test_a_saved_model_holds_loops_lookups_and_outputs_that_no_op_makes(tmp_path):
-    text = """g (string[n] word, float[t, 1, 2] x) => (int64[n] id, float[t, 1, 1, 3] y, string[n] same, float[1, 3, 2] w) {
+    text = """g (string[n] word, float[t, 1, 2] x)
+        => (int64[n] id, float[t, 1, 1, 3] y, string[n] same, float[1, 3, 2] w) {
         id = ai.onnx.ml.LabelEncoder <keys_strings = ["a"], values_int64s = [5]> (word)
         y = RNN <hidden_size = 3> (x, w, r)
         same = Identity (word)
@@ -107,7 +108,9 @@ def test_it_works_with_eager_execution_off(tmp_path):
     text = """g (float[t, 1, 2] x, bool flag) => (float[t, 1, 1, 3] z) {
         w = Add (half, half)
         y = RNN <hidden_size = 3> (x, w, r)
-        z = If (flag) <then_branch = a () => (float[t, 1, 1, 3] p) { p = Neg (y) }, else_branch = b () => (float[t, 1, 1, 3] q) { q = Abs (y) }>
+        z = If (flag) <
+            then_branch = a () => (float[t, 1, 1, 3] p) { p = Neg (y) },
+            else_branch = b () => (float[t, 1, 1, 3] q) { q = Abs (y) }>
     }"""
     model = parse(text, half=floats(1, 3, 2), r=floats(1, 3, 3))
     onnx.save(model, tmp_path / "model.onnx")

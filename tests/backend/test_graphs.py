@@ -76,7 +76,8 @@ def test_what_is_folded_of_a_partly_known_shape_is_what_runs(steps):
 def test_nested_subgraphs_read_outer_values(opset):
     text = """g (float[n, 2] turned, int64 count) => (float[2, m] grown, float[k, 2, n] all) {
         x = Transpose (turned)
-        grown, all = Loop (count, yes, x) <body = turn (int64 i, bool go, float[2, a] state) => (bool on, float[2, b] next, float[2, n] seen) {
+        grown, all = Loop (count, yes, x) <body = turn (int64 i, bool go, float[2, a] state)
+            => (bool on, float[2, b] next, float[2, n] seen) {
             on = Identity (go)
             early = Less (i, two)
             seen = If (early) <
@@ -118,7 +119,8 @@ def test_a_branch_that_cannot_be_taken_need_not_fit():
 
 def test_scan_along_other_axes_and_backwards():
     text = """g (float[2] start, float[2, n] x) => (float[2] last, float[2, n] sums) {
-        last, sums = Scan (start, x) <num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1], scan_output_axes = [1], scan_output_directions = [1],
+        last, sums = Scan (start, x) <num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
+            scan_output_axes = [1], scan_output_directions = [1],
             body = turn (float[2] total, float[2] item) => (float[2] next, float[2] seen) {
                 next = Add (total, item)
                 seen = Neg (next)
@@ -149,7 +151,8 @@ def test_sequences_are_split_filled_in_a_loop_and_joined():
         parts = SplitToSequence <axis = 1> (x, two)
         count = SequenceLength (parts)
         empty = SequenceEmpty ()
-        filled = Loop (count, yes, empty) <body = turn (int64 i, bool go, seq(float) done) => (bool on, seq(float) more) {
+        filled = Loop (count, yes, empty) <body = turn (int64 i, bool go, seq(float) done)
+            => (bool on, seq(float) more) {
             on = Identity (go)
             part = SequenceAt (parts, i)
             negated = Neg (part)

@@ -82,7 +82,8 @@ def test_a_scopes_output_names_the_tensor_that_holds_it_on_each_side():
 
 def test_nodes_of_subgraphs_are_mapped_once_though_a_loop_is_built_twice():
     text = """g (float[1] x) => (float[n] y) {
-        ["grow/Loop"] y = Loop (three, "", x) <body = turn (int64 i, bool go, float[a] state) => (bool go, float[b] next) {
+        ["grow/Loop"] y = Loop (three, "", x) <body = turn (int64 i, bool go, float[a] state)
+            => (bool go, float[b] next) {
             ["grow/double/Concat"] next = Concat <axis = 0> (state, state)
         }>
     }"""

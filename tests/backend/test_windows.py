@@ -38,12 +38,16 @@ def test_conv(window, channels, fed, settings):
     )
 
 
-@given(windows(), st.integers(1, 2), st.booleans(), SETTINGS)
-def test_conv_transpose(window, groups, more, settings):
+@given(windows(), st.integers(1, 2), st.sampled_from([1, 3]), st.booleans(), SETTINGS)
+def test_conv_transpose(window, groups, outs, more, settings):
     sizes, attributes = window
     if more and "pads" in attributes:
         attributes["output_padding"] = [stride - 1 for stride in attributes["strides"]]
-    inputs = [floats(2, groups * 2, *sizes), floats(groups * 2, 3, *attributes["kernel_shape"]), floats(groups * 3)]
+    inputs = [
+        floats(2, groups * 2, *sizes),
+        floats(groups * 2, outs, *attributes["kernel_shape"]),
+        floats(groups * outs),
+    ]
     assert_matches_runtime(*one_node("ConvTranspose", inputs, group=groups, **attributes, **settings))
 
 

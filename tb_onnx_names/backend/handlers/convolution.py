@@ -77,13 +77,27 @@ def conv_transpose(node: Node) -> Value:
     held, kernel = x.tensor(order), _with_gaps(weights.tensor((*range(2, x.rank), 1, 0)), window)
     batch, *sizes, _ = sizes_of(held)
     full = [(size - 1) * stride + span for size, stride, span in zip(sizes, window.strides, window.spans, strict=True)]
-    shape = tf.cast(vector([batch, *full, weights.size(1)]), tf.int32)
-    parts = zip(_parts(held, groups, -1), _parts(kernel, groups, -1), strict=True)
-    function = {3: tf.nn.conv1d_transpose, 4: tf.nn.conv2d_transpose, 5: tf.nn.conv3d_transpose}[x.rank]
-    results = [function(part, kernel, shape, window.strides, "VALID") for part, kernel in parts]
-    for result in results:
-        result.set_shape([None if tf.is_tensor(size) else size for size in [batch, *full, weights.size(1)]])
-    return Value(_with_bias(padded(_joined(results), _trim(node, window, sizes, full)), node.get(2)), order)
+    if groups > 1 and weights.shape[1] == 1 and x.rank < 5 and len(set(window.strides)) == 1:
+        y = _depthwise_transpose(held, kernel, window, [batch, *full, groups])
+    else:
+        shape = tf.cast(vector([batch, *full, weights.size(1)]), tf.int32)
+        parts = zip(_parts(held, groups, -1), _parts(kernel, groups, -1), strict=True)
+        function = {3: tf.nn.conv1d_transpose, 4: tf.nn.conv2d_transpose, 5: tf.nn.conv3d_transpose}[x.rank]
+        y = _joined([function(part, kernel, shape, window.strides, "VALID") for part, kernel in parts])
+    y.set_shape([None if tf.is_tensor(size) else size for size in [batch, *full, weights.size(1) * groups]])
+    return Value(_with_bias(padded(y, _trim(node, window, sizes, full)), node.get(2)), order)
+
+
+def _depthwise_transpose(x: tf.Tensor, kernel: tf.Tensor, window: Window, shape: list[Any]) -> tf.Tensor:
+    flat, stride = len(window.kernel) == 1, window.strides[0]
+    y = tf.raw_ops.DepthwiseConv2dNativeBackpropInput(
+        input_sizes=tf.cast(vector([shape[0], *[1] * flat, *shape[1:]]), tf.int32),
+        filter=tf.reshape(kernel, [*[1] * flat, *window.spans, shape[-1], -1]),
+        out_backprop=tf.expand_dims(x, 1) if flat else x,
+        strides=[1, stride, stride, 1],
+        padding="VALID",
+    )
+    return tf.squeeze(y, 1) if flat else y
 
 
 def _trim(node: Node, window: Window, sizes: list[Any], full: list[Any]) -> Pads:

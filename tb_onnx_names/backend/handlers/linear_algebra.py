@@ -1,12 +1,11 @@
 """Products of matrices."""
 
-import numpy as np
 import tensorflow as tf
 
 from tb_onnx_names.backend.handlers.common import via
 from tb_onnx_names.backend.node import Node
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Value
+from tb_onnx_names.backend.values import Value, size_of
 
 
 def matrix_product(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
@@ -68,14 +67,16 @@ def _stretched(terms: list[str], operands: list[tf.Tensor]) -> list[tf.Tensor]:
         [(letter, at) for at, letter in enumerate(head)] + [(letter, at - len(tail)) for at, letter in enumerate(tail)]
         for head, _, tail in (term.partition("...") for term in terms)
     ]
-    longest: dict[str, int] = {}
-    for operand, letters in zip(operands, axes, strict=True):
-        for letter, at in letters:
-            longest[letter] = max(longest.get(letter, 1), operand.shape[at] or 1)
+    long = {
+        letter: (operand, at)
+        for operand, letters in zip(operands, axes, strict=True)
+        for letter, at in letters
+        if operand.shape[at] != 1
+    }
     for index, letters in enumerate(axes):
         for letter, at in letters:
-            if operands[index].shape[at] == 1 and longest[letter] > 1:
-                operands[index] = tf.gather(operands[index], np.zeros(longest[letter], np.int32), axis=at)
+            if operands[index].shape[at] == 1 and letter in long:
+                operands[index] = tf.gather(operands[index], tf.zeros([size_of(*long[letter])], tf.int32), axis=at)
     return operands
 
 

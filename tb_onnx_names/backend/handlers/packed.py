@@ -37,7 +37,7 @@ def _microscaled(blocks: tf.Tensor) -> tf.Tensor:
 
 
 def _two_bit_superblocks(blocks: tf.Tensor) -> tf.Tensor:
-    """256 elements: 16 bytes that each scale and offset 16 of them, then two runs of 32 bytes with 4 codes to a byte."""
+    """256 elements: 16 bytes that each scale and offset 16 of them, then twice 32 bytes with 4 codes each."""
     factors = tf.cast(blocks[:, :16], tf.int32)
     codes = tf.reshape(tf.cast(blocks[:, 16:80], tf.int32), [-1, 2, 1, 32]) // [[1], [4], [16], [64]] % 4
     scales = _half(blocks, 80) * tf.cast(factors % 16, tf.float32)

@@ -15,18 +15,20 @@ from tb_onnx_names.sources.keras import live, ports
 from tb_onnx_names.sources.keras.captures import Captures
 from tb_onnx_names.sources.keras.trace import Traced, trace
 
+FUNCTIONS = tf.types.experimental.PolymorphicFunction, tf.types.experimental.ConcreteFunction
+KIND = "tf.function"
+
 
 def load(function: Any, options: Options, weights: bool = True) -> Loaded:
+    return live.loaded(traced(function, options), KIND, options, weights)
+
+
+def traced(function: Any, options: Options) -> Traced:
     if isinstance(function, tf.types.experimental.ConcreteFunction):
-        traced = _read(function)
-    else:
-        name = getattr(function, "__name__", "function").strip("<>")
-        own = _own_arguments(function, name, options)
-        fixed = function.input_signature is not None
-        traced = trace(
-            function, ports.declared(own, options.input_signature, function.python_function, name, fixed), name
-        )
-    return live.loaded(traced, "tf.function", options, weights)
+        return _read(function)
+    name = getattr(function, "__name__", "function").strip("<>")
+    own, fixed = _own_arguments(function, name, options), function.input_signature is not None
+    return trace(function, ports.declared(own, options.input_signature, function.python_function, name, fixed), name)
 
 
 def _own_arguments(function: Any, name: str, options: Options) -> ports.Arguments:

@@ -1,8 +1,16 @@
 """Weights that are read when they are asked for, so that an export holds one at a time."""
 
+import io
+import os
+import weakref
+import zlib
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, BinaryIO
 
 import numpy as np
+
+from tb_onnx_names.errors import ExportError
 
 
 class LazyWeights(Mapping[str, np.ndarray]):
@@ -20,3 +28,54 @@ class LazyWeights(Mapping[str, np.ndarray]):
 
     def __len__(self) -> int:
         return len(self._readers)
+
+
+class Window(io.RawIOBase):
+    """Part of an open file, such as a member that an archive stores as it is. The file closes with the last user."""
+
+    def __init__(self, file: BinaryIO, label: str, start: int = 0, size: int | None = None) -> None:
+        self.label = label
+        self._descriptor = os.dup(file.fileno())
+        weakref.finalize(self, os.close, self._descriptor)
+        self._start, self._position = start, 0
+        self.size = os.fstat(self._descriptor).st_size if size is None else size
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self.size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        count = self.read_at(self._position, memoryview(buffer).cast("B"))
+        self._position += count
+        return count
+
+    def read_at(self, offset: int, buffer: memoryview) -> int:
+        buffer, done = buffer[: max(0, self.size - offset)], 0
+        while done < len(buffer) and (
+            count := os.preadv(self._descriptor, [buffer[done:]], self._start + offset + done)
+        ):
+            done += count
+        return done
+
+    def checksum(self, size: int) -> int:
+        """The CRC-32 of its first `size` bytes."""
+        buffer, total = memoryview(bytearray(min(size, 4 << 20) or 1)), 0
+        for offset in range(0, size, len(buffer)):
+            total = zlib.crc32(buffer[: self.read_at(offset, buffer[: size - offset])], total)
+        return total
+
+
+@dataclass(frozen=True)
+class StoredArray:
+    """An array that is read each time NumPy asks for it."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    window: Window
+    offset: int
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        array = np.empty(self.shape, self.dtype)
+        if self.window.read_at(self.offset, array.reshape(-1).view(np.uint8).data) < array.nbytes:
+            raise ExportError(f"'{self.window.label}' is cut short. Choose another checkpoint with --weights.")
+        return array if dtype is None else array.astype(dtype, copy=False)

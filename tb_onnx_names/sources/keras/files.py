@@ -6,7 +6,6 @@ import shutil
 import struct
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -19,7 +18,8 @@ from tb_onnx_names.runs.candidates import Boundary
 from tb_onnx_names.runs.contents import SHARD_LIST
 from tb_onnx_names.runs.keras_json import LARGEST_JSON
 from tb_onnx_names.runs.model import Checkpoint
-from tb_onnx_names.sources.keras.hdf5 import MOST_EXPANSION, SMALL, Group, Window
+from tb_onnx_names.sources.keras.hdf5 import MOST_EXPANSION, SMALL, Group
+from tb_onnx_names.sources.lazy_weights import Window
 
 _WEIGHTS = "model.weights.h5"
 _ZIP_HEADER = struct.Struct("<26xHH")
@@ -136,8 +136,5 @@ class KerasFile(ExitStack):
 
 
 def _check_sum(window: Window, expected: int) -> None:
-    buffer, total = memoryview(bytearray(min(window.size, 16 << 20) or 1)), 0
-    for offset in range(0, window.size, len(buffer)):
-        total = zlib.crc32(buffer[: window.read_at(offset, buffer)], total)
-    if total != expected:
+    if window.checksum(window.size) != expected:
         raise zipfile.BadZipFile("its weights do not match their checksum")

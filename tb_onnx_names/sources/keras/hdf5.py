@@ -3,69 +3,19 @@
 h5py's low-level interface is used throughout: its objects would cost more than reading a network's weights does.
 """
 
-import io
 import math
-import os
-from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any
 
 import h5py
 import ml_dtypes
 import numpy as np
 
 from tb_onnx_names.errors import ExportError
+from tb_onnx_names.sources.lazy_weights import StoredArray, Window
 
 MOST_EXPANSION = 100
 """How many times its stored size an array or a member of an archive may take, once it is over `SMALL`."""
 SMALL = 64 << 20
-
-
-class Window(io.RawIOBase):
-    """Part of an open file, such as a member that an archive stores as it is. The file closes with the last user."""
-
-    def __init__(self, file: BinaryIO, label: str, start: int = 0, size: int | None = None) -> None:
-        self.label = label
-        self._descriptor = os.dup(file.fileno())
-        self._file = io.FileIO(self._descriptor)
-        self._start, self._position = start, 0
-        self.size = os.fstat(self._descriptor).st_size if size is None else size
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self.size)[whence]
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        count = self.read_at(self._position, memoryview(buffer).cast("B"))
-        self._position += count
-        return count
-
-    def read_at(self, offset: int, buffer: memoryview) -> int:
-        buffer, done = buffer[: max(0, self.size - offset)], 0
-        while done < len(buffer) and (
-            count := os.preadv(self._descriptor, [buffer[done:]], self._start + offset + done)
-        ):
-            done += count
-        return done
-
-
-@dataclass(frozen=True)
-class StoredArray:
-    """An array that is read each time NumPy asks for it."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    window: Window
-    offset: int
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        array = np.empty(self.shape, self.dtype)
-        if self.window.read_at(self.offset, array.reshape(-1).view(np.uint8).data) < array.nbytes:
-            raise ExportError(f"'{self.window.label}' is cut short. Choose another checkpoint with --weights.")
-        return array if dtype is None else array.astype(dtype, copy=False)
 
 
 class Group:

@@ -1,5 +1,6 @@
 """Loads a model that lives in the caller's process, and leaves it as it was."""
 
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -11,36 +12,45 @@ from tb_onnx_names.options import Options
 from tb_onnx_names.program.model import Loaded
 from tb_onnx_names.sources.keras import generations, ports
 from tb_onnx_names.sources.keras.trace import Traced, trace_model
+from tb_onnx_names.sources.seeded import seeded_weights
 
 
-def load(model: Any, options: Options, weights: bool, first_call: ports.Arguments = ()) -> Loaded:
+def load(model: Any, options: Options, weights: bool) -> Loaded:
+    found = traced(model, options if weights else replace(options, untrained=True))
+    return loaded(found, kind_of(model), options, weights)
+
+
+def traced(model: Any, options: Options, first_call: ports.Arguments = ()) -> Traced:
     """`first_call` is what a subclassed model was seen to be called with."""
     if not generations.is_a(model, "Layer"):
         raise ExportError(
-            f"A {type(model).__name__} cannot be exported. Give a run's folder, a model's file or folder, a Keras "
-            "model, or a tf.function."
+            f"A {type(model).__name__} is no model. Give a Keras model, a tf.function or, to export, a run's folder "
+            "or a model's file."
         )
-    generation = generations.generation_of(model)
-    generations.package(generation)
-    if not model.built and not options.untrained and weights:
+    generations.package(generations.generation_of(model))
+    if not model.built and not options.untrained:
         raise ExportError(
-            f"'{model.name}' was never called, so it has no weights. Train or call it first, or pass untrained=True."
+            f"'{model.name}' was never called, so it has no weights. Train or call it first, or export it with "
+            "untrained=True."
         )
-    traced = trace_model(model, ports.model_arguments(model, options.input_signature, first_call))
-    return loaded(traced, f"Keras {generation} model", options, weights)
+    return trace_model(model, options.input_signature, first_call)
 
 
-def loaded(traced: Traced, kind: str, options: Options, weights: bool) -> Loaded:
-    program = traced.program
+def kind_of(model: Any) -> str:
+    return f"Keras {generations.generation_of(model)} model"
+
+
+def loaded(found: Traced, kind: str, options: Options, weights: bool) -> Loaded:
+    program = found.program
     for option in "weights", "signature":
         if getattr(options, option):
             raise ExportError(f"The option '{option}' is for stored models. '{program.name}' is exported as it is.")
     source = Source(kind=kind, checkpoint=None, untrained=options.untrained)
-    if not weights:
-        return Loaded(program, {}, source)
-    return Loaded(program, {op: _value(variable) for op, variable in traced.variables.items()}, source)
+    if not weights or options.untrained:
+        return Loaded(program, seeded_weights(program) if weights else {}, source)
+    return Loaded(program, {op: value_of(variable) for op, variable in found.variables.items()}, source)
 
 
-def _value(variable: Any) -> np.ndarray:
+def value_of(variable: Any) -> np.ndarray:
     """Shares the variable's memory. TensorFlow gives a variable new memory when it is written while shared."""
     return np.asarray((variable.value if isinstance(variable, keras.Variable) else variable).read_value()._numpy())

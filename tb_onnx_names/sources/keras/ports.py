@@ -67,6 +67,11 @@ def output_names(model: Any) -> list[str] | None:
     return None if graph is None else [name for name, _ in _named(graph[1])]
 
 
+def knows_types(model: Any) -> bool:
+    """A subclassed Keras 3 model remembers only the shapes of its inputs."""
+    return generations.generation_of(model) == 2 or _graph_of(model) is not None
+
+
 def model_arguments(model: Any, signature: Arguments, first_call: Arguments = ()) -> Arguments:
     """The model's own inputs, as far as it knows them, with what `input_signature` says of them."""
     if graph := _graph_of(model):
@@ -170,7 +175,7 @@ def _named(structure: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _built_with(model: Any) -> Arguments:
-    """What a subclassed model remembers of its first call. Keras 3 keeps the shapes only."""
+    """What a subclassed model remembers of its first call."""
     names = [parameter.name for parameter in parameters_of(model.call)]
     if generations.generation_of(model) == 2:
         specs, _ = model._saved_model_arg_spec or ([], {})

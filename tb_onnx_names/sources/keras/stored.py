@@ -17,13 +17,14 @@ from tb_onnx_names.options import Options
 from tb_onnx_names.program.model import Loaded, Weights
 from tb_onnx_names.runs.candidates import Boundary
 from tb_onnx_names.runs.model import Checkpoint, Stored
-from tb_onnx_names.sources.keras import by_attribute, by_layer, by_object, generations, ports
+from tb_onnx_names.sources.keras import by_attribute, by_layer, by_object, generations
 from tb_onnx_names.sources.keras.binding import REMEDY, Binding, dtype_of
 from tb_onnx_names.sources.keras.build import Built
 from tb_onnx_names.sources.keras.config import Config, checked
 from tb_onnx_names.sources.keras.files import KerasFile
 from tb_onnx_names.sources.keras.trace import Traced, cause_of, trace_model
 from tb_onnx_names.sources.lazy_weights import LazyWeights
+from tb_onnx_names.sources.seeded import variable_shapes
 
 
 @dataclass(frozen=True)
@@ -50,14 +51,13 @@ def load(stored: Stored, options: Options, weights: bool) -> Loaded:
         key = config, options.input_signature, trackable
         known = next((each for each in _recent if each.key == key), None)
         built = known.built if known else _build(config, trackable, stored.label)
-        arguments = ports.model_arguments(built.model, options.input_signature)
         traced = known and known.traced
         if not built.model.built:  # Its first call makes its variables.
-            traced = _trace(built, arguments, needs_vocabulary=reads is not None)
+            traced = _trace(built, options, needs_vocabulary=reads is not None)
         binding = _bind(built, reads, file) if reads and file else None
         is_changed = binding is not None and binding.changed_model
         if traced is None or is_changed:
-            traced = _trace(built, arguments, needs_vocabulary=reads is not None)
+            traced = _trace(built, options, needs_vocabulary=reads is not None)
         if known:
             _recent.remove(known)
         if not is_changed and not traced.has_tables:
@@ -102,9 +102,9 @@ def _build(config: Config, trackable: bool, label: str) -> Built:
         ) from error
 
 
-def _trace(built: Built, arguments: ports.Arguments, needs_vocabulary: bool) -> Traced:
+def _trace(built: Built, options: Options, needs_vocabulary: bool) -> Traced:
     with built.without_values():
-        return trace_model(built.model, arguments, needs_vocabulary)
+        return trace_model(built.model, options.input_signature, needs_vocabulary=needs_vocabulary)
 
 
 def _bind(built: Built, checkpoint: Checkpoint, file: KerasFile) -> Binding:
@@ -122,6 +122,7 @@ def _bind(built: Built, checkpoint: Checkpoint, file: KerasFile) -> Binding:
 def _weights(built: Built, traced: Traced, binding: Binding | None) -> Weights:
     names = {op: variable.name for op, variable in traced.program.variables.items()}
     if binding is None:
+        variable_shapes(traced.program)
         return LazyWeights({op: partial(built.initial_value, v, names[op]) for op, v in traced.variables.items()})
     # What reads a seed is refused later, with the reason.
     variables = {op: v for op, v in traced.variables.items() if v.name != "seed_generator_state"}

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -34,8 +34,22 @@ class Traced:
     has_tables: bool
 
 
-def trace_model(model: Any, arguments: ports.Arguments, needs_vocabulary: bool = True) -> Traced:
-    return trace(model, arguments, model.name, ports.output_names(model), needs_vocabulary)
+def trace_model(
+    model: Any, signature: ports.Arguments, first_call: ports.Arguments = (), needs_vocabulary: bool = True
+) -> Traced:
+    arguments = ports.model_arguments(model, signature, first_call)
+    traced = trace(model, arguments, model.name, ports.output_names(model), needs_vocabulary)
+    is_typed = first_call or any(spec.dtype for spec in ports.specs_in(signature)) or ports.knows_types(model)
+    if is_typed or not (indices := _index_inputs(traced.program)):
+        return traced
+    specs = (replace(spec, dtype="int32") if spec.name in indices else spec for spec in ports.specs_in(arguments))
+    return trace(model, ports.with_specs(arguments, specs), model.name, None, needs_vocabulary)
+
+
+def _index_inputs(program: Program) -> set[str]:
+    """The inputs that go straight into an Embedding. They are integers, although Keras would take floats too."""
+    embedded = {name for op in program.ops if program.scope_types.get(op.scope) == "Embedding" for name in op.inputs}
+    return {port.name for port in program.inputs if port.tensor.name in embedded}
 
 
 def trace(

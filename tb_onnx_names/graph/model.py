@@ -125,6 +125,12 @@ def nodes_of(graph: ir.Graph) -> Iterator[Node]:
             yield from nodes_of(body)
 
 
+def reduced_axes(node: Node) -> list[int] | None:
+    """A Reduce node's axes, in order and not negative, where it lists them and they are known."""
+    axes = node.inputs[1].array if len(node.inputs) > 1 else node.attr("axes")
+    return sorted(int(axis) % node.inputs[0].rank for axis in axes) if axes is not None and len(axes) else None
+
+
 def inverse(perm: Sequence[int]) -> Perm:
     return tuple(sorted(range(len(perm)), key=perm.__getitem__))
 

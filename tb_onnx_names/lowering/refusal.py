@@ -20,7 +20,7 @@ def refusal(program: Program, scopes: Mapping[str, tuple[Tensor, ...]], reasons:
 
 
 def _advice(program: Program, scopes: Mapping[str, tuple[Tensor, ...]], reasons: Mapping[str, str]) -> str:
-    refused = [op for op in program.ops if any(each.name in reasons for each in walk([op]))]
+    refused = {op for op in program.ops if any(each.name in reasons for each in walk([op]))}
     homes = {op.scope for op in refused} - {""}
     region = [op for op in program.ops if op.scope in homes or op in refused]
     data = {port.tensor.name for port in program.inputs}

@@ -1,7 +1,7 @@
 """Rewrites of the ONNX graph, one to a file. None reads a weight's value, so the result fits any checkpoint.
 
-A pass is a function of one node, called for each node in order. It may replace that node and those before it, and does so last, when
-all its new nodes are made.
+A pass is a function of one node, called for each node in order. It may replace that node and those before it. It does
+so last, when all its new nodes are made.
 """
 
 import contextlib
@@ -12,6 +12,7 @@ from tb_onnx_names.graph.model import Draft, Node, Unsupported, nodes_of
 from tb_onnx_names.passes.activations import fuse_activation
 from tb_onnx_names.passes.affine import fold_affine
 from tb_onnx_names.passes.global_pools import use_global_pool
+from tb_onnx_names.passes.layer_norm import fuse_layer_norm
 from tb_onnx_names.passes.layout import sink_transposes
 from tb_onnx_names.passes.no_ops import drop_no_op
 from tb_onnx_names.passes.padding import fuse_padding
@@ -25,6 +26,7 @@ PASSES: list[Callable[[Draft, Node], object]] = [
     drop_no_op,
     simplify_sizes,
     collapse_tensordot,
+    fuse_layer_norm,
     fuse_activation,
     use_prelu,
     use_resize,

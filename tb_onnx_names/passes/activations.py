@@ -7,10 +7,9 @@ from typing import Any
 from tb_onnx_names.graph.builder import Builder
 from tb_onnx_names.graph.edit import fuse
 from tb_onnx_names.graph.model import SINGLE_OR_HALF, Draft, Node, Value
+from tb_onnx_names.passes.patterns import match
 
 X = "x"
-"""A pattern is X, a number, or a node's type followed by the patterns of its inputs."""
-
 _HALF_X = ("Mul", 0.5, X)
 _RAMP = ("Clip", ("Add", X, 3), 0, 6)
 _CUBIC = ("Mul", math.sqrt(2 / math.pi), ("Add", X, ("Mul", 0.044715, ("Pow", X, 3))))
@@ -26,6 +25,10 @@ def _hard_sigmoid(b: Builder, x: Value) -> Value:
     return b.HardSigmoid(x, alpha=1 / 6, beta=0.5)
 
 
+def _is_hard_sigmoid(node: Node) -> bool:
+    return math.isclose(node.attr("alpha", 0), 1 / 6, rel_tol=1e-6) and node.attr("beta") == 0.5
+
+
 _RULES: list[tuple[Any, int, Callable[[Builder, Value], Value]]] = [
     (("Mul", _HALF_X, ("Sub", 1, ("Erf", ("Mul", ("Neg", X), math.sqrt(0.5))))), 13, _gelu),
     (("Mul", _HALF_X, ("Add", 1, ("Erf", ("Div", X, math.sqrt(2))))), 20, _gelu),
@@ -33,7 +36,7 @@ _RULES: list[tuple[Any, int, Callable[[Builder, Value], Value]]] = [
     (("Div", _RAMP, 6), 13, _hard_sigmoid),
     (("Mul", _RAMP, 1 / 6), 13, _hard_sigmoid),
     (("Div", ("Mul", X, _RAMP), 6), 14, lambda b, x: b.HardSwish(x)),
-    (("Mul", X, ("HardSigmoid", X)), 14, lambda b, x: b.HardSwish(x)),
+    (("Mul", X, (("HardSigmoid", _is_hard_sigmoid), X)), 14, lambda b, x: b.HardSwish(x)),
     (("Mul", X, ("Tanh", ("Softplus", X))), 18, lambda b, x: b.Mish(x)),
     (("Mul", X, ("Sigmoid", X)), 24, lambda b, x: b.Swish(x)),
 ]
@@ -44,40 +47,6 @@ def fuse_activation(draft: Draft, node: Node) -> None:
     if node.op_type not in ("Mul", "Div") or node.output.elem not in SINGLE_OR_HALF:
         return
     for pattern, opset, rewrite in _RULES:
-        found = _match(pattern, node.output, (None, ())) if draft.opset >= opset else None
-        if found is None:
-            continue
-        x, (_, *inner) = found
-        private = all(reader is node or reader in inner for each in inner for reader in each.output.consumers())
-        kept = any(held.tensor in draft.kept for each in inner for held in each.output.holds)
-        if private and not kept and all(each.graph is node.graph for each in inner):
-            fuse(rewrite(Builder.beside(draft, node), x), node, *inner)
+        if draft.opset >= opset and (found := match(draft, pattern, node)):
+            fuse(rewrite(Builder.beside(draft, node), found.values[X]), node, *found.nodes)
             return
-
-
-def _match(pattern: Any, value: Value | None, found: Any) -> Any:
-    """Extends `found`, which is X's value and the matched nodes, or returns None."""
-    if found is None or value is None:
-        return None
-    if pattern is X:
-        return (value, found[1]) if found[0] in (None, value) else None
-    if not isinstance(pattern, tuple):
-        return found if value.scalar is not None and _is_rounded(value, pattern) else None
-    node = value.made_by(pattern[0])
-    if node is None or len(node.inputs) != len(pattern) - 1:
-        return None
-    if node.op_type == "HardSigmoid" and not (
-        math.isclose(node.attr("alpha", 0), 1 / 6, rel_tol=1e-6) and node.attr("beta") == 0.5
-    ):
-        return None
-    for inputs in [node.inputs, node.inputs[::-1]] if node.op_type in ("Add", "Mul") else [node.inputs]:
-        attempt = found[0], (*found[1], node)
-        for part, each in zip(pattern[1:], inputs, strict=True):
-            attempt = _match(part, each, attempt)
-        if attempt is not None:
-            return attempt
-    return None
-
-
-def _is_rounded(value: Value, number: float) -> bool:
-    return math.isclose(value.scalar, value.elem.numpy().type(number), rel_tol=1e-6)

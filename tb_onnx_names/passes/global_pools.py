@@ -2,7 +2,7 @@
 
 from tb_onnx_names.graph.builder import Builder
 from tb_onnx_names.graph.edit import replace
-from tb_onnx_names.graph.model import SINGLE_OR_HALF, Draft, Node
+from tb_onnx_names.graph.model import SINGLE_OR_HALF, Draft, Node, reduced_axes
 
 _POOLS = {"ReduceMean": "GlobalAveragePool", "ReduceMax": "GlobalMaxPool"}
 
@@ -11,10 +11,7 @@ def use_global_pool(draft: Draft, node: Node) -> None:
     if node.op_type not in _POOLS:
         return
     x = node.inputs[0]
-    axes = node.inputs[1].array if len(node.inputs) > 1 else node.attr("axes")
-    if axes is None or x.dims is None or x.rank < 4 or x.elem not in SINGLE_OR_HALF:
-        return
-    if sorted(axis % x.rank for axis in axes) == list(range(2, x.rank)):
+    if x.rank >= 4 and x.elem in SINGLE_OR_HALF and reduced_axes(node) == list(range(2, x.rank)):
         b = Builder.beside(draft, node)
         (pooled,) = b.node(_POOLS[node.op_type], [x])
         replace(node.output, pooled if node.attr("keepdims", 1) else b.Flatten(pooled))

@@ -128,7 +128,9 @@ def _simplify(draft: Draft, node: Node) -> None:
             fuse(merged, node, *[earlier] * (earlier.origin.type == "Transpose"))
     elif twin := _twin(x, tuple(perm), node):
         replace(node.output, twin.output)
-    elif (pad := x.made_by("Pad")) and pad.graph is node.graph and len(x.uses()) == 1:
+    elif (
+        node.origin.type != "Transpose" and (pad := x.made_by("Pad")) and pad.graph is node.graph and len(x.uses()) == 1
+    ):
         inputs, attrs = list(pad.inputs), pad.attrs()
         if _pad(b, inputs, attrs, inverse(perm)):
             inputs[0] = b.transpose(inputs[0], perm)

@@ -2,6 +2,8 @@ import keras
 import numpy as np
 import onnx
 import pytest
+import tensorflow as tf
+import tf_keras
 from keras import layers
 
 from tests.support.contract import assert_exports, node_types
@@ -150,3 +152,27 @@ def test_attention_is_matrix_products_with_no_arithmetic_on_sizes_in_int32(tmp_p
     model, mapping = export(net, tmp_path)
     assert not {"Einsum", "Cast"} & set(node_types(model))
     assert all(node["scope"].startswith("attention") for node in mapping["nodes"])
+
+
+@pytest.mark.parametrize("length", [5, None])
+@pytest.mark.parametrize(("library", "epsilon"), [(keras, 1e-3), (tf_keras, 1e-3), (tf_keras, 1e-12)])
+def test_layer_norm_in_a_saved_model_is_one_node(library, epsilon, length, tmp_path):
+    net = library.Sequential([library.Input((length, 6)), library.layers.LayerNormalization(epsilon=epsilon)])
+    net.set_weights([normal(6), normal(6, seed=2)])
+    net.export(str(tmp_path / "saved"))
+    x = normal(2, 5, 6) + 3
+    model, _ = assert_exports(tmp_path / "saved", [x], [net(x)], tmp_path)
+    assert node_types(model) == ["LayerNormalization"]
+
+
+@pytest.mark.parametrize(("axis", "fused"), [(-1, True), (1, False)])
+def test_handwritten_layer_norm_is_fused_only_over_the_last_axis(axis, fused, tmp_path):
+    @tf.function(input_signature=[tf.TensorSpec([None, 6, 6])])
+    def normalize(x):
+        mean = tf.reduce_mean(x, axis, keepdims=True)
+        variance = tf.reduce_mean(tf.square(x - mean), axis, keepdims=True)
+        return (x - mean) * tf.math.rsqrt(variance + 1e-5) * normal(6) + normal(6, seed=2)
+
+    x = normal(2, 6, 6)
+    model, _ = assert_exports(normalize, [x], [normalize(x)], tmp_path)
+    assert ("LayerNormalization" in node_types(model)) == fused

@@ -31,7 +31,7 @@ def finalists(checkpoints: Sequence[Candidate], evidence: Evidence) -> list[Cand
         series[checkpoint.name.pattern].append(checkpoint)
     newest = [each for members in series.values() for each in _newest_of(members, evidence)]
     newest = [each for each in newest if not each.is_outside] or newest
-    newest = _prefer_logged_model(_drop_second_formats(newest))
+    newest = _prefer_logged_model(_drop_second_formats(newest), evidence)
     return sorted(newest, key=lambda each: (each.modified, each.label), reverse=True)
 
 
@@ -78,7 +78,7 @@ def _drop_second_formats(newest: list[Candidate]) -> list[Candidate]:
     return [each for each in newest if each.label.removesuffix(".weights.h5") not in whole]
 
 
-def _prefer_logged_model(newest: list[Candidate]) -> list[Candidate]:
+def _prefer_logged_model(newest: list[Candidate], evidence: Evidence) -> list[Candidate]:
     logged = [each for each in newest if each.named_kind == "logged_model"]
     if not logged:
         return newest
@@ -86,6 +86,7 @@ def _prefer_logged_model(newest: list[Candidate]) -> list[Candidate]:
 
     def is_clearly_newer(other: Candidate) -> bool:
         lead = other.modified - last.modified
-        return lead > CLEARLY_NEWER or (lead > 0 and (other.name.step or 0) > (last.name.step or 0))
+        has_higher_step = (other.name.step or 0) > (last.name.step or 0)
+        return lead > CLEARLY_NEWER or (lead > 0 and has_higher_step) or _written_after(other, last, evidence)
 
     return [each for each in newest if each in logged or is_clearly_newer(each)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tb_onnx_names.runs import experiment, files
-from tb_onnx_names.runs.candidates import Boundary, Candidate
+from tb_onnx_names.runs.candidates import LOGGED_MODELS, Boundary, Candidate
 from tb_onnx_names.runs.experiment import PARTS, Holdings
 from tb_onnx_names.runs.graphs import Graph, GraphFile, logged_graphs
 from tb_onnx_names.runs.model import Stamp
@@ -44,10 +44,16 @@ class Inventory:
             return {}
         graphs: dict[str, Graph] = {}
         for event_files in self._event_files.values():
-            for name, graph in logged_graphs(event_files).items():
+            for name, graph in logged_graphs([each for each in event_files if not _is_picture(each)]).items():
                 if name not in graphs and not graph.damage:
                     graphs[name] = graph
         return graphs or {graph.name: graph for graph in self.graph_files((".pb", ".pbtxt"))}
+
+    @property
+    def picture(self) -> Graph | None:
+        """The graph that `log_model` logs for the Graphs tab. It shows the scopes, and cannot be exported."""
+        pictures = [each for event_files in self._event_files.values() for each in event_files if _is_picture(each)]
+        return next((graph for graph in logged_graphs(pictures).values() if not graph.damage), None)
 
     @cached_property
     def holdings(self) -> Holdings:
@@ -130,6 +136,10 @@ class Inventory:
             return Holdings()
         prefix = "/".join(filter(None, [files.name(model_dir), files.relative(top, model_dir)]))
         return experiment.search(top, self.boundary, prefix + "/", belongs_to_another)
+
+
+def _is_picture(event_file: Stamp) -> bool:
+    return f".{LOGGED_MODELS}." in files.name(event_file.path)
 
 
 def _at(folder: str, path: str) -> str:

@@ -59,19 +59,22 @@ def finalists(inventory: Inventory, signature: str | None = None) -> list[Candid
     asked = graphs.get(signature or "") or inventory.given_graph
     logged = logged_architecture(inventory)
 
+    holdings = inventory.holdings
+    has_logged_model = any(each.named_kind == "logged_model" for each in holdings.checkpoints)
+
     def fits(candidate: Candidate) -> bool:
         found = candidate.contents
         if not found.kind:
             return False
         if not candidate.is_whole:
-            return bool(graphs or inventory.meta_graph(candidate) or inventory.keras_model)
+            # Even weights that it cannot take may show a logged model to be out of date.
+            return bool(graphs or has_logged_model or inventory.meta_graph(candidate) or inventory.keras_model)
         if asked and asked.kind == "keras_json":
             return found.architecture == logged or bool(found.damage)
         if asked:
             return signature in found.signatures
         return not logged or found.architecture in (None, logged)
 
-    holdings = inventory.holdings
     return choice.finalists(holdings.checkpoints, choice.Evidence(holdings.state_files, inventory.restarts, fits))
 
 

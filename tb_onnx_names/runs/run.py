@@ -110,7 +110,7 @@ class Run:
             graph: Graph | Candidate | None = self._inventory.graphs.get(name)
             if not graph and self._default and self._default.contents.architecture:
                 graph = self._default
-            if logged := pairing.Pair(graph, None).read_graph():
+            if logged := pairing.Pair(graph or self._inventory.picture, None).read_graph():
                 return outline(logged)
         return None
 

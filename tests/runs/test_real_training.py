@@ -10,6 +10,8 @@ import tensorflow as tf
 import tf_keras
 
 import tb_onnx_names
+from tb_onnx_names import runs
+from tests.support.run_folders import refusal
 
 X = np.random.default_rng(0).normal(size=(8, 3)).astype("float32")
 
@@ -69,6 +71,17 @@ def test_the_callback_beside_other_checkpoints(tmp_path):
     others = [keras.callbacks.ModelCheckpoint(f"{run}/{name}.keras") for name in ("best", "epoch-{epoch}")]
     model = fit(keras, run, tb_onnx_names.Callback(run), *others, epochs=3)
     assert_exports(run, model(X), "onnx_names/")
+
+
+def test_the_graph_that_log_model_draws_is_shown_and_never_exported(tmp_path):
+    model = build(keras)
+    tb_onnx_names.log_model(model, tmp_path, step=1)
+    run = runs.describe(tmp_path)
+    assert (run.state, run.graphs) == ("ready", ())
+    assert {"hidden", "score"} <= {scope["path"] for scope in run.outline()["scopes"]}
+    model.save_weights(tmp_path / "epoch-2.weights.h5")
+    assert "'epoch-2.weights.h5' and 'onnx_names/1'" in refusal(tmp_path)
+    assert "'onnx_names/1' cannot take them" in refusal(tmp_path, weights="epoch-2.weights.h5")
 
 
 def test_a_checkpoint_manager(tmp_path):

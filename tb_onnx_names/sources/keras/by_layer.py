@@ -16,8 +16,8 @@ from tb_onnx_names.sources.keras.hdf5 import Group
 def bind(binding: Binding, file: KerasFile, check_names: bool) -> None:
     model, (root,) = binding.model, file.roots
     root = root.group("model_weights") or root
-    groups = {name: root.group(name) for name in _listed(root, "layer_names")}
-    stored = [(name, group) for name, group in groups.items() if group and _listed(group, "weight_names")]
+    groups = {name: root.group(name) for name in listed_in(root, "layer_names")}
+    stored = [(name, group) for name, group in groups.items() if group and listed_in(group, "weight_names")]
     layers = [layer for layer in model.layers if layer.weights]
     if check_names:
         common = min(len(layers), len(stored))
@@ -34,7 +34,7 @@ def bind(binding: Binding, file: KerasFile, check_names: bool) -> None:
 
 
 def _bind(binding: Binding, path: str, layer: Any, variables: list[Any], group: Group | None) -> None:
-    names = _listed(group, "weight_names") if group else []
+    names = listed_in(group, "weight_names") if group else []
     arrays = [group.array(name) for name in names] if group else []
     if len(arrays) != len(variables):
         raise binding.miscount(path, [v for v in variables if hasattr(v, "shape")], arrays)
@@ -66,7 +66,7 @@ def _owners(layer: Any, path: str) -> dict[int, tuple[str, Any]]:
     return found
 
 
-def _listed(group: Group, name: str) -> list[str]:
+def listed_in(group: Group, name: str) -> list[str]:
     """A list that is too long for one attribute is split over numbered ones."""
     if (whole := group.attribute(name)) is not None:
         return whole

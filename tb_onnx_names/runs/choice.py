@@ -12,6 +12,8 @@ from tb_onnx_names.runs.model import Stamp
 MUCH_LATER = 600.0
 """Seconds between two files' times that copying a run does not explain."""
 CLEARLY_NEWER = 60.0
+_FOR_THE_PROJECTOR = "keras_embedding.ckpt"
+"""The `TensorBoard` callback saves these for itself. They serve only where the user saved nothing."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ def finalists(checkpoints: Sequence[Candidate], evidence: Evidence) -> list[Cand
         series[checkpoint.name.pattern].append(checkpoint)
     newest = [each for members in series.values() for each in _newest_of(members, evidence)]
     newest = [each for each in newest if not each.is_outside] or newest
+    newest = [each for each in newest if _FOR_THE_PROJECTOR not in each.label] or newest
     newest = _prefer_logged_model(_drop_second_formats(newest), evidence)
     return sorted(newest, key=lambda each: (each.modified, each.label), reverse=True)
 

@@ -12,6 +12,8 @@ from typing import Any, BinaryIO, NamedTuple
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.runs.model import Stamp
 
+_HIDDEN = re.compile(r"\.(?!index$|data-\d+-of-\d+$)")
+"""A checkpoint that was saved to `folder/` has an empty name, and its files only look hidden."""
 _SURELY_FILES = re.compile(r"tfevents|\.(index|meta|data-\d+-of-\d+|json|pb|weights\.h5)$")
 """Names that are not worth a request each, to ask whether they are folders."""
 
@@ -117,7 +119,7 @@ def read(file: Stamp, limit: int) -> bytes:
 def _list_local(folder: str, found: Listing) -> None:
     with os.scandir(folder) as entries:
         for entry in entries:
-            if entry.name.startswith("."):
+            if _HIDDEN.match(entry.name):
                 continue
             try:
                 if entry.is_file():
@@ -133,7 +135,7 @@ def _list_local(folder: str, found: Listing) -> None:
 def _list_remote(folder: str, found: Listing) -> None:
     with _gfile(folder) as gfile:
         for entry in sorted({entry.rstrip("/") for entry in gfile.listdir(folder)}):
-            if entry and not entry.startswith(".") and "/" not in entry:
+            if entry and not _HIDDEN.match(entry) and "/" not in entry:
                 is_file = _SURELY_FILES.search(entry) or not gfile.isdir(join(folder, entry))
                 (found.files if is_file else found.folders).append(entry)
 

@@ -142,6 +142,21 @@ def test_a_checkpoint_file_may_escape_accents(v1):
     assert chosen(v1) == "modèle-1"
 
 
+def test_a_checkpoint_may_have_been_saved_to_a_folders_name(fit):
+    save(fit / "kept/x")
+    for file in (fit / "kept").iterdir():
+        file.rename(file.with_name(file.name[1:]))
+    (fit / "kept/checkpoint").write_text('model_checkpoint_path: "."')
+    assert select(fit).checkpoint.path == select(fit, weights="kept").checkpoint.path == f"{fit}/kept/"
+
+
+def test_what_the_callback_saves_for_the_projector_comes_last(fit):
+    save(fit / "train/keras_embedding.ckpt-3.weights.h5")
+    assert chosen(fit) == "train/keras_embedding.ckpt-3.weights.h5"
+    save(fit / "model.keras")
+    assert chosen(fit) == "model.keras"
+
+
 def test_shards_are_one_checkpoint(fit):
     shards = [shutil.copy(file, fit) for file in sorted(originals().glob("sharded*"))]
     assert len(shards) > 2

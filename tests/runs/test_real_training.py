@@ -46,6 +46,7 @@ def assert_exports(run, expected, checkpoint):
         (keras, "epoch{epoch}_loss{loss:.1f}.h5", False, "epoch11_"),
         (tf_keras, "weights.{epoch}-{loss:.2f}.hdf5", True, "weights.11-"),
         (tf_keras, "epoch_{epoch}/cp.ckpt", True, "epoch_11/"),
+        (tf_keras, "kept/", True, "kept"),
     ],
 )
 def test_model_checkpoint_patterns(tmp_path, library, pattern, weights_only, newest):

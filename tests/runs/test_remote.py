@@ -13,6 +13,7 @@ import tb_onnx_names
 from tb_onnx_names import runs
 from tb_onnx_names.options import Options
 from tests.support.run_folders import refusal, save, select
+from tests.support.tensorboard import TensorBoard
 
 
 @pytest.fixture
@@ -75,3 +76,21 @@ def test_remote_refusals_are_the_local_ones(fit, upload):
     assert "'model.weights.h5' cannot be used" in refusal(url := upload(fit))
     assert "does not exist" in refusal(url + "/typo")
     assert "no file system for 'unknown://'" in refusal("unknown://bucket/run")
+
+
+def test_the_tab_exports_from_a_remote_log_folder(fit, tmp_path):
+    save(fit / "model.weights.h5")
+    # Each process has its own ram://, so TensorBoard's fills it as it starts, and the worker's stays empty.
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, pathlib\n"
+        "if folder := os.environ.pop('UPLOAD', None):\n"
+        "    import tensorflow as tf\n"
+        "    for file in filter(os.path.isfile, pathlib.Path(folder).rglob('*')):\n"
+        "        target = f'ram://logs/{file.relative_to(folder)}'\n"
+        "        tf.io.gfile.makedirs(os.path.dirname(target))\n"
+        "        tf.io.gfile.copy(str(file), target)\n"
+    )
+    env = {"PYTHONPATH": str(tmp_path), "UPLOAD": str(fit.parent)}
+    with TensorBoard("--logdir", "ram://logs", "--load_fast=false", env=env, tensorflow=True) as board:
+        downloaded = board.download(board.export("fit/train"))
+    assert downloaded == tb_onnx_names.export(fit, tmp_path / "local.onnx").path.read_bytes()

@@ -1,6 +1,6 @@
 /** The small signs that say what an item is and what became of it, alike in every view. */
 
-import { mdiCallMerge, mdiCircleSmall, mdiFolderOutline, mdiRhombusMedium } from "@mdi/js";
+import { mdiCallMerge, mdiCircleMedium, mdiCircleSmall, mdiRhombusMedium } from "@mdi/js";
 import { level, TOLERANCE_LEVEL } from "../model/checks";
 import { describeCheck, FATES } from "../model/format";
 import type { Item } from "../model/items";
@@ -8,7 +8,7 @@ import type { Check } from "../protocol";
 import { select } from "../state/navigation";
 import { Icon } from "./Icon";
 
-const KIND_ICONS = { scope: mdiFolderOutline, op: mdiCircleSmall, node: mdiRhombusMedium };
+const KIND_ICONS = { scope: mdiCircleMedium, op: mdiCircleSmall, node: mdiRhombusMedium };
 
 export function KindIcon({ item }: { item: Item }) {
   return <Icon path={KIND_ICONS[item.kind]} tone="faint" />;

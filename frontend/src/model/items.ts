@@ -51,7 +51,15 @@ export const nodeId = (name: string) => `node:${name}`;
 /** The id of the op that makes a TensorFlow tensor. */
 export const makerId = (tensor: string) => opId(tensor.replace(/:\d+$/, ""));
 
-const CONSTANT_TYPES = new Set(["Const", "ReadVariableOp", "VarHandleOp", "VariableV2", "Placeholder", "Constant"]);
+const CONSTANT_TYPES = new Set([
+  "Const",
+  "Variable",
+  "ReadVariableOp",
+  "VarHandleOp",
+  "VariableV2",
+  "Placeholder",
+  "Constant",
+]);
 
 export function isConstant(item: Item): boolean {
   return item.kind !== "scope" && (item.fate === "folded" || CONSTANT_TYPES.has(item.type));

@@ -5,7 +5,7 @@ import type { Mapping, Port } from "../protocol";
 /** JSON's escapes are a subset of Python's. */
 const literal = (text: string) => JSON.stringify(text);
 
-/** `file` is the name of the download: an `.onnx` file, or a `.zip` of one with its external data. */
+/** `file` is the name of the download: an `.onnx` file, or a `.zip` of `model.onnx` with its external data. */
 export function snippet(mapping: Mapping, file: string, tensor: string, perm?: number[]): string {
   return [
     "import numpy as np, onnx, onnxruntime as ort",
@@ -19,10 +19,11 @@ export function snippet(mapping: Mapping, file: string, tensor: string, perm?: n
 }
 
 function session(file: string, extraOutput: string | null): string[] {
-  const path = literal(file.replace(/(\.onnx)?\.zip$/, ".onnx"));
+  const zipped = file.endsWith(".zip");
+  const path = literal(zipped ? "model.onnx" : file);
   if (extraOutput === null) return [`session = ort.InferenceSession(${path})`];
   const expose = `model.graph.output.add(name=${literal(extraOutput)})`;
-  if (!file.endsWith(".zip")) {
+  if (!zipped) {
     return [`model = onnx.load(${path})`, expose, "session = ort.InferenceSession(model.SerializeToString())"];
   }
   // A model over 2 GB cannot be serialized with its weights.

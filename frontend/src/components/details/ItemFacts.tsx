@@ -1,4 +1,4 @@
-import { describeLayout, onnxShape, whole } from "../../model/format";
+import { describeLayout, formatShape, onnxShape, whole } from "../../model/format";
 import { wiringOf } from "../../model/graph";
 import { type Index, type Item, nodeId } from "../../model/items";
 import { counterparts } from "../../model/links";
@@ -28,7 +28,7 @@ export function ItemFacts({ item, index }: Props) {
       {item.kind === "scope" && <ScopeOutputs item={item} index={index} />}
       {item.op && <OpFacts op={item.op} item={item} index={index} />}
       {item.node && <NodeFacts node={item.node} index={index} />}
-      <FactList label={item.side === "tf" ? "Nodes" : "From ops"} of={counterparts(item)} inline>
+      <FactList label={item.side === "tf" ? "Nodes" : "From ops"} of={counterparts(item)} layout="inline-list">
         {(other) => <ItemLink item={other} />}
       </FactList>
       {item.kind === "scope" && <Variables item={item} index={index} />}
@@ -91,32 +91,29 @@ function Output({ output: { onnx, dtype, shape, perm }, converted }: { output: S
 
 function Variables({ item, index }: Props) {
   const within = ({ scope }: Variable) => scope === item.name || scope.startsWith(`${item.name}/`);
+  const short = (name: string) => (name.startsWith(`${item.name}/`) ? name.slice(item.name.length + 1) : name);
   return (
     <>
-      <FactList label="Variables" of={index.mapping.variables.filter(within)}>
-        {(variable) => (
+      <FactList label="Variables" of={index.mapping.variables.filter(within)} layout="table">
+        {({ name, dtype, shape, initializers }) => (
           <>
-            <Tensor {...variable} />
-            <Initializers variable={variable} />
+            <code class="name" title={name}>
+              {short(name)}
+            </code>
+            <span class="muted" title={dtype}>
+              {formatShape(shape)}
+            </span>
+            <span class="initializers" title="The initializers that hold it, or were computed from it">
+              {initializers.map((initializer) => (
+                <code key={initializer} class="name">
+                  {initializer}
+                </code>
+              ))}
+            </span>
           </>
         )}
       </FactList>
       {Boolean(item.scope?.parameters) && <Fact label="Parameters">{whole(item.scope?.parameters ?? 0)}</Fact>}
-    </>
-  );
-}
-
-function Initializers({ variable: { name, initializers } }: { variable: Variable }) {
-  if (initializers.length === 1 && initializers[0] === name)
-    return <span class="muted"> → initializer of that name</span>;
-  return (
-    <>
-      {initializers.map((initializer) => (
-        <span key={initializer}>
-          <span class="muted"> → </span>
-          <code class="name">{initializer}</code>
-        </span>
-      ))}
     </>
   );
 }
@@ -134,7 +131,7 @@ function OpFacts({ op, item, index }: Props & { op: Op }) {
           <Checked check={item.check} />
         </Fact>
       )}
-      <FactList label="Reads" of={wiringOf(index, "tf").sources.get(item) ?? []} inline>
+      <FactList label="Reads" of={wiringOf(index, "tf").sources.get(item) ?? []} layout="inline-list">
         {(source) => (typeof source === "string" ? <code class="name">{source}</code> : <ItemLink item={source} />)}
       </FactList>
     </>
@@ -145,7 +142,7 @@ function NodeFacts({ node, index }: { node: Node; index: Index }) {
   const holder = node.parent === undefined ? undefined : index.byId.get(nodeId(node.parent));
   return (
     <>
-      <FactList label="Reads" of={node.inputs.filter(Boolean)} inline>
+      <FactList label="Reads" of={node.inputs.filter(Boolean)} layout="inline-list">
         {(name) => <code class="name">{name}</code>}
       </FactList>
       <FactList label="Writes" of={node.outputs.filter(Boolean)}>

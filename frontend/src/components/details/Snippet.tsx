@@ -29,7 +29,7 @@ export function Snippet({ item, index }: { item: Item; index: Index }) {
           </select>
         )}
       </h3>
-      <Code text={snippet(index.mapping, file.name, tensor.name, tensor.perm)} what="snippet" />
+      <Code key={tensor.name} text={snippet(index.mapping, file.name, tensor.name, tensor.perm)} what="snippet" />
     </figure>
   );
 }

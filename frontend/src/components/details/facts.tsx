@@ -19,7 +19,7 @@ export function Fact({ label, children }: { label: string; children: ComponentCh
 interface ListProps<T> {
   label: string;
   of: T[];
-  inline?: boolean;
+  layout?: "inline-list" | "table";
   children: (entry: T) => ComponentChildren;
 }
 
@@ -27,12 +27,12 @@ const FIRST_SHOWN = 6;
 const THEN_SHOWN = 100;
 
 /** A fact with many entries, of which the first show. Nothing where there are none. */
-export function FactList<T>({ label, of, inline, children }: ListProps<T>) {
+export function FactList<T>({ label, of, layout, children }: ListProps<T>) {
   const [shown, setShown] = useState(FIRST_SHOWN);
   if (!of.length) return null;
   return (
     <Fact label={label}>
-      <ul class={inline ? "inline-list" : ""}>
+      <ul class={layout}>
         {of.slice(0, shown).map((entry, position) => (
           <li key={position}>{children(entry)}</li>
         ))}
@@ -51,8 +51,8 @@ export function FactList<T>({ label, of, inline, children }: ListProps<T>) {
 export function Tensor({ name, dtype, shape }: { name?: string; dtype?: string; shape?: Shape }) {
   return (
     <>
-      {name && <code class="name">{name}</code>}{" "}
-      <span class="muted">{[dtype, formatShape(shape)].filter(Boolean).join(" · ")}</span>
+      {name && <code class="name tensor">{name}</code>}{" "}
+      <span class="muted">{[dtype, dtype && formatShape(shape)].filter(Boolean).join(" · ")}</span>
     </>
   );
 }

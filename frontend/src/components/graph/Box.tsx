@@ -64,7 +64,6 @@ export function Box({ vertex, path, marked, onFocus }: Props) {
       <button
         type="button"
         class="box-body"
-        aria-label={item.name}
         aria-pressed={marked.has(item)}
         title={`${item.name}\n${[type, formatShape(item.shape), fate].filter(Boolean).join(" · ")}`}
         onClick={() => select(item, true)}

@@ -10,7 +10,6 @@ export function Ports({ chosen }: { chosen: ChosenRun }) {
   const ports = chosen.preview.ports.value;
   const { inputs, outputs } = chosen.settings.value;
   const cut = inputs.length + outputs.length > 0;
-  if (!ports && !cut && !chosen.preview.loading.value) return null;
   return (
     <section class="ports" aria-label="Inputs and outputs">
       <h2>Inputs</h2>
@@ -39,7 +38,11 @@ export function Ports({ chosen }: { chosen: ChosenRun }) {
 }
 
 function Pending({ chosen }: { chosen: ChosenRun }) {
-  return <p class="hint">{chosen.preview.loading.value ? "Reading the model…" : "Unknown"}</p>;
+  return (
+    <p class="hint">
+      {chosen.preview.loading.value ? "Reading the model…" : "Unknown, since the model cannot be read."}
+    </p>
+  );
 }
 
 function Name({ chosen, port, kind }: { chosen: ChosenRun; port: Port; kind: string }) {

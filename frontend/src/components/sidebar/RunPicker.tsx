@@ -52,17 +52,19 @@ export function Source({ chosen }: { chosen: ChosenRun }) {
   return (
     <>
       {run.checkpoints.length > 0 && !untrained && (
-        <div>
-          <Select label="Checkpoint" value={checkpoint ?? ""} onChange={(checkpoint) => chosen.change({ checkpoint })}>
-            {checkpoint === null && <Unchosen />}
-            {run.checkpoints.map(({ id, label }) => (
-              <option key={id} value={id}>
-                {label}
-              </option>
-            ))}
-          </Select>
-          {(problem ?? run.checkpoint_note) && <p class="hint warning prose">{problem ?? run.checkpoint_note}</p>}
-        </div>
+        <Select
+          label="Checkpoint"
+          warning={problem ?? run.checkpoint_note}
+          value={checkpoint ?? ""}
+          onChange={(checkpoint) => chosen.change({ checkpoint })}
+        >
+          {checkpoint === null && <Unchosen />}
+          {run.checkpoints.map(({ id, label }) => (
+            <option key={id} value={id}>
+              {label}
+            </option>
+          ))}
+        </Select>
       )}
       {run.signatures.length > 1 && (
         <Select label="Signature" value={signature ?? ""} onChange={chooseSignature}>

@@ -4,18 +4,30 @@ import { useId } from "preact/hooks";
 interface SelectProps {
   label: string;
   value: string;
+  /** Why the user should look at this choice. */
+  warning?: string | null;
   onChange: (value: string) => void;
   children: ComponentChildren;
 }
 
-export function Select({ label, value, onChange, children }: SelectProps) {
+export function Select({ label, value, warning, onChange, children }: SelectProps) {
   const id = useId();
   return (
     <div class="field">
       <label for={id}>{label}</label>
-      <select id={id} value={value} onChange={(event) => onChange(event.currentTarget.value)}>
+      <select
+        id={id}
+        aria-describedby={warning ? `${id}-warning` : undefined}
+        value={value}
+        onChange={(event) => onChange(event.currentTarget.value)}
+      >
         {children}
       </select>
+      {warning && (
+        <p class="hint warning prose" id={`${id}-warning`}>
+          {warning}
+        </p>
+      )}
     </div>
   );
 }

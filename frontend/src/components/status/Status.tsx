@@ -33,7 +33,6 @@ function Outcome({ chosen }: { chosen: ChosenRun }) {
         <h1>{title}</h1>
         {known.length > 0 && <p class="muted prose">{known.join(" · ")}</p>}
         {message && (
-          // biome-ignore lint/a11y/noNoninteractiveTabindex: a long message scrolls, and the keyboard must reach it
           <p class="message prose" role={tone === "error" ? "alert" : undefined} tabIndex={0}>
             {message}
           </p>

@@ -30,7 +30,9 @@ function Ribbons({ rowHeight, width, height }: { rowHeight: number; width: numbe
   const [own, other] = [trees[item.side], trees[opposite(item.side)]];
   // A ribbon to rows that are scrolled away ends just outside the viewport, and so points the way to them.
   const span = (first: number, last: number, scrollTop: number) =>
-    [first, last + 1].map((edge) => Math.min(Math.max(edge * rowHeight - scrollTop, -2), height + 2)) as Span;
+    [first, last + 1].map((edge) =>
+      Math.min(Math.max(Math.round(edge * rowHeight - scrollTop), -2), height + 2),
+    ) as Span;
   const position = rows.positionOf(row);
   const source = span(position, position, own.scrollTop.value);
   if (!linked.value.length) return item.fate ? <DeadEnd y={(source[0] + source[1]) / 2} width={width} /> : null;
@@ -73,8 +75,8 @@ function stretches(positions: number[]): [number, number][] {
 
 /** Its two ends lie just outside the gutter, where they are clipped, so only its long sides show a stroke. */
 function ribbon(left: Span, right: Span, width: number): string {
-  const middle = width / 2;
+  const across = (from: number, x: number, to: number) =>
+    from === to ? `H${x}` : `C${width / 2},${from} ${width / 2},${to} ${x},${to}`;
   const [leftTop, leftBottom, rightTop, rightBottom] = [left[0] + 0.5, left[1] - 0.5, right[0] + 0.5, right[1] - 0.5];
-  const top = `M-1,${leftTop}C${middle},${leftTop} ${middle},${rightTop} ${width + 1},${rightTop}`;
-  return `${top}V${rightBottom}C${middle},${rightBottom} ${middle},${leftBottom} -1,${leftBottom}Z`;
+  return `M-1,${leftTop}${across(leftTop, width + 1, rightTop)}V${rightBottom}${across(rightBottom, -1, leftBottom)}Z`;
 }

@@ -43,7 +43,9 @@ export function TreeRow({ row, height }: { row: Row; height: number }) {
     batch(() => {
       const onTwisty = (event.target as Element).closest(".twisty");
       if (!onTwisty) select(item);
-      if (expanded !== undefined) state.toggle(item, onTwisty || isSelected ? !expanded : true);
+      // The first click opens a block to its layers, but does not bury a layer under its ops.
+      if (onTwisty || isSelected) state.toggle(item, !expanded);
+      else if (item.children.some((child) => child.kind === "scope")) state.toggle(item, true);
     });
   return (
     // biome-ignore lint/a11y/useKeyWithClickEvents: the tree handles the keys of all its rows

@@ -17,6 +17,7 @@ _T = ir.DataType
 _WIDER = {
     **dict.fromkeys([_T.BOOL, _T.INT8, _T.UINT8, _T.INT16, _T.UINT16], (_T.INT32, _T.INT64, _T.FLOAT)),
     **dict.fromkeys([_T.INT32, _T.UINT32], (_T.INT64, _T.DOUBLE)),
+    _T.FLOAT16: (_T.FLOAT,),
 }
 """The types that hold every value of another."""
 _BY_NAME = {f"tensor({elem.name.lower()})": elem for elem in _T}

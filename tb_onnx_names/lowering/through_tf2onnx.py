@@ -28,15 +28,17 @@ _NEWEST_OPSET = 18
 """tf2onnx's newest. The nodes that it makes mean the same in later opsets."""
 _SHOWN_VALUES = 4096
 """Its handlers want shapes, axes and the like as constants. Anything larger is shown to them as an input."""
+_NOT_FOR_TF2ONNX = ("Iterator", "Queue", "FIFOQueue", "Placeholder", "DenseToDenseSetOperation")
+"""It turns the first four into inputs, and its set operations fail on a row that comes out empty."""
 
 logging.getLogger("tf2onnx").addHandler(logging.NullHandler())
 
 
 def lower(b: "OpBuilder", op: Op, inputs: Sequence[Value]) -> list[Value]:
     opset = min(b.opset, _NEWEST_OPSET)
-    if "Random" in op.type or op.type.endswith("Multinomial"):
+    if "Random" in op.type or op.type.endswith("Multinomial") or "SampleDistorted" in op.type:
         raise Unsupported("it draws random numbers, which is training's work and cannot be checked")
-    if op.type not in _handlers(opset) or op.type.startswith(("Iterator", "Queue", "FIFOQueue", "Placeholder")):
+    if op.type not in _handlers(opset) or op.type.startswith(_NOT_FOR_TF2ONNX):
         raise Unsupported("ONNX has no counterpart to it")
     if not all(is_plain(tensor.dtype) for tensor in (*op.outputs, *(b.tensors[name] for name in op.inputs))):
         raise Unsupported("ONNX has no counterpart to it for complex numbers or lists")

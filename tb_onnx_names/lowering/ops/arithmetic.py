@@ -9,7 +9,7 @@ import onnx_ir as ir
 from tb_onnx_names.graph.model import Unsupported, Value
 from tb_onnx_names.lowering.builder import OpBuilder
 from tb_onnx_names.lowering.kernels import allowed
-from tb_onnx_names.lowering.ops.pieces import is_size
+from tb_onnx_names.lowering.ops.pieces import is_size, signed
 from tb_onnx_names.lowering.ops.special import log1p
 from tb_onnx_names.lowering.registry import lowers
 from tb_onnx_names.program.model import Op
@@ -87,11 +87,7 @@ def power(b: OpBuilder, op: Op, x: Value, y: Value) -> Value:
 
 @lowers("Atan2")
 def atan2(b: OpBuilder, op: Op, y: Value, x: Value) -> Value:
-    def sign(value: Value) -> Value:
-        """1 or -1, for the two zeros as well."""
-        return b.Sign(b.Add(value, b.Reciprocal(value)))
-
-    up, right = sign(y), sign(x)
+    up, right = b.Sign(signed(b, y)), b.Sign(signed(b, x))
     diagonal = b.Equal(b.Abs(y), b.Abs(x))  # There the ratio may be 0/0 or inf/inf.
     angle = b.Atan(b.Where(diagonal, b.Mul(b.Sign(y), right), b.Div(y, x)))
     return b.Where(b.Less(right, 0), b.Add(angle, b.Mul(up, math.pi)), angle)
@@ -114,7 +110,7 @@ def invert(b: OpBuilder, op: Op, x: Value) -> Value:
 def shift(b: OpBuilder, op: Op, x: Value, y: Value) -> Value:
     """TensorFlow clamps the distance, and shifts the sign in from the left. ONNX shifts unsigned integers only."""
     wide = ir.DataType.UINT64 if x.elem.bitwidth > 32 else ir.DataType.UINT32
-    distance = b.cast(b.Min(b.Max(b.cast(y), 0), x.elem.bitwidth - 1), wide)
+    distance = b.cast(b.Min(b.Max(y, 0), x.elem.bitwidth - 1), wide)
     direction = op.type.removesuffix("Shift").upper()
 
     def shifted(value: Value) -> Value:

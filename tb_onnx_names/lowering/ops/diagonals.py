@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from tb_onnx_names.graph.model import Unsupported, Value
 from tb_onnx_names.lowering.builder import OpBuilder
-from tb_onnx_names.lowering.ops.pieces import known, length, reshaped, shape_of
+from tb_onnx_names.lowering.ops.pieces import length, reshaped, shape_of
 from tb_onnx_names.lowering.registry import lowers
 from tb_onnx_names.program.model import Op
 
@@ -38,28 +38,29 @@ def band_part(b: OpBuilder, op: Op, x: Value, lower: Value, upper: Value) -> Val
     return x
 
 
-def _which(b: OpBuilder, k: Value | None) -> int:
-    diagonals = set(known(k, "diagonal").ravel().tolist()) if k else {0}
-    if len(diagonals) > 1:
+def _which(b: OpBuilder, k: Value | None) -> Value:
+    if k is None:
+        return b.const(0)
+    if k.dims not in ((), (1,)) and (k.array is None or np.ptp(k.array)):
         raise Unsupported("it works on several diagonals at once; take them one at a time")
-    return diagonals.pop()
+    return b.cast(b.Gather(k, 0) if k.rank else k)
 
 
 @lowers("MatrixDiagPart", "MatrixDiagPartV2", "MatrixDiagPartV3")
 def diagonal(b: OpBuilder, op: Op, x: Value, k: Value | None = None, padding: Value | None = None) -> Value:
     offset = _which(b, k)
     rows, columns = length(b, x, -2), length(b, x, -1)
-    top, left = max(-offset, 0), max(offset, 0)
+    top, left = b.Max(b.Neg(offset), 0), b.Max(offset, 0)
     steps = b.range(b.Max(b.Min(b.Sub(rows, top), b.Sub(columns, left)), 0))
     places = b.Add(b.Mul(b.Add(steps, top), columns), b.Add(steps, left))
     flat = b.Concat(b.Slice(shape_of(b, x), [0], [-2]), b.Unsqueeze(b.Mul(rows, columns), [0]), axis=0)
     return b.Gather(reshaped(b, x, flat), places, axis=-1)
 
 
-def _with_diagonal(b: OpBuilder, values: Value, offset: int, rows: Value, columns: Value, others: Any) -> Value:
+def _with_diagonal(b: OpBuilder, values: Value, offset: Value, rows: Value, columns: Value, others: Any) -> Value:
     """A diagonal's element at row i is `values[i]`, or `values[i + offset]` below the main one."""
     last = b.Sub(length(b, values, -1), 1)
-    places = b.Min(b.Max(b.Add(b.range(rows), min(offset, 0)), 0), last)
+    places = b.Min(b.Max(b.Add(b.range(rows), b.Min(offset, 0)), 0), last)
     column = b.Unsqueeze(b.Gather(values, places, axis=-1), [-1])
     return b.Where(b.Equal(_offsets(b, rows, columns), offset), column, others)
 
@@ -78,8 +79,8 @@ def from_diagonal(b: OpBuilder, op: Op, values: Value, *options: Value) -> Value
     rows, columns = b.cast(rows), b.cast(columns)
     # A size that is not given is the smallest that holds the diagonal. If neither is, the matrix is square.
     square = b.cast(b.Less(b.Max(rows, columns), 0))
-    rows = b.Max(rows, b.Add(count, b.Max(b.Mul(square, abs(offset)), -offset)))
-    columns = b.Max(columns, b.Add(count, b.Max(b.Mul(square, abs(offset)), offset)))
+    rows = b.Max(rows, b.Add(count, b.Max(b.Mul(square, b.Abs(offset)), b.Neg(offset))))
+    columns = b.Max(columns, b.Add(count, b.Max(b.Mul(square, b.Abs(offset)), offset)))
     return _with_diagonal(b, values, offset, rows, columns, padding)
 
 

@@ -12,12 +12,12 @@ from tb_onnx_names.graph.model import Value
 from tb_onnx_names.lowering.builder import OpBuilder
 from tb_onnx_names.lowering.dtypes import onnx_type
 from tb_onnx_names.lowering.kernels import allowed
-from tb_onnx_names.lowering.ops.pieces import operand, sibling
+from tb_onnx_names.lowering.ops.pieces import operand, sibling, signed
 from tb_onnx_names.lowering.ops.special import expm1, log1p
 from tb_onnx_names.lowering.registry import lowers
 from tb_onnx_names.program.model import Op
 
-_SAME = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Div Elu Erf Exp Floor Greater Less Log Mul Neg Reciprocal
+_SAME = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Div Elu Erf Exp Floor Greater Log Mul Neg Reciprocal
 Round Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Tan Tanh"""
 _NODE_TYPES = {name: name for name in _SAME.split()} | {
     "Add": "Add",
@@ -106,6 +106,11 @@ def cast(b: OpBuilder, op: Op, x: Value) -> Value:
     return b.cast(x, onnx_type(op.attr("DstT")))
 
 
+@lowers("StringToNumber")
+def parse(b: OpBuilder, op: Op, x: Value) -> Value:
+    return b.cast(x, onnx_type(op.attr("out_type")))
+
+
 @lowers("BiasAdd", "BiasAddV1")
 def bias_add(b: OpBuilder, op: Op, x: Value, bias: Value) -> Value:
     if op.attr("data_format", "NHWC").startswith("NC") and x.rank > 2:
@@ -159,6 +164,16 @@ def is_finite(b: OpBuilder, op: Op, x: Value) -> Value:
 @lowers("ClipByValue")
 def clip(b: OpBuilder, op: Op, x: Value, low: Value, high: Value) -> Value:
     return b.Max(b.Min(x, high), low)
+
+
+@lowers("Less")
+def less(b: OpBuilder, op: Op, x: Value, y: Value) -> Value:
+    masked = sibling(b, op, 0, "BitwiseAnd")
+    bits = sibling(b, masked, 0, "Bitcast")
+    if masked and bits and bits.attr("T") == tf.float32 and (operand(b, masked, 1).scalar, y.scalar) == (-(2**31), 0):
+        b.absorb(bits, masked)  # Keras's signbit, which its argmax calls too.
+        return b.Less(signed(b, operand(b, bits, 0)), 0)
+    return b.Less(allowed(b, "Less", x), allowed(b, "Less", y))
 
 
 @lowers("NotEqual")

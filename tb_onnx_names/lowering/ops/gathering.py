@@ -61,8 +61,6 @@ def one_hot(b: OpBuilder, op: Op, indices: Value, depth: Value, on: Value, off: 
 
 @lowers("Where")
 def nonzero(b: OpBuilder, op: Op, x: Value) -> Value:
-    if x.dims == ():
-        return b.full(b.Concat(b.Reshape(b.cast(b.cast(x, ir.DataType.BOOL)), [1]), [0], axis=0), 0, ir.DataType.INT64)
     return b.Transpose(b.NonZero(b.cast(x, ir.DataType.BOOL)), perm=[1, 0])
 
 

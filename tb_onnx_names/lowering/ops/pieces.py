@@ -51,10 +51,15 @@ def as_index(b: Builder, indices: Value) -> Value:
     return indices if indices.elem == ir.DataType.INT32 else b.cast(indices)
 
 
+def signed(b: Builder, x: Value) -> Value:
+    """A float with the sign of `x` that is never zero: -0 gives minus infinity."""
+    return b.Add(x, b.Reciprocal(x))
+
+
 def is_size(value: Value, depth: int = 8) -> bool:
     """Whether an integer is surely made of sizes, and so is neither negative nor near overflow."""
     if value.array is not None:
-        return bool(((value.array >= 0) & (value.array < 2**31)).all())
+        return value.elem.is_integer() and bool(((value.array >= 0) & (value.array < 2**31)).all())
     node = value.producer()
     if node is None or not depth:
         return False

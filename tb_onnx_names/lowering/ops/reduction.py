@@ -20,6 +20,8 @@ _NODE_TYPES = {name: f"Reduce{name}" for name in ("Sum", "Mean", "Max", "Min", "
 
 @lowers(*_NODE_TYPES, "Any", "All")
 def reduction(b: OpBuilder, op: Op, x: Value, axes: Value) -> Value:
+    if op.type == "Sum" and axes.array is None and x.elem.is_floating_point():  # As in a gradient.
+        return b.ReduceSum(x, b.Reshape(b.cast(axes), [-1]), keepdims=int(op.attr("keep_dims")), noop_with_empty_axes=1)
     along, keep = known(axes, "axis").ravel().tolist(), op.attr("keep_dims")
     if not along:
         return b.Abs(x) if op.type == "EuclideanNorm" else x
@@ -40,12 +42,13 @@ def _is_small(x: Value, op_type: str) -> bool:
 
 def _wrapping(b: OpBuilder, op_type: str, x: Value, axes: list[int], keep: bool) -> Value:
     """ONNX Runtime reduces integers in float64 and saturates, which would spoil a hash. These nodes do neither."""
+    if op_type == "Sum" and x.elem.bitwidth < 64:
+        return b.reduce("ReduceSum", b.cast(x), axes, keep)
     x = b.cast(x)
     for axis in sorted((axis % x.rank for axis in axes), reverse=True):
         if op_type == "Sum":
-            last = moved(b, x, axis, -1)
-            ones = b.full(b.Concat(b.size(x, axis), [1], axis=0), 1, x.elem)
-            x = b.Squeeze(b.MatMul(last, ones), [-1])
+            padded = b.Pad(x, [int(each == axis) for each in range(2 * x.rank)])  # For an axis that is empty.
+            x = b.Gather(b.CumSum(padded, axis), -1, axis=axis)
         else:
             x = _scan(b, moved(b, x, axis, 0), 1, lambda inner, total, each: inner.Mul(total, each))[0]
     return b.Unsqueeze(x, axes) if keep else x
@@ -63,7 +66,7 @@ def arg_extreme(b: OpBuilder, op: Op, x: Value, axis: Value) -> Any:
 
 @lowers("Cumsum")
 def cumsum(b: OpBuilder, op: Op, x: Value, axis: Value) -> Value:
-    x = b.cast(x, ir.DataType.FLOAT) if x.elem == ir.DataType.FLOAT16 and b.opset < 14 else allowed(b, "CumSum", x)
+    x = allowed(b, "CumSum", x)
     return b.CumSum(x, axis, exclusive=int(op.attr("exclusive")) or None, reverse=int(op.attr("reverse")) or None)
 
 

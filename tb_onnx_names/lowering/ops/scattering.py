@@ -47,6 +47,11 @@ def tensor_scatter(b: OpBuilder, op: Op, x: Value, indices: Value, updates: Valu
     return _scattered(b, op, x, indices, b.Sub(0, updates) if kind == "Sub" else updates, _REDUCTIONS.get(kind))
 
 
+@lowers("InplaceUpdate")
+def update_rows(b: OpBuilder, op: Op, x: Value, rows: Value, updates: Value) -> Value:
+    return b.ScatterND(x, b.Unsqueeze(b.cast(rows), [1]), updates)
+
+
 @lowers("ScatterNd")
 def scatter(b: OpBuilder, op: Op, indices: Value, updates: Value, shape: Value) -> Value:
     zeros = b.full(b.cast(shape), 0, updates.elem)
@@ -121,3 +126,12 @@ def sorted_segments(b: OpBuilder, op: Op, data: Value, ids: Value) -> Value:
 def sparse_segments(b: OpBuilder, op: Op, data: Value, indices: Value, ids: Value, count: Value | None = None) -> Value:
     kind = op.type.removeprefix("SparseSegment").removesuffix("WithNumSegments")
     return _by_segment(b, kind, b.Gather(data, as_index(b, indices)), ids, count or _count(b, ids))
+
+
+@lowers("HistogramFixedWidth")
+def histogram(b: OpBuilder, op: Op, x: Value, bounds: Value, count: Value) -> Value:
+    """Values outside the bounds count for the first or the last bin."""
+    low, high, bins = b.Gather(bounds, 0), b.Gather(bounds, 1), b.cast(count, ir.DataType.DOUBLE)
+    above, span = (b.cast(b.Sub(each, low), bins.elem) for each in (b.Max(x, low), high))
+    ids = b.cast(b.Min(b.Div(above, b.Div(span, bins)), b.Sub(bins, 1)))
+    return _by_segment(b, "Sum", b.full(shape_of(b, ids), 1, ids.elem), ids, count)

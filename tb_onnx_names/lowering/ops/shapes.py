@@ -8,8 +8,9 @@ import onnx_ir as ir
 
 from tb_onnx_names.graph.model import Unsupported, Value
 from tb_onnx_names.lowering.builder import OpBuilder
+from tb_onnx_names.lowering.dtypes import onnx_type
 from tb_onnx_names.lowering.kernels import allowed
-from tb_onnx_names.lowering.ops.pieces import is_size, known, length, reshaped, shape_of
+from tb_onnx_names.lowering.ops.pieces import is_size, known, length, operand, reshaped, shape_of
 from tb_onnx_names.lowering.registry import lowers
 from tb_onnx_names.program.model import Op
 
@@ -27,13 +28,16 @@ def size(b: OpBuilder, op: Op, x: Value) -> Value:
 
 @lowers("BroadcastArgs")
 def broadcast_shapes(b: OpBuilder, op: Op, *shapes: Value) -> Value:
+    one, other = aligned(b, *shapes)
+    return b.Where(b.Equal(one, 1), other, one)
+
+
+def aligned(b: OpBuilder, *shapes: Value) -> list[Value]:
+    """The shapes, with ones in front to make them equally long."""
     counts: Any = [each.known_dims[0] for each in shapes]
     if None in counts:
         raise Unsupported("the rank of its input is unknown; declare the model's inputs with --shape")
-    one, other = (
-        b.Concat([1] * (max(counts) - count), each, axis=0) for each, count in zip(shapes, counts, strict=True)
-    )
-    return b.Where(b.Equal(one, 1), other, one)
+    return [b.Concat([1] * (max(counts) - count), each, axis=0) for each, count in zip(shapes, counts, strict=True)]
 
 
 @lowers("Rank")
@@ -48,9 +52,15 @@ def reshape(b: OpBuilder, op: Op, x: Value, target: Value) -> Value:
     if dims is None or 0 in dims:
         return reshaped(b, x, b.cast(target))
     sizes = [0 if size is None and _copies_size(b, op, axis) else size for axis, size in enumerate(dims)]
-    if sizes.count(None) > 1:
+    # A -1 beside a copied size cannot be resolved for an empty batch, so it is used only where the model has one.
+    if sizes.count(None) > 1 or (0 in sizes and None in sizes and not _says_rest(b, op, sizes.index(None))):
         return reshaped(b, x, b.cast(target))
     return b.Reshape(x, [-1 if size is None else size for size in sizes]) if 0 in sizes else b.reshape(x, dims)
+
+
+def _says_rest(b: OpBuilder, reshape: Op, axis: int) -> bool:
+    pack = b.maker(reshape.inputs[1], "Pack")
+    return pack is not None and operand(b, pack, axis).scalar == -1
 
 
 def _copies_size(b: OpBuilder, reshape: Op, axis: int) -> bool:
@@ -137,6 +147,11 @@ def fill(b: OpBuilder, op: Op, dims: Value, value: Value) -> Value:
     if value.array is None or value.array.dtype == object:
         return b.Expand(value, b.cast(dims))
     return b.full(b.cast(dims), value.array.item(), value.elem)
+
+
+@lowers("Empty")
+def empty(b: OpBuilder, op: Op, dims: Value) -> Value:
+    return b.full(b.cast(dims), 0, onnx_type(op.attr("dtype")))
 
 
 @lowers("ZerosLike", "OnesLike")

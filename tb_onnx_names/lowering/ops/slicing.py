@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import onnx_ir as ir
 
 from tb_onnx_names.graph.model import Value
 from tb_onnx_names.lowering.builder import OpBuilder
@@ -87,9 +88,24 @@ def slice_by_size(b: OpBuilder, op: Op, x: Value, begin: Value, size: Value) -> 
 def update_slice(b: OpBuilder, op: Op, x: Value, begin: Value, end: Value, strides: Value, update: Value) -> Value:
     """The same slice of the elements' positions says where to write."""
     flat, shape = b.Reshape(x, [-1]), shape_of(b, x)
-    places = strided_slice(b, op, reshaped(b, b.range(length(b, flat, 0)), shape), begin, end, strides)
+    places = strided_slice(b, op, reshaped(b, b.Range(0, length(b, flat, 0), 1), shape), begin, end, strides)
     values = b.Reshape(b.Expand(update, b.Shape(places)), [-1])
     return reshaped(b, b.ScatterElements(flat, b.Reshape(places, [-1]), values), shape)
+
+
+@lowers("StridedSliceGrad")
+def slice_in_zeros(b: OpBuilder, op: Op, shape: Value, begin: Value, end: Value, strides: Value, part: Value) -> Value:
+    zeros = b.full(b.cast(shape), 0, part.elem)
+    return update_slice(b, op, zeros, begin, end, strides, part)
+
+
+@lowers("XlaDynamicUpdateSlice")
+def update_block(b: OpBuilder, op: Op, x: Value, update: Value, start: Value) -> Value:
+    """A block that would stick out is moved back inside."""
+    room = b.Sub(shape_of(b, x), shape_of(b, update))
+    before = b.Min(b.Max(b.cast(start), 0), room)
+    pads = b.Concat(before, b.Sub(room, before), axis=0)
+    return b.Where(b.Pad(b.full(shape_of(b, update), True, ir.DataType.BOOL), pads), b.Pad(update, pads), x)
 
 
 @lowers("ReverseV2")

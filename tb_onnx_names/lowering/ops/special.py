@@ -109,7 +109,7 @@ def gamma(b: OpBuilder, op: Op, x: Value) -> Value:
         y = b.Sub(b.Sub(b.Log(far), b.Div(0.5, far)), b.Mul(series(lambda n: n), inverse_square))
         y = b.Sub(y, b.reduce("ReduceSum", b.Reciprocal(steps), [-1]))
         y = b.Where(negative, b.Sub(y, b.Div(b.Mul(b.Cos(angle), math.pi), b.Sin(angle))), y)
-        return b.Where(b.And(b.LessOrEqual(x, 0), b.Equal(angle, 0)), math.nan, y)
+        return b.Where(b.And(negative, b.Equal(angle, 0)), math.nan, y)
     y = b.Add(b.Mul(b.Sub(far, 0.5), b.Sub(b.Log(far), 1)), math.log(2 * math.pi) / 2 - 0.5)
     y = b.Sub(b.Add(y, b.Div(series(lambda n: n * (n - 1)), far)), b.reduce("ReduceSum", b.Log(steps), [-1]))
     y = b.Where(negative, b.Sub(b.Log(b.Div(math.pi, b.Sin(angle))), y), y)

@@ -11,11 +11,14 @@ import onnx_ir as ir
 from tb_onnx_names.graph import schemas
 from tb_onnx_names.graph.constants import Constant
 from tb_onnx_names.graph.folding import FOLDERS, inflates, recipe_key
-from tb_onnx_names.graph.model import Dims, Draft, Node, Origin, Value
+from tb_onnx_names.graph.model import Dims, Draft, Node, Origin, Unsupported, Value
 
 Operand = Any
 """A `Value`; None for an input that is left out; an array; or a Python number or list, which takes the type of the
 input that ONNX ties it to, and int64 where there is none."""
+
+_DEEPEST = 30
+"""Protobuf reads 100 levels of messages, and each subgraph takes three."""
 
 
 class Builder:
@@ -29,6 +32,7 @@ class Builder:
         self.fused: tuple[str, ...] = ()
         """The other ops that nodes made from now on absorb."""
         self._place: Callable[[Node], None] = graph.append
+        self._depth = 0
 
     @classmethod
     def beside(cls, draft: Draft, node: Node, after: bool = False) -> "Builder":
@@ -121,9 +125,13 @@ class Builder:
 
     def body(self, inputs: Sequence[Value] = ()) -> Self:
         """A builder for a new subgraph, which may read this graph's values. End it with `finish`."""
+        if self._depth == _DEEPEST:
+            raise Unsupported(
+                f"an ONNX file cannot nest more than {_DEEPEST} conditions and loops; fix sizes with --shape"
+            )
         inner = object.__new__(type(self))
         graph = ir.Graph(inputs, [], nodes=[])
-        inner.__dict__.update(self.__dict__, graph=graph, _place=graph.append)
+        inner.__dict__.update(self.__dict__, graph=graph, _place=graph.append, _depth=self._depth + 1)
         return inner
 
     def finish(self, outputs: Iterable[Value]) -> ir.Graph:

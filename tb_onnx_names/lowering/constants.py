@@ -109,8 +109,10 @@ def _fold_now(b: "OpBuilder", op: Op, inputs: Sequence[Value], dtypes: Sequence[
 
 def _known_sizes(b: "OpBuilder", op: Op, inputs: Sequence[Value]) -> list[Value]:
     """Sizes that are picked from a shape, if all are known though the shape as a whole is not."""
-    shape = b.maker(op.inputs[0], "Shape")
-    dims = b.values[shape.inputs[0]].dims if shape and not b.tensors[shape.inputs[0]].dtype.is_complex else None
+    shape = b.maker(op.inputs[0], "Shape", "ShapeN")
+    pairs = zip(shape.inputs, shape.outputs, strict=True) if shape else ()
+    source = next((name for name, tensor in pairs if b.values[tensor.name] is inputs[0]), None)
+    dims = b.values[source].dims if source and not b.tensors[source].dtype.is_complex else None
     if dims is None or any(value.array is None for value in inputs[1:]):
         return []
     arrays = [np.array([-1 if size is None else size for size in dims]), *(value.array for value in inputs[1:])]

@@ -97,6 +97,8 @@ def _run_op(op: Op, inputs: list[Any], weights: Weights) -> Sequence[Any]:
                     return inputs
                 inputs = _run_body(op.bodies["body"], inputs, weights)
             raise tf.errors.OutOfRangeError(None, None, f"'{op.name}' still runs after {MOST_ITERATIONS} iterations")
+        case "Cholesky":  # Where it fails, TensorFlow leaves the upper triangle as the memory was.
+            return [tf.linalg.band_part(_run_kernel(op, inputs, {})[0], -1, 0)]
         case "Lookup":
             queries, keys, values, default = inputs
             initializer = tf.lookup.KeyValueTensorInitializer(keys, values)

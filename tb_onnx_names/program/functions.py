@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
+from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
 
 from tb_onnx_names.program.model import Tensor
 
@@ -47,12 +48,19 @@ def live_function(graph: tf.Graph, inputs: Sequence[tf.Tensor], outputs: Sequenc
         node = op.node_def
         reads = [name if ":" in name else name + ":0" for name in node.input if name[0] != "^"]
         attrs = {key: node.attr[key] for key in node.attr if key[0] != "_"}
-        nodes.append(Node(op.name, op.type, reads, tuple(map(live_tensor, op.outputs)), attrs, (), op))
+        op_type = op.type
+        if graph._is_function(op_type):  # A Defun is called by an op that bears its name.
+            op_type, attrs = "PartitionedCall", {"f": AttrValue(func={"name": op_type})}
+        nodes.append(Node(op.name, op_type, reads, tuple(map(live_tensor, op.outputs)), attrs, (), op))
 
     def callee(name: str) -> Function:
         owner = graph
         while (function := owner._get_function(name)) is None:
             owner = owner.outer_graph
+        if not hasattr(function, "graph"):  # A Defun, such as those that tf.nn.ctc_loss loops with.
+            with owner.as_default():
+                inner = function_def_to_graph(function.definition, include_library_functions=True)
+            return live_function(inner, inner.inputs, inner.outputs)
         return live_function(function.graph, function.graph.inputs, function.graph.outputs)
 
     return Function("", tuple(map(live_tensor, inputs)), nodes, [tensor.name for tensor in outputs], callee)

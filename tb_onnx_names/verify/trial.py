@@ -13,6 +13,8 @@ from tb_onnx_names.program.model import Program, Weights, walk
 from tb_onnx_names.verify.compare import SATURATED_SCALE, TOLERANCES, compare
 
 _SATURATING = {"Sigmoid", "Erfc", "Softplus", "Elu", "Selu", "Expm1", "Log1p"}
+_ORDERING = {"Max", "Min", "ArgMax", "ArgMin", "TopKV2", "NthElement"}
+"""The two runtimes rank NaN differently, so inputs that bring one to these ops say nothing of the conversion."""
 
 
 class Comparison:
@@ -22,6 +24,7 @@ class Comparison:
         self._program, self._weights, self._holders = program, weights, holders
         self._makers = {tensor.name: op for op in program.ops for tensor in op.outputs}
         self._tolerances = _tolerances(program)
+        self._ordered = {op.inputs[0] for op in program.ops if op.type in _ORDERING}
 
     def end_to_end(
         self,
@@ -42,6 +45,8 @@ class Comparison:
         def observer(name: str, tensor: Any) -> Any:
             if self._is_shrunk_to_nothing(name, tensor):
                 raise tf.errors.InvalidArgumentError(None, None, f"the input is too small for '{name}'")
+            if name in self._ordered and tensor.dtype.is_floating and np.isnan(execute.as_array(tensor)).any():
+                raise tf.errors.InvalidArgumentError(None, None, f"'{name}' holds NaN, which cannot be ranked")
             if name in tensors:
                 judge(name, execute.as_array(tensor))
             return tensor

@@ -30,11 +30,19 @@ def einsum(b: OpBuilder, op: Op, *inputs: Value) -> Value:
     equation = op.attr("equation").replace(" ", "")
     if all(value.dims is not None for value in inputs):
         *terms, result = _spelled_out(equation, inputs)
-        if len(terms) == 1 and sorted(terms[0]) == sorted(set(result)) == sorted(result):
-            return _arranged(b, inputs[0], terms[0], result)
-        if len(terms) == 2 and (product := _as_product(b, op, list(zip(inputs, terms, strict=True)), result)):
+        operands = [_summed_alone(b, *pair, "".join(terms) + result) for pair in zip(inputs, terms, strict=True)]
+        if len(terms) == 1 and sorted(operands[0][1]) == sorted(set(result)) == sorted(result):
+            return _arranged(b, *operands[0], result)
+        if len(terms) == 2 and (product := _as_product(b, op, operands, result)):
             return product
     return b.Einsum(*inputs, equation=equation)
+
+
+def _summed_alone(b: OpBuilder, x: Value, term: str, letters: str) -> tuple[Value, str]:
+    """Sums over the axes whose letter appears nowhere else. ONNX Runtime's Einsum crashes on those if it is empty."""
+    axes = [axis for axis, letter in enumerate(term) if letters.count(letter) == 1]
+    rest = "".join(letter for letter in term if letters.count(letter) > 1)
+    return (b.reduce("ReduceSum", x, axes), rest) if axes else (x, term)
 
 
 def _swap_last(b: OpBuilder, x: Value) -> Value:

@@ -41,7 +41,7 @@ class Places:
         for port in ports:
             if port.tensor.dtype in (tf.resource, tf.variant):
                 raise ExportError(f"'{port.name}' is a {port.tensor.dtype.name}, not a tensor. Choose another {role}.")
-        return list({port.tensor.name: port for port in ports}.values())
+        return list({port.tensor.name: port for port in ports}.values()) if role == "input" else ports
 
     def _find(self, name: str, role: str) -> list[Port]:
         first = self._views[0]

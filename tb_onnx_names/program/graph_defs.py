@@ -19,6 +19,8 @@ from tb_onnx_names.program.model import Tensor
 
 Shape = tuple[int | None, ...] | None
 
+LONGEST_NAME = 2048
+
 _VARIABLES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 _ON_REFERENCES = frozenset({"RefIdentity", "RefSwitch", "RefMerge", "RefEnter", "RefExit", "RefNextIteration"})
 _LAST_WITH_EMPTY_FOR_UNKNOWN = 21
@@ -69,6 +71,8 @@ class GraphReader:
         by_name = {node.name: node for node in node_defs}
         if len(by_name) < len(node_defs):
             raise self._damaged("two of its ops have one name")
+        if len(longest := max(by_name, key=len, default="")) > LONGEST_NAME:
+            raise self._damaged(f"the name '{longest[:60]}...' has more than {LONGEST_NAME} characters")
         given, nodes = set(flat.values()), []
         for node_def in self._in_order(by_name, by_name if roots is None else roots, flat):
             nodes.append(self._node(node_def, flat))
@@ -120,7 +124,7 @@ class GraphReader:
         for key, default in signature.defaults.items():
             if key not in stored and default is None:
                 raise self._damaged(f"the op '{name}' ({kind}) lacks the attribute '{key}'")
-            attrs[key] = stored[key] if key in stored else default
+            attrs[key] = stored.get(key, default)
         if sum(_count(argument, attrs) for argument in signature.inputs) != len(inputs):
             raise self._damaged(f"the op '{name}' ({kind}) cannot have {len(inputs)} inputs")
         dtypes: list[tf.DType] = []

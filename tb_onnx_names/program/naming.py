@@ -9,17 +9,25 @@ from tb_onnx_names.program.edit import downstream, folder_of, join, readers, rew
 from tb_onnx_names.program.model import Op, walk
 
 _OWN = re.compile(
-    r"(Stateful)?PartitionedCall|while|cond|map|scan|fold[lr]|switch_case|indexed_case|case|Assert\w*|assert_\w+"
-    r"|Initializer|Tensordot|TensorArray\w*|\w+ZeroState|ReadVariableOp|Read|Conv[123]D|Gelu|ExpandDims|Repeat|Roll"
-    r"|None_Lookup|\w+_table_Lookup|hash_table_Lookup|Ragged[A-Z]\w+|StringSplit|SequenceMask|RandomUniform"
-    r"|(stateless_)?(random_uniform|random_normal|truncated_normal)|stateless_dropout|clip_by_value|clip_by_norm"
-    r"|zeros|ones|zeros_like|ones_like|eye|linspace|meshgrid|boolean_mask|one_hot|l2_normalize|ReduceLogSumExp"
-    r"|reduce_variance|reduce_std|count_nonzero|sufficient_statistics|required_space_to_batch_paddings|truediv"
-    r"|embedding_lookup|divide_no_nan|with_space_to_batch|squeeze_batch_dims|matrix_transpose|MatVec"
+    r"(Stateful)?PartitionedCall|while|switch_case|indexed_case|Assert\w*|assert_\w+|Initializer|Tensordot|Gelu"
+    r"|TensorArray\w*|\w+ZeroState|ReadVariableOp|Read|Conv[123]D|ExpandDims|Repeat|None_Lookup|\w+_table_Lookup"
+    r"|Ragged[A-Z]\w+|StringSplit|SequenceMask|(stateless_)?(random_uniform|random_normal|truncated_normal)|MatVec"
+    r"|stateless_dropout|eye|linspace|meshgrid|boolean_mask|ReduceLogSumExp|reduce_variance|reduce_std|count_nonzero"
+    r"|sufficient_statistics|required_space_to_batch_paddings|squeeze_batch_dims|matrix_transpose"
 )
 """Scopes that only TensorFlow's own functions open."""
 
+_FUNCTION_NAMES = frozenset({
+    "truediv", "div", "stack", "unstack", "zeros", "ones", "zeroslike", "oneslike", "tofloat", "cond", "convolution",
+    "tensordot", "depthwise", "maxpool2d", "avgpool2d", "leakyrelu", "clipbyvalue", "clipbynorm", "l2normalize",
+    "embeddinglookup", "logisticloss",
+})  # fmt: skip
+"""What TensorFlow names the result of a function of its own, where that is not the op's type."""
+
 _OWN_IF_HOLDING = {
+    **{name: {"while"} for name in ("map", "scan", "foldl", "foldr")},
+    "cond": {"Switch", "Merge"},
+    "case": {"cond"},
     "batchnorm": {"Rsqrt"},
     "moments": {"StopGradient", "SquaredDifference"},
     "dropout": {"random_uniform"},
@@ -38,6 +46,7 @@ _OWN_IF_HOLDING = {
 
 _ARGUMENT_TYPES = frozenset({"Const", "ReadVariableOp", "Enter", "Switch"})
 _HELPER_TYPES = _ARGUMENT_TYPES | {"Identity", "Placeholder", "Pack", "Shape", "Cast", "Range", "Rank"}
+_LAYER_TYPES = frozenset({"Variable", "MatMul"})
 
 
 def scopes_by_name(ops: Iterable[Op]) -> dict[str, str]:
@@ -58,7 +67,8 @@ def scopes_by_name(ops: Iterable[Op]) -> dict[str, str]:
             return False
         # TensorFlow makes an op's constant arguments and its reads of variables in a scope of the op's name.
         if namesake:
-            return namesake.type != "Variable" and not types[folder] <= _HELPER_TYPES
+            is_function = not is_named_by_user(namesake) and (namesake.bodies or not types[folder] & _LAYER_TYPES)
+            return not (is_function or namesake.type == "Variable" or types[folder] <= _HELPER_TYPES)
         return not types[folder] <= _ARGUMENT_TYPES
 
     scopes = {"": ""}
@@ -67,6 +77,12 @@ def scopes_by_name(ops: Iterable[Op]) -> dict[str, str]:
         scopes[folder] = join(outer, folder.rpartition("/")[2]) if is_users(folder) else outer
     # An op that is named like a scope is that scope's result: `with tf.name_scope("a") as s: tf.identity(x, name=s)`.
     return {name: scopes.get(name if name in scopes else folder_of(name), "") for name in by_name}
+
+
+def is_named_by_user(op: Op) -> bool:
+    """TensorFlow names an op after its type, or after the Python function or operator that made it."""
+    name, kind = stem(op.name).replace("_", "").lower(), op.type.lower()
+    return name not in _FUNCTION_NAMES and name not in (kind, re.sub(r"^batch|v\d$", "", kind))
 
 
 def _role(op: Op) -> str:

@@ -12,6 +12,7 @@ from tb_onnx_names.mapping.model import lineage_of
 from tb_onnx_names.options import Dim, InputSpec
 from tb_onnx_names.program.edit import Names, producers, stem, tensors_of
 from tb_onnx_names.program.model import Body, Op, Port, Program
+from tb_onnx_names.program.naming import is_named_by_user
 from tb_onnx_names.program.shapes import with_shapes, without_sizes
 
 _MADE_UP = re.compile(r"output_\d+|(Identity|(Stateful)?PartitionedCall)(_\d+)*")
@@ -22,7 +23,7 @@ def named_outputs(program: Program) -> tuple[Port, ...]:
     if not any(_MADE_UP.fullmatch(port.name) for port in program.outputs):
         return program.outputs
     made_by = producers(program.ops)
-    scopes = {path for op in program.ops for path in lineage_of(op.scope)}
+    scopes = _paths(program)
     own = [port.name for port in (*program.inputs, *program.outputs) if not _MADE_UP.fullmatch(port.name)]
     names, unused = Names([*scopes, *own]), scopes.difference(own)
 
@@ -42,26 +43,14 @@ def named_outputs(program: Program) -> tuple[Port, ...]:
     )
 
 
-def is_named_by_user(op: Op) -> bool:
-    """TensorFlow names an op after its type, or after the Python function or operator that made it."""
-    name = stem(op.name).replace("_", "").lower()
-    return name not in op.type.lower() and name not in (
-        "truediv",
-        "convolution",
-        "tensordot",
-        "cond",
-        "stack",
-        "clipbyvalue",
-    )
-
-
 def renamed(program: Program, rename: Mapping[str, str]) -> Program:
     """Gives every input and output its final name, which no other has."""
     before = (*program.inputs, *program.outputs)
     ports = (*program.inputs, *named_outputs(program))
-    names = Names(port.name for port in ports)
-    first = {port.name: port for port in reversed(ports)}
-    unique = [port.name if first[port.name] is port else names.take(port.name) for port in ports]
+    unique = [port.name for port in ports]
+    if len(set(unique)) < len(unique):
+        names = Names([*unique, *_paths(program)])
+        unique = [names.take(name) if name in unique[:index] else name for index, name in enumerate(unique)]
     if unknown := [name for name in rename if name not in unique and all(name != port.name for port in before)]:
         raise ExportError(f"There is no input or output {listed(unknown)} to rename. The model has {listed(unique)}.")
     final = [
@@ -139,6 +128,11 @@ def _applied(port: Port, spec: InputSpec) -> Port:
         dims += [size or dim or name for size, dim, name in zip(own[1:], spec.shape[1:], before[1:], strict=True)]
     shape = tuple(dim if isinstance(dim, int) else None for dim in dims)
     return Port(port.name, port.tensor._replace(shape=shape), tuple(dims))
+
+
+def _paths(program: Program) -> set[str]:
+    """No tensor may take the name of a scope whose value it does not hold."""
+    return {path for scope in {*program.scope_outputs, *(op.scope for op in program.ops)} for path in lineage_of(scope)}
 
 
 def _flat(specs: Any) -> Iterator[InputSpec]:

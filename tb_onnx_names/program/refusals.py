@@ -1,5 +1,6 @@
 """What a Program may not hold once it is cut. This is checked before any of it is run."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 
@@ -7,6 +8,8 @@ from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.program.edit import REFUSAL
 from tb_onnx_names.program.model import Op, walk
 from tb_onnx_names.program.switches import masks_in
+
+MOST_CONSTANT_VALUES = 1 << 31
 
 _UNSAFE = {
     "calls Python": re.compile(r"\w*PyFunc\w*"),
@@ -50,6 +53,14 @@ def refuse_marked(ops: Sequence[Op]) -> None:
             f"Dropout is on in {listed(where)}, so this graph computes training, not inference. Log or save it with "
             "training=False or a rate that defaults to 0, or cut before the dropout with --output."
         )
+    values = 0
     for op in walk(ops):
         if REFUSAL in op.attrs:
             raise ExportError(op.attr(REFUSAL))
+        # A constant that repeats one value takes a few bytes in a file, whatever its shape.
+        values += math.prod(size or 0 for size in op.outputs[0].shape or ()) if op.type == "Const" else 0
+        if values > MOST_CONSTANT_VALUES:
+            raise ExportError(
+                f"With '{op.name}', the graph's constants hold more than {MOST_CONSTANT_VALUES:,} values. "
+                "Keep large tensors in variables."
+            )

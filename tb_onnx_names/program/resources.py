@@ -47,14 +47,14 @@ def is_write(op: Op) -> bool:
 def state_refusal(name: str, writer: Op) -> str:
     return (
         f"The result depends on '{name}', which the op '{writer.name}' ({writer.type}) changes at every call, and an "
-        "ONNX model keeps no state. Pass that value in and out as an argument, or cut the graph with --input or --output."
+        "ONNX model keeps no state. Pass that value in and out as an argument, or cut with --input or --output."
     )
 
 
 def to_values(
     ops: Sequence[Op], origin: Mapping[str, str], table_of: Callable[[str], Table | str | None]
 ) -> tuple[Op, ...]:
-    """`origin` comes from `origins`. A variable's handle is the output of its `Variable` op, which has the value's type.
+    """`origin` comes from `origins`. A variable's handle is the output of its `Variable` op, typed as the value.
 
     `table_of` gives the contents of a table by its handle, or why it cannot.
     """

@@ -67,9 +67,9 @@ def without_sizes(ops: Sequence[Op], inputs: Iterable[str]) -> tuple[Op, ...]:
 class Inference:
     """Rebuilds ops in a scratch graph, without their weights. An op may be run again, with other inputs."""
 
-    def __init__(self, inputs: Iterable[Tensor], *, strict: bool = True) -> None:
+    def __init__(self, inputs: Iterable[Tensor], *, strict: bool = True, every_branch: bool = False) -> None:
         self._graph = tf.Graph()
-        self._strict = strict
+        self._strict, self._every_branch = strict, every_branch
         self._lists: dict[str, _Items] = {}
         self._live = {tensor.name: self._placeholder(tensor) for tensor in inputs}
 
@@ -125,7 +125,7 @@ class Inference:
 
     def _run_if(self, op: Op) -> Op:
         # A branch that these shapes rule out need not be able to take them.
-        strict, self._strict = self._strict, False
+        strict, self._strict = self._strict, self._every_branch
         bodies = {}
         for key, body in op.bodies.items():
             for tensor, name in zip(body.inputs, op.inputs[1:], strict=True):

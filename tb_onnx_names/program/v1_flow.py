@@ -19,6 +19,7 @@ from tb_onnx_names.program.inline import DEEPEST_NESTING
 from tb_onnx_names.program.model import Body, Op, Tensor
 
 FLOW_TYPES = frozenset({"Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond"})
+_SIDES = {"then_branch": 1, "else_branch": 0}
 
 
 class Context(NamedTuple):
@@ -44,7 +45,7 @@ def contexts_of(ops: Sequence[Op], controls: Mapping[str, Sequence[str]]) -> dic
             around = around[:-1]
         if len(around) > DEEPEST_NESTING:
             raise ExportError(
-                f"'{op.name}' lies more than {DEEPEST_NESTING} branches and loops deep. Write the model with less nesting."
+                f"'{op.name}' lies more than {DEEPEST_NESTING} branches and loops deep. Nest them less deeply."
             )
         if op.type == "Switch" and not _is_made_by(made_by, op.inputs[1], "LoopCond"):
             predicate = through_identities(made_by, op.inputs[1])
@@ -120,7 +121,7 @@ class _Builder:
         for switch in dict.fromkeys(self.made_by[name] for name in read if name in self._edges):
             arguments.setdefault(switch.inputs[0], []).extend(switch.outputs)
         aliases = list(arguments.values())
-        bodies = {"then_branch": self._body(aliases, sides[1]), "else_branch": self._body(aliases, sides[0])}
+        bodies = {key: self._body(aliases, sides[side], merges[0]) for key, side in _SIDES.items()}
         inputs = (around[0].name, *arguments)
         self._add("If", inputs, [merge.outputs[0] for merge in merges], bodies, dict(enumerate(merges)))
 
@@ -139,17 +140,20 @@ class _Builder:
                     exits[index] = exit_of[switch.outputs[0].name]
         if condition is None or not exits:
             raise _tangled(members[0])
-        bodies = {"cond": self._body(aliases, [condition]), "body": self._body(aliases, results)}
+        bodies = {"cond": self._body(aliases, [condition], enters[0]), "body": self._body(aliases, results, enters[0])}
         self._add("While", tuple(op.inputs[0] for op in enters), [names[0] for names in aliases], bodies, exits)
 
-    def _body(self, aliases: Sequence[Sequence[Tensor]], results: Sequence[str]) -> Body:
+    def _body(self, aliases: Sequence[Sequence[Tensor]], results: Sequence[str], owner: Op) -> Body:
         """Each entry of `aliases` becomes one input, which stands for all of those tensors."""
         inputs = tuple(self._names.like(op_of(same[0].name), same[0]) for same in aliases)
         instead = {tensor.name: new.name for same, new in zip(aliases, inputs, strict=True) for tensor in same}
         ops = ordered(self.made_by, results, self._edges)
+        own = {*instead, *producers(ops)}
+        if not own.issuperset(results):
+            raise _tangled(owner)
         for index, op in enumerate(ops):
-            strays = [name for name in op.inputs if name in self._edges and name not in instead]
-            if strays or op.type in FLOW_TYPES or op.type in ("Variable", "Placeholder"):
+            is_inside = op.bodies or op.type == "Const" or op.outputs[0].name in self._contexts
+            if not is_inside or not own.issuperset(op.inputs) or op.type in FLOW_TYPES:
                 raise _tangled(op)
             # A loop's condition and its body may share ops, and a name occurs once in a program.
             if op.name in self._placed:

@@ -15,7 +15,7 @@ from tb_onnx_names.program.model import Loaded, Program
 from tb_onnx_names.program.ports import renamed, shaped, with_ops
 from tb_onnx_names.program.prune import prune
 from tb_onnx_names.program.refusals import refuse_marked, refuse_unsafe
-from tb_onnx_names.runs.model import Stored
+from tb_onnx_names.runs.model import WHOLE_MODELS, Stored
 
 _STORED_GRAPHS = ("logged_graph", "saved_model")
 """These hold more than the model, so they are cut and checked as they are read."""
@@ -37,20 +37,19 @@ def load(model: Any, options: Options, weights: bool = True) -> Loaded:
     signature = tuple(spec for spec in options.input_signature if spec not in first)
     loaded: Loaded = import_module(f"{__name__}.{kind}").load(model, replace(options, input_signature=first), weights)
 
-    key = options.inputs, options.outputs, signature, dict(options.rename), weights
+    key = options.inputs, options.outputs, signature, dict(options.rename)
     known, program = _last.get(loaded.program, (None, None))
     if known != key:
-        program = loaded.program
-        if kind not in _STORED_GRAPHS:
-            program = _cut(program, options.inputs, options.outputs)
-            if weights:
-                refuse_unsafe(program.ops if isinstance(model, Stored) else ())
-                refuse_marked(program.ops)
+        program = loaded.program if kind in _STORED_GRAPHS else _cut(loaded.program, options.inputs, options.outputs)
         program = renamed(shaped(program, signature, options.rename), options.rename)
-        if weights:
-            _refuse_unknown_rank(program)
         _last[loaded.program] = key, None if program is loaded.program else program
-    return replace(loaded, program=program or loaded.program)
+    program = program or loaded.program
+    if weights:
+        if kind not in _STORED_GRAPHS:
+            refuse_unsafe(program.ops if isinstance(model, Stored) else ())
+            refuse_marked(program.ops)
+        _refuse_unknown_rank(program)
+    return replace(loaded, program=program)
 
 
 def _source_of(model: Any) -> str:
@@ -60,7 +59,7 @@ def _source_of(model: Any) -> str:
     kind = model.checkpoint and model.checkpoint.kind
     if kind in ("logged_model", "saved_model"):
         return kind
-    if kind in (None, "tf_checkpoint") and model.graph and model.graph.kind != "keras_json":
+    if kind not in WHOLE_MODELS and model.graph and model.graph.kind != "keras_json":
         return "logged_graph"
     return "keras"
 

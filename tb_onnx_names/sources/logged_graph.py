@@ -8,7 +8,7 @@ from functools import lru_cache
 import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
-from tb_onnx_names.errors import ExportError
+from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.mapping.model import Source
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.edit import REFUSAL, Names, readers, refused, stem
@@ -16,9 +16,11 @@ from tb_onnx_names.program.graph_defs import GraphReader
 from tb_onnx_names.program.model import Loaded, Op, Port, Tensor
 from tb_onnx_names.program.naming import scopes_by_name, with_scopes
 from tb_onnx_names.runs.graph_facts import RESULT_OPS, traced_functions
-from tb_onnx_names.runs.model import LoggedGraph, Stored
+from tb_onnx_names.runs.model import Checkpoint, LoggedGraph, Stored
 from tb_onnx_names.sources.stored_graph import load_graph
-from tb_onnx_names.sources.stored_graph.checkpoint import TensorFile
+from tb_onnx_names.sources.stored_graph.checkpoint import CheckpointFile, TensorFile
+from tb_onnx_names.sources.stored_graph.endpoints import Endpoints
+from tb_onnx_names.sources.stored_graph.matching import matched
 from tb_onnx_names.sources.stored_graph.graph import StoredGraph, handle_origins, inlined, uses_of
 from tb_onnx_names.sources.stored_graph.training import is_training
 
@@ -27,27 +29,68 @@ _GIVEN_NAME = "_user_specified_name"
 
 def load(stored: Stored, options: Options, weights: bool) -> Loaded:
     assert stored.graph
-    graph = _read(stored.graph, stored.label)
-    has_weights = stored.checkpoint is not None and not options.untrained
-    needs_file = stored.checkpoint and (weights or graph.has_nameless_variables)
-    checkpoint = (
-        TensorFile(stored.checkpoint.path, stored.checkpoint.label) if stored.checkpoint and needs_file else None
-    )
+    graphs = _read(stored.graph, stored.label)
+    is_needed = weights or any(graph.has_nameless_variables for graph in graphs)
+    checkpoint = _opened(stored.checkpoint, stored.roots) if stored.checkpoint and is_needed else None
+    graph = _chosen(graphs, checkpoint, options, stored.graph.name, may_guess=not weights)
     source = Source(
         kind="traced function" if graph.is_function else "TensorFlow 1.x graph",
-        checkpoint=stored.checkpoint.label if stored.checkpoint and has_weights else None,
+        checkpoint=stored.checkpoint.label if stored.checkpoint and not options.untrained else None,
         signature=stored.graph.name,
         untrained=options.untrained,
     )
     return load_graph(graph, checkpoint, stored, options, source, weights)
 
 
+def _opened(checkpoint: Checkpoint, roots: tuple[str, ...]) -> TensorFile:
+    if checkpoint.kind == "tf_checkpoint":
+        return CheckpointFile(checkpoint.path, checkpoint.label)
+    # This imports Keras, which no other stored graph needs.
+    from tb_onnx_names.sources.stored_graph.keras_weights import KerasWeights
+
+    return KerasWeights(checkpoint, roots)
+
+
+def _chosen(
+    graphs: Sequence[StoredGraph], checkpoint: TensorFile | None, options: Options, name: str, *, may_guess: bool
+) -> StoredGraph:
+    """A trace holds every function that ran while it was on, and may hold some of an earlier trace."""
+
+    def has_the_cut(graph: StoredGraph) -> bool:
+        try:
+            Endpoints(graph).chosen(options.inputs, options.outputs, may_guess=True)
+        except ExportError:
+            return False
+        return True
+
+    def has_its_weights(graph: StoredGraph) -> bool:
+        return checkpoint is not None and len(matched(graph, checkpoint).keys or ()) == len(graph.variables)
+
+    for test in (has_the_cut, lambda graph: graph.variables, has_its_weights, lambda graph: graph.outputs):
+        if len(graphs) > 1:
+            graphs = list(filter(test, graphs)) or graphs
+    if len(graphs) == 1 or (graphs and may_guess):
+        return graphs[-1]
+    arguments = "; ".join(listed(port.name for port in graph.inputs or ()) for graph in graphs)
+    raise ExportError(
+        f"The trace '{name}' holds {len(graphs)} functions that return something{arguments and f' (of {arguments})'}. "
+        "Name a scope of the one to export with --output, or log it alone with tf.summary.graph."
+    )
+
+
 @lru_cache(maxsize=1)
-def _read(logged: LoggedGraph, label: str) -> StoredGraph:
-    data = _traced(logged) if logged.kind == "trace" else logged.data
+def _read(logged: LoggedGraph, label: str) -> list[StoredGraph]:
+    if logged.kind != "trace":
+        return [_graph(logged.data, label, is_trace=False)]
+    functions = [f for f in traced_functions(logged.data) if any(op.op in RESULT_OPS for op in f.node)]
+    distinct = {tuple(op.name for op in function.node): function for function in functions}
+    return [_graph(function.SerializeToString(), label, is_trace=True) for function in distinct.values()]
+
+
+def _graph(data: bytes, label: str, *, is_trace: bool) -> StoredGraph:
     body, controls = inlined(GraphReader(GraphDef.FromString(data), label).main())
     ops: Sequence[Op] = body.ops
-    is_function = logged.kind == "trace" or (
+    is_function = is_trace or (
         any(_GIVEN_NAME in op.attrs for op in ops if op.type == "Placeholder")
         and not any(op.type == "Variable" for op in ops)
     )
@@ -62,18 +105,6 @@ def _read(logged: LoggedGraph, label: str) -> StoredGraph:
     inputs = [Port(names.take(op.attr(_GIVEN_NAME, op.name)), op.outputs[0]) for op in arguments]
     outputs = None if is_training(ops) else _results(graph)
     return replace(graph, inputs=inputs, outputs=outputs, is_function=True, keys={})
-
-
-def _traced(logged: LoggedGraph) -> bytes:
-    """A trace holds every function that ran while it was on, those that initialize variables among them."""
-    functions = [f for f in traced_functions(logged.data) if any(op.op in RESULT_OPS for op in f.node)]
-    distinct = {tuple(op.name for op in function.node): function for function in functions}
-    if len(distinct) != 1:
-        raise ExportError(
-            f"The trace '{logged.name}' holds {len(distinct)} functions that return something. Call exactly one "
-            "tf.function, for the first time, between tf.summary.trace_on and trace_export, or use tf.summary.graph."
-        )
-    return bytes(distinct.popitem()[1].SerializeToString())
 
 
 def _with_captures(ops: Sequence[Op]) -> list[Op]:

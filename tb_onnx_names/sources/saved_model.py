@@ -27,7 +27,7 @@ from tb_onnx_names.runs.events import LARGEST_GRAPH
 from tb_onnx_names.runs.graphs import LARGEST_TEXT_GRAPH
 from tb_onnx_names.runs.model import Stamp, Stored
 from tb_onnx_names.sources.stored_graph import load_graph
-from tb_onnx_names.sources.stored_graph.checkpoint import KERAS_ATTRIBUTES, TensorFile
+from tb_onnx_names.sources.stored_graph.checkpoint import KERAS_ATTRIBUTES, CheckpointFile
 from tb_onnx_names.sources.stored_graph.graph import StoredGraph, inlined
 from tb_onnx_names.sources.stored_graph.variables import without_call_numbers
 
@@ -43,11 +43,13 @@ def load(stored: Stored, options: Options, weights: bool) -> Loaded:
         raise ExportError(f"The SavedModel '{label}' is gone. Save it again, or choose another with --weights.")
     graph, signature = _read(file, label, options.signature)
     prefix = os.path.join(folder, "variables", "variables")
-    checkpoint = TensorFile(prefix, label) if weights and os.path.exists(prefix + ".index") else None
+    checkpoint = CheckpointFile(prefix, label) if weights and os.path.exists(prefix + ".index") else None
     source = Source(kind="SavedModel", checkpoint=None if options.untrained else label, untrained=options.untrained)
     if signature:
         source["signature"] = signature
-    return load_graph(graph, checkpoint, replace(stored, roots=(folder, *stored.roots)), options, source, weights)
+    return load_graph(
+        graph, checkpoint, replace(stored, roots=(files.real(folder), *stored.roots)), options, source, weights
+    )
 
 
 @lru_cache(maxsize=1)

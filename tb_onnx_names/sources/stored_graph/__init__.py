@@ -16,19 +16,19 @@ from tb_onnx_names.sources.stored_graph.untrained import initial_weights
 def load_graph(
     graph: StoredGraph, checkpoint: TensorFile | None, stored: Stored, options: Options, source: Source, weights: bool
 ) -> Loaded:
-    """The program is cut already. It is the same object as last time, unless a checkpoint or a file shaped it."""
+    """The program is cut already. It is the same object as last time, unless it holds a table, whose file may change."""
     entries = checkpoint.entries if checkpoint and graph.has_nameless_variables else None
-    key = options.inputs, options.outputs, options.trust_code, weights, entries and tuple(entries.values())
-    if key in graph.exported:
-        graph, program = graph.exported[key]
+    key = options.inputs, options.outputs, options.trust_code, entries and tuple(entries.values())
+    last = graph.exported
+    if weights and key in last:
+        graph, program = last[key]
     else:
-        exported = graph.exported
         if checkpoint and entries is not None:
             graph = matched(graph, checkpoint)
         program = Exporter(graph, Tables(graph, checkpoint, stored.roots), options, is_preview=not weights).program()
-        if not any(op.type == "Lookup" for op in walk(program.ops)):
-            exported.clear()
-            exported[key] = graph, program
+        if weights and not any(op.type == "Lookup" for op in walk(program.ops)):
+            last.clear()
+            last[key] = graph, program
 
     values: Weights = {}
     if weights and program.variables:

@@ -3,10 +3,10 @@
 import glob
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import tensorflow as tf
@@ -30,17 +30,38 @@ class Entry(NamedTuple):
     is_optimizers: bool = False
 
 
-class TensorFile:
+def open_checkpoint(prefix: str) -> tuple[Any, tempfile.TemporaryDirectory[str] | None]:
+    """TensorFlow's reader, and a folder to keep for as long as it is used.
+
+    TensorFlow takes a prefix for a pattern, so one with `[`, `*` or `?` in it is read through links.
+    """
+    if not glob.has_magic(prefix):
+        return NewCheckpointReader(prefix), None
+    links = tempfile.TemporaryDirectory()
+    for path in glob.glob(glob.escape(prefix) + ".*"):
+        os.symlink(os.path.abspath(path), os.path.join(links.name, "weights" + path[len(prefix) :]))
+    return NewCheckpointReader(os.path.join(links.name, "weights")), links
+
+
+class TensorFile(Protocol):
+    """Stored tensors, by key."""
+
+    label: str
+
+    @property
+    def entries(self) -> Mapping[str, Entry]: ...
+
+    @property
+    def is_keras(self) -> bool: ...
+
+    def read(self, key: str) -> np.ndarray: ...
+
+
+class CheckpointFile:
     def __init__(self, prefix: str, label: str) -> None:
         self.label = label
         with self._reading():
-            if glob.has_magic(prefix) or "\\" in os.path.basename(prefix):
-                # TensorFlow takes the prefix for a pattern, and has no way to escape one.
-                self._links = tempfile.TemporaryDirectory()
-                for path in glob.glob(glob.escape(prefix) + ".*"):
-                    os.symlink(os.path.abspath(path), os.path.join(self._links.name, "weights" + path[len(prefix) :]))
-                prefix = os.path.join(self._links.name, "weights")
-            self._reader = NewCheckpointReader(prefix)
+            self._reader, self._links = open_checkpoint(prefix)
 
     @cached_property
     def entries(self) -> dict[str, Entry]:

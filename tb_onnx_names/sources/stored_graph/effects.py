@@ -66,12 +66,8 @@ def _statistics(write: Op, made_by: dict[str, Op]) -> list[Op]:
             pending += [body.outputs[index] for body in op.bodies.values()]
         elif op.type in _AVERAGING:
             pending += op.inputs[:1] if op.type == "Switch" else op.inputs
-        elif (
-            op.type.startswith("FusedBatchNorm")
-            and op.attr("is_training")
-            and name != op.outputs[0].name
-            or op.type == "Mean"
-            and "moments/" in op.name
-        ):
+        elif op.type.startswith("FusedBatchNorm"):
+            found += [op] if op.attr("is_training") and name != op.outputs[0].name else []
+        elif op.type == "Mean" and "moments/" in op.name:
             found.append(op)
     return found

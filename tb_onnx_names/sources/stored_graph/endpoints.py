@@ -9,8 +9,7 @@ from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.program.cut import Places, cut
 from tb_onnx_names.program.edit import REFUSAL, downstream, readers
 from tb_onnx_names.program.model import Op, Port, Program, Tensor, walk
-from tb_onnx_names.program.naming import top_scope, with_scopes
-from tb_onnx_names.program.ports import is_named_by_user
+from tb_onnx_names.program.naming import is_named_by_user, top_scope, with_scopes
 from tb_onnx_names.program.scopes import SHAPE_OPS
 from tb_onnx_names.sources.stored_graph.graph import StoredGraph
 from tb_onnx_names.sources.stored_graph.training import Outputs, forward_ops

@@ -49,7 +49,7 @@ class Exporter:
             refuse_marked(program.ops)
             if not program.inputs:
                 raise ExportError(f"The graph of '{graph.label}' has no inputs. Name the tensors to feed with --input.")
-        if graph.inputs and not options.inputs and not options.outputs:
+        if graph.inputs and graph.outputs and not options.inputs and not options.outputs:
             # A signature keeps an input that it does not read.
             read = {name for op in part.ops for name in op.inputs}
             kept = [port for port in graph.inputs if port in program.inputs or port.tensor.name not in read]

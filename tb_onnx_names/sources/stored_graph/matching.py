@@ -60,10 +60,7 @@ class _Matcher:
             self._first[name] = (
                 self._in_role(name, own if len(own) >= crowd[scope, dtype] else typed) if name in used else []
             )
-        self._fitting = {
-            name: [entry for entry in entries if tf.TensorShape(graph.variables[name].outputs[0].shape).is_compatible_with(entry.shape)]
-            for name, entries in self._first.items()
-        }  # fmt: skip
+        self._fitting = {name: _of_shape(graph.variables[name], entries) for name, entries in self._first.items()}
         self.left = dict(self._fitting)
         """The stored tensors that each variable may still be."""
 
@@ -120,7 +117,7 @@ class _Matcher:
         made_by = producers(self._ops)
         inputs = [op.outputs[0] for op in self._ops if op.type == "Placeholder"]
         data = downstream(readers(self._ops), [tensor.name for tensor in inputs])
-        inference = Inference(inputs)
+        inference = Inference(inputs, every_branch=True)
         done = {tensor.name for tensor in inputs}
         for op in [op for op in self._ops if op in data and op.outputs]:
             group = ordered(made_by, [op.outputs[0].name], done)
@@ -166,6 +163,11 @@ def _is_in_scope(entry: Entry, scope: str) -> bool:
     """A variable may have been made with more or fewer scopes around it than it is read in."""
     folder = folder_of(entry.name)
     return bool(folder and scope) and (f"/{scope}".endswith(f"/{folder}") or folder.endswith(f"/{scope}"))
+
+
+def _of_shape(variable: Op, entries: list[Entry]) -> list[Entry]:
+    shape = tf.TensorShape(variable.outputs[0].shape)
+    return [entry for entry in entries if shape.is_compatible_with(entry.shape)]
 
 
 def _shaped(op: Op, shape: tuple[int, ...]) -> Op:

@@ -1,26 +1,24 @@
 """The contents of a stored graph's lookup tables: from its constants, its checkpoint, or a vocabulary file."""
 
 import os
-from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
-from tb_onnx_names.program import session
 from tb_onnx_names.program.edit import op_of
 from tb_onnx_names.program.model import Op
 from tb_onnx_names.program.resources import Table
+from tb_onnx_names.runs.candidates import Boundary
 from tb_onnx_names.sources.stored_graph.binding import restored_from
 from tb_onnx_names.sources.stored_graph.checkpoint import TensorFile
 from tb_onnx_names.sources.stored_graph.graph import StoredGraph
-from tb_onnx_names.sources.stored_graph.untrained import self_contained
+from tb_onnx_names.sources.stored_graph.untrained import computed, self_contained
 
 LARGEST_VOCABULARY = 1 << 30
 
 
 class Tables:
-    def __init__(self, graph: StoredGraph, checkpoint: TensorFile | None, roots: Sequence[str]) -> None:
+    def __init__(self, graph: StoredGraph, checkpoint: TensorFile | None, roots: tuple[str, ...]) -> None:
         self._graph, self._checkpoint, self._roots = graph, checkpoint, roots
         self._read: dict[str, Table | str] = {}
 
@@ -43,8 +41,8 @@ class Tables:
                     return _sorted(*arrays)
         reader = self._graph.uses[name][0]
         return (
-            f"'{self._graph.label}' does not hold the contents of the table that '{reader.scope or reader.name}' reads. "
-            "Save the model with tf.saved_model.save and a tf.lookup.StaticHashTable, or cut after the lookup with --input."
+            f"'{self._graph.label}' does not hold the contents of the table that '{reader.scope or reader.name}' "
+            "reads. Save a SavedModel with a tf.lookup.StaticHashTable, or cut after the lookup with --input."
         )
 
     def _value(self, tensor: str) -> np.ndarray | None:
@@ -54,13 +52,12 @@ class Tables:
         ops = self_contained(self._graph.setup_made_by, tensor)
         if ops and all(op.type in ("Const", "Identity") for op in ops):
             return ops[0].attr("value")
-        return session.run(ops, {}, [tensor])[0] if ops else None
+        return next(iter(computed(ops, [tensor] if ops else [])), None)
 
     def _from_file(self, op: Op) -> Table | str:
         named = self._file_name(op.inputs[1])
-        roots = [Path(root).resolve() for root in self._roots]
-        paths = [Path(os.path.realpath(root / named)) for root in roots] if "\0" not in named else []
-        inside = [path for path in paths if any(map(path.is_relative_to, roots))]
+        paths = [os.path.join(root, named) for root in self._roots if "\0" not in named]
+        inside = list(filter(Boundary(self._roots).holds, paths))
         name = named.replace("\\", "/").rpartition("/")[2]
         if not inside:
             return (
@@ -70,14 +67,14 @@ class Tables:
         path = next((path for path in inside if os.path.isfile(path)), None)
         if path is None:
             return f"The vocabulary '{name}' of '{self._graph.label}' is missing. Copy the model with its assets."
-        if path.stat().st_size > LARGEST_VOCABULARY:
-            return f"The vocabulary '{name}' is larger than {LARGEST_VOCABULARY >> 30} GB. Cut after the lookup with --input."
+        if os.path.getsize(path) > LARGEST_VOCABULARY:
+            return f"The vocabulary '{name}' is over {LARGEST_VOCABULARY >> 30} GB. Cut after the lookup with --input."
         table = self._graph.made_by[self._graph.origin.get(op.inputs[0], op.inputs[0])]
         key_dtype, value_dtype = table.attr("key_dtype"), table.attr("value_dtype")
         settings = {key: op.attr(key) for key in ("key_index", "value_index", "vocab_size", "delimiter", "offset")}
         try:
             handle = tf.raw_ops.AnonymousHashTable(key_dtype=key_dtype, value_dtype=value_dtype)
-            tf.raw_ops.InitializeTableFromTextFileV2(table_handle=handle, filename=str(path), **settings)
+            tf.raw_ops.InitializeTableFromTextFileV2(table_handle=handle, filename=path, **settings)
             keys, values = tf.raw_ops.LookupTableExportV2(table_handle=handle, Tkeys=key_dtype, Tvalues=value_dtype)
         except tf.errors.OpError:
             # TensorFlow's message quotes the file.

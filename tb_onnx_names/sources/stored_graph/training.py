@@ -7,7 +7,7 @@ from functools import cached_property
 from tb_onnx_names.mapping.model import lineage_of
 from tb_onnx_names.program.edit import downstream, folder_of, readers, stem, upstream
 from tb_onnx_names.program.model import Op, walk
-from tb_onnx_names.program.ports import is_named_by_user
+from tb_onnx_names.program.naming import is_named_by_user
 from tb_onnx_names.program.resources import is_write
 from tb_onnx_names.program.scopes import SHAPE_OPS
 from tb_onnx_names.program.v1_flow import FLOW_TYPES
@@ -25,7 +25,7 @@ _BEFORE_LOG = frozenset({"Add", "AddV2", "Sub", "Maximum", "Minimum", "ClipByVal
 
 def gradients_in(ops: Sequence[Op]) -> set[Op]:
     """The gradients, and what is computed from them."""
-    named = [op for op in ops if _GRADIENT_SCOPE.search(op.name)]
+    named = list(filter(_is_gradient, ops))
     return downstream(readers(ops), _tensors(named)).union(named)
 
 
@@ -35,7 +35,7 @@ def is_training(ops: Sequence[Op]) -> bool:
 
 def forward_ops(ops: Sequence[Op]) -> list[Op]:
     """What is left without gradients, writes, summaries and savers."""
-    aside = [op for op in ops if is_write(op) or _HOUSEKEEPING.fullmatch(op.type) or _GRADIENT_SCOPE.search(op.name)]
+    aside = [op for op in ops if is_write(op) or _HOUSEKEEPING.fullmatch(op.type) or _is_gradient(op)]
     dropped = downstream(readers(ops), _tensors(aside)).union(aside)
     return [op for op in ops if op not in dropped]
 
@@ -92,12 +92,12 @@ class Outputs:
     def _find_layers(self) -> set[Op]:
         """The ops in which data meets weights."""
         variables = [op for op in self._graph.variables.values() if op.outputs[0].dtype.is_floating]
-        trained = [op for op in variables if any(use in self._gradients for use in self._graph.uses.get(op.name, ()))]
         constants = [op for op in self._forward if op.type == "Const" and op.outputs[0].dtype.is_floating]
-        weights = trained or variables or [op for op in constants if op.outputs[0].shape]
+        weights = variables or [op for op in constants if op.outputs[0].shape]
         derived = downstream(self._unreduced, _tensors(weights), SHAPE_OPS).union(weights) - self._data
         meeting = {op for name in _tensors(derived) for op in self._read_by.get(name, ())}
-        return {op for op in meeting & self._data if not _SAMPLED_LOSS_SCOPE.search(op.name)}
+        unreduced = downstream(self._unreduced, self._sources, SHAPE_OPS)
+        return {op for op in meeting & unreduced if not _SAMPLED_LOSS_SCOPE.search(op.name)}
 
     def _find_losses(self) -> set[Op]:
         made_by = self._graph.made_by
@@ -168,6 +168,11 @@ class Outputs:
         """Whether the op reduces over every axis. TensorFlow names axes that the user gave `reduction_indices`."""
         axes = self._graph.made_by.get(op.inputs[1]) if op.type in _REDUCTIONS else None
         return op.type == "L2Loss" or (axes is not None and stem(axes.name) in ("Const", "range"))
+
+
+def _is_gradient(op: Op) -> bool:
+    """Differentiating a `While` gives the forward loop more inputs: empty lists, made in the gradients' scope."""
+    return op.type not in ("Const", "EmptyTensorList") and _GRADIENT_SCOPE.search(op.name) is not None
 
 
 def _tensors(ops: Iterable[Op]) -> list[str]:

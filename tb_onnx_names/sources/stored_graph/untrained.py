@@ -1,19 +1,18 @@
 """Seeded initial weights for a stored graph: from its own initializers, where it has them."""
 
-import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program import session
 from tb_onnx_names.program.edit import REFUSAL, attributes, ordered
 from tb_onnx_names.program.model import Op, Program, Weights
+from tb_onnx_names.sources.seeded import drawn, variable_shapes
 from tb_onnx_names.sources.stored_graph.graph import StoredGraph
-
-MOST_VALUES = 1 << 31
 
 _ASSIGNING = ("Assign", "AssignVariableOp")
 _HARMLESS = frozenset({
@@ -33,50 +32,34 @@ def self_contained(made_by: Mapping[str, Op], tensor: str) -> list[Op]:
 
 
 def initial_weights(graph: StoredGraph, program: Program) -> Weights:
-    variables = [op for op in program.ops if op.type == "Variable"]
-    shapes = {op.name: _full_shape(op, graph) for op in variables}
-    if sum(map(math.prod, shapes.values())) > MOST_VALUES:
-        raise ExportError(f"The variables hold more than {MOST_VALUES:,} values. Cut the graph with --output.")
-    initial: dict[str, str] = {}
+    shapes = variable_shapes(program)
+    initial: dict[Op, str] = {}
     ops: dict[str, Op] = {}
-    for name in shapes:
-        for use in graph.setup_uses.get(name, ()):
+    for variable, shape in shapes.items():
+        if variable.outputs[0].shape != shape:
+            raise ExportError(
+                f"'{graph.label}' does not record the shape of '{program.variables[variable.name].name}', so no "
+                "weights can be made for it. Save a tf.train.Checkpoint in the run, or log with tf.summary.graph."
+            )
+        for use in graph.setup_uses.get(variable.name, ()):
             found = self_contained(graph.setup_made_by, use.inputs[1]) if use.type in _ASSIGNING else []
-            if found and name not in initial:
-                initial[name] = use.inputs[1]
+            if found and variable not in initial:
+                initial[variable] = use.inputs[1]
                 ops |= {op.name: _seeded(op) for op in found}
-    values = dict(zip(initial, session.run(ops.values(), {}, list(initial.values())) if initial else (), strict=True))
-    return {
-        op.name: values[op.name]
-        if np.shape(values.get(op.name, [[]])) == shapes[op.name]
-        else _drawn(op, shapes[op.name])
-        for op in variables
-    }
+    values = dict(zip(initial, computed(ops.values(), list(initial.values())), strict=False))
+    fitting = {op: value for op, value in values.items() if value.shape == shapes[op]}
+    return {op.name: fitting[op] if op in fitting else drawn(op, shape) for op, shape in shapes.items()}
 
 
-def _full_shape(op: Op, graph: StoredGraph) -> tuple[int, ...]:
-    shape = op.outputs[0].shape
-    if shape is None or None in shape:
-        use = graph.uses[op.name][0]
-        raise ExportError(
-            f"'{graph.label}' does not record the shape of the variable that '{use.scope or use.name}' reads, so no "
-            "weights can be made for it. Save a tf.train.Checkpoint in the run, or log the graph with tf.summary.graph."
-        )
-    return tuple(size or 0 for size in shape)
+def computed(ops: Iterable[Op], tensors: Sequence[str]) -> list[np.ndarray]:
+    """The values of tensors of `self_contained` ops, or none if TensorFlow cannot compute them."""
+    try:
+        return session.run(ops, {}, tensors) if tensors else []
+    except (tf.errors.OpError, ValueError):
+        return []
 
 
 def _seeded(op: Op) -> Op:
     if "seed" not in op.attrs or op.attr("seed") or op.attr("seed2"):
         return op
     return replace(op, attrs={**op.attrs, **attributes(seed=1, seed2=zlib.crc32(op.name.encode()))})
-
-
-def _drawn(op: Op, shape: tuple[int, ...]) -> np.ndarray:
-    """Matrices keep the scale of what they multiply. Vectors are positive, since one may be a variance."""
-    dtype, random = op.outputs[0].dtype, np.random.default_rng(zlib.crc32(op.name.encode()))
-    if not dtype.is_floating:
-        return np.full(shape, b"" if dtype.name == "string" else 0, dtype.as_numpy_dtype)
-    if sum(size > 1 for size in shape) < 2:
-        return np.asarray(random.uniform(0.25, 0.75, shape), dtype.as_numpy_dtype)
-    values = random.standard_normal(shape, np.float32) / np.float32(math.sqrt(max(math.prod(shape[:-1]), 1)))
-    return values.astype(dtype.as_numpy_dtype, copy=False)

@@ -1,0 +1,148 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tb_onnx_names
+from tb_onnx_names import pipeline
+from tests.support.contract import assert_close, assert_exports, run_onnx
+from tests.support.graphs import data, initializers, log_function, log_trace, paths, refusal
+
+X = data(3, 4)
+
+
+class Affine(tf.Module):
+    def __init__(self, inputs, outputs, name):
+        super().__init__(name=name)
+        with self.name_scope:
+            self.w = tf.Variable(data(inputs, outputs, seed=sum(name.encode())) / 2, name="w")
+            self.b = tf.Variable(data(outputs, seed=len(name)), name="b")
+
+    @tf.Module.with_name_scope
+    def __call__(self, x):
+        return tf.tanh(x @ self.w + self.b)
+
+
+@pytest.mark.parametrize("is_trace", [True, False])
+def test_nested_functions_branches_and_loops_keep_their_scopes(tmp_path, is_trace):
+    parts = [Affine(4, 4, name) for name in ("stem", "left", "right", "again")]
+    stem, left, right, again = parts
+
+    @tf.function
+    def choose(h):
+        return tf.cond(tf.reduce_sum(h) > 0, lambda: left(h), lambda: right(h))
+
+    @tf.function
+    def model(Features, repeats):
+        h = stem(Features)
+        with tf.name_scope("router"):
+            h = choose(h)
+        with tf.name_scope("refine"):
+            return tf.while_loop(lambda i, h: i < repeats % 4, lambda i, h: (i + 1, again(h)), (0, h))[1]
+
+    run, two = tmp_path / "run", np.array(2, np.int32)
+    if is_trace:
+        log_trace(run, model, tf.constant(X), tf.constant(two), parts=parts)
+    else:
+        log_function(run, model, tf.TensorSpec([None, 4]), tf.TensorSpec([], tf.int32), parts=parts)
+    feeds = {"Features": X, "repeats": two}
+    exported, mapping = assert_exports(run, feeds, {"refine": model(X, two)}, tmp_path, scopes={"stem": stem(X)})
+    assert {"router/left", "router/right", "refine/again"} <= {node["scope"] for node in mapping["nodes"]}
+    assert_close(run_onnx(exported, feeds | {"Features": -X})[0], model(-X, two))
+
+
+def test_variables_with_no_scopes_are_matched_by_the_shapes_that_their_ops_take(tmp_path):
+    weights = [tf.Variable(data(*shape, seed=i)) for i, shape in enumerate([(4, 6), (6,), (6, 2), (2,)])]
+    function = tf.function(lambda x: tf.nn.relu(x @ weights[0] + weights[1]) @ weights[2] + weights[3])
+    want = log_trace(tmp_path / "run", function, tf.constant(X), weights=weights)
+    assert_exports(tmp_path / "run", {"x": X}, {"output": want}, tmp_path)
+    # The trace saw three rows.
+    assert_exports(tmp_path / "run", [X[:2]], [want[:2]], tmp_path, input_signature="x=batch,4")
+
+
+def test_a_traced_keras_model_is_matched_despite_its_optimizer_and_normalization(tmp_path):
+    layers = [keras.layers.Dense(4, name="a"), keras.layers.BatchNormalization(name="bn")]
+    layers += [keras.layers.LayerNormalization(name="ln"), keras.layers.Dense(4, name="b")]
+    model, optimizer = keras.Sequential([keras.Input((4,)), *layers], name="net"), keras.optimizers.Adam()
+    optimizer.build(model.trainable_variables)
+    model.set_weights([np.abs(data(*w.shape, seed=i)) for i, w in enumerate(model.weights)])
+    want = log_trace(
+        tmp_path / "run", tf.function(lambda x: model(x)), tf.constant(X), model=model, optimizer=optimizer
+    )
+    exported, mapping = assert_exports(tmp_path / "run", {"x": X}, {"b": want}, tmp_path)
+    assert paths(mapping) == ["a", "bn", "ln", "b"] and "b/kernel" in initializers(exported)
+
+
+def test_a_traced_training_step_exports_its_forward_part(tmp_path):
+    first, second, optimizer = Affine(4, 5, "first"), Affine(5, 2, "second"), keras.optimizers.Adam(0.1)
+    optimizer.build([*first.variables, *second.variables])
+
+    @tf.function
+    def step(x, y):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(keras.losses.mean_squared_error(y, second(first(x))))
+        variables = [*first.variables, *second.variables]
+        optimizer.apply_gradients(zip(tape.gradient(loss, variables), variables, strict=True))
+        return loss
+
+    log_trace(tmp_path / "run", step, tf.constant(X), tf.zeros([3, 2]), a=first, b=second, optimizer=optimizer)
+    assert_exports(tmp_path / "run", {"x": X}, [second(first(X))], tmp_path)
+
+
+@pytest.mark.parametrize("names", [("mix/up", "mix/down"), ("mix/up", "shared"), ("old_1/w", "old/w")])
+def test_variables_that_nothing_tells_apart_are_refused_by_name(tmp_path, names):
+    up, down = (tf.Variable(data(4, 4, seed=seed), name=name) for seed, name in enumerate(names))
+
+    @tf.function
+    def model(x):
+        with tf.name_scope("old_1" if "old" in names[0] else "mix"):
+            h = x @ down
+            if "old" not in names[0]:
+                return h @ up
+        with tf.name_scope("old_2"):
+            return h @ up
+
+    log_trace(tmp_path / "run", model, tf.constant(X), up=up, down=down)
+    message = refusal(tmp_path / "run", tmp_path)
+    assert all(f"'{name}'" in message for name in names)
+
+
+def test_a_checkpoint_of_other_shapes_is_refused(tmp_path):
+    layer = Affine(4, 2, "layer")
+    run = log_function(
+        tmp_path / "run", tf.function(lambda x: layer(x)), tf.TensorSpec([None, 4]), m=Affine(4, 3, "layer")
+    )
+    message = refusal(run, tmp_path)
+    assert all(part in message for part in ("layer", "(4, 2)", "(4, 3)"))
+
+
+def test_a_captured_tensor_never_becomes_an_input(tmp_path):
+    table = tf.constant(data(4, 300))
+    log_trace(tmp_path / "run", tf.function(lambda x: tf.tanh(x @ table)), tf.constant(X))
+    assert "captured" in refusal(tmp_path / "run", tmp_path)
+
+
+def test_without_a_checkpoint_a_graph_exports_untrained_and_a_trace_shows_its_scopes(tmp_path):
+    layer = Affine(4, 2, "layer")
+    log_function(tmp_path / "graph", tf.function(lambda x: layer(x)), tf.TensorSpec([None, 4]))
+    log_trace(tmp_path / "trace", tf.function(lambda x: layer(x)), tf.constant(X))
+    result = tb_onnx_names.export(tmp_path / "graph", tmp_path / "m.onnx", untrained=True)
+    assert result.mapping["source"]["untrained"] and result.mapping["scopes"][0]["parameters"] == 10
+    assert paths(pipeline.preview(tmp_path / "trace")) == ["layer"]
+    assert "shape" in refusal(tmp_path / "trace", tmp_path, untrained=True)
+
+
+def test_a_run_with_several_graphs_offers_the_choice(tmp_path):
+    log_trace(tmp_path / "run", tf.function(lambda x: tf.tanh(x) + 1), tf.constant(X))
+    log_function(tmp_path / "run", tf.function(lambda x: tf.exp(x) * 2), tf.TensorSpec([None, 4]))
+    assert "'step'" in refusal(tmp_path / "run", tmp_path)
+    assert_exports(tmp_path / "run", [X], [np.tanh(X) + 1], tmp_path, signature="step")
+    assert_exports(tmp_path / "run", [X], [np.exp(X) * 2], tmp_path, signature="graph")
+
+
+def test_a_trace_of_two_functions_is_settled_by_a_scope_of_one(tmp_path):
+    encoder, decoder = Affine(4, 2, "encoder"), Affine(2, 4, "decoder")
+    steps = tf.function(lambda x: tf.abs(x) + 1), tf.function(lambda x: encoder(x)), tf.function(lambda z: decoder(z))
+    log_trace(tmp_path / "run", lambda x: steps[2](steps[1](steps[0](x))), tf.constant(X), a=encoder, b=decoder)
+    assert "2 functions" in refusal(tmp_path / "run", tmp_path)
+    assert_exports(tmp_path / "run", {"x": X}, {"encoder": encoder(X)}, tmp_path, outputs="encoder")

@@ -1,0 +1,161 @@
+import numpy as np
+import onnx
+import pytest
+import tensorflow as tf
+from google.protobuf import text_format
+
+import tb_onnx_names
+from tb_onnx_names import pipeline
+from tests.support.contract import assert_exports, run_onnx
+from tests.support.graphs import data, dense, initialize, initializers, log_run, old_graph, paths, refusal, v1, weight
+
+X = data(3, 4)
+
+
+def two_layers(resource=False):
+    with tf.name_scope("feed"):
+        x = v1.placeholder(tf.float32, [None, 4], name="x")
+    hidden = dense(x, 5, "body/first", tf.tanh, resource)
+    return x, hidden, tf.identity(dense(hidden, 2, "head", resource=resource), name="y")
+
+
+@pytest.mark.parametrize("resource", [False, True])
+@pytest.mark.parametrize("saver_in_graph", [False, True])
+def test_a_logged_graph_exports_with_its_checkpoint(tmp_path, resource, saver_in_graph):
+    with old_graph() as session:
+        x, hidden, y = two_layers(resource)
+        run = log_run(session, tmp_path / "run [a] é", saver_in_graph)
+        want, want_hidden = session.run([y, hidden], {x: X})
+    model, mapping = assert_exports(run, {"feed/x": X}, {"y": want}, tmp_path, scopes={"body": want_hidden})
+    assert paths(mapping) == ["feed", "body", "body/first", "head"]
+    assert initializers(model) == {"body/first/w", "body/first/b", "head/w", "head/b"}
+
+
+def test_a_meta_file_is_a_source(tmp_path):
+    with old_graph() as session:
+        x, _, y = two_layers()
+        initialize(session)
+        prefix = v1.train.Saver().save(session, str(tmp_path / "saved" / "net"), global_step=20)
+        want = session.run(y, {x: X})
+    assert_exports(prefix + ".meta", [X], [want], tmp_path)
+
+
+@pytest.mark.parametrize("resource", [False, True])
+def test_a_frozen_graph_gives_one_result_however_its_file_was_saved(tmp_path, resource):
+    with old_graph() as session:
+        x, hidden, y = two_layers(resource)
+        initialize(session)
+        frozen = v1.graph_util.convert_variables_to_constants(session, session.graph_def, ["y"])
+        want, want_hidden = session.run([y, hidden], {x: X})
+    text = text_format.MessageToString(frozen)
+    (tmp_path / "a.pb").write_bytes(frozen.SerializeToString())
+    (tmp_path / "b.pbtxt").write_bytes(b"\xef\xbb\xbf# by hand\r\n" + text.replace("\n", "\r\n").encode())
+    frozen.node.reverse()
+    (tmp_path / "c.pb").write_bytes(frozen.SerializeToString())
+    for name in ("a.pb", "b.pbtxt", "c.pb"):
+        _, mapping = assert_exports(tmp_path / name, {"feed/x": X}, {"y": want}, tmp_path, scopes={"body": want_hidden})
+        assert paths(mapping) == ["feed", "body", "body/first", "head"]
+
+
+def test_a_top_scope_names_the_graph_and_tensorflows_own_scopes_are_left_out(tmp_path):
+    with old_graph() as session:
+        x = v1.placeholder(tf.float32, [None, 6, 4], name="x")
+        with v1.variable_scope("net"):
+            with v1.variable_scope("mix"):
+                h = tf.tensordot(x, v1.get_variable("kernel", [4, 3]), 1)
+                h = tf.nn.batch_normalization(h, *tf.nn.moments(h, [-1], keepdims=True), None, None, 0.1)
+            with tf.name_scope("batchnorm"):
+                h = tf.clip_by_value(tf.nn.l2_normalize(h, -1), -0.5, 0.5)
+            with tf.name_scope("pool") as scope:
+                y = tf.reduce_max(tf.reshape(h, [tf.shape(h)[0], -1, 3]) * 2, 1, name=scope)
+        run = log_run(session, tmp_path / "run")
+        want = session.run(y, {x: data(2, 6, 4)})
+    model, mapping = assert_exports(run, [data(2, 6, 4)], {"net/pool": want}, tmp_path)
+    assert (model.graph.name, paths(mapping)) == ("net", ["mix", "batchnorm", "pool"])
+    assert paths(pipeline.preview(run, outputs="mix")) == paths(pipeline.preview(run, outputs="net/mix")) == ["mix"]
+
+
+def test_a_savers_own_keys_and_slices_bind_the_variables(tmp_path):
+    with old_graph() as session:
+        ids = v1.placeholder(tf.int32, [None], name="ids")
+        table = v1.get_variable("table", [7, 4], partitioner=v1.fixed_size_partitioner(2))
+        first, second = weight("first", 4, 4), weight("second", 4, 4)
+        y = tf.identity(tf.gather(tf.concat(list(table), 0), ids) @ first @ second, name="y")
+        initialize(session)
+        saver = v1.train.Saver({"table": table, "other": first, "another": second})
+        v1.summary.FileWriter(str(tmp_path / "run"), session.graph).close()
+        saver.save(session, str(tmp_path / "run" / "m"), write_meta_graph=False)
+        want = session.run(y, {ids: [0, 6, 3]})
+    assert_exports(tmp_path / "run", [np.int32([0, 6, 3])], [want], tmp_path)
+
+
+def test_weights_that_do_not_fit_are_refused_with_both_shapes(tmp_path):
+    for name, units, scope in ("run", 5, "only"), ("wider", 6, "only"), ("renamed", 5, "other"):
+        with old_graph() as session:
+            dense(v1.placeholder(tf.float32, [None, 4], name="x"), units, scope)
+            log_run(session, tmp_path / name)
+    message = refusal(tmp_path / "run", tmp_path, weights=tmp_path / "wider" / "model.ckpt-3")
+    assert all(part in message for part in ("only/w", "(4, 5)", "(4, 6)"))
+    message = refusal(tmp_path / "run", tmp_path, weights=tmp_path / "renamed" / "model.ckpt-3")
+    assert "only/w" in message and "other/w" in message
+
+
+def test_a_graph_with_no_checkpoint_exports_untrained_from_its_own_initializers(tmp_path):
+    with old_graph() as session:
+        x = v1.placeholder(tf.float32, [None, 4], name="x")
+        with tf.name_scope("layer"):
+            w = v1.Variable(tf.random.uniform([4, 2], 5.0, 6.0), name="w")
+            b = v1.Variable(tf.fill([2], 0.25), name="b")
+            c = v1.Variable(v1.placeholder(tf.float32, [2], name="start"), name="c")
+            tf.multiply(tf.tanh(x @ w + b), c, name="y")
+        v1.summary.FileWriter(str(tmp_path / "run"), session.graph).close()
+    assert paths(pipeline.preview(tmp_path / "run")) == ["layer"]
+    assert "untrained" in refusal(tmp_path / "run", tmp_path)
+    first, second = (tb_onnx_names.export(tmp_path / "run", tmp_path / n, untrained=True) for n in ("a.onnx", "b.onnx"))
+    assert first.mapping["source"]["untrained"] and first.path.read_bytes() == second.path.read_bytes()
+    values = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in onnx.load(first.path).graph.initializer}
+    assert (values["layer/w"] >= 5).all() and values["layer/w"].std() > 0 and (values["layer/b"] == 0.25).all()
+
+
+def test_an_input_of_unknown_rank_needs_a_shape(tmp_path):
+    with old_graph() as session:
+        x = v1.placeholder(tf.float32, name="x")
+        y = tf.nn.softmax(tf.matmul(x, weight("w", 4, 3)), name="y")
+        run = log_run(session, tmp_path / "run")
+        want = session.run(y, {x: X})
+    assert "--shape x=" in refusal(run, tmp_path)
+    assert "MatMul" in refusal(run, tmp_path, input_signature="x=n,5")
+    model, _ = assert_exports(run, [X], [want], tmp_path, input_signature="x=n,4")
+    assert [dim.dim_param or dim.dim_value for dim in model.graph.output[0].type.tensor_type.shape.dim] == ["n", 3]
+
+
+def test_another_checkpoint_of_one_graph_gives_the_same_program_with_other_weights(tmp_path):
+    from tb_onnx_names import runs, sources
+    from tb_onnx_names.options import Options
+
+    with old_graph() as session:
+        x, _, y = two_layers()
+        run = log_run(session, tmp_path / "run")
+        session.run(v1.global_variables_initializer())
+        v1.train.Saver().save(session, str(run / "model.ckpt"), global_step=9, write_meta_graph=False)
+        want = session.run(y, {x: X})
+    both = [Options.of(weights=run / f"model.ckpt-{step}", rename={"y": "z"}) for step in (3, 9)]
+    first, second = (sources.load(runs.select(str(run), options), options) for options in both)
+    assert first.program is second.program
+    assert not np.array_equal(first.weights["head/w"], second.weights["head/w"])
+    got = run_onnx(onnx.load(tb_onnx_names.export(run, tmp_path / "m.onnx").path), {"feed/x": X})
+    np.testing.assert_allclose(got[0], want, rtol=1e-4, atol=1e-6)
+
+
+def test_a_saved_model_of_tensorflow_1_exports_its_signature(tmp_path):
+    with old_graph() as session:
+        x, hidden, y = two_layers()
+        extra = dense(hidden, 1, "extra")
+        initialize(session)
+        v1.saved_model.simple_save(
+            session, str(tmp_path / "export" / "17"), {"pixels": x}, {"scores": y, "code": hidden}
+        )
+        want = session.run({"code": hidden, "scores": y}, {x: X})
+        want_extra = session.run(extra, {x: X})
+    assert_exports(tmp_path / "export" / "17", {"pixels": X}, want, tmp_path)
+    assert_exports(tmp_path / "export" / "17", {"pixels": X}, {"extra": want_extra}, tmp_path, outputs="extra")

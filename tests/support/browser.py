@@ -97,7 +97,7 @@ class Tab:
         return row
 
     def labels(self, tree, selector="[role=treeitem]"):
-        return tree.locator(selector).evaluate_all("rows => rows.map(row => row.ariaLabel)")
+        return tree.locator(selector).locator(".cell-name .name").all_text_contents()
 
     def highlighted(self, tree):
         return self.labels(tree, "[aria-selected=true]")

@@ -16,7 +16,7 @@ export function KindIcon({ item }: { item: Item }) {
 
 /** An item's fate in a few words, with the scope that it was fused into. */
 export function describeFate(item: Item): string {
-  if (item.op?.unsupported !== undefined) return "unsupported";
+  if (item.blame) return item.blame;
   if (item.fate !== "fused") return item.fate ?? "";
   const home = item.kind === "scope" ? item.name : item.op?.scope;
   const targets = item.kind === "scope" ? (item.scope?.into ?? []) : item.links.map((node) => node.node?.scope ?? "");
@@ -31,9 +31,9 @@ export function explainFate(item: Item): string {
 export function FateChip({ item }: { item: Item }) {
   const text = describeFate(item);
   if (!text) return null;
-  const tone = text === "unsupported" ? text : item.fate;
+  const tone = item.blame ? "blamed" : item.fate;
   return (
-    <span class={`fate ${tone}`} title={`${text}: ${explainFate(item)}`}>
+    <span class={`fate ${tone}`} title={item.blame === "first to differ" ? undefined : `${text}: ${explainFate(item)}`}>
       {tone === "fused" && <Icon path={mdiCallMerge} />}
       <span class="name">{text}</span>
     </span>

@@ -27,8 +27,8 @@ export function formatError(error: number): string {
 export function describeCheck({ status, error, tolerance, reason }: Check): string {
   if (status === "skipped") return `Not compared${reason ? `: ${reason}` : ""}`;
   const verdict = status === "passed" ? "Matches TensorFlow" : "Differs from TensorFlow";
-  const figures = error === null ? "" : `error ${formatError(error)}, tolerance ${formatError(tolerance)}`;
-  return [verdict, [figures, reason].filter(Boolean).join("; ")].filter(Boolean).join(": ");
+  const why = reason ?? (error !== null && `error ${formatError(error)}, tolerance ${formatError(tolerance)}`);
+  return why ? `${verdict}: ${why}` : verdict;
 }
 
 /** Names the common layouts of an ONNX tensor, given the permutation that takes it to TensorFlow's. */

@@ -26,6 +26,8 @@ export interface Item {
   findings: Finding[];
   /** Whether it is, or holds, an unsupported op or a failed check. */
   faulty: boolean;
+  /** Set where a fault begins, rather than follows from an earlier one. */
+  blame?: "unsupported" | "first to differ";
   shape?: Shape;
   fate?: Fate;
   /** The worst check of its outputs. */
@@ -166,12 +168,22 @@ function markFaults(index: Index): void {
     const maker = index.byId.get(makerId(port.tensor));
     if (maker) maker.check = worse(maker.check, port.check);
   }
+  const first = firstDifference(index);
+  if (first) first.blame = "first to differ";
   for (const item of index.items.tf) {
+    if (item.op?.unsupported !== undefined) item.blame = "unsupported";
     if (!isFault(item)) continue;
     for (let above: Item | null = item; above && !above.faulty; above = above.parent) above.faulty = true;
   }
 }
 
+/** The first scope that differs, or else the op that makes an output that differs. */
+function firstDifference({ mapping, byId }: Index): Item | undefined {
+  if (mapping.verification.first_difference) return byId.get(scopeId(mapping.verification.first_difference));
+  const differing = mapping.outputs.find((port) => port.check?.status === "failed");
+  return differing && byId.get(makerId(differing.tensor));
+}
+
 export function isFault(item: Item): boolean {
-  return item.check?.status === "failed" || item.op?.unsupported !== undefined;
+  return item.blame !== undefined || item.check?.status === "failed";
 }

@@ -1,6 +1,6 @@
 /** What an item of one tree is in the other. */
 
-import { type Index, type Item, isConstant, makerId, opposite, scopeId } from "./items";
+import { type Index, type Item, isConstant, opposite, scopeId } from "./items";
 
 /** The scopes around an item, innermost first, without the root. */
 export function ancestors(item: Item): Item[] {
@@ -50,14 +50,6 @@ export function scopesToReveal(item: Item, index: Index): Item[] {
   const outside = counterparts(item).filter((other) => !same || !isWithin(other, same));
   const scopes = outside.slice(0, MOST_REVEALED).flatMap(ancestors);
   return same ? [same, ...ancestors(same), ...scopes] : scopes;
-}
-
-/** Where a failed export opens: the first op that is not supported, or the first scope that differs. */
-export function firstFault(index: Index): Item | undefined {
-  const { verification, outputs } = index.mapping;
-  if (verification.first_difference) return index.byId.get(scopeId(verification.first_difference));
-  const differing = outputs.find((port) => port.check?.status === "failed");
-  return differing ? index.byId.get(makerId(differing.tensor)) : index.items.tf.find((item) => item.op?.unsupported);
 }
 
 /** An item's own type, or for a scope without one, the types of what it directly holds. */

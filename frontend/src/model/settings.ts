@@ -31,7 +31,9 @@ export function toRequest(settings: Settings, ports: Ports | null): Required<Exp
   const names = ports && new Set([...ports.inputs, ...ports.outputs].map((port) => port.name));
   const typed = (texts: ReadonlyMap<string, string>) =>
     [...texts].filter(([name, text]) => text.trim() && names?.has(name) !== false);
-  const rename = typed(settings.rename).flatMap(([old, text]) => (text === old ? [] : [[old, text.trim()]]));
+  const rename = typed(settings.rename).flatMap(([old, text]) =>
+    [text, text.trim()].includes(old) ? [] : [[old, text.trim()]],
+  );
   const shapes = typed(settings.shapes).flatMap(([name, text]) => {
     const own = ports?.inputs.find((port) => port.name === name)?.shape ?? null;
     const { dims, error } = parseDims(text, own);

@@ -2,7 +2,6 @@
 
 import { batch, effect, signal, untracked } from "@preact/signals";
 import { type Item, opposite, SIDES } from "../model/items";
-import { firstFault } from "../model/links";
 import { filtered, graphPath, index, problemsOnly, query, selected, selectedId } from "./review";
 import { chooseRun } from "./runs";
 import { TreeState } from "./tree";
@@ -68,7 +67,8 @@ export function followMappings(): void {
   effect(() => {
     const shown = index.value;
     untracked(() => {
-      const item = selected.value?.id === linkedId ? selected.value : ((shown && firstFault(shown)) ?? selected.value);
+      const fault = shown?.items.tf.find((item) => item.blame);
+      const item = selected.value?.id === linkedId ? selected.value : (fault ?? selected.value);
       if (item) select(item);
       if (shown?.mapping.nodes.length) linkedId = null;
     });

@@ -1,4 +1,4 @@
-import { mdiAlertCircle, mdiArrowExpand } from "@mdi/js";
+import { mdiAlertCircle, mdiAlertCircleOutline, mdiArrowExpand } from "@mdi/js";
 import { formatShape } from "../../model/format";
 import type { Item } from "../../model/items";
 import type { Placed } from "../../model/layout";
@@ -48,14 +48,14 @@ export function Box({ vertex, path, marked, onFocus }: Props) {
   }
   const foreign = item.parent?.name !== path;
   const opens = item.children.length > 0;
-  const fate = item.fate === "converted" ? "" : describeFate(item);
+  const fate = item.fate === "converted" && !item.blame ? "" : describeFate(item);
   const type = describeType(item);
   const facts = [type !== label && type, fate || formatShape(item.shape)].filter(Boolean).join(" · ");
   const classes = [
     item.kind,
     item.fate,
     foreign && "foreign",
-    item.faulty && "fault",
+    item.blame && "fault",
     marked.has(item) && "linked",
     selected.value === item && "selected",
   ];
@@ -71,7 +71,7 @@ export function Box({ vertex, path, marked, onFocus }: Props) {
       >
         <span class="box-name">
           <span class="name clipped">{foreign ? item.name : label}</span>
-          {item.faulty && <Icon path={mdiAlertCircle} tone="error" />}
+          {item.faulty && <Icon path={item.blame ? mdiAlertCircle : mdiAlertCircleOutline} tone="error" />}
         </span>
         <span class="box-facts clipped">{facts}</span>
       </button>

@@ -12,7 +12,9 @@ export function Ports({ chosen }: { chosen: ChosenRun }) {
   const cut = inputs.length + outputs.length > 0;
   return (
     <section class="ports" aria-label="Inputs and outputs">
-      <h2>Inputs</h2>
+      <h2>
+        Inputs <span class="hint">type to rename or resize</span>
+      </h2>
       {ports?.inputs.map((port) => (
         <div class="port" key={port.name}>
           <Name chosen={chosen} port={port} kind="input" />
@@ -30,7 +32,7 @@ export function Ports({ chosen }: { chosen: ChosenRun }) {
       {ports?.outputs.map((port) => (
         <div class="port" key={port.name}>
           <Name chosen={chosen} port={port} kind="output" />
-          <p class="hint">{formatShape(port.shape)}</p>
+          <p class="hint">{formatDims(port.shape) || formatShape(port.shape)}</p>
         </div>
       )) ?? <Pending chosen={chosen} />}
     </section>

@@ -1,4 +1,4 @@
-import { mdiAlertCircle, mdiChevronRight, mdiTagOffOutline } from "@mdi/js";
+import { mdiAlertCircle, mdiAlertCircleOutline, mdiChevronRight, mdiTagOffOutline } from "@mdi/js";
 import { batch } from "@preact/signals";
 import { searchWords } from "../../model/filter";
 import { compact, counted, describeCheck, formatShape } from "../../model/format";
@@ -13,6 +13,7 @@ import { describeFate, FateChip, KindIcon, Meter } from "../marks";
 /** Deeper rows indent no further, so that their names stay in sight. */
 const DEEPEST_INDENT = 8;
 
+/** Its accessible name is its label alone. The other cells make up its description. */
 export function TreeRow({ row, height }: { row: Row; height: number }) {
   const { item, level } = row;
   const state = trees[item.side];
@@ -28,7 +29,7 @@ export function TreeRow({ row, height }: { row: Row; height: number }) {
     isSelected && "selected",
     isLinked && "linked",
     foreign && "foreign",
-    isFault(item) && "fault",
+    item.blame && "fault",
   ];
   const description = [
     type,
@@ -36,6 +37,7 @@ export function TreeRow({ row, height }: { row: Row; height: number }) {
     parameters && counted(parameters, "parameter"),
     describeFate(item),
     item.check && describeCheck(item.check),
+    item.faulty && !isFault(item) && "holds a problem",
     ...item.findings.map((finding) => finding.message),
   ];
 
@@ -54,7 +56,6 @@ export function TreeRow({ row, height }: { row: Row; height: number }) {
       class={`row columns ${item.side} ${classes.filter(Boolean).join(" ")}`}
       style={{ top: `${row.index * height}px`, height: `${height}px`, "--level": Math.min(level, DEEPEST_INDENT) }}
       tabIndex={state.cursor.value === item ? 0 : -1}
-      aria-label={item.label}
       aria-description={description.filter(Boolean).join(", ")}
       aria-level={level + 1}
       aria-posinset={row.posInSet + 1}
@@ -79,7 +80,7 @@ export function TreeRow({ row, height }: { row: Row; height: number }) {
         </span>
         <Flags item={item} />
       </span>
-      <span class="cell-facts">
+      <span class="cell-facts" aria-hidden="true">
         <span class="cell-type clipped" title={type}>
           <Marked text={type} />
         </span>
@@ -94,10 +95,12 @@ export function TreeRow({ row, height }: { row: Row; height: number }) {
       </span>
       {item.side === "tf" && (
         <>
-          <span class="cell-fate">
+          <span class="cell-fate" aria-hidden="true">
             <FateChip item={item} />
           </span>
-          <span class="cell-error">{item.check && <Meter check={item.check} />}</span>
+          <span class="cell-error" aria-hidden="true">
+            {item.check && <Meter check={item.check} />}
+          </span>
         </>
       )}
     </div>
@@ -107,10 +110,16 @@ export function TreeRow({ row, height }: { row: Row; height: number }) {
 function Flags({ item }: { item: Item }) {
   const own = item.op?.unsupported ?? (item.check?.status === "failed" && describeCheck(item.check));
   return (
-    <>
-      {item.faulty && <Icon path={mdiAlertCircle} tone="error" label={own || "It holds a problem"} />}
+    <span class="flags" aria-hidden="true">
+      {item.faulty && (
+        <Icon
+          path={item.blame ? mdiAlertCircle : mdiAlertCircleOutline}
+          tone="error"
+          label={own || "It holds a problem"}
+        />
+      )}
       {item.findings[0] && <Icon path={mdiTagOffOutline} tone="advice" label={item.findings[0].message} />}
-    </>
+    </span>
   );
 }
 

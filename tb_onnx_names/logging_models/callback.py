@@ -30,7 +30,6 @@ class Callback(keras.callbacks.Callback):
         self._logdir, self._keep = os.fspath(logdir), keep
         self._input_signature = Options.of(input_signature=input_signature).input_signature
         self._written: deque[str] = deque()
-        self._first_call: ports.Arguments = ()
         self._log: Log | None = None
         self._step: int | None = None
         self._failures: set[str] = set()
@@ -56,14 +55,14 @@ class Callback(keras.callbacks.Callback):
             # Under mixed precision, they were cast on the way here.
             half, full = self.model.compute_dtype, self.model.dtype
             specs = (replace(spec, dtype=full) if spec.dtype == half else spec for spec in ports.specs_in(arguments))
-            self._first_call = ports.with_specs(arguments, specs)
+            ports.FIRST_CALLS[self.model] = ports.with_specs(arguments, specs)
         self.model._assert_input_compatibility(inputs)
 
     def _write(self, epoch: int | None) -> None:
         """Without an epoch, it writes its last step again."""
         vars(self.model).pop("_assert_input_compatibility", None)
         try:
-            self._log = self._log or Log(self.model, self._logdir, self._input_signature, self._first_call)
+            self._log = self._log or Log(self.model, self._logdir, self._input_signature)
             # Training anew into one folder must give the newest step, whatever its epoch.
             if epoch is not None or self._step is None:
                 self._step = max(epoch or 0, self._log.next_step())

@@ -18,7 +18,6 @@ from tb_onnx_names.runs import files
 from tb_onnx_names.runs.candidates import LOGGED_MODELS
 from tb_onnx_names.sources import function, logged_format
 from tb_onnx_names.sources.keras import live
-from tb_onnx_names.sources.keras.ports import Arguments
 
 _CHUNK = 16 << 20
 
@@ -40,10 +39,10 @@ def log_model(model: Any, logdir: str | os.PathLike[str], step: Any = None, *, i
 class Log:
     """One model, traced once, and written as often as its weights change."""
 
-    def __init__(self, model: Any, logdir: Any, input_signature: Any, first_call: Arguments = ()) -> None:
+    def __init__(self, model: Any, logdir: Any, input_signature: Any) -> None:
         options = Options.of(input_signature=input_signature)
         is_function = isinstance(model, function.FUNCTIONS)
-        self._traced = function.traced(model, options) if is_function else live.traced(model, options, first_call)
+        self._traced = function.traced(model, options) if is_function else live.traced(model, options)
         self._logdir = files.normal(logdir)
         self._folder = files.join(self._logdir, LOGGED_MODELS)
         program = self._traced.program

@@ -49,7 +49,7 @@ def recurrent(b: OpBuilder, op: Op, x: Value, *rest: Value) -> Any:
     if packing:
         final = [packing.or_else(state, initial[i] if initial else None) for i, state in enumerate(final)]
     states = [b.Gather(state, direction) for direction in range(directions) for state in final]
-    return [*(_merged(b, output, merge) if merge else [output]), *states]
+    return [*(_merged(b, output, merge, op.attr("units")) if merge else [output]), *states]
 
 
 class _Packing:
@@ -143,9 +143,9 @@ def _sequences(b: OpBuilder, op: Op, steps: Value, packing: _Packing | None) -> 
     return b.transpose(steps, [2, 0, 1, 3]) if op.attr("merge_mode") else b.transpose(b.Squeeze(steps, [1]), [1, 0, 2])
 
 
-def _merged(b: OpBuilder, both: Value, mode: str) -> list[Value]:
+def _merged(b: OpBuilder, both: Value, mode: str, units: int) -> list[Value]:
     if mode == "concat":
-        return [b.Reshape(both, [0] * (both.rank - 2) + [2 * both.known_dims[-1]])]  # type: ignore[operator]
+        return [b.Reshape(both, [0] * (both.rank - 2) + [2 * units])]
     if mode == "none":
         return [b.Gather(both, direction, axis=both.rank - 2) for direction in range(2)]
     return [b.reduce({"sum": "ReduceSum", "mul": "ReduceProd", "ave": "ReduceMean"}[mode], both, [both.rank - 2])]

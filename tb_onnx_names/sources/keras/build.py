@@ -85,9 +85,9 @@ def _keras3(config: Config) -> Any:
     tree = json.loads(config.text)
     with serialization_lib.ObjectSharingScope(), serialization_lib.SafeModeScope(not config.trusted):
         if "module" in tree:
-            return serialization_lib.deserialize_keras_object(tree)
+            return serialization_lib.deserialize_keras_object(tree, config.objects)
         with saving_options.keras_option_scope(use_legacy_config=True):
-            return saving_utils.model_from_config(json_utils.decode(config.text))
+            return saving_utils.model_from_config(json_utils.decode(config.text), config.objects)
 
 
 def _keras2(config: Config) -> Any:
@@ -98,6 +98,6 @@ def _keras2(config: Config) -> Any:
 
     with serialization_lib.ObjectSharingScope(), serialization_lib.SafeModeScope(not config.trusted):
         if "module" in (tree := json.loads(config.text)):
-            return serialization_lib.deserialize_keras_object(tree)
+            return serialization_lib.deserialize_keras_object(tree, config.objects)
         with serialization.SharedObjectLoadingScope():
-            return layers.deserialize(json_utils.decode(config.text))
+            return layers.deserialize(json_utils.decode(config.text), config.objects)

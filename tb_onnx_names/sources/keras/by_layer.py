@@ -1,11 +1,14 @@
 """The older HDF5 layout: a list of layers, each with a list of all the weights in and below it."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
 
+from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program.edit import join
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.binding import Binding, loads_itself
@@ -39,7 +42,11 @@ def _bind(binding: Binding, path: str, layer: Any, variables: list[Any], group: 
     if len(arrays) != len(variables):
         raise binding.miscount(path, [v for v in variables if hasattr(v, "shape")], arrays)
     owners = _owners(layer, path)
-    for variable, array in zip(variables, _in_order(variables, names, arrays), strict=True):
+    ours = [join(owners.get(id(v), [path])[0], generations.name_of(v) if hasattr(v, "name") else "") for v in variables]
+    stored = dict(zip(map(id, variables), _in_order(binding, path, ours, names, arrays), strict=True))
+    for inner in layer._flatten_layers() if path and generations.generation_of(layer) == 2 else ():
+        stored |= _from_cudnn(inner, stored)
+    for variable, array in zip(variables, stored.values(), strict=True):
         with binding.loading(*owners.get(id(variable), (path, layer))):
             if hasattr(variable, "assign"):
                 variable.assign(array)
@@ -48,15 +55,48 @@ def _bind(binding: Binding, path: str, layer: Any, variables: list[Any], group: 
                 binding.changed_model = True
 
 
-def _in_order(variables: Sequence[Any], names: Sequence[str], arrays: list[Any]) -> list[Any]:
+def _in_order(binding: Binding, path: str, ours: Sequence[str], names: Sequence[str], arrays: list[Any]) -> list[Any]:
     """Trainable weights are listed first, so freezing part of a nested model changes the order. Names tell."""
-    ours = [_short(getattr(variable, "path", None) or getattr(variable, "name", "")) for variable in variables]
-    by_name = dict(zip(map(_short, names), arrays, strict=True))
-    return [by_name[name] for name in ours] if len(by_name) == len(ours) and by_name.keys() == set(ours) else arrays
+    ours, theirs = [_short(name) for name in ours], [_short(name) for name in names]
+    if len(set(ours)) < len(ours) or len(set(theirs)) < len(theirs):
+        return arrays
+    if set(ours) == set(theirs):
+        by_name = dict(zip(theirs, arrays, strict=True))
+        return [by_name[name] for name in ours]
+    ours, theirs = _renumbered(ours), _renumbered(theirs)
+    if ours != theirs and set(ours) == set(theirs):
+        raise ExportError(
+            f"{binding.label} lists the weights of '{path}' in another order than the model does, and under other "
+            "names. Name the layers, or save the whole model."
+        )
+    return arrays
+
+
+def _from_cudnn(layer: Any, stored: dict[int, Any]) -> dict[int, Any]:
+    """The weights of a CuDNNLSTM or a CuDNNGRU have another order, and two biases."""
+    from tf_keras.src.saving.legacy.hdf5_format import _convert_rnn_weights
+
+    if not (generations.is_a(layer, "LSTM") or generations.is_a(layer, "GRU")) or not layer.use_bias:
+        return {}
+    keys = [id(variable) for variable in (layer.cell.kernel, layer.cell.recurrent_kernel, layer.cell.bias)]
+    if stored[keys[2]].shape != (2 * layer.cell.kernel.shape[1],):
+        return {}
+    return dict(zip(keys, _convert_rnn_weights(layer, [np.asarray(stored[key]) for key in keys]), strict=True))
 
 
 def _short(name: str) -> str:
     return "/".join(name.removesuffix(":0").split("/")[-2:])
+
+
+def _renumbered(names: Sequence[str]) -> list[Any]:
+    """The same for `dense_4/kernel`, `dense_5/kernel` as for `dense/kernel`, `dense_1/kernel`."""
+    parts = [re.fullmatch(r"(.*?)(?:_(\d+))?(/[^/]*)?", name, re.DOTALL).groups("0") for name in names]  # type: ignore[union-attr]
+    ranks: dict[Any, int] = {}
+    counts: Counter[str] = Counter()
+    for stem, number in sorted({(stem, int(number)) for stem, number, _ in parts}):
+        ranks[stem, number] = counts[stem]
+        counts[stem] += 1
+    return [(stem, ranks[stem, int(number)], weight) for stem, number, weight in parts]
 
 
 def _owners(layer: Any, path: str) -> dict[int, tuple[str, Any]]:

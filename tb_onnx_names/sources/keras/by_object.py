@@ -12,7 +12,8 @@ from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectG
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.program.edit import join
 from tb_onnx_names.sources.keras import generations
-from tb_onnx_names.sources.keras.binding import REMEDY, Binding, is_made_up
+from tb_onnx_names.sources.keras.binding import REMEDY, Binding
+from tb_onnx_names.sources.stored_graph.checkpoint import open_checkpoint
 
 _GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
@@ -24,6 +25,8 @@ class _StoredTensor:
     reader: Any
     key: str
     label: str
+    links: Any
+    """A temporary folder that the reader needs."""
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         try:
@@ -33,7 +36,7 @@ class _StoredTensor:
 
 
 def bind(binding: Binding, prefix: str) -> None:
-    reader = tf.compat.v1.train.NewCheckpointReader(prefix)
+    reader, links = open_checkpoint(prefix)
     if not reader.has_tensor(_GRAPH):
         raise ExportError(f"{binding.label} was saved from a TensorFlow 1.x graph, not from a Keras model. {REMEDY}")
     nodes = TrackableObjectGraph.FromString(reader.get_tensor(_GRAPH)).nodes
@@ -51,10 +54,15 @@ def bind(binding: Binding, prefix: str) -> None:
                 "that you mean with model.save_weights, or log it with tb_onnx_names.log_model."
             )
     matches, surplus = found[next(iter(best.values()))]
+    models = filter(generations.is_model, binding.model._flatten_layers())
+    members = {id(layer) for model in models for layer in model.layers}
     for variable, layer, path, stored in matches:
-        _check_name(binding, variable, layer, stored.full_name)
+        if id(layer) in members:
+            _check_name(binding, layer, stored.full_name)
         key = stored.checkpoint_key
-        array = _StoredTensor(tuple(shapes[key]), np.dtype(dtypes[key].as_numpy_dtype), reader, key, binding.label)
+        array = _StoredTensor(
+            tuple(shapes[key]), np.dtype(dtypes[key].as_numpy_dtype), reader, key, binding.label, links
+        )
         binding.bind(path, variable, array)
     if surplus:
         raise binding.surplus(surplus[0])
@@ -90,9 +98,8 @@ def _matches(model: Any, nodes: Any, root: int) -> tuple[list[Any], list[str]]:
     return matches, surplus
 
 
-def _check_name(binding: Binding, variable: Any, layer: Any, full_name: str) -> None:
+def _check_name(binding: Binding, layer: Any, full_name: str) -> None:
     """Keras 2 stores `dense/kernel`, and Keras 3 no more than `kernel`."""
     *folders, _ = full_name.split("/")
-    differs = folders and f"{layer.name}/" in variable.name and f"{layer.name}/" not in full_name
-    if differs and not is_made_up(layer, layer.name):
+    if folders and f"/{layer.name}/" not in f"/{full_name}" and generations.generation_of(layer) == 2:
         binding.check_names("", [layer], [folders[-1]])

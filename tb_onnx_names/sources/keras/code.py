@@ -23,7 +23,7 @@ from tb_onnx_names.sources.keras import generations
 _MATHEMATICS = re.compile(
     r"(tf_)?keras\.src\.(activations|ops)\b|tensorflow\.python\.ops\.(signal\.|ragged\.|"
     r"linalg\.|(gen_)?(math|array|nn|image|linalg|clip|sort|special_math|string|bitwise|manip|embedding|bincount|random"
-    r"|stateless_random|spectral|sparse|check)(_ops|_impl|_ops_impl|_ops_stack|_impl_distribute)$|weak_tensor_ops$)|"
+    r"|stateless_random|spectral|sparse|check)(_ops|_impl|_ops_impl|_ops_stack|_impl_distribute)$|weak_tensor_ops$|tensor_\w+_overrides?$)|"
     r"tensorflow\.python\.framework\.tensor_conversion$"
 )
 """The modules whose functions only compute."""

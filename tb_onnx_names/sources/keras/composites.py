@@ -4,6 +4,7 @@
 |---|---|---|
 | `KerasLayerNormalization` | x, [gamma], [beta] | `axis` (the first one), `epsilon`, `scale`, `center` |
 | `KerasRMSNormalization` | x, scale | `axis`, `epsilon` |
+| `KerasGroupNormalization` | x, [gamma], [beta] | `axis`, `groups`, `epsilon`, `scale`, `center` |
 | `KerasAttention` | query, key, value (batch, length, heads, size), [mask] | `scale`, `causal`, `zero_masked` |
 """
 
@@ -46,6 +47,7 @@ class Composites:
 
     def watch(self, hooks: Hooks) -> None:
         hooks.add(keras.layers.RMSNormalization, "call", self._rms_normalization)
+        hooks.add(keras.layers.GroupNormalization, "call", self._group_normalization)
         hooks.add(keras.layers.GroupQueryAttention, "_compute_attention", self._attention)
         for package in generations.imported():
             hooks.add(package.layers.LayerNormalization, "call", self._layer_normalization)
@@ -95,6 +97,16 @@ class Composites:
             return call(layer, x)
         attrs = {"axis": axis, "epsilon": float(layer.epsilon)}
         composite = Composite("KerasRMSNormalization", attrs, lambda x: [call(layer, x)], [x], [layer.scale])
+        return self.add(composite, x.dtype, [x.shape])[0]
+
+    def _group_normalization(self, call: Any, layer: Any, x: Any) -> Any:
+        rank = (x.shape.rank or 0) if isinstance(x, tf.Tensor) else 0
+        if rank < 3 or layer.axis not in (-1, 1, rank - 1) or x.dtype != layer.compute_dtype:
+            return call(layer, x)
+        attrs = {"axis": layer.axis % rank, "groups": layer.groups, "epsilon": float(layer.epsilon)}
+        attrs |= {"scale": bool(layer.scale), "center": bool(layer.center)}
+        variables = [each for each in (layer.gamma, layer.beta) if each is not None]
+        composite = Composite("KerasGroupNormalization", attrs, lambda x: [call(layer, x)], [x], variables)
         return self.add(composite, x.dtype, [x.shape])[0]
 
     def _attention(self, attend: Any, layer: Any, *args: Any, **kwargs: Any) -> Any:

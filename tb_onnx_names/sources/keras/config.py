@@ -118,6 +118,8 @@ class _Checker:
 
     def _class(self, node: dict[str, Any], layer: str | None) -> None:
         name, config, module = node["class_name"], node.get("config"), node.get("module")
+        if self._generation == 2 and name in ("CuDNNLSTM", "CuDNNGRU"):  # These run on a GPU only.
+            name = node["class_name"] = name.removeprefix("CuDNN")
         found = self._code.find_class(module, name, node.get("registered_name"))
         if found is None and name in _WRAPPERS:
             raise self._untrusted(layer, f"is a {name}, which loads another file or another framework's code")

@@ -1,9 +1,11 @@
-"""Keras 3 layers whose trace with a free size fails, or differs from what they compute eagerly."""
+"""Layers whose trace fails, or differs from what they compute eagerly at inference."""
 
+from functools import partial
 from typing import Any
 
 import keras
 import tensorflow as tf
+from keras.src import ops
 from keras.src.utils import numerical_utils
 
 from tb_onnx_names.sources.keras import generations
@@ -16,6 +18,12 @@ _ACROSS_THE_BATCH = (keras.layers.Lambda, keras.layers.MelSpectrogram)
 def while_tracing(hooks: Hooks) -> None:
     hooks.add(keras.layers.TimeDistributed, "call", _time_distributed)
     hooks.add(numerical_utils, "encode_categorical_inputs", _encode)
+    hooks.add(ops, "adaptive_average_pool", partial(_adaptive_pool, ops.average_pool, tf.reduce_mean))
+    hooks.add(ops, "adaptive_max_pool", partial(_adaptive_pool, ops.max_pool, tf.reduce_max))
+    hooks.add(keras.layers.RandomCrop, "get_random_transformation", _crop_offsets)
+    for package in generations.imported():
+        if package is not keras:
+            hooks.add(package.layers.RandomCrop, "call", _random_crop)
 
 
 def _time_distributed(call: Any, layer: Any, inputs: Any, training: Any = None, mask: Any = None) -> Any:
@@ -49,7 +57,33 @@ def _treats_rows_alone(layer: Any) -> bool:
 
 
 def _encode(encode: Any, inputs: Any, output_mode: str, depth: int, dtype: Any, **rest: Any) -> Any:
-    """Keras drops a last axis of size 1 before a one-hot encoding, and cannot test a free one. That one is kept."""
+    """Always dense. Keras drops a last axis of size 1 before a one-hot encoding, and cannot test a free one."""
     if output_mode == "one_hot" and isinstance(inputs, tf.Tensor) and inputs.shape[1:][-1:].as_list() == [None]:
-        return keras.ops.one_hot(inputs, depth, dtype=dtype, sparse=rest.get("sparse", False))
-    return encode(inputs, output_mode, depth, dtype, **rest)
+        return keras.ops.one_hot(inputs, depth, dtype=dtype)
+    return encode(inputs, output_mode, depth, dtype, **rest | {"sparse": False})
+
+
+def _adaptive_pool(pool: Any, reduce: Any, adaptive: Any, x: Any, output_size: Any, data_format: str) -> Any:
+    """Keras also pools with a window one too long, which does not trace where an axis is pooled whole."""
+    axes = range(x.shape.rank)[slice(2, None) if data_format == "channels_first" else slice(1, -1)]
+    wanted = dict(zip(axes, [output_size] * len(axes) if isinstance(output_size, int) else output_size, strict=True))
+    if whole := [axis for axis in axes if wanted[axis] == 1]:
+        if len(whole) < len(axes):
+            x = adaptive(x, tuple(x.shape[axis] if axis in whole else wanted[axis] for axis in axes), data_format)
+        return reduce(x, whole, keepdims=True)
+    if all(x.shape[axis] and x.shape[axis] % wanted[axis] == 0 for axis in axes):
+        return pool(x, [x.shape[axis] // wanted[axis] for axis in axes], data_format=data_format)
+    return adaptive(x, output_size, data_format)
+
+
+def _crop_offsets(draw: Any, layer: Any, data: Any, training: Any = True, **rest: Any) -> Any:
+    """Inference does not use them, and they do not trace with free sizes."""
+    return None if training is False else draw(layer, data, training=training, **rest)
+
+
+def _random_crop(call: Any, layer: Any, inputs: Any, training: Any = True) -> Any:
+    """Keras 2 traces its random branch even where `training` is false."""
+    if training is not False:
+        return call(layer, inputs, training=training)
+    resize = generations.package(2).preprocessing.image.smart_resize
+    return tf.cast(resize(tf.cast(inputs, layer.compute_dtype), [layer.height, layer.width]), layer.compute_dtype)

@@ -1,5 +1,6 @@
 """Temporary hooks into Keras and TensorFlow, which offer no way to watch a trace or to build without weights."""
 
+import inspect
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -26,6 +27,8 @@ class Hooks(ExitStack):
             return hook(original, *args, **kwargs) if threading.get_ident() == thread else original(*args, **kwargs)
 
         vars(hooked)["autograph_info__"] = None  # AutoGraph does not rewrite what carries this mark.
+        if name == "call":  # Keras 2 reads from this which arguments a layer takes.
+            vars(hooked)["__signature__"] = inspect.signature(original)
         if name in vars(owner):
             self.callback(setattr, owner, name, original)
         else:

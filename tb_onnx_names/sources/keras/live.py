@@ -10,7 +10,7 @@ from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.model import Source
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.model import Loaded
-from tb_onnx_names.sources.keras import generations, ports
+from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.trace import Traced, trace_model
 from tb_onnx_names.sources.seeded import seeded_weights
 
@@ -20,8 +20,7 @@ def load(model: Any, options: Options, weights: bool) -> Loaded:
     return loaded(found, kind_of(model), options, weights)
 
 
-def traced(model: Any, options: Options, first_call: ports.Arguments = ()) -> Traced:
-    """`first_call` is what a subclassed model was seen to be called with."""
+def traced(model: Any, options: Options) -> Traced:
     if not generations.is_a(model, "Layer"):
         raise ExportError(
             f"A {type(model).__name__} is no model. Give a Keras model, a tf.function or, to export, a run's folder "
@@ -33,7 +32,7 @@ def traced(model: Any, options: Options, first_call: ports.Arguments = ()) -> Tr
             f"'{model.name}' was never called, so it has no weights. Train or call it first, or export it with "
             "untrained=True."
         )
-    return trace_model(model, options.input_signature, first_call)
+    return trace_model(model, options.input_signature)
 
 
 def kind_of(model: Any) -> str:

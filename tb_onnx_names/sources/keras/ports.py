@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import tensorflow as tf
 
@@ -13,6 +14,9 @@ from tb_onnx_names.sources.keras import generations
 
 Arguments = tuple[Any, ...]
 """The positional arguments of a call, each an `InputSpec` or a dict, list or tuple of them."""
+
+FIRST_CALLS: WeakKeyDictionary[Any, Arguments] = WeakKeyDictionary()
+"""What `Callback` saw each model called with."""
 
 
 def leaves(structure: Any, name: str = "") -> Iterator[tuple[str, Any]]:
@@ -69,16 +73,16 @@ def output_names(model: Any) -> list[str] | None:
 
 def knows_types(model: Any) -> bool:
     """A subclassed Keras 3 model remembers only the shapes of its inputs."""
-    return generations.generation_of(model) == 2 or _graph_of(model) is not None
+    return generations.generation_of(model) == 2 or _graph_of(model) is not None or model in FIRST_CALLS
 
 
-def model_arguments(model: Any, signature: Arguments, first_call: Arguments = ()) -> Arguments:
+def model_arguments(model: Any, signature: Arguments) -> Arguments:
     """The model's own inputs, as far as it knows them, with what `input_signature` says of them."""
     if graph := _graph_of(model):
         specs = (specs_of(tensor, name) for name, tensor in _named(graph[0]))
         own: Arguments = (with_leaves(graph[0], specs),)
     else:
-        own = first_call or _built_with(model)
+        own = FIRST_CALLS.get(model) or _built_with(model)
     arguments = declared(own, signature, model.call, model.name, fixed=graph is not None)
     specs = (replace(spec, shape=_with_batch(spec.shape)) for _, spec in leaves(arguments))
     return with_leaves(arguments, specs)

@@ -93,7 +93,9 @@ class Recurrent:
         masked = len(masks)
 
         def compute(x: tf.Tensor, *rest: tf.Tensor) -> list[tf.Tensor]:
-            return run(x, mask=rest[0] if masked else None, initial_state=list(rest[masked:]) or None, training=False)
+            # Keras would take a mask that is too long, and the node would not.
+            mask = tf.ensure_shape(tf.reshape(rest[0], tf.shape(x)[:2]), x.shape[:2]) if masked else None
+            return run(x, mask=mask, initial_state=list(rest[masked:]) or None, training=False)
 
         cells = [each.cell for each in directions]
         weights = [w for cell in cells for w in (cell.kernel, cell.recurrent_kernel, cell.bias) if w is not None]

@@ -34,12 +34,10 @@ class Traced:
     has_tables: bool
 
 
-def trace_model(
-    model: Any, signature: ports.Arguments, first_call: ports.Arguments = (), needs_vocabulary: bool = True
-) -> Traced:
-    arguments = ports.model_arguments(model, signature, first_call)
+def trace_model(model: Any, signature: ports.Arguments, needs_vocabulary: bool = True) -> Traced:
+    arguments = ports.model_arguments(model, signature)
     traced = trace(model, arguments, model.name, ports.output_names(model), needs_vocabulary)
-    is_typed = first_call or any(spec.dtype for spec in ports.specs_in(signature)) or ports.knows_types(model)
+    is_typed = any(spec.dtype for spec in ports.specs_in(signature)) or ports.knows_types(model)
     if is_typed or not (indices := _index_inputs(traced.program)):
         return traced
     specs = (replace(spec, dtype="int32") if spec.name in indices else spec for spec in ports.specs_in(arguments))

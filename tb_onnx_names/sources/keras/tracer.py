@@ -17,7 +17,7 @@ from tensorflow.python.autograph.core.ag_ctx import ControlStatusCtx, Status
 from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
 
 from tb_onnx_names.program.edit import Names, join
-from tb_onnx_names.sources.keras import generations, shortcuts
+from tb_onnx_names.sources.keras import corrections, generations, shortcuts
 from tb_onnx_names.sources.keras.hooks import Hooks, overridden
 from tb_onnx_names.sources.keras.twins import Stamps
 
@@ -79,6 +79,7 @@ class Tracer(keras.StatelessScope):
             if package is not keras:
                 hooks.skip(layer, "add_metric", "_set_save_spec")
         shortcuts.while_tracing(hooks)
+        corrections.while_tracing(hooks)
         generations.restart_names(hooks)
         generations.hold_global(hooks, "name_scope_stack", [])
         generations.hold_global(hooks, "current_call_ctx", None)

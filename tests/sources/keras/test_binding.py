@@ -1,0 +1,116 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+import tf_keras
+
+from tests.support.contract import assert_exports
+from tests.support.keras_models import chain, dense_net, floats, log_json, refusal, results, scrambled
+
+CHECKPOINTS = [(keras, "model.weights.h5"), (tf_keras, "weights.h5"), (tf_keras, "cp.ckpt")]
+every_layout = pytest.mark.parametrize(("k", "name"), CHECKPOINTS, ids=[name for _, name in CHECKPOINTS])
+
+
+def run_with(logged, saved, name, tmp_path):
+    run = log_json(logged, tmp_path / "run")
+    saved.save_weights(str(run / name))
+    return run
+
+
+@every_layout
+def test_another_shape_is_refused_with_the_layer_and_both_shapes(k, name, tmp_path):
+    message = refusal(run_with(dense_net(k, 5), dense_net(k, 7), name, tmp_path), tmp_path)
+    assert f"Layer 'hidden' needs a kernel of shape (4, 5), but {name} holds (4, 7)" in message
+
+
+@every_layout
+@pytest.mark.parametrize("names", [("other", "b", "score"), ("b", "a", "score")])
+def test_weights_that_fit_under_other_names_are_refused(k, name, names, tmp_path):
+    run = run_with(dense_net(k, 4, ("a", "b", "score")), dense_net(k, 4, names), name, tmp_path)
+    assert f"layer '{names[0]}' where the model has the layer 'a'" in refusal(run, tmp_path)
+
+
+@every_layout
+def test_names_that_keras_numbered_differently_do_not_matter(k, name, tmp_path):
+    saved, data = dense_net(k, names=(None, None), seed=3), floats(2, 4)
+    run = run_with(dense_net(k, names=(None, None)), saved, name, tmp_path)
+    assert_exports(run, [data], results(saved, data), tmp_path)
+
+
+@every_layout
+def test_more_or_fewer_layers_are_refused(k, name, tmp_path):
+    short, long = dense_net(k, 2, ("a", "b")), dense_net(k, 2, ("a", "b", "c"))
+    assert "that the model does not have" in refusal(run_with(short, long, name, tmp_path / "1"), tmp_path)
+    assert "'c" in refusal(run_with(long, short, name, tmp_path / "2"), tmp_path)
+
+
+def test_a_variable_that_keras_does_not_save_is_refused(tmp_path):
+    class Raw(keras.layers.Layer):
+        def build(self, shape):
+            self.scale = tf.Variable(tf.random.normal([4]), name="raw_scale")
+
+        def call(self, x):
+            return x * self.scale
+
+    chain(keras, Raw(name="raw")).save(tmp_path / "model.keras")
+    assert "no value for 'raw/raw_scale'" in refusal(tmp_path / "model.keras", tmp_path, custom_objects={"Raw": Raw})
+
+
+def test_a_layer_that_loads_itself_sees_the_stored_values(tmp_path):
+    class Doubled(keras.layers.Layer):
+        def build(self, shape):
+            self.scale = self.add_weight(name="scale", shape=(4,))
+            self.twice = self.scale * 2
+
+        def load_own_variables(self, store):
+            self.scale.assign(store["0"])
+            self.twice = self.scale * 2
+
+        def call(self, x):
+            return x * self.twice
+
+    data = floats(2, 4)
+    for seed in range(2):
+        model = chain(keras, Doubled(name="doubled"), seed=seed)
+        model.save(tmp_path / "model.keras")
+        expected = [data * 2 * model.weights[0].numpy()]
+        assert_exports(tmp_path / "model.keras", [data], expected, tmp_path, custom_objects={"Doubled": Doubled})
+
+
+def test_a_vocabulary_that_the_weights_leave_out_is_refused(tmp_path):
+    lookup = keras.layers.IntegerLookup(name="code")
+    lookup.adapt([5, 7])
+    model = chain(keras, lookup, keras.layers.Embedding(3, 2), dtype="int64")
+    assert "'code' has no vocabulary" in refusal(run_with(model, model, "model.weights.h5", tmp_path), tmp_path)
+
+
+def test_freezing_part_of_a_nested_model_does_not_swap_its_weights(tmp_path):
+    inner = tf_keras.Sequential([tf_keras.layers.Dense(4, name=name) for name in "ab"], name="base")
+    model, data = chain(tf_keras, inner), floats(2, 4)
+    run = log_json(model, tmp_path / "run")
+    inner.layers[0].trainable = False
+    model.save_weights(str(run / "weights.h5"))
+    assert_exports(run, [data], results(model, data), tmp_path)
+
+
+def test_another_order_under_other_names_is_refused(tmp_path):
+    logged, saved = (tf_keras.Sequential([tf_keras.layers.Dense(4) for _ in "ab"], name="base") for _ in range(2))
+    saved.layers[0].trainable = False
+    run = run_with(chain(tf_keras, logged), chain(tf_keras, saved), "weights.h5", tmp_path)
+    assert "'base' in another order" in refusal(run, tmp_path)
+
+
+def test_two_models_in_one_checkpoint_are_refused(tmp_path):
+    model = dense_net(tf_keras)
+    run = log_json(model, tmp_path / "run")
+    tf.train.Checkpoint(online=model, target=scrambled(dense_net(tf_keras), 1)).save(str(run / "ckpt"))
+    assert "'online' and 'target'" in refusal(run, tmp_path)
+
+
+def test_a_flipped_bit_in_an_archive_is_refused(tmp_path):
+    model = dense_net(keras)
+    model.save(path := tmp_path / "model.keras")
+    data = bytearray(path.read_bytes())
+    data[data.index(np.asarray(model.weights[0]).tobytes())] ^= 1
+    path.write_bytes(data)
+    assert "checksum" in refusal(path, tmp_path)

@@ -78,12 +78,11 @@ def inflates(inputs: Sequence[Value], elem: ir.DataType, dims: Any) -> bool:
     weights. It is left to the runtime, which computes it once, when it loads the file."""
     if not any(value.constant and value.constant.variables for value in inputs):
         return False
-    stored = sum(math.prod(value.dims or ()) * _bytes(value.elem) for value in inputs)  # type: ignore[arg-type]
-    return math.prod(dims) * _bytes(elem) > 2 * stored + _SMALL
+    return _bytes(elem, dims) > 2 * sum(_bytes(value.elem, value.dims) for value in inputs) + _SMALL
 
 
-def _bytes(elem: ir.DataType) -> int:
-    return elem.numpy().itemsize
+def _bytes(elem: ir.DataType, dims: Any) -> int:
+    return math.prod(dims) * elem.numpy().itemsize
 
 
 def recipe_key(value: Value) -> Any:

@@ -3,6 +3,7 @@
 Only sums, products and picks are followed. Two such polynomials that agree on large random numbers are the same.
 """
 
+import math
 import random
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +16,7 @@ from tb_onnx_names.graph.model import Value
 _ARITHMETIC = ("Add", "Sub", "Mul", "Neg", "Concat")
 _PICKS = ("Gather", "Slice", "Unsqueeze", "Squeeze", "Reshape", "Transpose")
 _DEEPEST = 32
+_MOST_SIZES = 32
 
 
 class Probe:
@@ -54,7 +56,7 @@ class Probe:
             picks = node.op_type in _PICKS and all(each.array is not None for each in node.inputs[1:])
             if picks or node.op_type in _ARITHMETIC:
                 return FOLDERS[node.op_type](*(self.value(each, depth + 1) for each in node.inputs), **node.attrs())
-        return np.vectorize(lambda _: self._draw(), [np.int64])(np.empty(sizes.dims))  # type: ignore[arg-type]
+        return np.vectorize(lambda _: self._draw(), [np.int64])(np.empty(sizes.dims))
 
     def _draw(self) -> int:
         return self._random.randrange(1 << 20, 1 << 24)
@@ -64,7 +66,7 @@ def is_sizes(value: Value | None) -> bool:
     """Whether a value is a few integers, of a known shape."""
     if value is None or value.dims is None or None in value.dims:
         return False
-    return value.elem.name in ("INT32", "INT64") and np.prod(value.dims) <= 32  # type: ignore[arg-type]
+    return value.elem.name in ("INT32", "INT64") and math.prod(filter(None, value.dims)) <= _MOST_SIZES
 
 
 def invariant(function: Callable[[Probe], np.ndarray]) -> np.ndarray | None:

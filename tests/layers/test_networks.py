@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from keras import layers
 
 from tests.support.contract import assert_exports, node_types
@@ -58,3 +59,24 @@ def test_a_network_has_just_the_nodes_that_it_needs(network, size, tmp_path):
     x = np.random.default_rng(0).normal(size=(2, *[12] * rank, 3)).astype(np.float32)
     exported, _ = assert_exports(model, [x], [model(x)], tmp_path)
     assert sorted(node_types(exported)) == sorted(nodes.split())
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        lambda: layers.GroupNormalization(groups=2),
+        lambda: layers.UpSampling2D(interpolation="bicubic"),
+        lambda: layers.Resizing(5, 7, "nearest"),
+        lambda: layers.Resizing(5, 7, antialias=True),
+        lambda: layers.AdaptiveMaxPooling2D(1),
+        lambda: layers.Lambda(lambda x: tf.nn.depth_to_space(x, 2)),
+    ],
+    ids=["group norm", "bicubic", "nearest", "antialiased", "adaptive", "pixel shuffle"],
+)
+def test_no_transpose_lies_between_two_convolutions(between, tmp_path):
+    keras.utils.set_random_seed(0)
+    inputs = keras.Input((None, None, 3))
+    model = unsettle(keras.Model(inputs, layers.Conv2D(2, 1)(between()(layers.Conv2D(4, 3)(inputs)))))
+    x = np.random.default_rng(0).normal(size=(2, 9, 12, 3)).astype(np.float32)
+    types = node_types(assert_exports(model, [x], [model(x)], tmp_path)[0])
+    assert "Transpose" not in types[types.index("Conv") : -1]

@@ -3,6 +3,7 @@
 import onnx
 import pytest
 
+from tb_onnx_names.errors import UnsupportedOpsError
 from tests.support.sweep import among, case, check
 
 DENSE = case("Dense", ("t", 512), units=256)
@@ -10,11 +11,17 @@ EINSUM = case("EinsumDense", ("t", 512), equation="abc,cde->abde", output_shape=
 EMBEDDING = case("Embedding", among(range(512), ("t",), "int32"), input_dim=512, output_dim=256)
 
 
-@pytest.mark.parametrize("mode", ["int8", "int4"])
-@pytest.mark.parametrize("layer", [DENSE, EINSUM, EMBEDDING], ids=lambda each: each.kind)
-def test_a_quantized_weight_takes_about_a_byte_at_most(layer, mode, tmp_path):
-    model = check(layer.but(quantize=mode), tmp_path)
-    assert model.ByteSize() < 1.2 * 512 * 256
+QUANTIZED = [layer.but(quantize=mode) for layer in (DENSE, EINSUM, EMBEDDING) for mode in ("int8", "int4")]
+
+
+@pytest.mark.parametrize("layer", [*QUANTIZED, DENSE.but(quantize="ternary")], ids=str)
+def test_a_quantized_weight_takes_about_a_byte_at_most(layer, tmp_path):
+    assert check(layer, tmp_path).ByteSize() < 1.2 * 512 * 256
+
+
+def test_a_float64_convolution_is_refused_by_name(tmp_path):
+    with pytest.raises(UnsupportedOpsError, match=r"'layer' \(Conv1D\).*float32"):
+        check(case("Conv1D", (5, 2), filters=2, kernel_size=2, dtype="float64"), tmp_path)
 
 
 @pytest.mark.parametrize(

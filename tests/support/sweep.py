@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from types import ModuleType
 
 import keras
 import numpy as np
@@ -28,9 +29,9 @@ class Feed:
     dtype: str = "float32"
     draw: Callable = normal
 
-    def symbol(self, name):
+    def symbol(self, package, name):
         shape = [None if isinstance(size, str) else size for size in self.shape]
-        return keras.Input(shape, dtype=self.dtype, name=name)
+        return package.Input(shape, dtype=self.dtype, name=name)
 
     def array(self, random, sizes):
         shape = [sizes.get(size, size) for size in ("batch", *self.shape)]
@@ -64,6 +65,7 @@ class Case:
     use: Callable = call
     """Calls the layer on the inputs."""
     note: str = ""
+    package: ModuleType = keras
     quantize: str | None = None
     reference: Callable = lambda model: model
     """Makes the function to compare with, where Keras cannot run the layer eagerly or runs it otherwise in `fit`."""
@@ -84,14 +86,19 @@ class Case:
         return "-".join(filter(None, [self.kind, shapes, *config, self.quantize, self.note])).replace(" ", "")
 
     def model(self):
-        keras.utils.set_random_seed(0)
-        config = {name: _made(value) for name, value in self.config.items()}
-        layer = getattr(keras.layers, self.kind)(**config, name="layer")
-        inputs = [feed.symbol(f"x{index}") for index, feed in enumerate(self.feeds)]
-        model = unsettle(keras.Model(inputs, self.use(layer, *inputs), name="net"))
+        self.package.utils.set_random_seed(0)
+        config = {name: self._made(value) for name, value in self.config.items()}
+        layer = getattr(self.package.layers, self.kind)(**config, name="layer")
+        inputs = [feed.symbol(self.package, f"x{index}") for index, feed in enumerate(self.feeds)]
+        model = unsettle(self.package.Model(inputs, self.use(layer, *inputs), name="net"))
         if self.quantize:
             layer.quantize(self.quantize)
         return model
+
+    def _made(self, argument):
+        if isinstance(argument, Fresh):
+            return getattr(self.package.layers, argument.kind)(*map(self._made, argument.args), **argument.config)
+        return list(map(self._made, argument)) if isinstance(argument, list) else argument
 
 
 class Fresh:
@@ -104,12 +111,6 @@ class Fresh:
         return self.kind
 
 
-def _made(argument):
-    if isinstance(argument, Fresh):
-        return getattr(keras.layers, argument.kind)(*map(_made, argument.args), **argument.config)
-    return list(map(_made, argument)) if isinstance(argument, list) else argument
-
-
 def case(kind, *feeds, **config):
     return Case(kind, tuple(feed if isinstance(feed, Feed) else Feed(feed) for feed in feeds), config)
 
@@ -119,7 +120,7 @@ def unsettle(model, seed=0):
     random = np.random.default_rng(seed)
     for weight in model.weights:
         values = weight.numpy()
-        if "float" in weight.dtype and values.min() == values.max():
+        if "float" in values.dtype.name and values.min() == values.max():
             start = float(values.max())
             weight.assign(
                 start * random.uniform(0.5, 1.5, values.shape) if start else random.normal(0, 0.3, values.shape)
@@ -141,6 +142,6 @@ def check(case, tmp_path, **options):
 
 
 def _expected(model, arrays):
-    outputs = model([keras.ops.convert_to_tensor(array) for array in arrays], training=False)
+    outputs = model([tf.constant(array) for array in arrays], training=False)
     arrays = [np.asarray(output) for output in keras.tree.flatten(outputs)]
     return [array.astype(np.float32) if array.dtype.name == "bfloat16" else array for array in arrays]

@@ -110,7 +110,8 @@ def product(b: OpBuilder, op: Op, x: Value, y: Value | None = None) -> Value:
 def quotient(b: OpBuilder, op: Op, x: Value, y: Value) -> Value:
     re, im = parts(b, y)
     divisor = _squared_magnitude(b, (re, im))
-    return _result(b, op, *(b.Div(each, divisor) for each in _product(b, b.Mul, parts(b, x), (re, b.Neg(im)))))
+    re, im = _product(b, b.Mul, parts(b, x), (re, b.Neg(im)))
+    return _result(b, op, b.Div(re, divisor), b.Div(im, divisor))
 
 
 @lowers_for("complex", "MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "Einsum")

@@ -4,6 +4,8 @@ Elsewhere each axis is resampled with TensorFlow's own positions and weights, co
 operations, since a position's last bit decides which pixel is nearest. For fixed sizes they fold into constants.
 """
 
+from typing import Any
+
 import numpy as np
 import onnx_ir as ir
 
@@ -38,7 +40,7 @@ class _Axis:
             given, wanted = b.Sub(given, corners), b.Sub(wanted, corners)
         return b.Div(b.cast(given, _FLOAT), b.cast(wanted, _FLOAT))
 
-    def growth(self) -> np.float32 | None:
+    def growth(self) -> Any:
         """Resize's scale for fixed sizes. It is rounded up, since Resize rounds the size that it gives down."""
         if self.given.array is None or self.wanted.array is None:
             return None
@@ -131,7 +133,7 @@ def _drifts(axis: _Axis) -> bool:
     if axis.given.array is None or axis.wanted.array is None:
         return False
     given, wanted = (each.array.astype(np.float32) for each in (axis.given, axis.wanted))  # type: ignore[union-attr]
-    pixels, half = axis.pixels().array, np.float32(0.5 * axis.centered)
+    pixels, half = np.asarray(axis.pixels().array), np.float32(0.5 * axis.centered)
     if axis.aligned:
         theirs = pixels * (given - 1) / np.maximum(wanted - 1, 1)
     else:

@@ -54,7 +54,7 @@ class Window:
                 and not (self.pads and any(self.pads[axis]))
             ):
                 x, self.added_axis = added.inputs[0], axis + offset
-                for each in (self.kernel, self.strides, self.dilations, self.pads or [0, 0]):
+                for each in (self.kernel, self.strides, self.dilations, self.pads or [(0, 0)] * 2):
                     del each[axis]
         rank = len(self.kernel) + 2
         x.dims = x.dims or (None,) * rank

@@ -21,6 +21,7 @@ def while_tracing(hooks: Hooks) -> None:
     hooks.add(ops, "adaptive_average_pool", partial(_adaptive_pool, ops.average_pool, tf.reduce_mean))
     hooks.add(ops, "adaptive_max_pool", partial(_adaptive_pool, ops.max_pool, tf.reduce_max))
     hooks.add(keras.layers.RandomCrop, "get_random_transformation", _crop_offsets)
+    hooks.add(keras.layers.CenterCrop, "_center_crop", _center_crop)
     for package in generations.imported():
         if package is not keras:
             hooks.add(package.layers.RandomCrop, "call", _random_crop)
@@ -74,6 +75,21 @@ def _adaptive_pool(pool: Any, reduce: Any, adaptive: Any, x: Any, output_size: A
     if all(x.shape[axis] and x.shape[axis] % wanted[axis] == 0 for axis in axes):
         return pool(x, [x.shape[axis] // wanted[axis] for axis in axes], data_format=data_format)
     return adaptive(x, output_size, data_format)
+
+
+def _center_crop(crop: Any, layer: Any, x: Any, interpolation: str = "bilinear") -> Any:
+    """An image that is smaller than the crop is resized. Keras's trace takes a free size to be large enough."""
+    sides = slice(-2, None) if layer.data_format == "channels_first" else slice(-3, -1)
+    if x.shape[sides].is_fully_defined():
+        return crop(layer, x, interpolation)
+    size, shape = [layer.height, layer.width], x.shape.as_list()
+    shape[sides] = size
+    cropped = tf.cond(
+        tf.reduce_all(tf.shape(x)[sides] >= size),
+        lambda: crop(layer, x, interpolation),
+        lambda: tf.cast(keras.preprocessing.image.smart_resize(x, size, interpolation, layer.data_format), x.dtype),
+    )
+    return tf.ensure_shape(cropped, shape)
 
 
 def _crop_offsets(draw: Any, layer: Any, data: Any, training: Any = True, **rest: Any) -> Any:

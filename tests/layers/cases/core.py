@@ -98,10 +98,18 @@ CASES = [
     case("BatchNormalization", ("h", "w", 3)).gives("Mul Add"),
     case("BatchNormalization", (3, "h", "w"), axis=1).gives("BatchNormalization"),
     case("BatchNormalization", ("t", 3), center=False, scale=False, epsilon=0.1),
-    case("GroupNormalization", (5, 6, 8), groups=4),
+    case("GroupNormalization", (5, 6, 8), groups=4).gives(
+        "Transpose Reshape InstanceNormalization Reshape BatchNormalization Transpose"
+    ),
     case("GroupNormalization", ("h", "w", 6), groups=2),
     case("GroupNormalization", (6, "h", "w"), groups=3, axis=1),
-    case("GroupNormalization", ("t", 4), groups=-1, center=False, scale=False),
+    case("GroupNormalization", ("t", 4), groups=-1, center=False, scale=False).gives(
+        "Transpose InstanceNormalization Transpose"
+    ),
+    case("GroupNormalization", (6,), groups=2),
+    case("GroupNormalization", (3, 6, 4), groups=2, axis=2),
+    case("GroupNormalization", (4, 5), groups=4, axis=1, scale=False),
+    case("GroupNormalization", (5, 4), groups=2, center=False, epsilon=0.1),
     case("LayerNormalization", ("t", 6)).gives("LayerNormalization"),
     case("LayerNormalization", (3, 4, 5), axis=[1, 2]),
     case("LayerNormalization", (3, 4, 5), axis=[2, 3], center=False),

@@ -21,12 +21,13 @@ _AUGMENTATIONS = {
 
 CASES = [
     *(case(kind, _FIXED, **config).gives("Identity") for kind, config in _AUGMENTATIONS.items()),
-    case("RandomCrop", _FIXED, height=6, width=5),
+    case("RandomCrop", _FREE, height=6, width=5),
     case("RandomFlip", _FIXED).but("training", use=lambda layer, x: layer(x, training=True), refused=True),
     case("AutoContrast", _FREE),
     case("ContrastLimitedAdaptiveHistogramEqualization", pixels((16, 16, 3)), tile_grid_size=(2, 2)),
     case("ContrastLimitedAdaptiveHistogramEqualization", _FIXED, tile_grid_size=(4, 3), clip_limit=2.0),
     case("CenterCrop", _FIXED, height=7, width=4).gives("Slice"),
+    case("CenterCrop", _FREE, height=12, width=8),
     case("CenterCrop", _FIXED, height=15, width=8),
     case("CenterCrop", pixels((3, 12, 10)), height=7, width=4, data_format="channels_first").gives("Slice"),
     case("Rescaling", _FREE, scale=1 / 127.5, offset=-1).gives("Mul Add"),

@@ -19,6 +19,7 @@ def _in(policy):
         case("UpSampling2D", (3, 3, 2), interpolation="bilinear", dtype=policy),
         case("BatchNormalization", (4, 3), dtype=policy),
         case("LayerNormalization", ("t", 6), dtype=policy),
+        case("GroupNormalization", (4, 4, 6), groups=2, dtype=policy),
         case("Embedding", _IDS, **_EMBEDDING, dtype=policy),
         case("LSTM", ("t", 4), units=3, dtype=policy),
         case("Softmax", (5,), dtype=policy),

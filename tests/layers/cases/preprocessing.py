@@ -1,5 +1,6 @@
 """Vocabularies, encodings, statistics and spectrograms."""
 
+import keras
 import numpy as np
 
 from tests.support.sweep import Feed, among, case
@@ -20,6 +21,9 @@ def _lookups(kind, vocabulary, unknown, mask, dtype):
     yield case(kind, among(range(7), (5,), "int64"), vocabulary=vocabulary, invert=True, mask_token=mask)
     yield from (case(kind, keys("t"), vocabulary=vocabulary, output_mode=mode) for mode in _ENCODINGS)
     yield from (case(kind, keys(1), vocabulary=vocabulary, output_mode=mode, mask_token=mask) for mode in _ENCODINGS)
+    yield case(kind, keys(3), vocabulary=vocabulary, output_mode="multi_hot", sparse=True).but(
+        use=lambda layer, x: keras.layers.Dense(2)(keras.ops.cast(layer(x), "float32"))
+    )
     yield case(kind, keys(5), vocabulary=vocabulary, output_mode="count", max_tokens=9, pad_to_max_tokens=True)
     yield case(kind, keys("t"), vocabulary=vocabulary, output_mode="tf_idf", idf_weights=[0.2, 0.4, 0.6, 0.9])
 

@@ -57,6 +57,8 @@ def _of_rank(rank):
         yield case(whole, first, keepdims=True, **FIRST)
         yield case(adaptive, fixed, output_size=(4, 3, 5)[:rank] if rank > 1 else 4)
         yield case(adaptive, (4, *_FIXED[rank]), output_size=2, **FIRST)
+        yield case(adaptive, (*[6] * rank, 4), output_size=3).gives(f"Transpose {node} Transpose")
+        yield case(adaptive, first, output_size=1, **FIRST)
 
     sides = ((1, 2), (0, 1), (2, 0))[:rank] if rank > 1 else (1, 2)
     yield case(f"ZeroPadding{rank}D", free, padding=sides).gives("Pad")
@@ -85,6 +87,10 @@ CASES = [
     ),
     case("UpSampling2D", (5, 6, 2), interpolation="bilinear").gives("Transpose Resize Transpose"),
     case("UpSampling2D", (2, "h", "w"), size=(2, 3), interpolation="bilinear", **FIRST).gives("Resize"),
+    case("UpSampling2D", (1, 3, 2), size=4),
+    case("AdaptiveAveragePooling2D", (7, 7, 2), output_size=(1, 3)),
+    case("AdaptiveMaxPooling2D", (3, 3, 2), output_size=5),
+    case("DepthwiseConv2D", ("h", "w", 3), kernel_size=3, strides=2, dilation_rate=2, padding="same"),
     case("Flatten", (3, 4, 2)).gives("Reshape"),
     case("Flatten", (3, 4, 2), **FIRST).gives("Transpose Reshape"),
     case("Flatten", ("t", 2)),

@@ -145,7 +145,7 @@ def ordered(made_by: Mapping[str, Op], tensors: Iterable[str], stop: Container[s
     """Like `upstream`, with each op after those that it reads."""
     found: list[Op] = []
     seen: set[Op] = set()
-    pending: list[str | Op] = list(tensors)[::-1]
+    pending: list[str | Op] = [*reversed(list(tensors))]
     while pending:
         item = pending.pop()
         if isinstance(item, Op):

@@ -18,10 +18,6 @@ from tb_onnx_names.program.model import Body, Op, Tensor, walk
 _LARGEST_SHAPE_CONSTANT = 256
 
 
-class ShapeError(ExportError):
-    """An op cannot take the shapes of its inputs."""
-
-
 class _Items(NamedTuple):
     """What is known of a TensorList."""
 
@@ -45,7 +41,7 @@ def is_vague(ops: Iterable[Op]) -> bool:
 
 def with_shapes(ops: Iterable[Op], inputs: Iterable[Tensor], *, strict: bool = True) -> tuple[Op, ...]:
     """Adds to the shapes that the ops have. Unless `strict`, an op that cannot take its inputs keeps its own."""
-    return Inference(inputs, strict=strict).run(ops)
+    return _Inference(inputs, strict=strict).run(ops)
 
 
 def without_sizes(ops: Sequence[Op], inputs: Iterable[str]) -> tuple[Op, ...]:
@@ -64,12 +60,12 @@ def without_sizes(ops: Sequence[Op], inputs: Iterable[str]) -> tuple[Op, ...]:
     return rewritten(ops, forget)
 
 
-class Inference:
-    """Rebuilds ops in a scratch graph, without their weights. An op may be run again, with other inputs."""
+class _Inference:
+    """Rebuilds ops in a scratch graph, without their weights. A loop's body is run again until its shapes hold."""
 
-    def __init__(self, inputs: Iterable[Tensor], *, strict: bool = True, every_branch: bool = False) -> None:
+    def __init__(self, inputs: Iterable[Tensor], *, strict: bool) -> None:
         self._graph = tf.Graph()
-        self._strict, self._every_branch = strict, every_branch
+        self._strict = strict
         self._lists: dict[str, _Items] = {}
         self._live = {tensor.name: self._placeholder(tensor) for tensor in inputs}
 
@@ -99,7 +95,7 @@ class Inference:
             if self._strict:
                 shapes = " and ".join(str(tensor.shape) for tensor in inputs)
                 cause = str(error).partition(" for '{{")[0].rstrip(".")
-                raise ShapeError(
+                raise ExportError(
                     f"The op '{op.name}' ({op.type}) cannot take inputs of the shapes {shapes}: {cause}. "
                     "Check the shapes given with --shape, and that the weights belong to this graph."
                 ) from error
@@ -125,7 +121,7 @@ class Inference:
 
     def _run_if(self, op: Op) -> Op:
         # A branch that these shapes rule out need not be able to take them.
-        strict, self._strict = self._strict, self._every_branch
+        strict, self._strict = self._strict, False
         bodies = {}
         for key, body in op.bodies.items():
             for tensor, name in zip(body.inputs, op.inputs[1:], strict=True):

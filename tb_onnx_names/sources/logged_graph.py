@@ -1,27 +1,28 @@
 """A graph from an event file or a file of its own: a TensorFlow 1.x graph, or a traced function."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.core.protobuf.config_pb2 import RunMetadata
 
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.mapping.model import Source
 from tb_onnx_names.options import Options
-from tb_onnx_names.program.edit import REFUSAL, Names, readers, refused, stem
-from tb_onnx_names.program.graph_defs import GraphReader
-from tb_onnx_names.program.model import Loaded, Op, Port, Tensor
+from tb_onnx_names.program.edit import REFUSAL, Names, readers, refused, stem, tensors_of
+from tb_onnx_names.program.graph_defs import GraphReader, Shape, shape_of
+from tb_onnx_names.program.model import Body, Loaded, Op, Port, Tensor
 from tb_onnx_names.program.naming import scopes_by_name, with_scopes
 from tb_onnx_names.runs.graph_facts import RESULT_OPS, traced_functions
 from tb_onnx_names.runs.model import Checkpoint, LoggedGraph, Stored
 from tb_onnx_names.sources.stored_graph import load_graph
 from tb_onnx_names.sources.stored_graph.checkpoint import CheckpointFile, TensorFile
 from tb_onnx_names.sources.stored_graph.endpoints import Endpoints
-from tb_onnx_names.sources.stored_graph.matching import matched
 from tb_onnx_names.sources.stored_graph.graph import StoredGraph, handle_origins, inlined, uses_of
+from tb_onnx_names.sources.stored_graph.matching import matched
 from tb_onnx_names.sources.stored_graph.training import is_training
 
 _GIVEN_NAME = "_user_specified_name"
@@ -81,21 +82,34 @@ def _chosen(
 @lru_cache(maxsize=1)
 def _read(logged: LoggedGraph, label: str) -> list[StoredGraph]:
     if logged.kind != "trace":
-        return [_graph(logged.data, label, is_trace=False)]
+        return [_graph(logged.data, label, None)]
     functions = [f for f in traced_functions(logged.data) if any(op.op in RESULT_OPS for op in f.node)]
-    distinct = {tuple(op.name for op in function.node): function for function in functions}
-    return [_graph(function.SerializeToString(), label, is_trace=True) for function in distinct.values()]
+    distinct = {_op_names(function): function.SerializeToString() for function in functions}
+    # Only the optimized copy of a function has the shapes of its variables.
+    shapes = {
+        _op_names(entry.pre_optimization_graph): {
+            op.name: shape_of(shape)
+            for op in entry.post_optimization_graph.node
+            for shape in op.attr["_handle_shapes"].list.shape
+        }
+        for entry in RunMetadata.FromString(logged.data).function_graphs
+    }
+    return [_graph(data, label, shapes[key]) for key, data in distinct.items()]
 
 
-def _graph(data: bytes, label: str, *, is_trace: bool) -> StoredGraph:
+def _op_names(graph_def: GraphDef) -> tuple[str, ...]:
+    return tuple(op.name for op in graph_def.node)
+
+
+def _graph(data: bytes, label: str, traced_shapes: Mapping[str, Shape] | None) -> StoredGraph:
     body, controls = inlined(GraphReader(GraphDef.FromString(data), label).main())
     ops: Sequence[Op] = body.ops
-    is_function = is_trace or (
+    is_function = traced_shapes is not None or (
         any(_GIVEN_NAME in op.attrs for op in ops if op.type == "Placeholder")
         and not any(op.type == "Variable" for op in ops)
     )
     if is_function:
-        ops = _with_captures(ops)
+        ops = _with_captures(ops, traced_shapes or {})
     ops = with_scopes(ops, scopes_by_name(ops))
     graph = StoredGraph(label, ops, controls, ops)
     if not is_function:
@@ -107,15 +121,15 @@ def _graph(data: bytes, label: str, *, is_trace: bool) -> StoredGraph:
     return replace(graph, inputs=inputs, outputs=outputs, is_function=True, keys={})
 
 
-def _with_captures(ops: Sequence[Op]) -> list[Op]:
+def _with_captures(ops: Sequence[Op], shapes: Mapping[str, Shape]) -> list[Op]:
     """What a function captured is an argument too. Handles that are read become variables, and the rest is marked."""
-    uses = uses_of(ops, handle_origins(ops))
+    uses, tensors = uses_of(ops, handle_origins(ops)), tensors_of(Body((), tuple(ops), ()))
 
     def captured(op: Op) -> Op:
         reads = [use for use in uses.get(op.name, ()) if "dtype" in use.attrs]
         if reads:
-            shapes = [use.outputs[0].shape for use in reads if use.type == "ReadVariableOp"]
-            value = Tensor(op.outputs[0].name, reads[0].attr("dtype"), shapes[0] if shapes else None)
+            shape = shapes.get(op.name, _shape_read(reads, tensors))
+            value = Tensor(op.outputs[0].name, reads[0].attr("dtype"), shape)
             return replace(op, type="Variable", outputs=(value,), attrs={})
         if op.outputs[0].dtype != tf.resource and _is_argument(op):
             return op
@@ -126,6 +140,16 @@ def _with_captures(ops: Sequence[Op]) -> list[Op]:
         )
 
     return [captured(op) if op.type == "Placeholder" else op for op in ops]
+
+
+def _shape_read(reads: Sequence[Op], tensors: Mapping[str, Tensor]) -> Shape:
+    """A variable that is only gathered from does not show how many rows it has."""
+    whole = [op.outputs[0].shape for op in reads if op.type == "ReadVariableOp"]
+    for op in reads:
+        if op.type == "ResourceGather" and not op.attr("batch_dims"):
+            indices, rows = tensors[op.inputs[1]].shape, op.outputs[0].shape
+            whole.append(None if indices is None or rows is None else (None, *rows[len(indices) :]))
+    return next((shape for shape in whole if shape is not None), None)
 
 
 def _is_argument(op: Op) -> bool:

@@ -28,7 +28,8 @@ RECURSIVE = """node { name: "y" op: "again" input: "x" } library { function {
   signature { name: "again" input_arg { name: "a" type: DT_FLOAT } output_arg { name: "b" type: DT_FLOAT } }
   node_def { name: "inner" op: "again" input: "a" } ret { key: "b" value: "inner:b:0" } } }"""
 
-HUGE = f"""node {{ name: "c" op: "Const" attr {{ key: "dtype" value {{ type: DT_FLOAT }} }} attr {{ key: "value" value {{
+HUGE = f"""node {{ name: "c" op: "Const"
+  attr {{ key: "dtype" value {{ type: DT_FLOAT }} }} attr {{ key: "value" value {{
   tensor {{ dtype: DT_FLOAT float_val: 1 tensor_shape {{ dim {{ size: 99000000000 }} dim {{ size: 2 }} }} }} }} }} }}
   node {{ name: "y" op: "Mul" input: "x" input: "c" {FLOAT} }}"""
 

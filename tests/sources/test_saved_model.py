@@ -73,6 +73,14 @@ def test_the_numbers_that_early_keras_3_put_on_every_scope_are_taken_off(tmp_pat
     assert (mapping["name"], paths(mapping)) == ("net", ["dense", "dense_1", "squash"])
 
 
+def test_augmentation_that_keras_3_saved_in_training_mode_is_refused_with_a_cut_that_works(tmp_path):
+    layers = [keras.layers.RandomFlip(name="flip"), keras.layers.Conv2D(1, 1, name="conv")]
+    keras.Sequential([keras.Input((2, 2, 1)), *layers], name="net").export(tmp_path / "saved", verbose=False)
+    assert "--input net/flip." in refusal(tmp_path / "saved", tmp_path)
+    images = data(2, 2, 2, 1)
+    assert_exports(tmp_path / "saved", {"flip": images}, [layers[1](images)], tmp_path, inputs="net/flip")
+
+
 def test_a_keras_3_recurrent_model(tmp_path):
     layers = [keras.layers.Embedding(9, 3, mask_zero=True, name="words"), keras.layers.LSTM(4, name="memory")]
     model = shaken(keras.Sequential([keras.Input((None,), dtype="int32", name="ids"), *layers]))

@@ -51,7 +51,7 @@ def test_nested_functions_branches_and_loops_keep_their_scopes(tmp_path, is_trac
     assert_close(run_onnx(exported, feeds | {"Features": -X})[0], model(-X, two))
 
 
-def test_variables_with_no_scopes_are_matched_by_the_shapes_that_their_ops_take(tmp_path):
+def test_variables_with_no_scopes_are_matched_by_shape(tmp_path):
     weights = [tf.Variable(data(*shape, seed=i)) for i, shape in enumerate([(4, 6), (6,), (6, 2), (2,)])]
     function = tf.function(lambda x: tf.nn.relu(x @ weights[0] + weights[1]) @ weights[2] + weights[3])
     want = log_trace(tmp_path / "run", function, tf.constant(X), weights=weights)
@@ -122,14 +122,22 @@ def test_a_captured_tensor_never_becomes_an_input(tmp_path):
     assert "captured" in refusal(tmp_path / "run", tmp_path)
 
 
-def test_without_a_checkpoint_a_graph_exports_untrained_and_a_trace_shows_its_scopes(tmp_path):
+def test_without_a_checkpoint_a_function_shows_its_scopes_and_exports_untrained(tmp_path):
     layer = Affine(4, 2, "layer")
     log_function(tmp_path / "graph", tf.function(lambda x: layer(x)), tf.TensorSpec([None, 4]))
     log_trace(tmp_path / "trace", tf.function(lambda x: layer(x)), tf.constant(X))
-    result = tb_onnx_names.export(tmp_path / "graph", tmp_path / "m.onnx", untrained=True)
-    assert result.mapping["source"]["untrained"] and result.mapping["scopes"][0]["parameters"] == 10
-    assert paths(pipeline.preview(tmp_path / "trace")) == ["layer"]
-    assert "shape" in refusal(tmp_path / "trace", tmp_path, untrained=True)
+    for run in "graph", "trace":
+        assert paths(pipeline.preview(tmp_path / run)) == ["layer"]
+        result = tb_onnx_names.export(tmp_path / run, tmp_path / "m.onnx", untrained=True)
+        assert result.mapping["source"]["untrained"] and result.mapping["scopes"][0]["parameters"] == 10
+
+
+def test_embeddings_are_matched_by_the_width_of_their_rows(tmp_path):
+    tables, ids = [tf.Variable(data(7, 2)), tf.Variable(data(5, 3))], np.int32([[4, 0]])
+    function = tf.function(lambda ids: tf.concat([tf.gather(table, ids) for table in tables], -1))
+    run = log_function(tmp_path / "run", function, tf.TensorSpec([None, 2], tf.int32), tables=tables)
+    assert_exports(run, [ids], [function(ids)], tmp_path)
+    assert "does not record the shape" in refusal(run, tmp_path, untrained=True)
 
 
 def test_a_run_with_several_graphs_offers_the_choice(tmp_path):

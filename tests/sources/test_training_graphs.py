@@ -83,7 +83,7 @@ def test_outputs_that_cannot_be_inferred_are_refused_with_candidates(tmp_path):
         run = log_run(session, tmp_path / "run")
         want = session.run(policy, {x: X})
     message = refusal(run, tmp_path)
-    assert "'policy'" in message and "--output" in message
+    assert "'policy', 'net'" in message and "--output" in message
     assert "net" in paths(pipeline.preview(run))
     assert_exports(run, {"x": X}, {"policy": want}, tmp_path, outputs="policy")
 

@@ -159,3 +159,27 @@ def test_a_saved_model_of_tensorflow_1_exports_its_signature(tmp_path):
         want_extra = session.run(extra, {x: X})
     assert_exports(tmp_path / "export" / "17", {"pixels": X}, want, tmp_path)
     assert_exports(tmp_path / "export" / "17", {"pixels": X}, {"extra": want_extra}, tmp_path, outputs="extra")
+
+
+def test_a_vocabulary_is_read_only_from_inside_the_run(tmp_path):
+    for folder in "inside", "outside":
+        file = tmp_path / ("inside" if folder == "inside" else "elsewhere") / "words.txt"
+        file.parent.mkdir()
+        file.write_text("red\ngreen\n")
+        with old_graph() as session:
+            lines = tf.lookup.TextFileInitializer(str(file), tf.string, -2, tf.int64, -1)
+            ids = tf.lookup.StaticHashTable(lines, 2).lookup(v1.placeholder(tf.string, [None], name="words"))
+            tf.gather(np.float32([5, 6, 7]), ids, name="y")
+            log_run(session, tmp_path / folder)
+    assert_exports(tmp_path / "inside", [np.array(["green", "?"], object)], {"y": np.float32([6, 7])}, tmp_path)
+    assert "lies outside" in refusal(tmp_path / "outside", tmp_path)
+
+
+def test_an_initializer_that_reads_a_file_is_not_run(tmp_path):
+    (tmp_path / "secret").write_text("1234")
+    with old_graph() as session:
+        start = tf.reshape(tf.strings.to_number(tf.io.read_file(str(tmp_path / "secret"))), [])
+        tf.add(v1.placeholder(tf.float32, [None], name="x"), v1.Variable(start, name="w"), name="y")
+        v1.summary.FileWriter(str(tmp_path / "run"), session.graph).close()
+    result = tb_onnx_names.export(tmp_path / "run", tmp_path / "m.onnx", untrained=True)
+    assert run_onnx(onnx.load(result.path), {"x": np.float32([0])})[0] < 1

@@ -5,6 +5,7 @@ import contextlib
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python.eager import context
 from tensorflow.python.ops import control_flow_util
 
 import tb_onnx_names
@@ -56,6 +57,8 @@ def log_run(session, folder, saver_in_graph=True, meta=False):
 def log_trace(folder, function, *arguments, **saved):
     writer = tf.summary.create_file_writer(str(folder))
     tf.summary.trace_on(graph=True)
+    # What functions of an earlier trace have recorded since.
+    context.export_run_metadata()
     result = function(*arguments)
     with writer.as_default():
         tf.summary.trace_export("step", step=0)

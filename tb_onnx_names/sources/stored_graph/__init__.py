@@ -16,7 +16,7 @@ from tb_onnx_names.sources.stored_graph.untrained import initial_weights
 def load_graph(
     graph: StoredGraph, checkpoint: TensorFile | None, stored: Stored, options: Options, source: Source, weights: bool
 ) -> Loaded:
-    """The program is cut already. It is the same object as last time, unless it holds a table, whose file may change."""
+    """The program is cut already. It is the same object as last time, unless it holds a table from a file."""
     entries = checkpoint.entries if checkpoint and graph.has_nameless_variables else None
     key = options.inputs, options.outputs, options.trust_code, entries and tuple(entries.values())
     last = graph.exported

@@ -43,12 +43,21 @@ def marked(graph: StoredGraph, part: Sequence[Op], effects: Sequence[Op]) -> tup
     for op in effects:
         if is_write(op) and op.name not in averages and op.inputs[0] in graph.origin:
             holder = op_of(graph.origin[op.inputs[0]])
-            reason = state_refusal(graph.variable_names.get(holder, holder), op)
+            name = graph.variable_names.get(holder, holder)
+            reason = _random_refusal(op.scope) if "seed_generator_state" in name else state_refusal(name, op)
             readers = [use.name for use in graph.uses[holder] if use.type.startswith("LookupTable")]
             reasons |= dict.fromkeys([holder, *readers], reason)
     if not reasons:
         return tuple(part)
     return rewritten(part, lambda op: [refused(op, reasons[op.name]) if op.name in reasons else op])
+
+
+def _random_refusal(scope: str) -> str:
+    """Keras 3 saves augmentation layers in training mode, and they keep their seed in a variable."""
+    return (
+        f"'{scope}' draws random numbers as it does in training, and was saved that way. Export the model from its "
+        f".keras file, or begin after that layer with --input {scope}."
+    )
 
 
 def _statistics(write: Op, made_by: dict[str, Op]) -> list[Op]:

@@ -26,7 +26,7 @@ from tb_onnx_names.sources.stored_graph.graph import StoredGraph
 from tb_onnx_names.sources.stored_graph.tables import Tables
 from tb_onnx_names.sources.stored_graph.variables import with_variables
 
-_TRAINING_SWITCH = re.compile(r"(?!.*(not?|non)_?train).*(train|learning_phase).*|phase(_\d+)?", re.IGNORECASE)
+_TRAINING_SWITCH = re.compile(r"(?i)(?!.*(not?|non|pre|cons)_?train).*(train|learning_phase).*|phase(_\d+)?")
 
 
 class Exporter:
@@ -109,7 +109,7 @@ class Exporter:
             replace(p, tensor=p.tensor._replace(name=name)) for p, name in zip(part.outputs, body.outputs, strict=True)
         )
         program = with_ops(replace(part, inputs=inputs, outputs=tuple(ports)), final)
-        if not has_flow or any(op.bodies or op.type == "Lookup" for op in plain):
+        if not has_flow or not all(map(session.can_run, plain)):
             return program
         feeds = [port.tensor for port in part.inputs if port.tensor.name not in fixed]
         waits = pivots(self._graph.ops, self._graph.controls)

@@ -62,9 +62,10 @@ class Outputs:
 
     @cached_property
     def candidates(self) -> list[str]:
-        named = [op for op in reversed(self._forward) if op in self._modelled and is_named_by_user(op)]
-        tensors = [*self.found, *_tensors(op for op in named if op.outputs[0].name not in self._graph.contexts)]
-        return list(dict.fromkeys(name.removesuffix(":0") for name in tensors))
+        ops = [op for op in reversed(self._forward) if op in self._modelled and op.outputs]
+        ops = [op for op in ops if op.outputs[0].name not in self._graph.contexts]
+        names = [op.name for op in ops if is_named_by_user(op)] + [op.scope for op in ops if op.scope]
+        return list(dict.fromkeys([*names, *(name.removesuffix(":0") for name in self.found)]))
 
     def _choose(self) -> tuple[list[str], str | None]:
         losses = self._find_losses()

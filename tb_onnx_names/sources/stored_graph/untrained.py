@@ -39,7 +39,7 @@ def initial_weights(graph: StoredGraph, program: Program) -> Weights:
         if variable.outputs[0].shape != shape:
             raise ExportError(
                 f"'{graph.label}' does not record the shape of '{program.variables[variable.name].name}', so no "
-                "weights can be made for it. Save a tf.train.Checkpoint in the run, or log with tf.summary.graph."
+                "weights can be made for it. Save a tf.train.Checkpoint in the run, or use tf.summary.trace_export."
             )
         for use in graph.setup_uses.get(variable.name, ()):
             found = self_contained(graph.setup_made_by, use.inputs[1]) if use.type in _ASSIGNING else []

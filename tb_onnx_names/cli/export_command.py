@@ -1,9 +1,14 @@
 """`tb-onnx-names export`: writes the ONNX file and its mapping, and says what went into them."""
 
 import argparse
+from typing import TYPE_CHECKING, Any
 
 from tb_onnx_names.cli import flags, terminal
 from tb_onnx_names.mapping.tree import summary
+from tb_onnx_names.options import Options
+
+if TYPE_CHECKING:
+    from tb_onnx_names.runs import Stored
 
 
 def add_parser(subparsers: argparse._SubParsersAction) -> None:
@@ -17,12 +22,20 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
     parser.set_defaults(run=run)
 
 
+def select(source: str, options: dict[str, Any], need_weights: bool = True) -> "Stored":
+    """Comes before TensorFlow's import, so that a mistyped path or a run without weights is refused at once."""
+    from tb_onnx_names import runs
+
+    return runs.select(source, Options.of(**options), need_weights=need_weights)
+
+
 def run(args: argparse.Namespace) -> int:
     options = flags.given_options(args)
     with terminal.working(args.verbose) as progress:
+        stored = select(args.source, options)
         from tb_onnx_names import pipeline
 
-        result = pipeline.export(args.source, args.path, progress=progress, **options)
+        result = pipeline.export(stored, args.path, progress=progress, **options)
     if args.json:
         facts = {
             key: value for key, value in result.mapping.items() if key not in ("scopes", "ops", "nodes", "variables")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tb_onnx_names.cli import flags, terminal
+from tb_onnx_names.cli.export_command import select
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.mapping import files
 from tb_onnx_names.mapping.model import Mapping
@@ -56,11 +57,12 @@ def _mapping(args: argparse.Namespace, options: dict[str, Any]) -> Mapping:
             args.usage_error(f"{listed(options)} cannot change a file that is already exported. Give its run instead")
         return files.read(args.source) if name.endswith(".json") else _mapping_of_file(Path(args.source))
     with terminal.working(args.verbose) as progress, tempfile.TemporaryDirectory() as scratch:
+        stored = select(args.source, options, need_weights=not args.preview)
         from tb_onnx_names import pipeline
 
         if args.preview:
-            return pipeline.preview(args.source, **options)
-        return pipeline.export(args.source, Path(scratch, "model.onnx"), progress=progress, **options).mapping
+            return pipeline.preview(stored, **options)
+        return pipeline.export(stored, Path(scratch, "model.onnx"), progress=progress, **options).mapping
 
 
 def _mapping_of_file(path: Path) -> Mapping:

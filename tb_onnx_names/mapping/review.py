@@ -33,6 +33,7 @@ _GENERATED_OUTPUT = re.compile(r"output(_\d+)+|(Identity|keras_tensor)(_\d+)*")
 _COMPUTES_NOTHING = frozenset(
     {"Const", "Identity", "IdentityN", "NoOp", "Placeholder", "ReadVariableOp", "VarHandleOp", "Variable", "VariableV2"}
 )
+_LAYER_FOR_OP = {"AddV2": "Add", "Sub": "Subtract", "Mul": "Multiply", "ConcatV2": "Concatenate", "Relu": "ReLU"}
 
 
 class Finding(TypedDict):
@@ -141,19 +142,25 @@ def _outputs(mapping: Mapping, keras: bool, unnamed_scopes: set[str]) -> Iterato
 def _unscoped(mapping: Mapping, keras: bool) -> Iterator[Finding]:
     # The op that gives an output its name belongs outside: a scope would become part of that name.
     outputs = {port["name"] for port in mapping["outputs"]}
-    names = [
-        op["name"]
+    types = {
+        op["name"]: op["type"]
         for op in mapping["ops"]
         if not op["scope"]
         and op["type"] not in _COMPUTES_NOTHING
         and op.get("fate") not in ("folded", "removed")
         and op["name"] not in outputs
-    ]
-    if names:
-        message = f"{listed(names, 4)} {'lies' if len(names) == 1 else 'lie'} outside any scope."
-        code = 'keras.layers.Add(name="your_name")([x, y])  # a layer in place of x + y'
-        code = code if keras else 'with tf.name_scope("your_name"):'
-        yield Finding(kind="unscoped", target="op", names=names, message=message, code=code)
+    }
+    if not types:
+        return
+    name, kind = next(iter(types.items()))
+    if not keras:
+        code = 'with tf.name_scope("your_name"):'
+    elif kind in _LAYER_FOR_OP:
+        code = f'keras.layers.{_LAYER_FOR_OP[kind]}(name="your_name")  # in place of {name!r}'
+    else:
+        code = f'YourLayer(name="your_name")  # a layer whose call() computes {name!r}'
+    message = f"{listed(types, 4)} {'lies' if len(types) == 1 else 'lie'} outside any scope."
+    yield Finding(kind="unscoped", target="op", names=list(types), message=message, code=code)
 
 
 def _without_number(name: str) -> str:

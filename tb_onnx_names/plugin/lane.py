@@ -41,7 +41,7 @@ class Lane:
 
     def warm(self) -> None:
         """Starts the worker ahead of need. The next job reports whatever prevents that."""
-        with suppress(OSError, ExportError):
+        with suppress(Exception):
             self._ready_worker()
 
     def rest(self) -> None:

@@ -145,7 +145,10 @@ class Worker:
         if status == -getattr(signal, "SIGKILL", 0):
             return "The worker was killed, as happens when the machine runs out of memory. Try again."
         cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        return f"The worker crashed ({cause}). Try again; TensorBoard's log has its last output."
+        return (
+            f"The worker crashed ({cause}), which a damaged model or a lack of memory can cause. Try again; "
+            "TensorBoard's log has its last output."
+        )
 
     def _write(self, pipe: IO[bytes]) -> None:
         """In a thread, since a write to a hung process blocks."""

@@ -56,6 +56,15 @@ def test_a_refusal_exits_with_1_and_writes_nothing(capfd):
     assert os.listdir() == ["logs"]
 
 
+def test_a_mistyped_path_is_refused_before_tensorflow_is_imported():
+    code = (
+        "import sys; from tb_onnx_names.cli import main; print(main(['export', 'lgos']), 'tensorflow' in sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout == "1 False\n"
+    assert "'lgos' does not exist" in done.stderr
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_it_cleanly_and_the_earlier_export_stays(number, tmp_path):
     (tmp_path / "slow.py").write_text("import time\nopen('begun', 'w').close()\ntime.sleep(600)")

@@ -6,6 +6,8 @@ import pytest
 from tb_onnx_names.mapping.review import review
 from tests.support.mappings import mapping, op, port, scope
 
+PARTS_OF_CONCAT = [("/axis", "Const"), ("", "ConcatV2")]
+
 
 def found(of):
     findings = review(of)
@@ -45,12 +47,11 @@ def test_a_scope_that_tensorflow_numbered_is_found_but_not_one_that_the_user_did
     assert found(mapping(ops, kind="TensorFlow 1.x graph")) == [("renamed", "scope", "layer_1")]
 
 
-PARTS_OF_CONCAT = [("/axis", "Const"), ("", "ConcatV2")]
-
-
 def test_ops_outside_any_scope_are_one_finding():
     ops = [op("add", "AddV2"), op("mul", "Mul"), op("w", "Const"), op("Neg", "Neg", fate="folded"), op("score")]
     assert found(mapping(ops)) == [("unscoped", "op", "add", "mul")]
+    assert review(mapping(ops))[0]["code"].startswith("keras.layers.Add(")
+    assert review(mapping(ops, kind="SavedModel"))[0]["code"].startswith("with tf.name_scope(")
 
 
 @pytest.mark.parametrize("name", ["input_layer", "input_1", "Placeholder", "x/Placeholder_2", "args_0", "dense_input"])

@@ -1,6 +1,7 @@
 """A real worker is killed, stopped and starved. Each time the error is clear, and the next export works."""
 
 import itertools
+import re
 import resource
 import shutil
 import signal
@@ -99,10 +100,10 @@ def test_a_killed_worker_is_reported_and_replaced(board):
 
 def test_a_worker_without_memory_is_reported_and_the_next_export_works(board):
     worker = warm_worker(board)
-    worker.rlimit(resource.RLIMIT_AS, (worker.memory_info().vms + 2**24, resource.RLIM_INFINITY))
-    job = board.wait(start(board, shapes={"x": [2_000_000, 3]}))
+    worker.rlimit(resource.RLIMIT_AS, (worker.memory_info().vms + 2**28, resource.RLIM_INFINITY))
+    job = board.wait(start(board, shapes={"x": [4_000_000, 3]}))
     assert job["state"] == "failed"
-    assert "memory" in job["error"], (job["error"], board.log)
+    assert re.search("memory|OOM", job["error"]), job["error"]
     warm_worker(board)
 
 

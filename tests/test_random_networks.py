@@ -87,7 +87,12 @@ def test_values_names_and_mapping_hold(seed, optimize, tmp_path):
     x = normal(3, *(size or 6 for size in net.input.shape[1:]), seed=seed)
     feeds = {net.input.name: x}
     opset = maker.pick(13, 18, 24)
-    model, mapping = assert_exports(net, feeds, {net.layers[-1].name: net(x)}, tmp_path, optimize=optimize, opset=opset)
+    source = net
+    if optimize:  # A stored model is built and traced another way than a live one.
+        net.save(source := tmp_path / "net.keras")
+    model, mapping = assert_exports(
+        source, feeds, {net.layers[-1].name: net(x)}, tmp_path, optimize=optimize, opset=opset
+    )
 
     scopes = {scope["path"]: scope for scope in mapping["scopes"]}
     assert {layer.name for layer in net.layers[1:]} == {path for path in scopes if "/" not in path}
@@ -97,3 +102,16 @@ def test_values_names_and_mapping_hold(seed, optimize, tmp_path):
         outputs = scopes[name]["outputs"] if name in scopes else []
         if len(outputs) == 1 and outputs[0]["onnx"] and len(tensor._keras_history.operation._inbound_nodes) == 1:
             assert_close(scope_values(model, mapping, feeds, name)[0], keras.Model(net.input, tensor)(x))
+
+
+@pytest.mark.parametrize(
+    "kinds", [(layers.Add, layers.Multiply, layers.Subtract), (layers.MaxPool2D, layers.AveragePooling2D)]
+)
+def test_layers_of_different_classes_with_equal_settings_stay_different(kinds, tmp_path):
+    image = keras.Input((4, 4, 2), name="image")
+    outputs = [
+        kind()([image, keras.ops.sin(image)]) if "Pool" not in kind.__name__ else kind(2)(image) for kind in kinds
+    ]
+    net, x = keras.Model(image, outputs), normal(2, 4, 4, 2)
+    net.save(tmp_path / "net.keras")
+    assert_exports(tmp_path / "net.keras", [x], net(x), tmp_path)

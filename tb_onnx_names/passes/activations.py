@@ -38,15 +38,16 @@ _RULES: list[tuple[Any, int, Callable[[Builder, Value], Value]]] = [
     (("Div", ("Mul", X, _RAMP), 6), 14, lambda b, x: b.HardSwish(x)),
     (("Mul", X, (("HardSigmoid", _is_hard_sigmoid), X)), 14, lambda b, x: b.HardSwish(x)),
     (("Mul", X, ("Tanh", ("Softplus", X))), 18, lambda b, x: b.Mish(x)),
-    (("Mul", X, ("Sigmoid", X)), 24, lambda b, x: b.Swish(x)),
 ]
 """The pattern, the first opset in which to rewrite it, and how."""
+_SWISH = (("Mul", X, ("Sigmoid", X)), 24, lambda b, x: b.Swish(x))
+"""ONNX Runtime loads this node in opset 24, and in no later one."""
 
 
 def fuse_activation(draft: Draft, node: Node) -> None:
     if node.op_type not in ("Mul", "Div") or node.output.elem not in SINGLE_OR_HALF:
         return
-    for pattern, opset, rewrite in _RULES:
+    for pattern, opset, rewrite in [*_RULES, _SWISH] if draft.opset == 24 else _RULES:
         if draft.opset >= opset and (found := match(draft, pattern, node)):
             fuse(rewrite(Builder.beside(draft, node), found.values[X]), node, *found.nodes)
             return

@@ -66,6 +66,10 @@ class _Verifier:
             try:
                 self._compare(feeds)
                 return None
+            except (tf.errors.ResourceExhaustedError, MemoryError) as error:
+                raise ExportError(
+                    "Memory ran out during verification. Fix smaller sizes with --shape, or skip it with --no-verify."
+                ) from error
             except tf.errors.OpError as error:
                 complaint = complaint or error.message.split("}} ")[-1]
         return complaint

@@ -48,7 +48,8 @@ def _shapes(model: onnx.ModelProto, inputs: list[Input], trial: int) -> list[tup
     pairs = (_IMAGES if image else _LENGTHS)[trial]
     # A free size may still have to match another, or a weight, as with learned positions.
     stored = sorted({size for tensor in model.graph.initializer for size in tensor.dims if 1 < size <= 512})
-    pairs = [*pairs, *((size, size) for size in [*(first for first, _ in pairs[:4]), *stored[:16]])]
+    pairs = [pair for first, second in pairs for pair in ((first, second), (first, first))]
+    pairs += [(size, size) for size in stored[:16]]
     small = sum(math.prod(tensor.dims) for tensor in model.graph.initializer) < _SMALL_MODEL
 
     def shapes(pair: tuple[int, int], batch: int) -> tuple[tuple[int, ...], ...]:

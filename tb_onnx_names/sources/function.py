@@ -57,11 +57,12 @@ def _own_arguments(function: Any, name: str, options: Options) -> ports.Argument
 
 
 def _read(function: Any) -> Traced:
-    graph, captures = function.graph, Captures(function.graph)
-    inputs = graph.inputs[: len(graph.inputs) - len(graph.captures)]
-    outputs = list(ports.leaves(graph.structured_outputs))
-    if not outputs or not all(isinstance(tensor, tf.Tensor) for _, tensor in outputs):
+    graph, captured = function.graph, function.captured_inputs
+    inputs = graph.inputs[: len(graph.inputs) - len(captured)]
+    captures = Captures(graph, zip(captured, graph.inputs[len(inputs) :], strict=True))
+    if not graph.outputs or len(graph.outputs) != len(nest.flatten(graph.structured_outputs)):
         raise ExportError(f"'{graph.name}' must return dense tensors, and at least one, to be exported.")
+    outputs = list(ports.leaves(nest.pack_sequence_as(graph.structured_outputs, graph.outputs)))
     flat = flatten(
         graph,
         inputs,

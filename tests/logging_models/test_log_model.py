@@ -11,7 +11,7 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 import tb_onnx_names
 from tb_onnx_names import Callback, ExportError, log_model
 from tests.support.contract import assert_exports
-from tests.support.keras_models import both_generations, dense_net, floats, paths, refusal, results, scrambled
+from tests.support.keras_models import both_generations, chain, dense_net, floats, paths, refusal, results, scrambled
 
 TOKENS = np.array([[1, 2, 0], [3, 0, 0], [4, 5, 6], [0, 7, 8]], "int64")
 
@@ -55,6 +55,17 @@ def test_the_callback_makes_a_subclassed_model_exportable(k, tmp_path):
     model.fit(TOKENS, floats(4, 3), verbose=0, callbacks=[Callback(logdir)])
     assert steps(logdir) == ["3", "4", "5"]
     assert_exports(logdir, [TOKENS], results(model, TOKENS), tmp_path)
+
+
+@both_generations
+def test_a_model_that_trains_under_a_strategy(k, tmp_path):
+    with tf.distribute.MirroredStrategy(["CPU:0"]).scope():
+        model = chain(k, k.layers.Dense(4, name="fc"), k.layers.BatchNormalization(), k.layers.LayerNormalization())
+        model.compile("sgd", "mse")
+    data = floats(4, 4)
+    model.fit(data, data, verbose=0, callbacks=[Callback(tmp_path / "run")])
+    _, mapping = assert_exports(tmp_path / "run", [data], results(model, data), tmp_path)
+    assert mapping["variables"][0]["name"] == "fc/kernel"
 
 
 def test_a_logged_model_gives_the_file_that_the_live_one_gives(tmp_path):

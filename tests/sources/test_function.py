@@ -85,3 +85,12 @@ def test_a_function_must_know_its_inputs(tmp_path):
     assert_exports(double, {"x": floats(3)}, {"output": floats(3) * 5}, tmp_path)
     double(tf.ones(4))
     assert "2 kinds of arguments" in refusal(double, tmp_path)
+
+
+def test_the_functions_of_a_loaded_saved_model(tmp_path):
+    model, data = dense_net(keras), floats(2, 4)
+    model.export(str(tmp_path / "saved"), verbose=False)
+    loaded = tf.saved_model.load(str(tmp_path / "saved"))
+    for function in loaded.serve, loaded.signatures["serving_default"]:
+        _, mapping = assert_exports(function, {"x": data}, results(model, data), tmp_path)
+        assert len(mapping["variables"]) == 4

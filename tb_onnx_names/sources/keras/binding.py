@@ -91,7 +91,7 @@ class Binding:
 
 
 def dtype_of(variable: Any) -> np.dtype:
-    return np.dtype(tf.as_dtype(getattr(variable, "_variable", variable).dtype).as_numpy_dtype)
+    return np.dtype(tf.as_dtype(generations.unwrapped(variable).dtype).as_numpy_dtype)
 
 
 def loads_itself(layer: Any) -> bool:

@@ -55,7 +55,7 @@ class Built:
             initializer = variable._initializer if variable._value is None else None
         else:
             initializer = self.hollow.get(generations.key_of(variable))
-            variable = getattr(variable, "_variable", variable)
+            variable = generations.unwrapped(variable)
         if initializer is None:
             return np.asarray(variable.numpy())
         settings = initializer.get_config() if generations.is_builtin(type(initializer)) else {}

@@ -40,19 +40,15 @@ def _bind(binding: Binding, path: str, layer: Any, variables: list[Any], group: 
     names = listed_in(group, "weight_names") if group else []
     arrays = [group.array(name) for name in names] if group else []
     if len(arrays) != len(variables):
-        raise binding.miscount(path, [v for v in variables if hasattr(v, "shape")], arrays)
+        raise binding.miscount(path, variables, arrays)
     owners = _owners(layer, path)
-    ours = [join(owners.get(id(v), [path])[0], generations.name_of(v) if hasattr(v, "name") else "") for v in variables]
+    ours = [join(owners.get(id(v), [path])[0], generations.name_of(v)) for v in variables]
     stored = dict(zip(map(id, variables), _in_order(binding, path, ours, names, arrays), strict=True))
     for inner in layer._flatten_layers() if path and generations.generation_of(layer) == 2 else ():
         stored |= _from_cudnn(inner, stored)
     for variable, array in zip(variables, stored.values(), strict=True):
         with binding.loading(*owners.get(id(variable), (path, layer))):
-            if hasattr(variable, "assign"):
-                variable.assign(array)
-            else:  # Keras 2 lists a vocabulary among the weights.
-                variable.set_weights([np.asarray(array)])
-                binding.changed_model = True
+            variable.assign(array)
 
 
 def _in_order(binding: Binding, path: str, ours: Sequence[str], names: Sequence[str], arrays: list[Any]) -> list[Any]:

@@ -1,7 +1,7 @@
 """What a trace read from outside: variables, under their users' names, the contents of tables, and constants."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -20,7 +20,8 @@ _TABLE_TYPES = (tf.string, tf.int64, tf.int32, tf.float32, tf.float64, tf.bool)
 class Captures:
     """Each of these is by the name of the placeholder's tensor."""
 
-    def __init__(self, graph: Any, tracer: Tracer | None = None) -> None:
+    def __init__(self, graph: Any, captured: Iterable[tuple[Any, Any]], tracer: Tracer | None = None) -> None:
+        """`captured` pairs each tensor from outside with its placeholder."""
         self._graph = graph
         self.variables: dict[str, Any] = {}
         self._constants: dict[str, np.ndarray] = {}
@@ -28,8 +29,8 @@ class Captures:
         self.empty_tables: set[str] = set()
         if tracer:
             self.variables = {tensor.name: variable for variable, tensor in tracer.reads.values()}
-        read = {id(variable.handle): variable for variable in (*graph._watched_variables, *graph.variables)}
-        for outside, placeholder in graph.captures:
+        read = {generations.key_of(variable): variable for variable in (*graph._watched_variables, *graph.variables)}
+        for outside, placeholder in captured:
             if outside.dtype != tf.resource:
                 self._constants[placeholder.name] = outside.numpy()
             elif id(outside) in read:
@@ -41,7 +42,11 @@ class Captures:
 
     def named(self, tracer: Tracer | None = None) -> dict[str, Variable]:
         """A layer's variable has the layer's path. Any other has its own name, or that of the scope that reads it."""
-        owners = {generations.key_of(v): (path, v) for path, layer in _layers(tracer) for v in _own(layer)}
+        owners = {
+            generations.key_of(v): (path, v)
+            for path, layer in _layers(tracer)
+            for v in generations.own_variables(layer)
+        }
         names = Names()
         found = {}
         for tensor, variable in self.variables.items():
@@ -63,10 +68,6 @@ class Captures:
 
     def _repeats(self, name: str) -> bool:
         return sum(variable.name.removesuffix(":0") == name for variable in self.variables.values()) > 1
-
-
-def _own(layer: Any) -> list[Any]:
-    return [variable for variable in generations.own_variables(layer) if hasattr(variable, "dtype")]
 
 
 def _layers(tracer: Tracer | None) -> Iterator[tuple[str, Any]]:

@@ -86,6 +86,12 @@ def only_computes(function: Any) -> bool:
     return is_backend or bool(_MATHEMATICS.match(function.__module__ or ""))
 
 
+def operation_module(name: str) -> str | None:
+    """The module of `keras.ops` that has a class of this name."""
+    modules = (f"keras.src.ops.{each}" for each in ("numpy", "nn", "math", "core", "image", "linalg"))
+    return next((module for module in modules if inspect.isclass(_builtin(3, module, name))), None)
+
+
 def tensorflow_symbol(name: str) -> Any:
     """What Keras 2 means by `math.add`."""
     return tf_export.get_symbol_from_name(name)

@@ -55,7 +55,7 @@ class Composites:
 
     def add(self, composite: Composite, dtype: Any, shapes: Sequence[Any]) -> list[tf.Tensor]:
         values = [
-            self._tracer.get_current_value(v) if isinstance(v, keras.Variable) else getattr(v, "_variable", v).value()
+            self._tracer.get_current_value(v) if isinstance(v, keras.Variable) else generations.unwrapped(v).value()
             for v in composite.variables
         ]
         graph = tf.compat.v1.get_default_graph()
@@ -151,7 +151,9 @@ def _define(composite: Composite, op: Op, plain: Callable[[Hooks], None]) -> Bod
         plain(hooks)
         inputs = [tracer.placeholder("input", spec.dtype, spec.shape) for spec in composite.inputs]
         held = [
-            tracer.get_current_value(v) if isinstance(v, keras.Variable) else tracer.graph.capture(v.handle)
+            tracer.get_current_value(v)
+            if isinstance(v, keras.Variable)
+            else tracer.graph.capture(generations.unwrapped(v).handle)
             for v in composite.variables
         ]
         outputs = tracer.run(composite.compute, inputs)

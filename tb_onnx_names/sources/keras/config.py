@@ -15,7 +15,7 @@ from tb_onnx_names.errors import ExportError
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.edit import join
 from tb_onnx_names.runs.candidates import Boundary
-from tb_onnx_names.sources.keras.code import Code, only_computes, tensorflow_symbol
+from tb_onnx_names.sources.keras.code import Code, only_computes, operation_module, tensorflow_symbol
 
 LARGEST_VOCABULARY = 256 << 20
 
@@ -120,6 +120,10 @@ class _Checker:
         name, config, module = node["class_name"], node.get("config"), node.get("module")
         if self._generation == 2 and name in ("CuDNNLSTM", "CuDNNGRU"):  # These run on a GPU only.
             name = node["class_name"] = name.removeprefix("CuDNN")
+        if self._generation == 3 and "module" not in node and "inbound_nodes" in node and "dtype" not in config:
+            # In HDF5, only its lack of a type tells the operation `x + y` from the layer Add.
+            module = operation_module(name)
+            node.update({"module": module} if module else {})
         found = self._code.find_class(module, name, node.get("registered_name"))
         if found is None and name in _WRAPPERS:
             raise self._untrusted(layer, f"is a {name}, which loads another file or another framework's code")

@@ -53,14 +53,18 @@ def sublayers(layer: Any) -> list[Any]:
 def own_variables(layer: Any) -> list[Any]:
     if generation_of(layer) == 3:
         return layer._trainable_variables + layer._non_trainable_variables
-    return layer._trainable_weights + layer._non_trainable_weights
+    # A vocabulary is listed among the weights too.
+    return [weight for weight in layer._trainable_weights + layer._non_trainable_weights if hasattr(weight, "dtype")]
 
 
 def key_of(variable: Any) -> int:
-    """The same for a Keras 2 variable and for its mixed-precision or distributed wrapper."""
-    if isinstance(variable, keras.Variable):
-        return id(variable)
-    return id(getattr(getattr(variable, "_primary", variable), "handle", variable))
+    return id(variable if isinstance(variable, keras.Variable) else unwrapped(variable).handle)
+
+
+def unwrapped(variable: Any) -> Any:
+    """The variable inside Keras 2's wrapper for mixed precision, or the first copy of a distributed one."""
+    variable = getattr(variable, "_variable", variable)
+    return getattr(variable, "_primary", variable)
 
 
 def name_of(variable: Any) -> str:

@@ -72,8 +72,8 @@ def output_names(model: Any) -> list[str] | None:
 
 
 def knows_types(model: Any) -> bool:
-    """A subclassed Keras 3 model remembers only the shapes of its inputs."""
-    return generations.generation_of(model) == 2 or _graph_of(model) is not None or model in FIRST_CALLS
+    """Of its inputs, a subclassed model remembers only the shapes, unless it is of Keras 2 and was called here."""
+    return bool(getattr(model, "_saved_model_arg_spec", None) or _graph_of(model) or model in FIRST_CALLS)
 
 
 def model_arguments(model: Any, signature: Arguments) -> Arguments:
@@ -181,8 +181,8 @@ def _named(structure: Any) -> Iterator[tuple[str, Any]]:
 def _built_with(model: Any) -> Arguments:
     """What a subclassed model remembers of its first call."""
     names = [parameter.name for parameter in parameters_of(model.call)]
-    if generations.generation_of(model) == 2:
-        specs, _ = model._saved_model_arg_spec or ([], {})
+    if getattr(model, "_saved_model_arg_spec", None):
+        specs, _ = model._saved_model_arg_spec
         return tuple(specs_of(spec, name, free_batch=True) for name, spec in zip(names, specs, strict=False))
 
     def spec(shape: Any) -> Any:
@@ -192,5 +192,6 @@ def _built_with(model: Any) -> Arguments:
             return None if shape is None else tf.TensorSpec(shape, model.dtype)
         return [spec(item) for item in shape]
 
-    shapes = (model._build_shapes_dict or {}).values()
+    is_keras3 = generations.generation_of(model) == 3
+    shapes = (model._build_shapes_dict or {}).values() if is_keras3 else filter(None, [model._build_input_shape])
     return tuple(specs_of(spec(shape), name, free_batch=True) for name, shape in zip(names, shapes, strict=False))

@@ -21,6 +21,7 @@ from tb_onnx_names.sources.keras.tracer import Tracer
 
 _OPS = {"LSTMCell": "KerasLSTM", "GRUCell": "KerasGRU", "SimpleRNNCell": "KerasSimpleRNN"}
 _ON_CPU = {"use_cudnn": False, "_could_use_gpu_kernel": False}
+_STATELESS = {"stateful": False, "_stateful": False, "return_state": True}
 _FLAGS = ("return_sequences", "zero_output_for_mask")
 
 
@@ -49,7 +50,7 @@ class Recurrent:
             kwargs["initial_state"] = tf.nest.pack_sequence_as(layer.states, self._state_of(layer, sequences).last)
             kwargs["initial_state"] = list(kwargs["initial_state"])
         attrs = _describe(layer)
-        with overridden(layer, stateful=False, return_state=True, **_ON_CPU):
+        with overridden(layer, **_STATELESS, **_ON_CPU):
             output, *states = self._as_one_op(call, layer, [layer], attrs, sequences, kwargs)
         if keeps_state and id(layer) in self.states:
             self.states[id(layer)].last[:] = tf.nest.flatten(states)
@@ -72,7 +73,7 @@ class Recurrent:
         def run(sequences: Any, **kwargs: Any) -> list[Any]:
             with ExitStack() as stack:
                 for each in {layer, *directions}:
-                    stack.enter_context(overridden(each, stateful=False, return_state=True, **_ON_CPU))
+                    stack.enter_context(overridden(each, **_STATELESS, **_ON_CPU))
                 return list(call(layer, sequences, **kwargs))
 
         # Keras 2 hands a layer its initial state behind its input.

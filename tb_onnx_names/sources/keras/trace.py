@@ -112,7 +112,7 @@ class _Call:
 
     def to_program(self, output_names: Sequence[str] | None, needs_vocabulary: bool) -> Traced:
         tracer, states = self.tracer, list(self.recurrent.states.values())
-        self.captures = captures = Captures(tracer.graph, tracer)
+        self.captures = captures = Captures(tracer.graph, tracer.graph.captures, tracer)
         self.needs_vocabulary = needs_vocabulary
         self.refusals = self._state_refusals()
         flat = flatten(
@@ -142,6 +142,7 @@ class _Call:
             outputs.append(Port(name.format("next_"), last, dims))
         ops = prune(tracer.stamps.expand(flat.body.ops), flat.body.outputs)
         variables = {op.name: flat.variables[op.name] for op in ops if op.type == "Variable"}
+        inputs = _without_labels(inputs, tracer.losses, ops, flat.body.outputs)
         hidden = tracer.layers.get("")
         program = Program(
             name=self.name if hidden is None else hidden.name,
@@ -217,6 +218,19 @@ class _Call:
             outputs.append(Port(spare.take(name) if name in taken else name, tensor))
             taken.add(name)
         return outputs
+
+
+def _without_labels(
+    inputs: list[Port], losses: Sequence[tf.Tensor], ops: Sequence[Op], outputs: Sequence[str]
+) -> list[Port]:
+    """Drops the inputs that a layer computes a loss from, and nothing else."""
+    pending, behind_losses = list(losses), set()
+    while pending:
+        if (tensor := pending.pop()).name not in behind_losses:
+            behind_losses.add(tensor.name)
+            pending += tensor.op.inputs
+    unread = behind_losses.difference(outputs, *(op.inputs for op in ops)) if losses else ()
+    return [port for port in inputs if port.tensor.name not in unread]
 
 
 def _sizes(shape: Any) -> list[int | None] | None:

@@ -56,6 +56,7 @@ class Tracer(keras.StatelessScope):
         self.written: set[int] = set()
         self.trains: set[tf.Operation] = set()
         """The last op of each batch norm that was called in training mode."""
+        self.losses: list[tf.Tensor] = []
         self.failed_in: str | None = None
         """The innermost layer that raised an error."""
         self.stamps = Stamps(self.graph, self.get_current_value)
@@ -75,9 +76,11 @@ class Tracer(keras.StatelessScope):
             layer = package.layers.Layer
             hooks.add(layer, "__call__", self._call_layer)
             hooks.add(package.layers.BatchNormalization, "call", self._batch_norm)
-            hooks.skip(layer, "add_loss", "_clear_losses")
+            hooks.add(layer, "add_loss", self._add_loss)
+            hooks.skip(layer, "_clear_losses")
             if package is not keras:
-                hooks.skip(layer, "add_metric", "_set_save_spec")
+                hooks.add(layer, "add_metric", self._add_loss)
+                hooks.skip(layer, "_set_save_spec")
         shortcuts.while_tracing(hooks)
         corrections.while_tracing(hooks)
         generations.restart_names(hooks)
@@ -159,6 +162,9 @@ class Tracer(keras.StatelessScope):
         results = [result] if isinstance(result, tf.Tensor) else tf.nest.flatten(result)
         self.returned.setdefault(path, []).extend(filter(tf.is_symbolic_tensor, results))
         return result
+
+    def _add_loss(self, original: Any, layer: Any, *args: Any, **kwargs: Any) -> None:
+        self.losses += filter(tf.is_symbolic_tensor, tf.nest.flatten([args, kwargs]))
 
     def _batch_norm(self, call: Callable[..., Any], layer: Any, inputs: Any, training: Any = None, **rest: Any) -> Any:
         if training is not True or not layer.trainable:

@@ -25,7 +25,7 @@ ONE_WAY = [
 
 def export_all(k, layers, masked, with_state, tmp_path, **options):
     """One model that calls each layer on the same input, whose length is free."""
-    x, mask, state = k.Input((None, 4)), k.Input((None,), dtype="bool"), k.Input((3,))
+    x, mask, state = k.Input((None, 4), name="x"), k.Input((None,), dtype="bool", name="mask"), k.Input((3,))
     outputs = []
     for layer in layers:
         inner = getattr(layer, "forward_layer", layer)
@@ -36,6 +36,7 @@ def export_all(k, layers, masked, with_state, tmp_path, **options):
     used = [(x, floats(5, 5, 4))] + [(mask, MASK)] * masked + [(state, floats(5, 3))] * with_state
     model = scrambled(k.Model([tensor for tensor, _ in used], outputs))
     feeds = [value for _, value in used]
+    options["input_signature"] = ["x=batch,steps,4"] + ["mask=batch,steps"] * masked
     return node_types(assert_exports(model, feeds, results(model, *feeds), tmp_path, **options)[0])
 
 

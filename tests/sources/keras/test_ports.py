@@ -48,6 +48,18 @@ def test_a_subclassed_model_has_the_inputs_of_its_first_call(k, tmp_path):
     assert_exports(model, feeds, {"head": model(feeds)}, tmp_path)
 
 
+@both_generations
+def test_labels_that_only_a_loss_reads_are_no_input(k):
+    class Endpoint(k.layers.Layer):
+        def call(self, prediction, label):
+            self.add_loss(tf.reduce_mean(tf.square(prediction - label)))
+            return prediction
+
+    inputs = [k.Input((4,), name=name) for name in ("x", "label", "spare")]
+    model = k.Model(inputs, Endpoint()(k.layers.Dense(4)(inputs[0]), inputs[1]))
+    assert list(ports(preview(model), "inputs")) == ["x", "spare"]
+
+
 def test_input_signature_fixes_frees_and_names(tmp_path):
     model = chain(keras, keras.layers.Conv1D(2, 3, name="conv"), shape=(8, 4))
     assert ports(preview(model, input_signature=["x=1,8,4"]), "outputs") == {"conv": [1, 6, 2]}

@@ -63,6 +63,29 @@ def test_every_format_gives_the_model(models, k, name, tmp_path):
     assert mapping["source"]["kind"] == f"Keras {3 if k is keras else 2} model"
 
 
+@both_generations
+def test_a_subclassed_model_in_an_archive(k, tmp_path):
+    class Stack(k.Model):
+        def __init__(self):
+            super().__init__(name="stack")
+            self.blocks, self.top = [k.layers.Dense(3), k.layers.Dense(3)], k.layers.Dense(2, name="top")
+
+        def call(self, features):
+            return self.top(self.blocks[1](self.blocks[0](features)))
+
+        def get_config(self):
+            return {}
+
+    model, data = Stack(), floats(5, 4)
+    model(data[:2])
+    scrambled(model).save(str(tmp_path / "model.keras"))
+    expected, objects = {"top": results(model, data)[0]}, {"Stack": Stack}
+    _, mapping = assert_exports(
+        tmp_path / "model.keras", {"features": data}, expected, tmp_path, custom_objects=objects
+    )
+    assert paths(mapping) == ["dense", "dense_1", "top"]
+
+
 def test_a_keras_2_saved_model_folder(tmp_path):
     model, data = dense_net(tf_keras), floats(3, 4)
     model.save(log_json(model, tmp_path / "run") / "saved")

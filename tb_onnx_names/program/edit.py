@@ -54,6 +54,13 @@ def join(*parts: str) -> str:
     return "/".join(filter(None, parts))
 
 
+def after(outer: str, name: str) -> str:
+    """`name` without the end of `outer` that it begins with. Importing a graph puts more in front of `outer` alone."""
+    while outer and not name.startswith(outer + "/"):
+        outer = outer.partition("/")[2]
+    return name[len(outer) + 1 :] if outer else name
+
+
 def attributes(**values: Any) -> dict[str, AttrValue]:
     """Encodes dtypes, text, switches and whole numbers."""
     kinds = {str: "s", bool: "b", int: "i"}

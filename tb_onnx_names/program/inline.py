@@ -7,7 +7,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.program.edit import Names, attributes, constant, folder_of, join, op_of
+from tb_onnx_names.program.edit import Names, after, attributes, constant, folder_of, join, op_of
 from tb_onnx_names.program.functions import Function, Node
 from tb_onnx_names.program.model import Body, Op, Tensor
 
@@ -28,11 +28,8 @@ class Site(NamedTuple):
     prefix: str = ""
     """What the names of its ops get in front."""
     repeated: str = ""
-    """What the names of its ops begin with already: a body is traced inside the name scope of its op."""
+    """The name of the op whose body it is. A body is traced inside that name scope, so its ops' names repeat it."""
     depth: int = 0
-
-    def relative(self, name: str) -> str:
-        return name.removeprefix(self.repeated)
 
 
 class Inliner:
@@ -97,7 +94,7 @@ class Inliner:
             inner = Site(op.scope, _WRAPPER.sub("", op.name), "", site.depth + 1)
             return self._inline(self._callee(function, op.attr("f").name), op.inputs, inner, ops, is_call=True)
         elif op.type.removeprefix("Stateless") in ("If", "While", "Case"):
-            self._add_flow(function, op, Site(op.scope, op.name, node.name + "/", site.depth + 1), ops)
+            self._add_flow(function, op, Site(op.scope, op.name, node.name, site.depth + 1), ops)
         elif op.type == "DeviceIndex":
             devices = [*op.attr("device_names"), "CPU"]
             ops.append(constant(op.name, op.scope, devices.index("CPU"), tf.int32))
@@ -151,7 +148,7 @@ class Inliner:
         return self._functions[name]
 
     def _wanted(self, name: str, site: Site) -> str:
-        return f"{site.prefix}/{site.relative(name)}" if site.prefix else name
+        return f"{site.prefix}/{after(site.repeated, name)}" if site.prefix else name
 
     def _check_size(self, function: Function, site: Site) -> None:
         self._count += len(function.nodes) + 1

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from tb_onnx_names.mapping.model import is_within, lineage_of
-from tb_onnx_names.program.edit import downstream, folder_of, join, readers, rewritten, stem
+from tb_onnx_names.program.edit import after, downstream, folder_of, join, readers, rewritten, stem
 from tb_onnx_names.program.model import Op, walk
 
 _OWN = re.compile(
@@ -44,6 +44,9 @@ _OWN_IF_HOLDING = {
 }
 """Names that users give their scopes too, with the ops that show TensorFlow's function to have opened one."""
 
+_INLINED_BODY = re.compile(r"/(?:body|cond|then|else)/_\d+/")
+_INLINED_EDGE = re.compile(r"^(?:Func/)?(.*)/[^/]+/_\d+$")
+
 _ARGUMENT_TYPES = frozenset({"Const", "ReadVariableOp", "Enter", "Switch"})
 _HELPER_TYPES = _ARGUMENT_TYPES | {"Identity", "Placeholder", "Pack", "Shape", "Cast", "Range", "Rank"}
 _LAYER_TYPES = frozenset({"Variable", "MatMul"})
@@ -52,11 +55,12 @@ _LAYER_TYPES = frozenset({"Variable", "MatMul"})
 def scopes_by_name(ops: Iterable[Op]) -> dict[str, str]:
     """The scope of each op, by the op's name. It holds the top scope still."""
     everything = list(walk(ops))
-    by_name = {op.name: op for op in everything}
+    names = {op.name: _as_traced(op) for op in everything}
+    by_name = {names[op.name]: op for op in everything}
     children: dict[str, set[str]] = {}
     types: dict[str, set[str]] = {}
     for op in everything:
-        paths = [*lineage_of(op.name)]
+        paths = [*lineage_of(names[op.name])]
         for folder, child in zip(paths, paths[1:], strict=False):
             children.setdefault(folder, set()).add(stem(child))
             types.setdefault(folder, set()).add(_role(op))
@@ -76,7 +80,17 @@ def scopes_by_name(ops: Iterable[Op]) -> dict[str, str]:
         outer = scopes.get(folder_of(folder), "")
         scopes[folder] = join(outer, folder.rpartition("/")[2]) if is_users(folder) else outer
     # An op that is named like a scope is that scope's result: `with tf.name_scope("a") as s: tf.identity(x, name=s)`.
-    return {name: scopes.get(name if name in scopes else folder_of(name), "") for name in by_name}
+    return {op: scopes.get(name if name in scopes else folder_of(name), "") for op, name in names.items()}
+
+
+def _as_traced(op: Op) -> str:
+    """Undoes the names that freezing gives when it inlines functions: `Func/f/input/_3`, `while/body/_1/while/add`."""
+    if "/_" not in op.name:
+        return op.name
+    name, *inner = _INLINED_BODY.split(_INLINED_EDGE.sub(lambda edge: join(edge[1], op.type), op.name))
+    for part in inner:
+        name = join(name, after(name, part))
+    return name
 
 
 def is_named_by_user(op: Op) -> bool:

@@ -51,7 +51,7 @@ def contexts_of(ops: Sequence[Op], controls: Mapping[str, Sequence[str]]) -> dic
             predicate = through_identities(made_by, op.inputs[1])
             found |= {t.name: (*around, Context(predicate, side)) for side, t in enumerate(op.outputs)}
         elif around:
-            found |= {tensor.name: around for tensor in op.outputs}
+            found |= dict.fromkeys([tensor.name for tensor in op.outputs] or [op.name + ":0"], around)
     return found
 
 
@@ -65,7 +65,12 @@ def pivots(ops: Sequence[Op], controls: Mapping[str, Sequence[str]]) -> dict[str
             return _is_made_by(made_by, op.inputs[0], "Switch")
         return op is not None and op.type == "Merge" and _is_loop_merge(op, made_by)
 
-    found = {name: [f"{w}:0" for w in waits if is_pivot(f"{w}:0")] for name, waits in controls.items()}
+    # Lowering a function into such ops puts a NoOp between its constants and the pivot.
+    found: dict[str, list[str]] = {}
+    relays: dict[str, list[str]] = {}
+    for op in ops:
+        waits = [name for wait in controls.get(op.name, ()) for name in relays.get(wait, [wait + ":0"])]
+        (relays if op.type == "NoOp" else found)[op.name] = list(dict.fromkeys(filter(is_pivot, waits)))
     return {name: waits for name, waits in found.items() if waits}
 
 

@@ -115,10 +115,10 @@ def _graph(data: bytes, label: str, traced_shapes: Mapping[str, Shape] | None) -
     if not is_function:
         return graph
     names = Names()
-    arguments = [op for op in ops if op.type == "Placeholder" and REFUSAL not in op.attrs]
-    inputs = [Port(names.take(op.attr(_GIVEN_NAME, op.name)), op.outputs[0]) for op in arguments]
+    arguments = [op for op in ops if _GIVEN_NAME in op.attrs and op.type == "Placeholder" and REFUSAL not in op.attrs]
+    inputs = [Port(names.take(op.attr(_GIVEN_NAME)), op.outputs[0]) for op in arguments]
     outputs = None if is_training(ops) else _results(graph)
-    return replace(graph, inputs=inputs, outputs=outputs, is_function=True, keys={})
+    return replace(graph, inputs=inputs or None, outputs=outputs, is_function=True, keys={})
 
 
 def _with_captures(ops: Sequence[Op], shapes: Mapping[str, Shape]) -> list[Op]:

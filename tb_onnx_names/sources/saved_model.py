@@ -144,7 +144,7 @@ def _ports(
         place = position.get(key, position.get(tensor_name(infos[key].name), len(position)))
         return int(number[1]) if number else -1, place, key
 
-    return [Port(key, tensors[tensor_name(infos[key].name)]) for key in sorted(infos, key=rank)]
+    return [Port(key.removesuffix(":0"), tensors[tensor_name(infos[key].name)]) for key in sorted(infos, key=rank)]
 
 
 def _argument_order(main: Function) -> list[str]:

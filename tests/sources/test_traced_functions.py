@@ -2,6 +2,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 import tb_onnx_names
 from tb_onnx_names import pipeline
@@ -154,3 +155,22 @@ def test_a_trace_of_two_functions_is_settled_by_a_scope_of_one(tmp_path):
     log_trace(tmp_path / "run", lambda x: steps[2](steps[1](steps[0](x))), tf.constant(X), a=encoder, b=decoder)
     assert "2 functions" in refusal(tmp_path / "run", tmp_path)
     assert_exports(tmp_path / "run", {"x": X}, {"encoder": encoder(X)}, tmp_path, outputs="encoder")
+
+
+@pytest.mark.parametrize("lower_control_flow", [True, False])
+def test_a_frozen_function_with_calls_a_branch_and_a_loop(tmp_path, lower_control_flow):
+    layers = [keras.layers.GRU(3, name="memory"), keras.layers.Dense(2, name="head")]
+    model, steps = keras.Sequential([keras.Input((None, 4)), *layers], name="net"), data(2, 5, 4)
+    inner = tf.function(lambda x: model(x))
+
+    @tf.function
+    def outer(steps):
+        y = inner(steps)
+        with tf.name_scope("sign"):
+            return tf.cond(y[0, 0] > 0, lambda: y * 2, lambda: -y)
+
+    function = outer.get_concrete_function(tf.TensorSpec([None, None, 4]))
+    frozen = convert_variables_to_constants_v2(function, lower_control_flow)
+    (tmp_path / "frozen.pb").write_bytes(frozen.graph.as_graph_def().SerializeToString())
+    _, mapping = assert_exports(tmp_path / "frozen.pb", {"steps": steps}, {"sign": outer(steps)}, tmp_path)
+    assert paths(mapping) == ["net", "net/memory", "net/memory/gru_cell", "net/head", "sign"]

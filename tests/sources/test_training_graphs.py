@@ -203,3 +203,14 @@ def test_a_keras_model_logged_as_a_graph_takes_its_weights_from_hdf5(tmp_path):
             patch.setattr(tf_keras.src.backend, "get_session", lambda *_: session)
             model.save_weights(str(tmp_path / "run" / "weights.h5"))
     assert_exports(tmp_path / "run", {"image": images}, [want], tmp_path)
+
+
+def test_a_difference_whose_mean_is_only_logged_is_no_loss(tmp_path):
+    with old_graph() as session:
+        x = v1.placeholder(tf.float32, [None, 4], name="x")
+        y = tf.subtract(x, dense(x, 4, "noise"), name="clean")
+        v1.summary.scalar("level", tf.reduce_mean(y))
+        v1.summary.histogram("values", y)
+        run = log_run(session, tmp_path / "run")
+        want = session.run(y, {x: X})
+    assert_exports(run, {"x": X}, {"clean": want}, tmp_path)

@@ -153,7 +153,7 @@ def test_a_saved_model_of_tensorflow_1_exports_its_signature(tmp_path):
         extra = dense(hidden, 1, "extra")
         initialize(session)
         v1.saved_model.simple_save(
-            session, str(tmp_path / "export" / "17"), {"pixels": x}, {"scores": y, "code": hidden}
+            session, str(tmp_path / "export" / "17"), {"pixels:0": x}, {"scores": y, "code": hidden}
         )
         want = session.run({"code": hidden, "scores": y}, {x: X})
         want_extra = session.run(extra, {x: X})

@@ -72,8 +72,12 @@ class Outputs:
         scoring = downstream(self._read_by, _tensors(losses)) | losses
         ends = self._ends((self._modelled or self._data) - scoring if losses or self._gradients else self._data)
         if not losses and not self._gradients:
-            found = self._last(ends or self._ends(self._data, self._read_by))
-            return found, None if found else "nothing in it is computed from an input"
+            # Summaries may read the result, or a statistic of it.
+            found = self._last(ends or self._ends(self._modelled, self._read_by))
+            if found:
+                return found, None
+            found = self._last(self._heads(self._totals, set()) or self._ends(self._data, self._read_by))
+            return found, None if len(found) == 1 else "no result of it stands out"
         heads = self._heads(losses or self._totals, scoring)
         after = downstream(self._read_by, heads)
         ends = [name for name in ends if (op := self._graph.made_by[name]) in after or is_named_by_user(op)]
@@ -123,7 +127,10 @@ class Outputs:
         plain = [n for n, m in zip(op.inputs, makers, strict=True) if n in self._sources or m in self._data]
         if len(results) != 1 or len(plain) != 2 or not results[0]:
             return False
-        return op.type in ("Sub", "SquaredDifference", "Equal") or (op.type == "Mul" and "Log" in results[0].type)
+        if op.type == "Sub":
+            # The mean of a plain difference is a statistic of a result, and no loss.
+            return op.outputs[0].name in self._unreduced
+        return op.type in ("SquaredDifference", "Equal") or (op.type == "Mul" and "Log" in results[0].type)
 
     def _heads(self, losses: Iterable[Op], scoring: set[Op]) -> list[str]:
         """What the losses read, short of the logarithms, roundings and reshapes that only serve them."""

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import tb_onnx_names
 from tb_onnx_names.errors import UnsupportedOpsError
-from tests.support.contract import assert_exports, node_types
+from tests.support.contract import assert_exports, node_types, run_onnx
 from tests.support.functions import Trial
 
 
@@ -51,6 +51,13 @@ def test_a_scatter_on_several_threads_loses_no_update(tmp_path):
     session = ort.InferenceSession(tb_onnx_names.export(total, tmp_path / "model.onnx").path, settings)
     (result,) = session.run(None, {"indices": np.zeros((100_000, 1), "i4"), "updates": np.ones((100_000, 64), "f4")})
     assert (result[0] == 100_000).all()
+
+
+def test_a_singular_matrix_has_no_inverse_and_spoils_no_other(tmp_path):
+    model = Trial("tf.linalg.inv(square)").check(tmp_path, opset=18)
+    (result,) = run_onnx(model, {"square": np.array([np.ones((4, 4)), np.eye(4) * 2], "f4")})
+    assert np.isnan(result[0]).all()
+    np.testing.assert_array_equal(result[1], np.eye(4) / 2)
 
 
 @pytest.mark.parametrize("depth", [30, 31])

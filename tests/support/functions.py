@@ -172,9 +172,9 @@ class Trial:
             try:
                 function.get_concrete_function()
                 return function, sizes
-            except (TypeError, ValueError):
-                if names == "BNHW":
-                    raise
+            except (TypeError, ValueError) as error:
+                failure = error
+        raise failure
 
     def check(self, folder, empty=True, **options):
         """Exports, compares at each size, and returns the ONNX model."""
@@ -213,6 +213,8 @@ def _shape(dims, sizes):
 def assert_same(got, want, label=""):
     """Each float is held to its own size, so that a large one hides nothing."""
     want = np.asarray(want)
+    if got.dtype == object:
+        got = np.vectorize(str.encode, [object])(got)
     assert (got.shape, got.dtype) == (want.shape, want.dtype), label
     if want.dtype.kind != "f":
         np.testing.assert_array_equal(got, want, label)

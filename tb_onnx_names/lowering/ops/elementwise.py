@@ -17,7 +17,7 @@ from tb_onnx_names.lowering.ops.special import expm1, log1p
 from tb_onnx_names.lowering.registry import lowers
 from tb_onnx_names.program.model import Op
 
-_SAME = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Div Elu Erf Exp Floor Greater Log Mul Neg Reciprocal
+_SAME = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Div Elu Exp Floor Greater Log Mul Neg Reciprocal
 Round Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Tan Tanh"""
 _NODE_TYPES = {name: name for name in _SAME.split()} | {
     "Add": "Add",

@@ -64,10 +64,10 @@ def nonzero(b: OpBuilder, op: Op, x: Value) -> Value:
     return b.Transpose(b.NonZero(b.cast(x, ir.DataType.BOOL)), perm=[1, 0])
 
 
-@lowers("TopKV2", "TopK")
-def top_k(b: OpBuilder, op: Op, x: Value, k: Value | None = None) -> Any:
+@lowers("TopKV2")
+def top_k(b: OpBuilder, op: Op, x: Value, k: Value) -> Any:
     """Always sorted, which is one of the orders that `sorted=False` allows. Both put the first of equals first."""
-    return b.node("TopK", [x, b.Reshape(b.cast(k), [1]) if k else [op.attr("k")]], count=2)
+    return b.node("TopK", [x, b.Reshape(b.cast(k), [1])], count=2)
 
 
 @lowers("NthElement")

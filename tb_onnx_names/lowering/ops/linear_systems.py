@@ -51,7 +51,10 @@ def _solved(b: OpBuilder, op: Op, matrix: Value, right: Value) -> Value:
         matrix = moved(b, matrix, -1, -2)
     solved, pivots = _reduced(b, b.Concat(matrix, right, axis=-1))
     # TensorFlow fails on a singular matrix. A file cannot, so it gives NaN rather than numbers that look right.
-    return b.Mul(b.Slice(solved, b.size(matrix, -1), [_END], [-1]), b.Div(pivots, pivots))
+    return b.Mul(
+        b.Slice(solved, b.size(matrix, -1), [_END], [-1]),
+        b.reduce("ReduceProd", b.Div(pivots, pivots), [-2], keepdims=True),
+    )
 
 
 @lowers("MatrixSolve")

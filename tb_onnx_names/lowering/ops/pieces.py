@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from tb_onnx_names.graph.builder import Builder, Operand
+from tb_onnx_names.graph.builder import Builder
 from tb_onnx_names.graph.model import Unsupported, Value
 from tb_onnx_names.lowering.builder import OpBuilder
 from tb_onnx_names.program.model import Op
@@ -35,9 +35,19 @@ def shape_of(b: Builder, x: Value) -> Value:
     return b.Shape(x) if x.dims is None or None in x.dims else b.const(x.dims)
 
 
-def reshaped(b: Builder, x: Value, shape: Operand) -> Value:
-    """To a shape in which 0 means an empty axis. Opset 13 cannot say that: there a 0 copies the input's size."""
-    return b.Reshape(x, shape, allowzero=1 if b.opset >= 14 else None)
+def reshaped(b: Builder, x: Value, shape: Value) -> Value:
+    """To a shape in which 0 means an empty axis.
+
+    In opset 13 a 0 copies the input's size. That suits an empty batch, and on a later axis a -1 can stand in for it.
+    """
+    if b.opset >= 14:
+        return b.Reshape(x, shape, allowzero=1)
+    rank = shape.known_dims[0] if shape.dims else None
+    if not rank:
+        return b.Reshape(x, shape)
+    y = b.Reshape(x, b.Where(b.Equal(shape, [-1] + [0] * (rank - 1)), -1, shape))
+    y.dims = y.dims or (None,) * rank
+    return y
 
 
 def moved(b: Builder, x: Value, source: int, destination: int) -> Value:

@@ -9,7 +9,7 @@ from tb_onnx_names.lowering.ops.pieces import as_index, length, reshaped, shape_
 from tb_onnx_names.lowering.registry import lowers
 from tb_onnx_names.program.model import Op
 
-_REDUCTIONS = {"Sum": "add", "Add": "add", "Sub": "add", "Mean": "add", "SqrtN": "add", "Prod": "mul", "Max": "max", "Min": "min"}  # fmt: skip
+_REDUCTIONS = dict.fromkeys(["Sum", "Add", "Sub", "Mean", "SqrtN"], "add") | {"Prod": "mul", "Max": "max", "Min": "min"}
 _FIRST_OPSET = {"add": 16, "mul": 16, "max": 18, "min": 18}
 
 
@@ -28,8 +28,8 @@ def _into_rows(b: OpBuilder, table: Value, rows: Value, updates: Value, reductio
 def _scattered(b: OpBuilder, op: Op, x: Value, indices: Value, updates: Value, reduction: str | None) -> Value:
     if op.attr("bad_indices_policy") == "IGNORE":
         raise Unsupported("ONNX cannot ignore indices that are out of range; leave them out")
-    if indices.rank == 1 and indices.dims != (1,) or (indices.dims == (1,) and updates.rank == x.rank):
-        indices = b.Unsqueeze(indices, [1])
+    if indices.rank == 1:
+        raise Unsupported("its indices are a vector, which is ambiguous; give them a last axis of coordinates")
     depth = indices.known_dims[-1]
     if depth is None:
         raise Unsupported("the size of its indices' last axis is unknown")
@@ -112,9 +112,9 @@ def _by_segment(b: OpBuilder, kind: str, data: Value, ids: Value, count: Value, 
     return _unflattened(b, table, count, data, ids.rank)
 
 
-@lowers(*(form.format(kind) for kind in ("Sum", "Prod", "Max", "Min") for form in ("UnsortedSegment{}", "Segment{}V2")))
+@lowers("UnsortedSegmentSum", "UnsortedSegmentProd", "UnsortedSegmentMax", "UnsortedSegmentMin")
 def segments(b: OpBuilder, op: Op, data: Value, ids: Value, count: Value) -> Value:
-    return _by_segment(b, op.type.partition("Segment")[2].removesuffix("V2"), data, ids, count)
+    return _by_segment(b, op.type.removeprefix("UnsortedSegment"), data, ids, count)
 
 
 @lowers("SegmentSum", "SegmentProd", "SegmentMax", "SegmentMin", "SegmentMean")

@@ -36,7 +36,9 @@ def strided_slice(b: OpBuilder, op: Op, x: Value, begin: Value, end: Value, stri
         pack = b.maker(op.inputs[index], "Pack")
         return b.cast(b.values[pack.inputs[entry]] if pack else b.Gather((begin, end)[index - 1], entry))
 
-    ranges, picks, added = [], [], []
+    ranges: list[_Range] = []
+    picks: list[tuple[int, Value]] = []
+    added: list[int] = []
     axis = 0
     for entry, step in enumerate(steps):
         if marked("ellipsis", entry):

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, reduce
+from functools import cache
 from statistics import NormalDist
 
 import numpy as np
 import onnx_ir as ir
 
-from tb_onnx_names.graph.model import Value
+from tb_onnx_names.graph.model import Unsupported, Value
 from tb_onnx_names.lowering.builder import OpBuilder
 from tb_onnx_names.lowering.ops.pieces import operand, sibling
 from tb_onnx_names.lowering.registry import lowers
@@ -36,11 +36,29 @@ def log1p(b: OpBuilder, op: Op, x: Value) -> Value:
 @lowers("Erfc")
 def erfc(b: OpBuilder, op: Op, x: Value) -> Value:
     scaled = sibling(b, op, 0, "Mul")
-    if scaled and sibling(b, scaled, 0, "Neg") and math.isclose(operand(b, scaled, 1).scalar or 0, 0.707, rel_tol=1e-2):
+    factor = operand(b, scaled, 1).scalar if scaled and sibling(b, scaled, 0, "Neg") else None
+    if x.elem != ir.DataType.DOUBLE and math.isclose(factor or 0, math.sqrt(0.5), rel_tol=1e-2):
         return b.Sub(1, b.Erf(x))  # GELU, in the form that a pass and runtimes recognize.
-    x = _at_least_single(b, x)
+    return _erfc(b, x if x.elem == ir.DataType.DOUBLE else _single(b, x))
+
+
+@lowers("Erf")
+def erf(b: OpBuilder, op: Op, x: Value) -> Value:
+    if x.elem != ir.DataType.DOUBLE:
+        return b.Erf(x)
+    square = b.Mul(x, x)  # ONNX Runtime has no Erf for float64.
+    near = b.Mul(x, _fitted(b, square, _scaled_erf, 0, 1, 10))
+    return b.Where(b.Less(square, 1), near, b.Sub(1, _erfc(b, x)))
+
+
+def _scaled_erf(square: float) -> float:
+    return math.erf(math.sqrt(square)) / math.sqrt(square)
+
+
+def _erfc(b: OpBuilder, x: Value) -> Value:
     t = b.Div(2, b.Add(b.Abs(x), 2))
-    tail = b.Mul(b.Mul(t, b.Exp(b.Neg(b.Mul(x, x)))), _fitted(b, t, _scaled_erfc, 0.15, 1, 10))
+    smooth = _fitted(b, t, _scaled_erfc, 0.071, 1, 22 if x.elem == ir.DataType.DOUBLE else 11)
+    tail = b.Mul(b.Mul(t, b.Exp(b.Neg(b.Mul(x, x)))), smooth)
     return b.Where(b.Less(x, 0), b.Sub(2, tail), tail)
 
 
@@ -51,13 +69,13 @@ def _scaled_erfc(t: float) -> float:
 
 @lowers("Erfinv")
 def erfinv(b: OpBuilder, op: Op, x: Value) -> Value:
-    x = _at_least_single(b, x)
+    x = _single(b, x)
     return _inverse_erf(b, x, b.Mul(b.Sub(1, x), b.Add(x, 1)))
 
 
 @lowers("Ndtri")
 def ndtri(b: OpBuilder, op: Op, p: Value) -> Value:
-    p = _at_least_single(b, p)
+    p = _single(b, p)
     return b.Mul(_inverse_erf(b, b.Sub(b.Mul(p, 2), 1), b.Mul(b.Mul(p, 4), b.Sub(1, p))), math.sqrt(2))
 
 
@@ -73,21 +91,23 @@ def _scaled_inverse_erf(t: float) -> float:
     return -NormalDist().inv_cdf(rest / (1 + x) / 2) / math.sqrt(2) / x * t
 
 
-def _at_least_single(b: OpBuilder, x: Value) -> Value:
-    return x if x.elem == ir.DataType.DOUBLE else b.cast(x, ir.DataType.FLOAT)
+def _single(b: OpBuilder, x: Value) -> Value:
+    if x.elem == ir.DataType.DOUBLE:
+        raise Unsupported("ONNX has no counterpart to it that is as exact as float64; compute it in float32")
+    return b.cast(x, ir.DataType.FLOAT)
 
 
 def _fitted(b: OpBuilder, x: Value, function: Callable[[float], float], low: float, high: float, degree: int) -> Value:
-    """A smooth function on [low, high], as the Chebyshev series through it: the sum of c[k] cos(k acos u)."""
+    """A smooth function on [low, high], as the polynomial through its values at the Chebyshev points."""
     u = b.Clip(b.Sub(b.Mul(x, 2 / (high - low)), (high + low) / (high - low)), -1, 1)
-    terms = b.Cos(b.Mul(b.Unsqueeze(b.Acos(u), [-1]), list(range(degree + 1))))
+    terms = b.Pow(b.Unsqueeze(u, [-1]), b.const(list(range(degree + 1)), x.elem))
     return b.reduce("ReduceSum", b.Mul(terms, _coefficients(function, low, high, degree)), [-1])
 
 
 @cache
 def _coefficients(function: Callable[[float], float], low: float, high: float, degree: int) -> list[float]:
     series = np.polynomial.Chebyshev.interpolate(np.vectorize(function), degree, (low, high))
-    return series.coef.round(10).tolist()  # Rounded, so that the file does not depend on the machine's last bits.
+    return np.polynomial.chebyshev.cheb2poly(series.coef).tolist()
 
 
 @lowers("Lgamma", "Digamma")
@@ -102,8 +122,10 @@ def gamma(b: OpBuilder, op: Op, x: Value) -> Value:
     inverse_square = b.Reciprocal(b.Mul(far, far))
 
     def series(divisor: Callable[[int], int]) -> Value:
-        *others, last = (number / divisor(2 * k) for k, number in enumerate(_BERNOULLI, 1))
-        return reduce(lambda total, term: b.Add(b.Mul(inverse_square, total), term), reversed(others), last)  # type: ignore[arg-type]
+        total = b.const(0, x.elem)
+        for k, number in reversed(list(enumerate(_BERNOULLI, 1))):
+            total = b.Add(b.Mul(inverse_square, total), number / divisor(2 * k))
+        return total
 
     if op.type == "Digamma":
         y = b.Sub(b.Sub(b.Log(far), b.Div(0.5, far)), b.Mul(series(lambda n: n), inverse_square))

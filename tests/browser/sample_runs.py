@@ -25,7 +25,7 @@ def write_all(logs):
     keras.utils.set_random_seed(0)
     log_events(logs / "a run of scalars")
     _fit(_cnn(), logs / "cnn run")
-    log(_stack(Bessel(name="bessel")), logs / "differs")
+    log(differing(), logs / "differs")
     log(_stack(Zeta(name="zeta")), logs / "refused")
     log(_stack(Gate(name="gate")), logs / "gated")
     log(_stack(layers.ReLU(name="relu")), logs / "no weights", files=())
@@ -45,6 +45,10 @@ def log(model, folder, files=("model.keras",)):
     callback.on_train_end()
     for name in files:
         model.save(folder / name)
+
+
+def differing():
+    return _stack(Bessel(name="bessel"))
 
 
 def _cnn():

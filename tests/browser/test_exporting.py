@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -89,7 +90,7 @@ def test_the_settings_reach_the_file_and_the_copied_command_makes_the_same_one(t
     assert any(node.name.startswith("block/bn/") for node in model.graph.node)
 
     tab.button("Copy as command").click()
-    expect(tab.role("complementary").locator("pre")).to_contain_text("tb-onnx-names export")
+    expect(tab.role("textbox", "Command")).to_have_value(re.compile("^tb-onnx-names export"))
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     subprocess.run(tab.clipboard(), shell=True, check=True, cwd=logs.parent, env=os.environ | {"PATH": path})
     (written,) = logs.parent.glob("*.onnx")
@@ -123,7 +124,7 @@ def test_a_choice_of_checkpoints_is_pointed_out_with_the_last_written_selected(t
     tab.open("two models/train")
     checkpoint = tab.role("combobox", "Checkpoint")
     expect(checkpoint.locator(":checked")).to_have_text("last.keras")
-    expect(checkpoint).to_have_accessible_description(tab.ui.locator(".hint.warning").inner_text())
+    expect(checkpoint).to_have_accessible_description(re.compile("best.keras"))
     expect(checkpoint.get_by_role("option")).to_have_count(2)
 
 

@@ -177,7 +177,7 @@ def test_the_review_of_names_gives_the_line_that_would_name_each(tab):
     expect(tab.role("textbox", "Name of input input_layer")).to_be_visible()
     tab.role("checkbox", "Problems only").check()
     assert tab.labels(tab.tf) == ["dense", "dense_1"]
-    tab.role("tab", "Names 3").click()
+    tab.ui.get_by_role("tab", name="Names").click()
     findings = tab.role("tabpanel").get_by_role("listitem")
     expect(findings.filter(has_text="input_layer")).to_contain_text("keras.Input(shape, name=")
     assert tab.accessibility_faults() == []

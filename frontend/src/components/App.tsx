@@ -41,8 +41,8 @@ function Content() {
   return (
     <Empty icon={mdiFolderSearchOutline} title="No runs were found">
       <p>
-        Train with <code>keras.callbacks.TensorBoard</code> and save a checkpoint into the run's folder, or call{" "}
-        <code>tb_onnx_names.log_model(model, "logs/run")</code>. New runs appear when TensorBoard reloads.
+        Train with <code class="inline">keras.callbacks.TensorBoard</code> and save a checkpoint into the run's folder,
+        or call <code class="inline">tb_onnx_names.log_model(model, "logs/run")</code>.
       </p>
     </Empty>
   );

@@ -1,5 +1,6 @@
 import { mdiMagnify } from "@mdi/js";
 import { useEffect, useRef } from "preact/hooks";
+import { searchTexts } from "../model/filter";
 import { whole } from "../model/format";
 import type { Index } from "../model/items";
 import { filter, selectHit } from "../state/navigation";
@@ -12,7 +13,7 @@ export function Toolbar({ index }: { index: Index }) {
   return (
     <div class="toolbar">
       <Tabs findings={index.findings.length} />
-      <Search />
+      <Search index={index} />
       <label class="check">
         <input
           type="checkbox"
@@ -61,7 +62,7 @@ function Tabs({ findings }: { findings: number }) {
   );
 }
 
-function Search() {
+function Search({ index }: { index: Index }) {
   const input = useRef<HTMLInputElement>(null);
   useEffect(() => {
     const jump = (event: KeyboardEvent) => {
@@ -83,6 +84,7 @@ function Search() {
         placeholder="Search names and types"
         spellcheck={false}
         value={query.value}
+        onFocus={() => searchTexts(index)}
         onInput={(event) => showFiltered(event.currentTarget.value, problemsOnly.value)}
         onKeyDown={(event) => event.key === "Enter" && selectHit(event.shiftKey ? -1 : 1)}
       />

@@ -2,7 +2,7 @@
 
 import { mdiCallMerge, mdiCircleMedium, mdiCircleSmall, mdiRhombusMedium } from "@mdi/js";
 import { level, TOLERANCE_LEVEL } from "../model/checks";
-import { describeCheck, FATES } from "../model/format";
+import { describeCheck, FATES, nameBeside, nameWithin } from "../model/format";
 import type { Item } from "../model/items";
 import type { Check } from "../protocol";
 import { select } from "../state/navigation";
@@ -21,7 +21,7 @@ export function describeFate(item: Item): string {
   const home = item.kind === "scope" ? item.name : item.op?.scope;
   const targets = item.kind === "scope" ? (item.scope?.into ?? []) : item.links.map((node) => node.node?.scope ?? "");
   const target = targets.find((path) => path && path !== home);
-  return target ? `fused into ${target.slice(target.lastIndexOf("/") + 1)}` : "fused";
+  return target ? `fused into ${nameBeside(target, home ?? "")}` : "fused";
 }
 
 export function explainFate(item: Item): string {
@@ -51,14 +51,15 @@ export function Meter({ check }: { check: Check }) {
   );
 }
 
-export function ItemLink({ item, onPick }: { item: Item; onPick?: () => void }) {
+/** `within` is a scope whose path goes without saying. */
+export function ItemLink({ item, within = "", onPick }: { item: Item; within?: string; onPick?: () => void }) {
   const pick = () => {
     select(item);
     onPick?.();
   };
   return (
     <button type="button" class="link name" onClick={pick}>
-      {item.name}
+      {nameWithin(item.name, within)}
     </button>
   );
 }

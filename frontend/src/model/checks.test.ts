@@ -22,7 +22,7 @@ test("a thinned chart still begins to fail at the first failure", () => {
   fc.assert(
     fc.property(fc.array(checks, { maxLength: 60 }), fc.integer({ min: 1, max: 9 }), (series, most) => {
       const points = series.map((check) => ({ check }) as Point);
-      const firstFailure = (among: Point[]) => among.find(({ check }) => check.status === "failed");
+      const firstFailure = (among: Point[]) => among.find(({ check }) => check.status === "failed")?.check;
       assert.ok(thinned(points, most).length <= most);
       assert.equal(firstFailure(thinned(points, most)), firstFailure(points));
     }),

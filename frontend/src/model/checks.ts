@@ -23,16 +23,21 @@ export function checkSeries(index: Index): Point[] {
     .map(({ point }) => point);
 }
 
-/** At most `most` points. Each stands for a stretch: its first failure, where an error begins, or else its worst. */
-export function thinned(points: Point[], most: number): Point[] {
-  const stretch = Math.ceil(points.length / most);
-  const kept: Point[] = [];
-  for (let start = 0; start < points.length; start += stretch) {
-    const part = points.slice(start, start + stretch);
-    const worst = part.reduce((a, b) => (severity(b.check) > severity(a.check) ? b : a));
-    kept.push(part.find((point) => point.check.status === "failed") ?? worst);
+export interface Bar extends Point {
+  /** All the points that it stands for. */
+  points: Point[];
+}
+
+/** At most `most` bars. Each shows a stretch's first failure, where an error begins, or else its worst point. */
+export function thinned(series: Point[], most: number): Bar[] {
+  const stretch = Math.ceil(series.length / most);
+  const bars: Bar[] = [];
+  for (let start = 0; start < series.length; start += stretch) {
+    const points = series.slice(start, start + stretch);
+    const worst = points.reduce((a, b) => (severity(b.check) > severity(a.check) ? b : a));
+    bars.push({ ...(points.find((point) => point.check.status === "failed") ?? worst), points });
   }
-  return kept;
+  return bars;
 }
 
 const DECADES_BELOW = 5;

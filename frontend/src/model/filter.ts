@@ -1,37 +1,51 @@
 /** Search and "Problems only": which items each tree keeps, and which scopes open to show them. */
 
 import { type Index, type Item, isFault, opposite, SIDES, type Side } from "./items";
-import { ancestors, counterparts, twin } from "./links";
+import { ancestors, twin } from "./links";
 
 export interface Filtered {
-  /** The hits, the scopes around them, and all below them. */
-  kept: Set<Item>;
+  /** True of the hits, the scopes around them, and what lies below them. */
+  keeps: (item: Item) => boolean;
   /** The outermost items that match. */
   hits: Item[];
   /** The ids of the scopes around the first hits. Nobody reads thousands of rows, and they would be slow to list. */
   open: string[];
 }
 
-const MOST_OPENED = 200;
+/** A flag for each item of one side, by its `serial`. A `Set` is too slow to fill on each keystroke. */
+type Flags = Uint8Array;
+
+const MOST_OPENED = 100;
 
 /** Null where nothing is filtered. A side with no match of its own shows the counterparts of the other's. */
 export function filterTrees(index: Index, query: string, problemsOnly: boolean): Record<Side, Filtered> | null {
   const words = searchWords(query);
   if (!words.length && !problemsOnly) return null;
-  const matches = (item: Item) =>
-    (!problemsOnly || isProblem(item, index)) && words.every((word) => searchText(item).includes(word));
-  const found = { tf: index.items.tf.filter(matches), onnx: index.items.onnx.filter(matches) };
-  const [tf, onnx] = SIDES.map((side) => {
-    const own = found[side];
-    if (own.length) return keep(index.items[side], new Set(own), problemsOnly);
-    const linked = outermost(found[opposite(side)]).flatMap(counterparts);
-    return keep(index.items[side], new Set(linked), false);
-  }) as [Filtered, Filtered];
-  return { tf, onnx };
+  const own = (side: Side) => {
+    const texts = searchTexts(index)[side];
+    const matches = (item: Item) =>
+      words.every((word) => texts[item.serial]?.includes(word)) && (!problemsOnly || isProblem(item, index));
+    return keep(index.items[side], matches, problemsOnly);
+  };
+  const found = { tf: own("tf"), onnx: own("onnx") };
+  const [empty, ...alsoEmpty] = SIDES.filter((side) => !found[side].hits.length);
+  if (!empty || alsoEmpty.length) return found;
+  const other = found[opposite(empty)];
+  return { ...found, [empty]: keep(index.items[empty], (item) => item.links.some(other.keeps), false) };
 }
 
 export function searchWords(query: string): string[] {
   return query.normalize().toLowerCase().split(/\s+/).filter(Boolean);
+}
+
+const textsOf = new WeakMap<Index, Record<Side, string[]>>();
+
+/** What a search looks through. It is worked out once for an index, which can be done ahead of need. */
+export function searchTexts(index: Index): Record<Side, string[]> {
+  const of = (side: Side) => index.items[side].map((item) => `${item.name} ${item.type}`.normalize().toLowerCase());
+  const texts = textsOf.get(index) ?? { tf: of("tf"), onnx: of("onnx") };
+  textsOf.set(index, texts);
+  return texts;
 }
 
 function isProblem(item: Item, index: Index): boolean {
@@ -39,35 +53,20 @@ function isProblem(item: Item, index: Index): boolean {
   return item.side === "tf" ? own(item) : own(twin(item, index)) || item.links.some(own);
 }
 
-const texts = new WeakMap<Item, string>();
-
-function searchText(item: Item): string {
-  let text = texts.get(item);
-  if (text === undefined) {
-    text = `${item.name} ${item.type}`.normalize().toLowerCase();
-    texts.set(item, text);
-  }
-  return text;
-}
-
-function outermost(items: Item[]): Item[] {
-  const all = new Set<Item | null>(items);
-  return items.filter((item) => !all.has(item.parent));
-}
-
-/** Everything below a path matches that path, so only problems count as hits inside another hit. */
-function keep(items: Item[], matching: Set<Item>, nested: boolean): Filtered {
-  const kept = new Set<Item>();
+/** All below a path matches that path. A scope inside a problem, though, is only kept for a problem of its own. */
+function keep(items: Item[], matches: (item: Item) => boolean, problems: boolean): Filtered {
+  const kept: Flags = new Uint8Array(items.length);
+  const keeps = (item: Item) => item.parent !== null && kept[item.serial] === 1;
   const hits: Item[] = [];
   for (const item of items) {
-    const inherited = kept.has(item.parent as Item);
-    if (!inherited && !matching.has(item)) continue;
-    kept.add(item);
-    if (!inherited || (nested && matching.has(item))) hits.push(item);
+    const inherited = keeps(item.parent as Item) && !(problems && item.kind === "scope");
+    const hit = (!inherited || problems) && matches(item);
+    if (hit) hits.push(item);
+    if (hit || inherited) kept[item.serial] = 1;
   }
   for (const hit of hits) {
-    for (let above = hit.parent; above?.parent && !kept.has(above); above = above.parent) kept.add(above);
+    for (let above = hit.parent; above?.parent && !keeps(above); above = above.parent) kept[above.serial] = 1;
   }
   const open = hits.slice(0, MOST_OPENED).flatMap((hit) => ancestors(hit).map((scope) => scope.id));
-  return { kept, hits, open };
+  return { keeps, hits, open };
 }

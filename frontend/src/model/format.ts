@@ -9,6 +9,19 @@ export const compact = (count: number) => COMPACT.format(count);
 export const whole = (count: number) => WHOLE.format(count);
 export const counted = (count: number, noun: string) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 
+/** A name without the path of a scope that holds it. */
+export function nameWithin(name: string, scope: string): string {
+  return (scope && name.startsWith(`${scope}/`) && name.slice(scope.length + 1)) || name;
+}
+
+/** A scope's own name, short enough to stand in another's row: beside `block2_3_bn`, `block2_3_conv` is `…conv`. */
+export function nameBeside(path: string, other: string): string {
+  const [name, neighbour] = [path, other].map((whole) => whole.slice(whole.lastIndexOf("/") + 1)) as [string, string];
+  const stem = name.slice(0, name.lastIndexOf("_") + 1);
+  const rest = name.slice(stem.length);
+  return stem.length > 3 && neighbour.startsWith(stem) && /\D/.test(rest) ? `…${rest}` : name;
+}
+
 export function formatShape(shape: Shape | undefined): string {
   if (shape === undefined) return "";
   if (shape === null) return "any rank";

@@ -79,7 +79,7 @@ interface Wiring {
 
 const wirings = new WeakMap<Item, Wiring>();
 
-export function wiringOf(index: Index, side: Side): Wiring {
+function wiringOf(index: Index, side: Side): Wiring {
   const wiring = wirings.get(index.roots[side]) ?? wire(index, side);
   wirings.set(index.roots[side], wiring);
   return wiring;

@@ -1,6 +1,7 @@
 /** A mapping as two trees of items, TensorFlow's and ONNX's, whose leaves link to each other. */
 
 import type { Check, Fate, Finding, Mapping, Node, Op, Review, Scope, Shape } from "../protocol";
+import { nameWithin } from "./format";
 
 export type Side = "tf" | "onnx";
 export const SIDES = ["tf", "onnx"] as const;
@@ -10,6 +11,8 @@ export interface Item {
   /** Unique over both trees, and the same in every mapping of one model, so a link may hold it. */
   id: string;
   side: Side;
+  /** Its position in `Index.items`, and -1 for the root. */
+  serial: number;
   kind: "scope" | "op" | "node";
   /** A scope's path, or the whole name of an op or node. */
   name: string;
@@ -98,17 +101,36 @@ function worse(a: Check | undefined, b: Check | undefined): Check | undefined {
 }
 
 function create(side: Side, kind: Item["kind"], id: string, name: string): Item {
-  const relations = { parent: null, children: [], links: [], findings: [] };
-  return { id, side, kind, name, label: name, type: "", order: -1, faulty: false, ...relations };
+  // Items that all have the same fields, in the same order, are several times faster to walk.
+  return {
+    id,
+    side,
+    serial: -1,
+    kind,
+    name,
+    label: name,
+    type: "",
+    parent: null,
+    children: [],
+    order: -1,
+    links: [],
+    findings: [],
+    faulty: false,
+    blame: undefined,
+    shape: undefined,
+    fate: undefined,
+    check: undefined,
+    scope: undefined,
+    op: undefined,
+    node: undefined,
+  };
 }
 
 function attach(index: Index, item: Item, parent: Item): Item {
   item.parent = parent;
-  if (parent.name && item.name.startsWith(`${parent.name}/`)) {
-    item.label = item.name.slice(parent.name.length + 1) || item.name;
-  }
+  item.label = nameWithin(item.name, parent.name);
   parent.children.push(item);
-  index.items[item.side].push(item);
+  item.serial = index.items[item.side].push(item) - 1;
   index.byId.set(item.id, item);
   return item;
 }
@@ -133,7 +155,11 @@ function addOps(index: Index): void {
   const scopes = [...index.items.tf];
   index.mapping.ops.forEach((op, order) => {
     const item = attach(index, create("tf", "op", opId(op.name), op.name), scopeAt(index, "tf", op.scope));
-    Object.assign(item, { op, order, type: op.type, fate: op.fate, shape: op.shape });
+    item.op = op;
+    item.order = order;
+    item.type = op.type;
+    item.fate = op.fate;
+    item.shape = op.shape;
     // A graph may list its weights long before they are used, so they do not place a scope.
     if (isConstant(item)) return;
     for (let scope = item.parent; scope && scope.order < 0; scope = scope.parent) scope.order = order;

@@ -23,7 +23,7 @@ interface Point {
   y: number;
 }
 
-const BOX = { width: 196, height: 44 };
+const BOX = { width: 216, height: 44 };
 const PILL = { width: 150, height: 24 };
 const MOST_EDGES = 300;
 

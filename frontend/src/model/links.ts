@@ -15,6 +15,10 @@ export function isWithin(item: Item, scope: Item): boolean {
   return at === scope;
 }
 
+export function holdsScopes(item: Item): boolean {
+  return item.children.some((child) => child.kind === "scope");
+}
+
 /** The ops or nodes in and below a scope, or the op or node itself. */
 export function leaves(item: Item, found: Item[] = []): Item[] {
   if (item.kind !== "scope") found.push(item);

@@ -37,7 +37,11 @@ function session(file: string, extraOutput: string | null): string[] {
 
 /** The sizes that verification ran with are known to fit the model, which 1 for every free dimension may not. */
 function example(port: Port, mapping: Mapping): string {
-  const tried = mapping.verification.inputs?.[0];
+  const size = (shapes: Record<string, number[]>) =>
+    Object.values(shapes)
+      .flat()
+      .reduce((a, b) => a + b, 0);
+  const [tried] = [...(mapping.verification.inputs ?? [])].sort((a, b) => size(a) - size(b));
   const own = (port.shape ?? [1]).map((dim) => (typeof dim === "number" ? dim : 1));
   const shape = `[${(tried && Object.hasOwn(tried, port.name) ? (tried[port.name] ?? own) : own).join(", ")}]`;
   if (port.dtype === "string") return `np.full(${shape}, "", object)`;

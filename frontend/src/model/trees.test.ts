@@ -44,8 +44,11 @@ test("a search keeps exactly the matches and the scopes around them", () => {
   fc.assert(
     fc.property(indexes, fc.constantFrom("ab", "b/A", "層", "<b>", "op1"), (index, query) => {
       const found = index.items.tf.filter(({ name }) => name.toLowerCase().includes(query.toLowerCase()));
-      const { kept } = filterTrees(index, query, false)?.tf ?? assert.fail();
-      assert.deepEqual(names([...kept]), names([...new Set([...found, ...found.flatMap(ancestors)])]));
+      const { keeps } = filterTrees(index, query, false)?.tf ?? assert.fail();
+      assert.deepEqual(
+        names(index.items.tf.filter(keeps)),
+        names([...new Set([...found, ...found.flatMap(ancestors)])]),
+      );
     }),
   );
 });

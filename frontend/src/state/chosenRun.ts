@@ -54,6 +54,8 @@ export class ChosenRun {
   }
 
   change(changes: Partial<Settings>): void {
+    const entries = Object.entries(changes) as [keyof Settings, unknown][];
+    if (entries.every(([key, value]) => this.settings.value[key] === value)) return;
     const before = JSON.stringify(graphRequest(this.settings.value));
     this.settings.value = { ...this.settings.value, ...changes };
     if (JSON.stringify(graphRequest(this.settings.value)) !== before) this.loadPreview();

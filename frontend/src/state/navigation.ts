@@ -19,7 +19,7 @@ export function select(item: Item | null, inGraph = false): void {
     selectedId.value = item?.parent ? item.id : null;
     if (!inGraph) graphPath.value = (item?.kind === "scope" && item.children.length ? item : item?.parent)?.name ?? "";
     if (!item?.parent) return;
-    if (filtered.value?.[item.side].kept.has(item) === false) filter("", false);
+    if (filtered.value?.[item.side].keeps(item) === false) filter("", false);
     const [own, other] = [trees[item.side], trees[opposite(item.side)]];
     own.toggle(item, expanded);
     own.cursorId.value = item.id;

@@ -10,20 +10,30 @@ export class Preview {
   readonly ports = signal<Review["mapping"] | null>(null);
   readonly error = signal<string | null>(null);
   readonly loading = signal(false);
+  /** The worker's job, until it ends. */
+  readonly pending = signal<Job | null>(null);
   /** Settles when the latest `load` has. */
   settled: Promise<void> = Promise.resolve();
   private abort = new AbortController();
-  private pending: Job | null = null;
+  private last: ExportRequest | null = null;
 
-  /** `exact` is false for a run that the worker cannot read. */
+  /**
+   * `exact` is false for a run that the worker cannot read. What is shown stays meanwhile, as far as it is likely to
+   * hold, so that each new checkpoint of a training does not empty the form under the user's hands.
+   */
   load(request: ExportRequest, exact: boolean): void {
     this.stop();
     const { signal } = this.abort;
+    const differs = (key: keyof ExportRequest) => JSON.stringify(request[key]) !== JSON.stringify(this.last?.[key]);
     batch(() => {
-      this.ports.value = null;
-      this.error.value = null;
+      if (differs("signature")) this.review.value = null;
+      if (differs("signature") || differs("inputs") || differs("outputs")) {
+        this.ports.value = null;
+        this.error.value = null;
+      }
       this.loading.value = true;
     });
+    this.last = request;
     const outline = this.loadOutline(request, signal);
     // An outline is refused where only the worker can read the model, which is no fault.
     if (exact) outline.catch(() => {});
@@ -32,7 +42,9 @@ export class Preview {
         if (!signal.aborted) this.error.value = error.message;
       })
       .then(() => {
-        if (!signal.aborted) this.loading.value = false;
+        if (signal.aborted) return;
+        this.loading.value = false;
+        this.pending.value = null;
       });
   }
 
@@ -40,21 +52,21 @@ export class Preview {
     this.abort.abort();
     this.abort = new AbortController();
     // To cancel a running job would cost the warm worker.
-    if (this.pending?.state === "queued") api.cancel(this.pending).catch(() => {});
-    this.pending = null;
+    const job = this.pending.value;
+    if (job?.state === "queued") api.cancel(job).catch(() => {});
+    this.pending.value = null;
   }
 
   private async loadOutline({ run, checkpoint, signature, outputs }: ExportRequest, signal: AbortSignal) {
-    if (outputs?.length) return;
+    if (outputs?.length || this.ports.value) return;
     const outline = await api.outline(run, checkpoint ?? null, signature ?? null);
     if (!signal.aborted && !this.ports.value) this.review.value = outline;
   }
 
   private async loadExact(request: ExportRequest, signal: AbortSignal) {
     const job = await follow(await api.preview(request), signal, (pending) => {
-      this.pending = pending;
+      this.pending.value = pending;
     });
-    this.pending = null;
     const review = job.has_review ? await api.review(job) : null;
     signal.throwIfAborted();
     batch(() => {

@@ -11,6 +11,10 @@ export const runId = signal<string | null>(null);
 export const chosen = signal<ChosenRun | null>(null);
 export const runsError = signal<string | null>(null);
 
+/** A TensorBoard that has just started may not have read any run yet, and does not tell when it has. */
+const RETRY_MS = 1000;
+let retry: ReturnType<typeof setTimeout> | undefined;
+
 /** Lists the runs again. Shows `wanted` if it is among them, else the run shown now, else the first exportable one. */
 export async function refreshRuns(wanted?: string): Promise<void> {
   try {
@@ -23,6 +27,8 @@ export async function refreshRuns(wanted?: string): Promise<void> {
       () => true,
     ] satisfies Parameters<typeof list.runs.find>[0][];
     runList.value = list;
+    clearTimeout(retry);
+    if (!list.runs.length) retry = setTimeout(refreshRuns, RETRY_MS, wanted);
     await chooseRun(preferences.map((test) => list.runs.find(test)).find(Boolean)?.id ?? null);
   } catch (error) {
     runsError.value = (error as Error).message;

@@ -51,8 +51,8 @@ export class TreeState {
   readonly rows = computed<Rows | null>(() => {
     const [tree, shown] = [this.tree.value, index.value];
     if (!tree || !shown) return null;
-    const dataLoader = loader(shown, this.filter.value);
-    const expandedItems = [...this.expanded.value];
+    const dataLoader = loader(shown, this.side, this.filter.value);
+    const expandedItems = [...this.expanded.value].flatMap((id) => shown.byId.get(id) ?? []).map(keyOf);
     tree.setConfig((config) => ({ ...config, dataLoader, state: { expandedItems } }));
     return new Rows(tree, this.expanded.value, this.filter.value);
   });
@@ -101,7 +101,7 @@ export class TreeState {
     // The library decides what each key does. The state stays here, and the component moves the focus.
     const controlled: FeatureImplementation<Item> = {
       treeInstance: {
-        getFocusedItem: ({ tree }) => tree.getItemInstance(this.cursor.value?.id ?? shown.roots[this.side].id),
+        getFocusedItem: ({ tree }) => tree.getItemInstance(keyOf(this.cursor.value ?? shown.roots[this.side])),
         updateDomFocus: () => {},
       },
       itemInstance: {
@@ -111,8 +111,8 @@ export class TreeState {
       },
     };
     const tree = createTree<Item>({
-      rootItemId: shown.roots[this.side].id,
-      dataLoader: loader(shown, null),
+      rootItemId: keyOf(shown.roots[this.side]),
+      dataLoader: loader(shown, this.side, null),
       getItemName: (row) => row.getItemData().label,
       isItemFolder: (row) => row.getItemData().children.length > 0,
       instanceBuilder: buildProxiedInstance,
@@ -127,11 +127,16 @@ export class TreeState {
   }
 }
 
-function loader({ byId }: Index, filter: Filtered | null) {
-  const getItem = (id: string) => byId.get(id) as Item;
-  const getChildren = (id: string) => {
-    const { children } = getItem(id);
-    return (filter ? children.filter((child) => filter.kept.has(child)) : children).map((child) => child.id);
+/** The library keeps its rows in plain objects, which whole numbers index far faster than long paths do. */
+function keyOf(item: Item): string {
+  return String(item.serial + 1);
+}
+
+function loader({ items, roots }: Index, side: Side, filter: Filtered | null) {
+  const getItem = (key: string) => items[side][Number(key) - 1] ?? roots[side];
+  const getChildren = (key: string) => {
+    const { children } = getItem(key);
+    return (filter ? children.filter(filter.keeps) : children).map(keyOf);
   };
   return { getItem, getChildren };
 }
@@ -156,12 +161,12 @@ export class Rows {
   }
 
   positionOf(item: Item): number {
-    return this.tree.getItemInstance(item.id).getItemMeta().index;
+    return this.tree.getItemInstance(keyOf(item)).getItemMeta().index;
   }
 
   /** The item itself if it is visible, else the collapsed scope that hides it. Undefined if it is filtered out. */
   standIn(item: Item): Item | undefined {
-    if (!item.parent || this.filter?.kept.has(item) === false) return undefined;
+    if (!item.parent || this.filter?.keeps(item) === false) return undefined;
     let visible = item;
     for (let above = item.parent; above.parent; above = above.parent) if (!this.expanded.has(above.id)) visible = above;
     return visible;

@@ -1,7 +1,6 @@
-import { describeLayout, formatShape, onnxShape, whole } from "../../model/format";
-import { wiringOf } from "../../model/graph";
-import { type Index, type Item, nodeId } from "../../model/items";
-import { counterparts } from "../../model/links";
+import { describeLayout, formatShape, nameWithin, onnxShape, whole } from "../../model/format";
+import { type Index, type Item, makerId, nodeId } from "../../model/items";
+import { counterparts, holdsScopes } from "../../model/links";
 import type { Node, Op, ScopeOutput, Variable } from "../../protocol";
 import { Code } from "../Code";
 import { explainFate, ItemLink } from "../marks";
@@ -29,7 +28,7 @@ export function ItemFacts({ item, index }: Props) {
       {item.op && <OpFacts op={item.op} item={item} index={index} />}
       {item.node && <NodeFacts node={item.node} index={index} />}
       <FactList label={item.side === "tf" ? "Nodes" : "From ops"} of={counterparts(item)} layout="inline-list">
-        {(other) => <ItemLink item={other} />}
+        {(other) => <ItemLink item={other} within={holdsScopes(item) ? item.name : ""} />}
       </FactList>
       {item.kind === "scope" && <Variables item={item} index={index} />}
       <FactList label="Naming" of={item.findings}>
@@ -91,14 +90,13 @@ function Output({ output: { onnx, dtype, shape, perm }, converted }: { output: S
 
 function Variables({ item, index }: Props) {
   const within = ({ scope }: Variable) => scope === item.name || scope.startsWith(`${item.name}/`);
-  const short = (name: string) => (name.startsWith(`${item.name}/`) ? name.slice(item.name.length + 1) : name);
   return (
     <>
       <FactList label="Variables" of={index.mapping.variables.filter(within)} layout="table">
         {({ name, dtype, shape, initializers }) => (
           <>
             <code class="name" title={name}>
-              {short(name)}
+              {nameWithin(name, item.name)}
             </code>
             <span class="muted" title={dtype}>
               {formatShape(shape)}
@@ -119,6 +117,8 @@ function Variables({ item, index }: Props) {
 }
 
 function OpFacts({ op, item, index }: Props & { op: Op }) {
+  const sourceOf = (tensor: string) =>
+    index.mapping.inputs.find((port) => port.tensor === tensor)?.name ?? index.byId.get(makerId(tensor)) ?? tensor;
   return (
     <>
       {op.dtype && (
@@ -131,7 +131,7 @@ function OpFacts({ op, item, index }: Props & { op: Op }) {
           <Checked check={item.check} />
         </Fact>
       )}
-      <FactList label="Reads" of={wiringOf(index, "tf").sources.get(item) ?? []} layout="inline-list">
+      <FactList label="Reads" of={op.inputs.map(sourceOf)} layout="inline-list">
         {(source) => (typeof source === "string" ? <code class="name">{source}</code> : <ItemLink item={source} />)}
       </FactList>
     </>

@@ -50,7 +50,7 @@ export function Box({ vertex, path, marked, onFocus }: Props) {
   const opens = item.children.length > 0;
   const fate = item.fate === "converted" && !item.blame ? "" : describeFate(item);
   const type = describeType(item);
-  const facts = [type !== label && type, fate || formatShape(item.shape)].filter(Boolean).join(" · ");
+  const facts = [fate, type !== label && type, !fate && formatShape(item.shape)].filter(Boolean).join(" · ");
   const classes = [
     item.kind,
     item.fate,

@@ -6,7 +6,7 @@ import { formatBytes } from "../../model/format";
 import type { Settings } from "../../model/settings";
 import type { Download } from "../../protocol";
 import type { ChosenRun } from "../../state/chosenRun";
-import { Code, useCopy } from "../Code";
+import { useCopy } from "../Code";
 import { Icon } from "../Icon";
 
 export function Actions({ chosen }: { chosen: ChosenRun }) {
@@ -49,7 +49,16 @@ function CopyCommand({ chosen }: { chosen: ChosenRun }) {
         <Icon path={copied ? mdiCheck : mdiConsole} />
         Copy as command
       </button>
-      {command && <Code text={command} what="again" />}
+      {command && (
+        <input
+          type="text"
+          class="command"
+          aria-label="Command"
+          readOnly
+          value={command}
+          onFocus={(event) => event.currentTarget.select()}
+        />
+      )}
       {error && (
         <p class="hint error prose" role="alert">
           {error}

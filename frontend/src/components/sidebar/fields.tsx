@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { useId } from "preact/hooks";
+import { Message } from "../Message";
 
 interface SelectProps {
   label: string;
@@ -25,7 +26,7 @@ export function Select({ label, value, warning, onChange, children }: SelectProp
       </select>
       {warning && (
         <p class="hint warning prose" id={`${id}-warning`}>
-          {warning}
+          <Message text={warning} />
         </p>
       )}
     </div>

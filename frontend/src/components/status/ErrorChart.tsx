@@ -1,7 +1,7 @@
 /** Each scope's error in the order of computation, on a logarithmic scale, so that a step shows where one begins. */
 
 import { useMemo } from "preact/hooks";
-import { checkSeries, level, type Point, TOLERANCE_LEVEL, thinned } from "../../model/checks";
+import { type Bar, checkSeries, level, type Point, TOLERANCE_LEVEL, thinned } from "../../model/checks";
 import { describeCheck } from "../../model/format";
 import type { Index } from "../../model/items";
 import { isWithin, twin } from "../../model/links";
@@ -11,31 +11,31 @@ import { selected } from "../../state/review";
 const MOST_BARS = 120;
 
 export function ErrorChart({ index }: { index: Index }) {
-  const points = useMemo(() => thinned(checkSeries(index), MOST_BARS), [index]);
-  if (!points.length) return null;
+  const bars = useMemo(() => thinned(checkSeries(index), MOST_BARS), [index]);
+  if (!bars.length) return null;
   const focus = selected.value?.side === "onnx" ? twin(selected.value, index) : selected.value;
-  const isCurrent = ({ item }: Point) => Boolean(focus && isWithin(item, focus));
-  const at = Math.max(points.findIndex(isCurrent), 0);
-  const current = points[at] as Point;
+  const isCurrent = (bar: Bar) => Boolean(focus && bar.points.some(({ item }) => isWithin(item, focus)));
+  const at = Math.max(bars.findIndex(isCurrent), 0);
+  const current = bars[at] as Point;
   const step = (event: KeyboardEvent) => {
-    const to = { ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: points.length - 1 }[event.key];
-    const point = to === undefined ? undefined : points[to];
+    const to = { ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: bars.length - 1 }[event.key];
+    const point = to === undefined ? undefined : bars[to];
     if (point) select(point.item);
   };
   return (
     <div class="chart" aria-live="off">
       <div
-        class={`bars ${points.length > MOST_BARS / 3 ? "dense" : ""}`}
+        class={`bars ${bars.length > MOST_BARS / 3 ? "dense" : ""}`}
         role="slider"
         tabIndex={0}
         aria-label="Error per scope"
         aria-valuemin={1}
-        aria-valuemax={points.length}
+        aria-valuemax={bars.length}
         aria-valuenow={at + 1}
         aria-valuetext={describe(current)}
         onKeyDown={step}
       >
-        {points.map((point, position) => (
+        {bars.map((point, position) => (
           <span
             key={position}
             class={`bar ${point.check.status} ${isCurrent(point) ? "current" : ""}`}

@@ -10,10 +10,19 @@ const STAGES: [stage: Stage, step: string, doing: string][] = [
   ["verify", "Verify", "Comparing with TensorFlow…"],
 ];
 
-export function Progress({ job, onCancel }: { job: Job | "asking"; onCancel: () => void }) {
+interface Props {
+  job: Job | "asking";
+  /** This run's preview, while the worker has not finished it. */
+  preview: Job | null;
+  onCancel: () => void;
+}
+
+export function Progress({ job, preview, onCancel }: Props) {
   const taken = job === "asking" ? null : job;
   const stages = STAGES.filter(([stage]) => stage !== "verify" || taken?.request.verify !== false);
-  const at = stages.findIndex(([stage]) => stage === taken?.stage);
+  // An export that only waits for its own run's preview is, to the user, under way.
+  const current = taken?.stage ?? ((taken?.position ?? 0) <= 1 ? preview?.stage : null);
+  const at = stages.findIndex(([stage]) => stage === current);
   const waiting = taken?.position ? `Queued behind ${counted(taken.position, "job")}…` : "Starting…";
   const doing = stages[at]?.[2] ?? waiting;
   return (

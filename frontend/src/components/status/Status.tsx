@@ -5,6 +5,7 @@ import type { ChosenRun } from "../../state/chosenRun";
 import { index } from "../../state/review";
 import { runsError } from "../../state/runs";
 import { Icon } from "../Icon";
+import { Message } from "../Message";
 import { ErrorChart } from "./ErrorChart";
 import { Progress } from "./Progress";
 import { verdictOf } from "./verdict";
@@ -16,7 +17,11 @@ export function Status({ chosen }: { chosen: ChosenRun }) {
   return (
     <>
       <div role="status">
-        {active ? <Progress job={active} onCancel={() => chosen.cancel()} /> : <Outcome chosen={chosen} />}
+        {active ? (
+          <Progress job={active} preview={chosen.preview.pending.value} onCancel={() => chosen.cancel()} />
+        ) : (
+          <Outcome chosen={chosen} />
+        )}
       </div>
       {!active && <Notice chosen={chosen} />}
     </>
@@ -34,7 +39,7 @@ function Outcome({ chosen }: { chosen: ChosenRun }) {
         {known.length > 0 && <p class="muted prose">{known.join(" · ")}</p>}
         {message && (
           <p class="message prose" role={tone === "error" ? "alert" : undefined} tabIndex={0}>
-            {message}
+            <Message text={message} />
           </p>
         )}
       </div>

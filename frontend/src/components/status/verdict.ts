@@ -29,10 +29,17 @@ export function verdictOf(chosen: ChosenRun, index: Index | null): Verdict {
   const unreadable = chosen.preview.error.value;
   if (chosen.error.value) return { tone: "error", title: "Not exported", message: chosen.error.value };
   if (job) return job.state === "done" ? success(job, index) : failure(job, index);
-  if (state === "imported") return { tone: "neutral", title: TITLES[state], facts: sizes(index), message: unreadable };
+  if (state === "imported") {
+    const verified = index?.mapping.verification.status === "passed";
+    const title = verified ? `${TITLES[state]} and verified` : TITLES[state];
+    return { tone: verified ? "good" : "neutral", title, facts: sizes(index), message: unreadable };
+  }
   if (state !== "ready") {
     const message = [remedy, unreadable === remedy ? null : unreadable].filter(Boolean).join("\n");
-    return { tone: state === "unreadable" ? "error" : "warning", title: TITLES[state], message };
+    const facts = [
+      state === "no_weights" && "To see its mapping all the same, tick “Use untrained weights” and export.",
+    ];
+    return { tone: state === "unreadable" ? "error" : "warning", title: TITLES[state], facts, message };
   }
   if (unreadable) return { tone: "warning", title: "This run cannot be exported as it is", message: unreadable };
   return { tone: "neutral", title: "Ready to export", facts: sizes(index), message: remedy };

@@ -59,7 +59,7 @@ export function Tree({ side, label, list, rowHeight }: Props) {
         <div role="none" style={{ height: `${count * rowHeight}px` }}>
           {positions.map((position) => {
             const row = rows?.at(position);
-            return row && <TreeRow key={row.itemId} row={row} height={rowHeight} />;
+            return row && <TreeRow key={row.item.id} row={row} height={rowHeight} />;
           })}
         </div>
       </div>

@@ -3,7 +3,7 @@ import { batch } from "@preact/signals";
 import { searchWords } from "../../model/filter";
 import { compact, counted, describeCheck, formatShape } from "../../model/format";
 import { type Item, isFault } from "../../model/items";
-import { describeType, isForeign } from "../../model/links";
+import { describeType, holdsScopes, isForeign } from "../../model/links";
 import { select, trees } from "../../state/navigation";
 import { query, selected } from "../../state/review";
 import type { Row } from "../../state/tree";
@@ -47,7 +47,7 @@ export function TreeRow({ row, height }: { row: Row; height: number }) {
       if (!onTwisty) select(item);
       // The first click opens a block to its layers, but does not bury a layer under its ops.
       if (onTwisty || isSelected) state.toggle(item, !expanded);
-      else if (item.children.some((child) => child.kind === "scope")) state.toggle(item, true);
+      else if (holdsScopes(item)) state.toggle(item, true);
     });
   return (
     // biome-ignore lint/a11y/useKeyWithClickEvents: the tree handles the keys of all its rows

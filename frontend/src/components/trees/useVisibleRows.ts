@@ -9,6 +9,9 @@ import {
 import type { RefObject } from "preact";
 import { useLayoutEffect, useMemo, useState } from "preact/hooks";
 
+/** A list this short is drawn whole, so that the browser's own search and a screen reader see all of it. */
+const DRAWN_WHOLE = 60;
+
 /** The positions of the rows to draw: those in or near the viewport, and `pinned`, which may hold the focus. */
 export function useVisibleRows(
   list: RefObject<HTMLElement | null>,
@@ -19,7 +22,7 @@ export function useVisibleRows(
   const [, redraw] = useState({});
   const options: VirtualizerOptions<HTMLElement, Element> = {
     count,
-    overscan: 12,
+    overscan: count <= DRAWN_WHOLE ? count : 4,
     getScrollElement: () => list.current,
     estimateSize: () => height,
     rangeExtractor: (range) => {

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.logging_models.log import Log, remove
 from tb_onnx_names.options import Options
-from tb_onnx_names.sources.keras import ports
+from tb_onnx_names.sources.keras import generations, ports
 
 
 class Callback(keras.callbacks.Callback):
@@ -36,8 +36,8 @@ class Callback(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._log = self._step = None
-        if isinstance(self.model, keras.Model):
-            vars(self.model)["_assert_input_compatibility"] = self._see_first_call
+        if generations.generation_of(self.model) == 3:
+            self.model.__dict__["_assert_input_compatibility"] = self._see_first_call
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self._write(epoch + 1)
@@ -48,7 +48,7 @@ class Callback(keras.callbacks.Callback):
 
     def _see_first_call(self, inputs: Any) -> None:
         """Stands in, once, for the method that checks the inputs, as Keras 3 keeps no record of their types."""
-        del vars(self.model)["_assert_input_compatibility"]
+        del self.model.__dict__["_assert_input_compatibility"]
         if all(isinstance(tensor, tf.Tensor) for _, tensor in ports.leaves(inputs)):
             names = [parameter.name for parameter in ports.parameters_of(self.model.call)]
             arguments = (ports.specs_of(inputs, names[0] if names else "input", free_batch=True),)
@@ -60,7 +60,7 @@ class Callback(keras.callbacks.Callback):
 
     def _write(self, epoch: int | None) -> None:
         """Without an epoch, it writes its last step again."""
-        vars(self.model).pop("_assert_input_compatibility", None)
+        self.model.__dict__.pop("_assert_input_compatibility", None)
         try:
             self._log = self._log or Log(self.model, self._logdir, self._input_signature)
             # Training anew into one folder must give the newest step, whatever its epoch.

@@ -60,6 +60,8 @@ def _read(function: Any) -> Traced:
     graph, captured = function.graph, function.captured_inputs
     inputs = graph.inputs[: len(graph.inputs) - len(captured)]
     captures = Captures(graph, zip(captured, graph.inputs[len(inputs) :], strict=True))
+    if captures.empty_tables:
+        raise ExportError(f"'{graph.name}' reads a table that is empty. Initialize it first.")
     if not graph.outputs or len(graph.outputs) != len(nest.flatten(graph.structured_outputs)):
         raise ExportError(f"'{graph.name}' must return dense tensors, and at least one, to be exported.")
     outputs = list(ports.leaves(nest.pack_sequence_as(graph.structured_outputs, graph.outputs)))

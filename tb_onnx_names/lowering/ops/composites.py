@@ -21,7 +21,7 @@ def layer_normalization(b: OpBuilder, op: Op, x: Value, *weights: Value) -> Any:
         return NotImplemented
     x = _widened(b, x)
     given = [b.cast(weight, x.elem) for weight in weights]
-    scale = [] if op.attr("scale") else [np.ones(x.known_dims[axis:], x.elem.numpy())]  # type: ignore[arg-type]
+    scale = [] if op.attr("scale") else [np.ones(x.known_dims[axis:], x.elem.numpy())]  # type: ignore[type-var]
     return b.LayerNormalization(x, *scale, *given, axis=axis, epsilon=op.attr("epsilon"))
 
 

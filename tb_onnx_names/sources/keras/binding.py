@@ -32,13 +32,17 @@ class Binding:
         self._assigns = False
 
     def bind(self, path: str, variable: Any, array: Any) -> None:
-        shape, dtype, name = tuple(variable.shape), dtype_of(variable), generations.name_of(variable)
-        if not variable.shape.is_compatible_with(array.shape):
+        shape, dtype, name = (
+            tuple(generations.unwrapped(variable)._shape),
+            dtype_of(variable),
+            generations.name_of(variable),
+        )
+        if shape != array.shape:
             raise ExportError(
                 f"{self.called(path)} needs a {name} of shape {shape}, but {self.label} holds {tuple(array.shape)}. "
                 + REMEDY
             )
-        if tf.as_dtype(dtype).is_floating != tf.as_dtype(array.dtype.newbyteorder("=")).is_floating:
+        if dtype != array.dtype and (dtype.kind in "fV") != (array.dtype.kind in "fV"):  # V is bfloat16
             raise ExportError(
                 f"{self.called(path)} needs a {name} of type {dtype}, but {self.label} holds {array.dtype}. {REMEDY}"
             )

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import sys
 import warnings
 import zlib
 from collections.abc import Callable, Iterator
@@ -28,6 +29,9 @@ class Built:
         self.keras: Any = generations.package(config.generation)
         with self.without_values() as hooks, self.keras.saving.custom_object_scope(config.objects):
             generations.restart_names(hooks)
+            # Keras walks a model's graph by recursion, one call to a layer.
+            hooks.callback(sys.setrecursionlimit, sys.getrecursionlimit())
+            sys.setrecursionlimit(sys.getrecursionlimit() + config.text.count('"inbound_nodes"'))
             if not trackable:
                 shortcuts.while_building(hooks)
                 twins.copy_equal_layers(hooks)

@@ -39,6 +39,7 @@ class Captures:
                 self.tables[placeholder.name] = table
             else:
                 self.empty_tables.add(placeholder.name)
+                self.tables[placeholder.name] = _stand_in(placeholder)
 
     def named(self, tracer: Tracer | None = None) -> dict[str, Variable]:
         """A layer's variable has the layer's path. Any other has its own name, or that of the scope that reads it."""
@@ -91,11 +92,20 @@ def _reader_scope(tracer: Tracer, tensor: str) -> str:
     return tracer.frames[tracer.graph.get_tensor_by_name(tensor).op].scope
 
 
-def _contents(handle: tf.Tensor, placeholder: tf.Tensor) -> Table | None:
+def _types(placeholder: tf.Tensor) -> list[tuple[tf.DType, tf.DType]]:
     """A handle does not tell its table's types. An op that reads it does, unless that lies in a function."""
     finds = [op for op in placeholder.consumers() if op.type.startswith("LookupTableFind")]
     types = [(op.get_attr("Tin"), op.get_attr("Tout")) for op in finds[:1]]
-    for key_type, value_type in types or itertools.product(_TABLE_TYPES[:3], _TABLE_TYPES):
+    return types or list(itertools.product(_TABLE_TYPES[:3], _TABLE_TYPES))
+
+
+def _stand_in(placeholder: tf.Tensor) -> Table:
+    """For a preview, or untrained weights. TensorFlow has no empty tables."""
+    return Table(*(tf.zeros([1], dtype).numpy() for dtype in _types(placeholder)[0]))
+
+
+def _contents(handle: tf.Tensor, placeholder: tf.Tensor) -> Table | None:
+    for key_type, value_type in _types(placeholder):
         with suppress(tf.errors.OpError):
             keys, values = tf.raw_ops.LookupTableExportV2(table_handle=handle, Tkeys=key_type, Tvalues=value_type)
             order = np.argsort(keys.numpy())

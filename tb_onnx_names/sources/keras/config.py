@@ -95,7 +95,8 @@ class _Checker:
             return None if "init" not in key else "ones" if re.search("variance|gamma", key) else "glorot_uniform"
 
     def _object(self, node: dict[str, Any], layer: str | None) -> Any:
-        name, config, module = node["class_name"], node.get("config"), node.get("module")
+        name, module = node["class_name"], node.get("module")
+        config: Any = node.get("config")
         if name == "__keras_tensor__":
             return node
         if name == "__lambda__":
@@ -106,7 +107,7 @@ class _Checker:
             if not str(module).startswith("tensorflow.python.") or not str(node.get("spec_name")).endswith("Spec"):
                 raise self._untrusted(layer, f"names the type '{module}.{node.get('spec_name')}'")
         elif name not in _DATA:
-            if isinstance(config, dict) and "name" in config and "dtype" in config or "layers" in (config or ()):
+            if isinstance(config, dict) and (layer is None or config.keys() & {"dtype", "layers"} and "name" in config):
                 layer = "" if layer is None else join(layer, str(config["name"]))
             self._class(node, layer)
         if "shared_object_id" in node:  # an address in the process that saved it
@@ -117,7 +118,8 @@ class _Checker:
         return node
 
     def _class(self, node: dict[str, Any], layer: str | None) -> None:
-        name, config, module = node["class_name"], node.get("config"), node.get("module")
+        name, module = node["class_name"], node.get("module")
+        config: Any = node.get("config")
         if self._generation == 2 and name in ("CuDNNLSTM", "CuDNNGRU"):  # These run on a GPU only.
             name = node["class_name"] = name.removeprefix("CuDNN")
         if self._generation == 3 and "module" not in node and "inbound_nodes" in node and "dtype" not in config:

@@ -4,6 +4,7 @@ h5py's low-level interface is used throughout: its objects would cost more than 
 """
 
 import math
+from functools import cached_property
 from typing import Any
 
 import h5py
@@ -29,9 +30,14 @@ class Group:
         return cls(h5py.File(window)["/"].id, window)
 
     def names(self) -> list[str]:
-        names: list[bytes] = []
-        self._id.links.iterate(names.append)
-        return [name.decode() for name in names]
+        return list(self._names)
+
+    @cached_property
+    def _names(self) -> dict[str, int]:
+        """The kind of link behind each name."""
+        kinds: dict[str, int] = {}
+        self._id.links.iterate(lambda name, link: kinds.__setitem__(name.decode(), link.type), info=True)
+        return kinds
 
     def attribute(self, name: str) -> Any:
         """Text, a list of texts, or None."""
@@ -81,12 +87,11 @@ class Group:
         return np.asarray(dataset[()], dataset.dtype).view(dtype)
 
     def _open(self, name: str) -> Any:
-        key = name.encode()
-        if name in (".", "..") or not self._id.links.exists(key):
+        if name not in self._names:
             return None
-        if self._id.links.get_info(key).type != h5py.h5l.TYPE_HARD:
+        if self._names[name] != h5py.h5l.TYPE_HARD:
             raise self._outside(name)
-        return h5py.h5o.open(self._id, key)
+        return h5py.h5o.open(self._id, name.encode())
 
     def _outside(self, name: str) -> ExportError:
         return ExportError(

@@ -1,6 +1,7 @@
 """The inputs that a model is called with, and the names and order of its inputs and outputs."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -78,12 +79,14 @@ def knows_types(model: Any) -> bool:
 
 def model_arguments(model: Any, signature: Arguments) -> Arguments:
     """The model's own inputs, as far as it knows them, with what `input_signature` says of them."""
-    if graph := _graph_of(model):
-        specs = (specs_of(tensor, name) for name, tensor in _named(graph[0]))
+    graph = _graph_of(model)
+    is_inferred = graph is not None and _has_inferred_input(model, graph[0])
+    if graph:
+        specs = (specs_of(tensor, name, free_batch=is_inferred) for name, tensor in _named(graph[0]))
         own: Arguments = (with_leaves(graph[0], specs),)
     else:
         own = FIRST_CALLS.get(model) or _built_with(model)
-    arguments = declared(own, signature, model.call, model.name, fixed=graph is not None)
+    arguments = declared(own, signature, model.call, model.name, fixed=graph is not None and not is_inferred)
     specs = (replace(spec, shape=_with_batch(spec.shape)) for _, spec in leaves(arguments))
     return with_leaves(arguments, specs)
 
@@ -156,6 +159,15 @@ def _merged(own: InputSpec, given: InputSpec | None) -> InputSpec:
 
 def _with_batch(shape: Any) -> Any:
     return ("batch", *shape[1:]) if shape and shape[0] is None else shape
+
+
+def _has_inferred_input(model: Any, inputs: Any) -> bool:
+    """A Sequential model without an Input makes one up, with the size of the first batch that it sees."""
+    is_sequential = any(isinstance(model, package.Sequential) for package in generations.imported())
+    is_made_up = all(re.fullmatch(r"input_layer(_\d+)?|.*_input", name) for name, _ in _named(inputs))
+    return (
+        is_sequential and is_made_up and not any(getattr(each, "stateful", False) for each in model._flatten_layers())
+    )
 
 
 def _graph_of(model: Any) -> tuple[Any, Any] | None:

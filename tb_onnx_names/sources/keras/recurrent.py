@@ -143,7 +143,7 @@ def _by_keyword(hook: Callable[..., Any], call: Any, *args: Any, **kwargs: Any) 
 
 def _describe(layer: Any) -> dict[str, Any] | None:
     """The attributes of the layer's op, or None where it computes with code of the user's."""
-    cell = getattr(layer, "cell", None)
+    cell: Any = getattr(layer, "cell", None)
     if type(cell).__name__ not in _OPS or getattr(layer, "time_major", False):
         return None
     activations = {key: getattr(cell, key) for key in ("activation", "recurrent_activation") if hasattr(cell, key)}

@@ -22,12 +22,13 @@ from tb_onnx_names.sources.keras.binding import REMEDY, Binding, dtype_of
 from tb_onnx_names.sources.keras.build import Built
 from tb_onnx_names.sources.keras.config import Config, checked
 from tb_onnx_names.sources.keras.files import KerasFile
+from tb_onnx_names.sources.keras.inference import SEED
 from tb_onnx_names.sources.keras.trace import Traced, cause_of, trace_model
 from tb_onnx_names.sources.lazy_weights import LazyWeights
 from tb_onnx_names.sources.seeded import variable_shapes
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Known:
     """A model that holds no weights, and its trace."""
 
@@ -50,23 +51,23 @@ def load(stored: Stored, options: Options, weights: bool) -> Loaded:
         trackable = checkpoint is not None and checkpoint.kind == "tf_checkpoint"
         key = config, options.input_signature, trackable
         known = next((each for each in _recent if each.key == key), None)
+        if known:  # Until it is known that loading left it as it was.
+            _recent.remove(known)
         built = known.built if known else _build(config, trackable, stored.label)
-        traced = known and known.traced
+        traced = known.traced if known else None
         if not built.model.built:  # Its first call makes its variables.
             traced = _trace(built, options, needs_vocabulary=reads is not None)
         binding = _bind(built, reads, file) if reads and file else None
         is_changed = binding is not None and binding.changed_model
         if traced is None or is_changed:
             traced = _trace(built, options, needs_vocabulary=reads is not None)
-        if known:
-            _recent.remove(known)
         if not is_changed and not traced.has_tables:
             _recent.append(_Known(key, built, traced))
         if reads and file:
             with _reading(file.label):
                 file.check()
     source = Source(
-        kind=f"Keras {config.generation} model", checkpoint=reads and reads.label, untrained=options.untrained
+        kind=f"Keras {config.generation} model", checkpoint=reads.label if reads else None, untrained=options.untrained
     )
     return Loaded(traced.program, _weights(built, traced, binding) if weights else {}, source)
 
@@ -125,7 +126,7 @@ def _weights(built: Built, traced: Traced, binding: Binding | None) -> Weights:
         variable_shapes(traced.program)
         return LazyWeights({op: partial(built.initial_value, v, names[op]) for op, v in traced.variables.items()})
     # What reads a seed is refused later, with the reason.
-    variables = {op: v for op, v in traced.variables.items() if v.name != "seed_generator_state"}
+    variables = {op: v for op, v in traced.variables.items() if v.name != SEED}
     if missing := [names[op] for op, v in variables.items() if generations.key_of(v) not in binding.arrays]:
         raise ExportError(
             f"{binding.label} holds no value for {listed(missing)}. Keras saves only what a layer makes with "

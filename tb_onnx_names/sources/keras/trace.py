@@ -6,23 +6,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.program.edit import Names, folder_of, join, op_of, refused
+from tb_onnx_names.program.edit import Names, folder_of, join, refused
 from tb_onnx_names.program.flatten import Flat, flatten
 from tb_onnx_names.program.model import Op, Port, Program
 from tb_onnx_names.program.prune import prune
-from tb_onnx_names.program.resources import Table
-from tb_onnx_names.sources.keras import generations, normalization, ports
+from tb_onnx_names.sources.keras import normalization, ports
 from tb_onnx_names.sources.keras.captures import Captures
 from tb_onnx_names.sources.keras.composites import Composites
 from tb_onnx_names.sources.keras.hooks import Hooks
+from tb_onnx_names.sources.keras.inference import Refusals
 from tb_onnx_names.sources.keras.recurrent import Recurrent, State, without_cudnn
-from tb_onnx_names.sources.keras.tracer import Frame, Tracer
+from tb_onnx_names.sources.keras.tracer import Tracer
 
-_RANDOM = re.compile("Random|TruncatedNormal|Multinomial")
 _COLOURS = re.compile(r"\x1b\[\d+m")
 
 
@@ -91,7 +89,7 @@ class _Call:
                 for part in tracer, self.composites, self.recurrent:
                     part.watch(hooks)
                 normalization.read_variables(hooks)
-                self.inputs = [tracer.placeholder(s.name, s.dtype, _sizes(s.shape)) for s in self.specs]
+                self.inputs = [tracer.placeholder(str(s.name), s.dtype, _sizes(s.shape)) for s in self.specs]
                 result = tracer.run(function, ports.with_specs(arguments, iter(self.inputs)))
                 self.outputs = [(key, self._tensor(value)) for key, value in ports.leaves(result)]
         except Exception as error:
@@ -113,15 +111,14 @@ class _Call:
     def to_program(self, output_names: Sequence[str] | None, needs_vocabulary: bool) -> Traced:
         tracer, states = self.tracer, list(self.recurrent.states.values())
         self.captures = captures = Captures(tracer.graph, tracer.graph.captures, tracer)
-        self.needs_vocabulary = needs_vocabulary
-        self.refusals = self._state_refusals()
+        self.refusals = Refusals(tracer, captures.empty_tables if needs_vocabulary else ())
         flat = flatten(
             tracer.graph,
             [*self.inputs, *(tensor for state in states for tensor in state.first)],
             [*(tensor for _, tensor in self.outputs), *(tensor for state in states for tensor in state.last)],
             captures.named(tracer),
             self._scope_of,
-            tables=captures.tables | dict.fromkeys(captures.empty_tables, Table(np.zeros(0), np.zeros(0))),
+            tables=captures.tables,
             substitute=self._substitute,
         )
         returned = {
@@ -129,7 +126,7 @@ class _Call:
             for path, tensors in tracer.returned.items()
             if path and (names := tuple(dict.fromkeys(name for t in tensors for name in flat.names_of(t))))
         }
-        inputs = [Port(s.name, tensor, s.shape) for s, tensor in zip(self.specs, flat.body.inputs, strict=False)]
+        inputs = [Port(str(s.name), tensor, s.shape) for s, tensor in zip(self.specs, flat.body.inputs, strict=False)]
         outputs = self._output_ports(flat, output_names, returned, inputs)
         for name, first, last in zip(
             (name for state in states for name in _state_names(state)),
@@ -137,7 +134,7 @@ class _Call:
             flat.outputs[len(outputs) :],
             strict=True,
         ):
-            dims = first.shape and (first.shape[0] or "batch", *first.shape[1:])
+            dims: Any = first.shape and (first.shape[0] or "batch", *first.shape[1:])
             inputs.append(Port(name.format(""), first, dims))
             outputs.append(Port(name.format("next_"), last, dims))
         ops = prune(tracer.stamps.expand(flat.body.ops), flat.body.outputs)
@@ -154,7 +151,7 @@ class _Call:
             scope_types={path: type(layer).__name__ for path, layer in tracer.layers.items() if path},
         )
         sources = {name: captures.variables[f"{name}:0"] for name in variables}
-        return Traced(program, sources, bool(captures.tables or captures.empty_tables))
+        return Traced(program, sources, bool(captures.tables))
 
     def _scope_of(self, op: tf.Operation, outer: str) -> str:
         frame = self.tracer.frames.get(op)
@@ -162,43 +159,9 @@ class _Call:
 
     def _substitute(self, live: tf.Operation, op: Op) -> Op | None:
         self.tracer.stamps.flattened[live] = op
-        if reason := self._refusal(live, op, self.tracer.frames.get(live, Frame())):
+        if reason := self.refusals.reason_for(live):
             return refused(op, reason)
         return self.composites.op_for(live, op) or self.captures.constant_for(live, op)
-
-    def _refusal(self, live: tf.Operation, op: Op, frame: Frame) -> str | None:
-        """These count only if the op is still there after the cut."""
-        if op.type == "Variable":
-            return self.refusals.get(live.name)
-        is_random = not op.bodies and _RANDOM.search(op.type)
-        if live in self.tracer.trains or (is_random and (frame.training or generations.is_builtin(type(frame.layer)))):
-            return _in_training(frame)
-        is_lookup = op.type.startswith("LookupTableFind") and live.graph is self.tracer.graph
-        if is_lookup and self.needs_vocabulary and live.inputs[0].name in self.captures.empty_tables:
-            return (
-                f"Layer '{frame.scope}' has no vocabulary. Files that hold only weights leave out what adapt() "
-                "learned: save the whole model as a .keras file, or log it with tb_onnx_names.log_model."
-            )
-        return None
-
-    def _state_refusals(self) -> dict[str, str]:
-        found = {}
-        for key in self.tracer.written & self.tracer.reads.keys():
-            variable, tensor = self.tracer.reads[key]
-            frame = self.tracer.frames[tensor.op]
-            if variable.name != "seed_generator_state":
-                found[op_of(tensor.name)] = (
-                    f"Layer '{frame.scope}' changes its variable '{variable.name}' at every call, and an ONNX model "
-                    "keeps no state. Change it only when `training` is true, or pass that value in and out."
-                )
-            elif frame.training or generations.is_builtin(type(frame.layer)):
-                found[op_of(tensor.name)] = _in_training(frame)
-            else:
-                found[op_of(tensor.name)] = (
-                    f"Layer '{frame.scope}' draws random numbers from a seed that changes at every call, and an ONNX "
-                    "model keeps no state. Pass the noise in as an input, or cut the graph with --input or --output."
-                )
-        return found
 
     def _output_ports(
         self, flat: Flat, given: Sequence[str] | None, returned: Mapping[str, Sequence[str]], inputs: list[Port]
@@ -242,10 +205,3 @@ def _state_names(state: State) -> list[str]:
     path = state.path.replace("{", "{{").replace("}", "}}")
     suffixes = {1: [""], 2: ["_h", "_c"]}.get(len(state.first)) or [f"_{i}" for i in range(len(state.first))]
     return [join(path, "{}state" + suffix) for suffix in suffixes]
-
-
-def _in_training(frame: Frame) -> str:
-    return (
-        f"Layer '{frame.path or frame.scope}' is forced into training mode, and an ONNX file computes inference. Call "
-        "it without training=True, or cut the graph with --input or --output."
-    )

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
+from keras.src.backend.common.masking import get_keras_mask
 from keras.src.saving import serialization_lib
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
@@ -24,32 +25,41 @@ _OPAQUE = re.compile(f"{_MARKER}|Placeholder|If$|While|Case|Call|Random|Check|Pr
 def copy_equal_layers(hooks: Hooks) -> None:
     """While a Keras 3 model is built, a simple layer with the configuration of an earlier one is copied from it."""
     firsts: dict[str, Any] = {}
+    members: set[int] = set()
 
     def deserialize(original: Callable[..., Any], config: Any, *args: Any, **kwargs: Any) -> Any:
-        if type(config) is not dict or "inbound_nodes" not in config or "shared_object_id" in config:
-            return original(config, *args, **kwargs)
-        settings = config["config"]
-        if "layers" in settings or "name" not in settings:
-            return original(config, *args, **kwargs)
-        key = json.dumps(
-            [config.get("registered_name"), settings | {"name": None}, config.get("build_config")], default=id
-        )
-        if key in firsts:
-            return _copy(firsts[key], settings["name"])
-        layer = original(config, *args, **kwargs)
-        if _is_simple(layer):
-            vars(layer)[_FAMILY] = len(firsts)
-            firsts[key] = layer
-        return layer
+        settings = config.get("config") if type(config) is dict else None
+        if type(settings) is dict and type(settings.get("layers")) is list:
+            members.update(map(id, settings["layers"]))
+        elif type(settings) is dict and id(config) in members and _may_be_simple(config):
+            parts = [config["registered_name"], settings | {"name": None}, config.get("build_config")]
+            if (key := json.dumps(parts, default=id)) in firsts:
+                return _copy(firsts[key], settings["name"])
+            # Inside a Sequential model, Keras would put off building it.
+            with Hooks() as now:
+                generations.hold_global(now, "serialization_deferred_build_state", None)
+                layer = original(config, *args, **kwargs)
+            if _is_simple(layer):
+                vars(layer)[_FAMILY] = len(firsts)
+                firsts[key] = layer
+            return layer
+        return original(config, *args, **kwargs)
 
     hooks.add(serialization_lib, "deserialize_keras_object", deserialize)
+
+
+def _may_be_simple(config: dict[str, Any]) -> bool:
+    """A map of dtype policies tells layers apart by their paths."""
+    policy = config["config"].get("dtype")
+    is_mapped = isinstance(policy, dict) and policy.get("class_name") == "DTypePolicyMap"
+    is_builtin = str(config.get("registered_name")).startswith("keras.layers>")
+    return is_builtin and "name" in config["config"] and "shared_object_id" not in config and not is_mapped
 
 
 def _is_simple(layer: Any) -> bool:
     """Whether all that tells it from a twin is its name and the variables that its attributes hold."""
     return (
-        isinstance(layer, keras.layers.Layer)
-        and generations.is_builtin(type(layer))
+        generations.is_builtin(type(layer))
         and layer.built
         and not (layer._layers or layer._inbound_nodes or layer.quantization_mode or layer.lora_enabled)
         and not (hasattr(layer, "load_assets") or isinstance(layer, keras.layers.Lambda))
@@ -110,7 +120,7 @@ class Stamps:
 
     def _is_plain(self, tensor: Any) -> bool:
         is_here = tf.is_symbolic_tensor(tensor) and tensor.graph is self._graph is tf.compat.v1.get_default_graph()
-        return is_here and getattr(tensor, "_keras_mask", None) is None
+        return is_here and get_keras_mask(tensor) is None
 
     def _template(self, prefix: str, arguments: list[tf.Tensor], ops: list[tf.Operation], output: Any) -> Any:
         if not self._is_plain(output) or output.op not in ops or len(output.op.outputs) > 1:

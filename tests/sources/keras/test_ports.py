@@ -71,6 +71,15 @@ def test_input_signature_fixes_frees_and_names(tmp_path):
     assert ports(preview(model, input_signature=named), "inputs") == {"series": ["batch", 8, 4]}
 
 
+@both_generations
+def test_the_first_batch_of_a_sequential_model_does_not_fix_its_size(k, tmp_path):
+    model, data = k.Sequential([k.layers.Dense(2)]), floats(5, 4)
+    model(data[:2])
+    model.save(str(tmp_path / "model.keras"))
+    for source in model, tmp_path / "model.keras":
+        assert_exports(source, [data], results(model, data), tmp_path)
+
+
 def test_a_signature_that_does_not_fit_is_refused(tmp_path):
     model = dense_net(keras)
     assert "has the inputs 'x'" in refusal(model, tmp_path, input_signature=["y=1,4"])

@@ -1,4 +1,5 @@
 import shutil
+import sys
 import zipfile
 
 import keras
@@ -125,6 +126,7 @@ def test_copies_of_equal_layers_give_the_file_that_building_each_gives(tmp_path,
         z = layers.ReLU(6.0)(layers.BatchNormalization()(layers.Conv2D(4, 3, padding="same")(y)))
         y = layers.Add()([shared(layers.Conv2D(4, 1)(z)), y])
         y = layers.MaxPool2D(2, 1)(layers.Multiply()([y, y]))
+    y = keras.Sequential([layers.Dense(4, "relu") for _ in range(3)])(y)
     model, data = scrambled(keras.Model(x, y)), floats(2, 6, 6, 4)
     model.save(tmp_path / "model.keras")
     copied, mapping = assert_exports(tmp_path / "model.keras", [data], results(model, data), tmp_path)
@@ -144,6 +146,23 @@ def test_vocabularies_are_the_checkpoints(k, tmp_path):
         model = chain(k, lookup, k.layers.Embedding(3, 2), shape=(1,), dtype="string")
         model.save(str(tmp_path / "model.keras"))
         assert_exports(tmp_path / "model.keras", [data], results(model, tf.constant(data)), tmp_path)
+
+
+def test_a_lookup_without_its_vocabulary_exports_untrained(tmp_path):
+    lookup = keras.layers.StringLookup(name="word")
+    lookup.adapt(["a", "b"])
+    run = log_json(chain(keras, lookup, keras.layers.Embedding(3, 2), dtype="string"), tmp_path / "run")
+    assert "word" in paths(tb_onnx_names.export(run, tmp_path / "model.onnx", untrained=True).mapping)
+
+
+def test_a_model_deeper_than_python_recurses(tmp_path):
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit * 3)
+    try:
+        chain(keras, *(keras.layers.ReLU() for _ in range(limit))).save(tmp_path / "model.keras")
+    finally:
+        sys.setrecursionlimit(limit)
+    assert len(preview(tmp_path / "model.keras")["scopes"]) == limit
 
 
 def test_quantized_weights_are_the_checkpoints(tmp_path):

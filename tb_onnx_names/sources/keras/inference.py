@@ -1,0 +1,53 @@
+"""Why an op of a trace is no part of inference. A reason counts only if the op is still there after the cut."""
+
+import re
+from collections.abc import Collection
+
+import tensorflow as tf
+
+from tb_onnx_names.sources.keras import generations
+from tb_onnx_names.sources.keras.tracer import Frame, Tracer
+
+SEED = "seed_generator_state"
+"""The name of the variable in a Keras 3 `SeedGenerator`, which is never saved."""
+
+_RANDOM = re.compile("Random|TruncatedNormal|Multinomial")
+
+
+class Refusals:
+    def __init__(self, tracer: Tracer, missing_tables: Collection[str]) -> None:
+        self._tracer = tracer
+        self._missing_tables = missing_tables
+        self._written = {
+            tensor.op: variable for key, (variable, tensor) in tracer.reads.items() if key in tracer.written
+        }
+
+    def reason_for(self, op: tf.Operation) -> str | None:
+        frame = self._tracer.frames.get(op, Frame())
+        variable = self._written.get(op)
+        draws = _RANDOM.search(op.type) or (variable is not None and variable.name == SEED)
+        if op in self._tracer.trains or (draws and (frame.training or generations.is_builtin(type(frame.layer)))):
+            return (
+                f"Layer '{frame.path or frame.scope}' is forced into training mode, and an ONNX file computes "
+                "inference. Call it without training=True, or cut the graph with --input or --output."
+            )
+        if variable is not None and draws:
+            return (
+                f"Layer '{frame.scope}' draws random numbers from a seed that changes at every call, and an ONNX "
+                "model keeps no state. Pass the noise in as an input, or cut the graph with --input or --output."
+            )
+        if variable is not None:
+            return (
+                f"Layer '{frame.scope}' changes its variable '{variable.name}' at every call, and an ONNX model "
+                "keeps no state. Change it only when `training` is true, or pass that value in and out."
+            )
+        if self._missing_tables and op.type.startswith("LookupTableFind") and self._may_miss_its_table(op):
+            return (
+                f"Layer '{frame.scope}' has no vocabulary. Files that hold only weights leave out what adapt() "
+                "learned: save the whole model as a .keras file, or log it with tb_onnx_names.log_model."
+            )
+        return None
+
+    def _may_miss_its_table(self, op: tf.Operation) -> bool:
+        """In a loop or a branch, a handle has another name."""
+        return op.graph is not self._tracer.graph or op.inputs[0].name in self._missing_tables

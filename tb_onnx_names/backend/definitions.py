@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import onnx
 from onnx import defs, helper
@@ -50,7 +51,7 @@ class Definitions:
             return Definition(opset, None, None, function)
         if opset > NEWEST_OPSETS.get(domain, opset):
             raise ExportError(f"opset {opset} is newer than {NEWEST_OPSETS[domain]}, the newest that is supported")
-        if not schema or not (handler or schema.has_function or schema.has_context_dependent_function):
+        if not schema or not (handler or _has_body(schema)):
             raise ExportError(f"there is no handler for it in opset {opset} of '{domain or 'ai.onnx'}'")
         _check_against(schema, node)
         return Definition(opset, schema, handler, None)
@@ -77,16 +78,15 @@ class Definitions:
 
 def schema_body(definition: Definition, node: onnx.NodeProto, inputs: Sequence[Value | None]) -> onnx.FunctionProto:
     """The body that ONNX gives for this node. It may be written in a later opset than the model's."""
-    schema = definition.schema
-    assert schema is not None
+    schema: Any = definition.schema
     dependent = schema.has_context_dependent_function
-    versions = schema.context_dependent_function_opset_versions if dependent else schema.function_opset_versions  # type: ignore[attr-defined]
+    versions = schema.context_dependent_function_opset_versions if dependent else schema.function_opset_versions
     version = max((version for version in versions if version <= definition.opset), default=min(versions))
     if dependent:
         types = [(type_of(value) if value else onnx.TypeProto()).SerializeToString() for value in inputs]
-        body = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), types)  # type: ignore[attr-defined]
+        body = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), types)
     else:
-        body = schema.get_function_with_opset_version(version)  # type: ignore[attr-defined]
+        body = schema.get_function_with_opset_version(version)
     function = onnx.FunctionProto.FromString(body)
     if not function.node:
         raise ExportError("ONNX defines no body for it with these attributes and inputs")
@@ -106,6 +106,10 @@ def _schema(domain: str, op_type: str, opset: int) -> defs.OpSchema | None:
         return defs.get_schema(op_type, opset, domain)
     except (defs.SchemaError, TypeError):
         return None
+
+
+def _has_body(schema: Any) -> bool:
+    return schema.has_function or schema.has_context_dependent_function
 
 
 def _check_against(schema: defs.OpSchema, node: onnx.NodeProto) -> None:

@@ -33,7 +33,7 @@ def to_tensorflow(code: int) -> tf.DType:
     """The type that holds values of an ONNX type."""
     dtype = _TENSORFLOW.get(code) or _HOLDERS.get(code)
     if dtype is None:
-        name = TensorProto.DataType.Name(code) if code in TensorProto.DataType.values() else code  # type: ignore[arg-type]
+        name = TensorProto.DataType.Name(code) if code in TensorProto.DataType.values() else code
         raise ExportError(f"TensorFlow cannot hold the element type {name}")
     return dtype
 

@@ -50,7 +50,7 @@ def _known_outputs(node: Node, kind: Kind, apply: Apply) -> list[Value]:
         return _eagerly(node, apply, [value and value.data for value in node.inputs]) if small else []
     if kind == "pure" or any(value.dtype == tf.string for value in given):
         return []
-    known = [value and _known(value) for value in node.inputs]
+    known: list[Any] = [value and _known(value) for value in node.inputs]
     parts = [part for value, part in zip(node.inputs, known, strict=True) if value]
     if any(part is None for part in parts) or _most_elements(node, [part.size for part in parts]) > MOST_FOLDED:
         return []

@@ -91,6 +91,8 @@ class TensorflowRep(BackendRep):
             intra_op_parallelism_threads=tf.config.threading.get_intra_op_parallelism_threads(),
             inter_op_parallelism_threads=tf.config.threading.get_inter_op_parallelism_threads(),
         )
+        # Each round of the optimizer copies the weights many times, and a second one makes no run faster.
+        config.graph_options.rewrite_options.meta_optimizer_iterations = 1
         return tf.compat.v1.Session(graph=self.graph, config=config)
 
     def _by_name(self, inputs: Any) -> Mapping[str, Any]:

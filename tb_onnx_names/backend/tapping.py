@@ -14,6 +14,7 @@ from tb_onnx_names.backend.conversion import ops_behind
 from tb_onnx_names.backend.names import Unique
 from tb_onnx_names.backend.representation import TensorflowRep
 from tb_onnx_names.backend.values import Value
+from tb_onnx_names.backend.walking import reads_of
 from tb_onnx_names.errors import ExportError, VerificationError
 from tb_onnx_names.verify import runtime
 from tb_onnx_names.verify.sample import Feeds
@@ -27,7 +28,9 @@ Pair = tuple[str, Any, Any]
 class Tapper:
     def __init__(self, rep: TensorflowRep) -> None:
         self._rep, self._values, self._model = rep, rep.converted.values, rep.converted.model
-        made = (name for site in rep.converted.sites for name in site.proto.output if name)
+        # An output that nothing reads may be left undefined, as the mask of an old Dropout is.
+        read = {*rep.outputs, *(name for site in rep.converted.sites for name in reads_of(site.proto))}
+        made = (name for site in rep.converted.sites for name in site.proto.output if name in read)
         self.names = [
             name for name in made if self._values[name].constant is None and self.can_exchange(self._values[name])
         ]

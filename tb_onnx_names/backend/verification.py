@@ -92,20 +92,24 @@ class _Verifier:
     def _compare(self, feeds: Feeds, outputs: dict[str, Any], sizes: dict[str, int]) -> None:
         self._shapes.append({name: list(array.shape) for name, array in feeds.items()})
         # The outputs on their own, since tapping keeps TensorFlow from fusing ops as it does for users.
-        checks = self._checks(
-            (name, got, outputs[name]) for name, got in zip(self._rep.outputs, self._rep.run(feeds), strict=True)
-        )
-        if not _any_failed(checks):
-            checks |= self._checks(
-                self._tapper.end_to_end(feeds, {name: size for name, size in sizes.items() if name in self._taps})
-            )
-        if _any_failed(checks):
+        results = dict(zip(self._rep.outputs, self._rep.run(feeds), strict=True))
+        checks = self._checks((name, got, outputs[name]) for name, got in results.items())
+        if not _failures(checks):
+            taps = {name: size for name, size in sizes.items() if name in self._taps}
+            checks |= self._checks(self._tapper.end_to_end(feeds, taps))
+        if failures := _failures(checks):
             random = {self._values[name].data.name for name in sizes if self._draws(name)}
             certain = {name: size for name, size in sizes.items() if self._values[name].data.name not in random}
-            checks = {name: check for name, check in checks.items() if name not in sizes}
-            checks |= self._checks(self._tapper.node_by_node(feeds, certain))
-            cause = "draws random numbers, which are not compared" if random else "magnifies rounding"
-            self._note = f"The model {cause}. Each node matches when both runtimes start it from the same values."
+            # Rounding explains a difference in value, but excuses no NaN in an output that should have none.
+            lost = {name for name, got in results.items() if name in sizes and _has_nan(got) > _has_nan(outputs[name])}
+            kept = {name: check for name, check in checks.items() if name not in sizes or name in lost}
+            name, reason = failures[0], checks[failures[0]]["reason"]
+            checks = self._checks(self._tapper.node_by_node(feeds, certain)) | kept
+            cause = "draws random numbers" if random else "magnifies rounding"
+            self._note = (
+                f"The model {cause}: from the inputs, '{name}' strays, as {reason}. "
+                "Each node matches when both runtimes start it from the same values, and those errors are given."
+            )
         for name, check in checks.items():
             self.checks[name] = worse(self.checks.get(name), check)
 
@@ -126,5 +130,9 @@ class _Verifier:
         return compare(got, want, self._tolerance, SATURATED_SCALE if saturates else 0)
 
 
-def _any_failed(checks: dict[str, Check]) -> bool:
-    return any(check["status"] == "failed" for check in checks.values())
+def _failures(checks: dict[str, Check]) -> list[str]:
+    return [name for name, check in checks.items() if check["status"] == "failed"]
+
+
+def _has_nan(array: np.ndarray) -> bool:
+    return array.dtype.kind in "fc" and bool(np.isnan(array).any())

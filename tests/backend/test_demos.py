@@ -37,6 +37,8 @@ def test_the_demos_network_comes_back_with_its_values_and_scopes(tmp_path, capsy
         "n00000001 tench, Tinca\nn00000002 great shark\nn00000003 café",
         'index,name\n0,"tench, Tinca"\n1,great shark\n2,café\n,\n',
         "name;index\ntench, Tinca;0\ngreat shark;1\ncafé;2",
+        'id,name,checked\n0,"tench,\nTinca",yes\n1,great\xa0shark,no\n2,café,no',
+        '// ImageNet\n["tench, Tinca", "great shark", "café"]',
         "1: tench, Tinca\n2: great shark\n3: café",
         "0 tench, Tinca\n1 great shark\n2 café",
         "0\tn00000001\ttench, Tinca\n1\tn00000002\tgreat shark\n2\tn00000003\tcafé",
@@ -51,6 +53,7 @@ def test_class_indexes_as_people_save_them(tmp_path, text):
     ("content", "message"),
     [
         (b"", "no class"),
+        (b"0,\n1,", "class 0 has no name"),
         (b"0,a\n2,b", "class 1 is missing"),
         (b"0,a\n0,b", "twice"),
         ("a\nb".encode("utf-16"), "UTF-8"),

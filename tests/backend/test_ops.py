@@ -167,6 +167,25 @@ def test_division_by_a_constant_is_exact():
     np.testing.assert_array_equal(prepare(model).run(np.arange(100) * 41).y, np.arange(100))
 
 
+def test_the_spectrum_of_a_steady_signal_is_not_rounded_to_zero():
+    signal, window = 1 + floats(1, 4000, 1) * np.float32(1e-7), np.hanning(21)[:-1].astype(np.float32)
+    model, feeds = one_node("STFT", [signal, np.int64(5), window])
+    want = np.fft.rfft(np.lib.stride_tricks.sliding_window_view(signal[0, :, 0], 20)[::5] * window.astype(float))
+    np.testing.assert_allclose(prepare(model).run(feeds)[0][0] @ [1, 1j], want, rtol=1e-4, atol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.uint16, np.complex64])
+def test_types_that_lack_tensorflows_usual_kernels(dtype):
+    x = np.array([[1, 4]], dtype)
+    model, feeds = one_node("Tile", [x, ints(2, 1)])
+    assert prepare(model).run(feeds)[0].tolist() == [[1, 4], [1, 4]]
+    model, feeds = one_node(
+        "Resize", [x, None, None, ints(1, 4)], mode="linear", coordinate_transformation_mode="align_corners"
+    )
+    (y,) = prepare(model).run(feeds)
+    assert (y.dtype, y.tolist()) == (dtype, [[1, 2, 3, 4]])
+
+
 def test_a_model_older_than_ir_3_is_read_in_opset_1():
     text = """g (float[2, 3, 4] x, float[3] bias) => (float[2, 12] y) {
         sum = Add <broadcast = 1, axis = 1> (x, bias)

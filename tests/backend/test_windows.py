@@ -1,5 +1,9 @@
 """Convolutions, pools and resizing, with drawn settings, against ONNX Runtime."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -93,3 +97,15 @@ def test_resize(mode, transformation, rounding, target, fed, settings):
     assert_matches_runtime(
         *one_node("Resize", [floats(2, 3, 8, 6), None, *given], opset=19, fed=fed, **attributes, **settings)
     )
+
+
+def test_onednn_takes_the_same_graphs():
+    """TensorFlow turns it on by the kind of CPU, and then fuses other ops."""
+    command = [sys.executable, "-m", "pytest", "-x", "-q", "-p", "no:cacheprovider", __file__, "-k", "not onednn"]
+    done = subprocess.run(command, env=os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+
+
+def test_a_strided_depthwise_conv_with_pads_and_a_bias():
+    inputs = [floats(1, 3, 8, 8), floats(3, 1, 3, 3), floats(3)]
+    assert_matches_runtime(*one_node("Conv", inputs, group=3, pads=[1, 1, 1, 1], strides=[2, 2]))

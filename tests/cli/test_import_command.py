@@ -75,6 +75,16 @@ def test_a_model_that_draws_random_numbers_is_verified_around_them(capfd):
     assert "draws random numbers" in done["verification"]["message"]
 
 
+@pytest.mark.parametrize(("last", "status"), [("Sin (large)", 0), ("Sqrt (gap)", 1)])
+def test_rounding_excuses_a_difference_but_not_a_nan(capfd, monkeypatch, last, status):
+    slightly_off = registry.Handler(lambda node: tf.abs(node.tensor(0)) * (1 - 1e-6), built_in=False)
+    monkeypatch.setitem(registry._USER_HANDLERS, ("", "Abs"), {1: slightly_off})
+    nodes = f"a = Abs (x) large = Mul (a, factor) gap = Sub (a, x) y = {last}"
+    onnx.save(parse(f"g (float[n, 4] x) => (float[n, 4] y) {{ {nodes} }}", factor=np.float32(1e5)), "net.onnx")
+    done = report(capfd, status=status)
+    assert "NaNs" in done["error"] if status else "magnifies rounding" in done["verification"]["message"]
+
+
 def test_shapes_and_samples_say_what_to_verify_on(capfd, monkeypatch):
     fixed = report(capfd, "--shape", "input.1=n,3,6,5")
     assert fixed["inputs"][0]["shape"] == ["n", 3, 6, 5]

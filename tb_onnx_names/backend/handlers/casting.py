@@ -74,7 +74,7 @@ def _as_text(x: tf.Tensor) -> tf.Tensor:
 @functools.cache
 def _all_values(code: int) -> np.ndarray:
     """The value of each bit pattern of a narrow type, the positive ones first."""
-    bits = int(next(char for char in TensorProto.DataType.Name(code) if char.isdigit()))  # type: ignore[arg-type]
+    bits = int(next(char for char in TensorProto.DataType.Name(code) if char.isdigit()))
     return np.arange(1 << bits, dtype=np.uint8).view(helper.tensor_dtype_to_np_dtype(code)).astype(np.float64)
 
 

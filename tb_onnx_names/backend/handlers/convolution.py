@@ -35,12 +35,13 @@ def convolve(node: Node, x: Value, weights: Value, bias: Value | None) -> Value:
     window, groups = _window(node, x, weights), node.attrs["group"]
     order, kernel_order = channels_last(x.rank), (*range(2, x.rank), 1, 0)
     held = x.tensor(order)
-    padding = window.padding_name(held) or as_explicit(window.pads(held))
-    if padding is None or (padding != "VALID" and window.is_dilated):
-        held, padding = padded(held, window.pads(held)), "VALID"
     strides, dilations = window.strides, window.dilations
     depthwise = groups > 1 and weights.shape[1] == 1 and x.rank < 5 and len(set(strides)) == 1
     depthwise = depthwise and not (window.is_dilated and strides[0] > 1)
+    # With oneDNN, TensorFlow aborts the process when it fuses a bias into a depthwise op that has explicit pads.
+    padding = window.padding_name(held) or (None if depthwise else as_explicit(window.pads(held)))
+    if padding is None or (padding != "VALID" and window.is_dilated):
+        held, padding = padded(held, window.pads(held)), "VALID"
     if depthwise:
         y = _depthwise(held, weights, window, groups, padding)
     elif x.rank == 5:

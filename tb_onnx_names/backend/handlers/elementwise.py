@@ -29,7 +29,6 @@ _EXACT: dict[str, Function] = {
     "Neg": tf.negative,
     "Not": tf.logical_not,
     "Relu": tf.nn.relu,
-    "Round": tf.math.rint,
     "Sign": lambda x: tf.cast(tf.cast(x, tf.bool), x.dtype) if x.dtype.is_unsigned else tf.sign(x),
 }
 _ROUNDED: dict[str, Function] = {
@@ -46,6 +45,7 @@ _ROUNDED: dict[str, Function] = {
     "Expm1": tf.math.expm1,
     "Log1p": tf.math.log1p,
     "Reciprocal": tf.math.reciprocal,
+    "Round": tf.math.rint,
     "Sigmoid": tf.sigmoid,
     "Sin": tf.sin,
     "Sinh": tf.sinh,
@@ -72,7 +72,7 @@ def rounded(node: Node) -> Value:
 def log(node: Node) -> Value:
     """Exporters spell log-softmax out, and the log of a sum of exponentials that rounds to 1 would be 0."""
     x = node.value(0)
-    total = _maker(x.held(), "Sum") if node.strict and not tf.executing_eagerly() else None
+    total: Any = _maker(x.held(), "Sum") if node.strict and not tf.executing_eagerly() else None
     powers = total and _maker(total.inputs[0], "Exp")
     if not powers or powers.inputs[0].dtype != x.dtype:
         return x.like(tf.math.log(x.held()))

@@ -27,7 +27,7 @@ def constant(node: Node) -> Any:
 def constant_of_shape(node: Node) -> Value:
     shape = node.value(0)
     fill = node.attrs.get("value") or Value(np.zeros(1, np.float32))
-    scalar = fill.constant.reshape(())
+    scalar = fill.data.reshape(())
     if shape.constant is not None and product(shape.items()) <= MOST_FOLDED:
         return Value(np.full(shape.items(), scalar), narrow=fill.narrow)
     result = tf.fill(shape.tensor(), tf.constant(scalar))

@@ -93,6 +93,9 @@ def _scatter_product(x: tf.Tensor, indices: tf.Tensor, updates: tf.Tensor) -> tf
 
 
 def _scatter_mean(x: tf.Tensor, indices: tf.Tensor, updates: tf.Tensor) -> tf.Tensor:
+    if not x.dtype.is_floating and not x.dtype.is_integer:
+        raise ExportError(f"it takes no mean of {x.dtype.name} values")
+
     def mean(x: tf.Tensor, updates: tf.Tensor) -> tf.Tensor:
         total = tf.tensor_scatter_nd_add(x, indices, updates)
         count = tf.tensor_scatter_nd_add(tf.ones_like(x), indices, tf.ones_like(updates))

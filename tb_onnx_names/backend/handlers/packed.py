@@ -9,7 +9,7 @@ from tb_onnx_names.backend import dtypes
 from tb_onnx_names.backend.node import Node
 from tb_onnx_names.backend.registry import handles
 
-_NONLINEAR_LEVELS = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113]
+_NONLINEAR_LEVELS = np.array([-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113], np.float32)
 _E2M1_LEVELS = [sign * level for sign in (1, -1) for level in (0, 0.5, 1, 1.5, 2, 3, 4, 6)]
 
 
@@ -51,7 +51,7 @@ _FORMATS: dict[str, tuple[int, Callable[[tf.Tensor], tf.Tensor]]] = {
     "gguf:q5_0": (22, lambda blocks: _half(blocks, 0) * (_codes(blocks, 5) - 16)),
     "gguf:q5_1": (24, lambda blocks: _half(blocks, 0) * _codes(blocks, 5) + _half(blocks, 2)),
     "gguf:q8_0": (34, lambda blocks: _half(blocks, 0) * tf.cast(tf.bitcast(blocks[:, 2:], tf.int8), tf.float32)),
-    "gguf:iq4_nl": (18, lambda blocks: _half(blocks, 0) * tf.gather(np.float32(_NONLINEAR_LEVELS), _nibbles(blocks))),
+    "gguf:iq4_nl": (18, lambda blocks: _half(blocks, 0) * tf.gather(_NONLINEAR_LEVELS, _nibbles(blocks))),
     "gguf:q2_k": (84, _two_bit_superblocks),
     "gguf:mxfp4": (17, _microscaled),
 }

@@ -34,7 +34,7 @@ def resize(node: Node) -> Value:
     axes = _axes(node, x)
     if mode == "linear" and (result := _bilinear(node, x, axes)):
         return result
-    y = x.held() if mode == "nearest" or x.dtype.is_floating else tf.cast(x.held(), tf.float64)
+    y = x.held() if mode == "nearest" or not x.dtype.is_integer else tf.cast(x.held(), tf.float64)
     outside = []
     for axis in axes:
         at, taps = x.axis(axis.index), functools.partial(_taps, node, mode, axis.scale is None)

@@ -1,5 +1,6 @@
 """Ops that read a tensor's shape, or give its elements another."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -148,6 +149,8 @@ def expand(node: Node) -> Any:
 @handles("Tile", since=6)
 def tile(node: Node) -> Value:
     x, repeats = node.values()
+    if x.dtype == tf.uint16:
+        return tile(replace(node, inputs=[x.cast(tf.int32), repeats])).cast(tf.uint16)
     if x.order is None and repeats.partial is None:
         return Value(tf.tile(x.tensor(), repeats.tensor()))
     counts = repeats.items()

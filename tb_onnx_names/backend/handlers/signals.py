@@ -54,15 +54,16 @@ def fourier_transform(node: Node) -> tf.Tensor:
     return swapped(signal)[..., None]
 
 
-@handles("STFT", widen=True)
+@handles("STFT")
 def short_time_transform(node: Node) -> tf.Tensor:
-    x, step, window = node.tensor(0), node.value(1).item(), node.get(2)
+    """In double precision. In single, a steady signal cancels to exactly 0 in some bins, and models divide by them."""
+    x, step, window = node.value(0).cast(tf.float64).tensor(), node.value(1).item(), node.get(2)
     z = _complex(x[..., None] if node.value(0).rank == 2 else x)
     length = node.item(3, window.size(0) if window else size_of(z, 1))
     frames = tf.gather(z, count_to((size_of(z, 1) - length) // step + 1)[:, None] * step + count_to(length), axis=1)
     if window:
-        frames *= tf.cast(window.tensor(), z.dtype)
-    return _reals(_forward(frames, length, node.attrs["onesided"]))
+        frames *= tf.cast(window.cast(tf.float64).tensor(), z.dtype)
+    return tf.cast(_reals(_forward(frames, length, node.attrs["onesided"])), node.value(0).dtype)
 
 
 @handles("MelWeightMatrix")

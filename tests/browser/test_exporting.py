@@ -157,6 +157,22 @@ def test_add_as_output_and_cut_here_export_again(tab, fresh, tmp_path):
     assert outputs_after("Restore the model's own") == {"scores": (1, 2)}
 
 
+def test_the_graph_is_cut_at_typed_names(tab, fresh, tmp_path):
+    tab.open(fresh("refused"))
+    assert tab.export() == "Export refused"
+    tab.ui.get_by_text("Cut the graph", exact=True).click()
+    for field, name in [("Start at", "mixer/zeta"), ("End at", "nowhere"), ("End at", "summary")]:
+        tab.role("textbox", field).fill(name)
+        tab.role("textbox", field).press("Enter")
+    assert tab.export() == "Export refused"
+    expect(tab.role("alert")).to_contain_text("'nowhere'")
+    assert tab.accessibility_faults() == []
+
+    tab.button("Remove nowhere").click()
+    assert tab.export() == "Exported and verified"
+    assert run_file(tab.download(tmp_path), **{"mixer/zeta": normal(1, 4)}).keys() == {"summary"}
+
+
 def test_an_imported_model_shows_its_mapping_and_has_nothing_to_export(tab, tmp_path):
     tab.open("imported/net")
     expect(tab.status).to_contain_text("Imported from ONNX")

@@ -142,6 +142,9 @@ def test_details_name_the_tensor_and_the_snippet_reads_it(exported, logs, tmp_pa
 
 def test_a_failed_verification_opens_on_the_first_scope_that_differs(tab, fresh):
     tab.open(fresh("differs"))
+    tab.pick(tab.tf, "embed")
+    tab.page.wait_for_url(re.compile("embed"))
+    tab.page.reload()
     assert tab.export() == "Verification failed"
     expect(tab.role("alert")).to_contain_text("mixer/bessel")
     assert tab.highlighted(tab.tf) == ["bessel"]

@@ -71,6 +71,12 @@ export class ChosenRun {
     return (await api.command(await this.request())).command;
   }
 
+  /** Whether the result had ended before the run was chosen. */
+  showsEarlierExport(): boolean {
+    const { job } = this.run.value;
+    return job !== null && !isActive(job) && job.id === this.result.value?.job.id;
+  }
+
   cancel(): void {
     const job = this.active.value;
     if (job && job !== "asking") api.cancel(job).catch((error) => this.report(error));

@@ -3,7 +3,7 @@
 import { batch, effect, signal, untracked } from "@preact/signals";
 import { type Item, opposite, SIDES } from "../model/items";
 import { filtered, graphPath, index, problemsOnly, query, selected, selectedId } from "./review";
-import { chooseRun } from "./runs";
+import { chooseRun, chosen } from "./runs";
 import { TreeState } from "./tree";
 
 export const trees = { tf: new TreeState("tf", select), onnx: new TreeState("onnx", select) };
@@ -53,24 +53,20 @@ export function switchRun(id: string): void {
   });
 }
 
-let linkedId: string | null = null;
-
 /** Selects an item by its id as soon as a mapping has it. */
 export function selectWhenShown(id: string | null): void {
-  linkedId = id;
   selectedId.value = id;
   if (selected.value) select(selected.value);
 }
 
-/** Opens each new mapping on the item of a link, else on its first fault, else on what was selected. */
+/** Opens a new export on its first fault. A link to an earlier one keeps its own selection. */
 export function followMappings(): void {
   effect(() => {
     const shown = index.value;
     untracked(() => {
       const fault = shown?.items.tf.find((item) => item.blame);
-      const item = selected.value?.id === linkedId ? selected.value : (fault ?? selected.value);
+      const item = chosen.value?.showsEarlierExport() ? (selected.value ?? fault) : (fault ?? selected.value);
       if (item) select(item);
-      if (shown?.mapping.nodes.length) linkedId = null;
     });
   });
 }

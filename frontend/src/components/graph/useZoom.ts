@@ -4,6 +4,7 @@ import { select } from "d3-selection";
 import { zoom, zoomIdentity, zoomTransform } from "d3-zoom";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import type { Layout, Placed } from "../../model/layout";
+import { useSize } from "../useSize";
 
 const MARGIN = 20;
 /** A graph opens no smaller than this, even if it then does not fit. */
@@ -13,6 +14,7 @@ const READABLE_SCALE = 0.85;
 export function useZoom(layout: Layout, target: Placed | undefined) {
   const viewport = useRef<HTMLDivElement>(null);
   const canvas = useRef<HTMLDivElement>(null);
+  const size = useSize(viewport);
   const behaviour = useMemo(
     () =>
       zoom<HTMLDivElement, unknown>()
@@ -44,8 +46,8 @@ export function useZoom(layout: Layout, target: Placed | undefined) {
   };
 
   useLayoutEffect(() => void select(element()).call(behaviour).on("dblclick.zoom", null), []);
-  useLayoutEffect(() => place(READABLE_SCALE), [layout]);
-  useLayoutEffect(() => target && reveal(target), [target]);
+  useLayoutEffect(() => place(READABLE_SCALE), [layout, size.width, size.height]);
+  useLayoutEffect(() => target && reveal(target), [target, size.width, size.height]);
 
   const by = (factor: number) => behaviour.scaleBy(select(element()), factor);
   // A click focuses its box before it lands, and would miss if the graph moved then.

@@ -40,11 +40,7 @@ export function Ports({ chosen }: { chosen: ChosenRun }) {
 }
 
 function Pending({ chosen }: { chosen: ChosenRun }) {
-  return (
-    <p class="hint">
-      {chosen.preview.loading.value ? "Reading the model…" : "Unknown, since the model cannot be read."}
-    </p>
-  );
+  return <p class="hint">{chosen.preview.loading.value ? "Reading the model…" : "Not known"}</p>;
 }
 
 function Name({ chosen, port, kind }: { chosen: ChosenRun; port: Port; kind: string }) {

@@ -1,6 +1,7 @@
 import type { ChosenRun } from "../../state/chosenRun";
 import { chosen, runList } from "../../state/runs";
 import { Actions, Downloads } from "./Actions";
+import { Cuts } from "./Cuts";
 import { Checkbox, Select } from "./fields";
 import { Ports } from "./Ports";
 import { RunPicker, Source } from "./RunPicker";
@@ -16,6 +17,7 @@ export function Sidebar() {
       </section>
       {run && <Downloads chosen={run} />}
       {run?.hasModel.value && <Ports chosen={run} />}
+      {run?.hasModel.value && <Cuts chosen={run} />}
       {run?.hasModel.value && <Options chosen={run} />}
     </aside>
   );

@@ -35,10 +35,10 @@ def resnet_round_trip(folder: Path) -> None:
 
     scopes = {path for node in exported.mapping["nodes"] for path in lineage_of(node["scope"])}
     assert scopes == {scope["path"] for scope in rep.mapping["scopes"]}
-    in_graph = {path for op in rep.graph.get_operations() for path in lineage_of(op.name)}
+    in_graph = {path for op in rep.mapping["ops"] for path in lineage_of(op["name"])}
     assert scopes <= in_graph, scopes - in_graph
-    transposes = sum(op.type == "Transpose" for op in rep.graph.get_operations())
-    print(f"ResNet-152 v2: all {len(scopes)} scopes of the ONNX file are name scopes; {transposes} Transpose ops")
+    assert not any(op["type"] == "Transpose" for op in rep.mapping["ops"])
+    print(f"ResNet-152 v2: all {len(scopes)} scopes of the ONNX file are name scopes, and nothing is transposed")
 
 
 def minilm() -> None:

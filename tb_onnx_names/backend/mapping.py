@@ -45,7 +45,13 @@ def build_mapping(converted: Converted) -> Mapping:
 
     def port(info: onnx.ValueInfoProto) -> Port:
         value, site = converted.values[info.name], makers.get(info.name)
-        shape = _shape(value) if site else declared_shape(info.type)
+        shape, declared = _shape(value), declared_shape(info.type)
+        if shape and declared and len(shape) == len(declared):
+            # TensorFlow has no names for free dimensions.
+            shape = [
+                name if size is None and isinstance(name, str) else size
+                for size, name in zip(shape, declared, strict=True)
+            ]
         tensor = converted.tensor(info.name).name
         return Port(name=info.name, dtype=_dtype(value), shape=shape, tensor=tensor, scope=site.scope if site else "")
 

@@ -35,7 +35,13 @@ def report(capfd, *flags, status=0):
 def test_it_verifies_saves_and_logs_for_both_tabs(capfd, tmp_path):
     assert main(["import", "net.onnx", "-o", "out/saved", "--logdir", "logs/net"]) == 0
     said = capfd.readouterr().out
-    for fact in ("input.1: float32 [batch, 3, height, width]", "passed on", "out/saved", "logs/net"):
+    for fact in (
+        "input.1: float32 [batch, 3, height, width]",
+        "float32 [batch, 5]",
+        "passed on",
+        "out/saved",
+        "logs/net",
+    ):
         assert fact in said
     assert list(tf.saved_model.load("out/saved").signatures) == ["serving_default"]
     mapping = files.read(Path("logs/net", files.IMPORT_MAPPING))

@@ -272,6 +272,8 @@ export interface Scope {
   into?: string[];
   /** One sentence on why the scope has no node of its own. */
   reason?: string;
+  /** In an import, TensorFlow's name scope for it, where TensorFlow forbids a character of the path. */
+  name_scope?: string;
 }
 
 export interface Op {
@@ -304,6 +306,8 @@ export interface Node {
   shape?: Shape;
   /** The `If`, `Loop` or `Scan` node whose subgraph holds it. */
   parent?: string;
+  /** In an import, TensorFlow's name scope that holds its ops. */
+  name_scope?: string;
 }
 
 export interface Variable {

@@ -1,7 +1,6 @@
 """A real worker is killed, stopped and starved. Each time the error is clear, and the next export works."""
 
 import itertools
-import re
 import resource
 import shutil
 import signal
@@ -103,7 +102,7 @@ def test_a_worker_without_memory_is_reported_and_the_next_export_works(board):
     worker.rlimit(resource.RLIMIT_AS, (worker.memory_info().vms + 2**28, resource.RLIM_INFINITY))
     job = board.wait(start(board, shapes={"x": [4_000_000, 3]}))
     assert job["state"] == "failed"
-    assert re.search("memory|OOM", job["error"]), job["error"]
+    assert "memory" in job["error"].lower(), job["error"]
     warm_worker(board)
 
 

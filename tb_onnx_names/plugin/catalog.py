@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -55,6 +56,8 @@ class Entry:
 
     def details(self) -> dict[str, Any]:
         remedy = None if self.imported else self.settings.redact(self.run.remedy) or None
+        # In the tab, the user chooses from a list and not by a flag.
+        note = remedy and re.sub(r"Choose one with --\w+\.$", "Check the one that is selected.", remedy)
         checkpoints = [
             {"id": each.id, "label": each.label, "problem": self.settings.redact(problem) if problem else None}
             for each in self._checkpoints
@@ -64,7 +67,7 @@ class Entry:
             "remedy": None if self.run.state == "choice" else remedy,
             "checkpoints": checkpoints,
             "checkpoint": None if self.imported else self.run.default_id,
-            "checkpoint_note": remedy if self.run.state == "choice" else None,
+            "checkpoint_note": note if self.run.state == "choice" else None,
             "signatures": self._signatures,
             "signature": self._selected_signature,
         }

@@ -64,7 +64,7 @@ def test_a_choice_is_shown_with_the_last_written_selected(logs, board):
     run = board.get("run", run=board.run_id("fit/train"))
     labels = {each["id"]: each["label"] for each in run["checkpoints"]}
     assert (run["state"], labels[run["checkpoint"]], len(labels)) == ("ready", "best.keras", 2)
-    assert "last.keras" in run["checkpoint_note"]
+    assert "last.keras" in run["checkpoint_note"] and "--weights" not in run["checkpoint_note"]
     assert str(logs) not in json.dumps(run)
 
 

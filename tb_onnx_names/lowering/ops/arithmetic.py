@@ -95,9 +95,14 @@ def atan2(b: OpBuilder, op: Op, y: Value, x: Value) -> Value:
 
 @lowers("BitwiseAnd", "BitwiseOr", "BitwiseXor")
 def bitwise(b: OpBuilder, op: Op, x: Value, y: Value) -> Any:
+    """Before opset 18, only what unpacks 4-bit weights converts: keeping the low bits, and flipping one bit."""
     mask = y.scalar
-    if b.opset < 18 and op.type == "BitwiseAnd" and mask is not None and 0 <= mask < 2**62 and not mask & (mask + 1):
-        return b.Mod(b.cast(x), mask + 1)  # The low bits, which is how 4-bit weights are unpacked.
+    if b.opset < 18 and mask is not None and 0 < mask < 2**61:
+        if op.type == "BitwiseAnd" and not mask & (mask + 1):
+            return b.Mod(b.cast(x), mask + 1)
+        if op.type == "BitwiseXor" and not mask & (mask - 1):
+            x = b.cast(x)
+            return b.Where(b.Less(b.Mod(x, 2 * mask), mask), b.Add(x, mask), b.Sub(x, mask))
     return b.node(op.type, [x, y])
 
 

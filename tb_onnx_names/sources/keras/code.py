@@ -21,19 +21,19 @@ from tb_onnx_names.options import Options
 from tb_onnx_names.sources.keras import generations
 
 _MATHEMATICS = re.compile(
-    r"(tf_)?keras\.src\.(activations|ops)\b|tensorflow\.python\.ops\.(signal\.|ragged\.|"
+    r"(tf_)?keras\.src\.(activations|ops|losses)\b|tensorflow\.python\.ops\.(signal\.|ragged\.|"
     r"linalg\.|(gen_)?(math|array|nn|image|linalg|clip|sort|special_math|string|bitwise|manip|embedding|bincount|random"
     r"|stateless_random|spectral|sparse|check)(_ops|_impl|_ops_impl|_ops_stack|_impl_distribute)$|weak_tensor_ops$|tensor_\w+_overrides?$)|"
     r"tensorflow\.python\.framework\.tensor_conversion$"
 )
 """The modules whose functions only compute."""
 _PARTS = re.compile(
-    r"(tf_)?keras\.src\.(layers|ops|models|engine|applications|legacy\.layers|initializers|regularizers|constraints"
+    r"(tf_)?keras\.src\.(layers|ops|models|engine|applications|legacy\.layers|initializers|regularizers|constraints|losses"
     r"|dtype_policies|quantizers|mixed_precision\.policy|utils\.feature_space)\b"
 )
 """The modules whose classes make up a model. The wrappers of other files and frameworks lie elsewhere."""
 _HOMES = (
-    *("layers", "initializers", "regularizers", "constraints", "mixed_precision", "models"),
+    *("layers", "initializers", "regularizers", "constraints", "losses", "mixed_precision", "models"),
     *("src.models.functional", "src.engine.functional", "src.layers.core.tf_op_layer", "src.engine.base_layer"),
     *("src.applications.convnext", "src.applications.inception_resnet_v2", "src.legacy.layers", "src.layers"),
 )

@@ -14,6 +14,8 @@ from keras.src.utils.python_utils import func_load
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.edit import join
+from tb_onnx_names.program.model import Op
+from tb_onnx_names.program.refusals import danger_of
 from tb_onnx_names.runs.candidates import Boundary
 from tb_onnx_names.sources.keras.code import Code, only_computes, operation_module, tensorflow_symbol
 
@@ -24,8 +26,14 @@ _DATA = frozenset(
     | {"TensorShape", "TypeSpec", "CompositeTensor"}
 )
 _WRAPPERS = frozenset({"TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer"})
-_NEVER_NEEDED = re.compile(r"(^|_)(regularizer|constraint)$|^compile_config$")
-_FOR_TRAINING = re.compile(r"(^|_)(init|initializer|regularizer|constraint|loss|losses|metric|optimizer)s?(_|$)")
+_NEVER_NEEDED = re.compile(r"(^|_)(regularizer|constraint)$")
+_FOR_TRAINING = re.compile(r"(^|_)(init|(initializer|regularizer|constraint|optimizer)s?|loss(es|_fn)?|metrics)$")
+"""The keys of a serialized object that inference does without."""
+_OF_A_WEIGHT = re.compile(
+    r"(kernel|bias|activity|recurrent|embeddings|gamma|beta|alpha|depthwise|pointwise|moving_mean|moving_variance)_"
+    r"(initializer|regularizer|constraint)"
+)
+"""Under these, a string is the name of such an object. Under other keys it may be any setting of the user's."""
 _TRUST = "If you trust whoever wrote the file, pass --trust-code (--onnx_names_trust_code to TensorBoard)."
 
 
@@ -72,9 +80,10 @@ class _Checker:
         return node
 
     def _entry(self, key: str, value: Any, layer: str | None) -> Any:
-        if _NEVER_NEEDED.search(key) and type(value) is not list:
+        is_object = type(value) is dict and not value.get("class_name", "__").startswith("__")
+        if key == "compile_config" or ((is_object or _OF_A_WEIGHT.fullmatch(key)) and _NEVER_NEEDED.search(key)):
             return None
-        if _FOR_TRAINING.search(key):
+        if _OF_A_WEIGHT.fullmatch(key) or (type(value) is not str and _FOR_TRAINING.search(key)):
             return self._for_training(key, value, layer)
         if type(value) is not str:
             return self.check(value, layer)
@@ -88,7 +97,7 @@ class _Checker:
     def _for_training(self, key: str, value: Any, layer: str | None) -> Any:
         """Keras's own initializers stay, for `untrained`."""
         try:
-            if type(value) is str and key.endswith("initializer"):
+            if type(value) is str:
                 self._code.keras.initializers.get(value)
             return self.check(value, layer)
         except (_NeedsCode, ValueError, TypeError):
@@ -97,7 +106,9 @@ class _Checker:
     def _object(self, node: dict[str, Any], layer: str | None) -> Any:
         name, module = node["class_name"], node.get("module")
         config: Any = node.get("config")
-        if name == "__keras_tensor__":
+        if name in _DATA:  # Keras 2 would import a module that stood beside a name that it does not know.
+            node.pop("module", None)
+        if name == "__keras_tensor__" and self._generation == 3:
             return node
         if name == "__lambda__":
             return self._lambda(config, layer)
@@ -106,6 +117,7 @@ class _Checker:
         if name == "__typespec__":
             if not str(module).startswith("tensorflow.python.") or not str(node.get("spec_name")).endswith("Spec"):
                 raise self._untrusted(layer, f"names the type '{module}.{node.get('spec_name')}'")
+            node["registered_name"] = None
         elif name not in _DATA:
             if isinstance(config, dict) and (layer is None or config.keys() & {"dtype", "layers"} and "name" in config):
                 layer = "" if layer is None else join(layer, str(config["name"]))
@@ -151,8 +163,9 @@ class _Checker:
             if not only_computes(tensorflow_symbol(config["function"])):
                 self._require_trust(layer, f"calls 'tf.{config['function']}', which may do more than compute")
         elif name == "TensorFlowOpLayer":
-            if tf.compat.v1.Graph().op_def_for_type(config["node_def"]["op"]).is_stateful:
-                self._require_trust(layer, f"runs the op {config['node_def']['op']}, which may do more than compute")
+            op = Op("", config["node_def"]["op"], "", (), ())
+            if tf.Graph().op_def_for_type(op.type).is_stateful or danger_of(op):
+                self._require_trust(layer, f"runs the op {op.type}, which may do more than compute")
         elif name in ("ClassMethod", "InstanceMethod", "InstanceProperty"):
             self._require_trust(layer, "calls a method by its name")
 

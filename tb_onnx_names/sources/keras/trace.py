@@ -1,7 +1,6 @@
 """From Python code that calls TensorFlow and Keras to a Program."""
 
 import re
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -85,7 +84,7 @@ class _Call:
         self.recurrent = Recurrent(tracer, self.composites)
         self.specs = ports.specs_in(arguments)
         try:
-            with Hooks() as hooks, warnings.catch_warnings(action="ignore"):
+            with Hooks() as hooks:
                 for part in tracer, self.composites, self.recurrent:
                     part.watch(hooks)
                 normalization.read_variables(hooks)

@@ -5,6 +5,7 @@ The names of ops cannot tell: the second call of `tower` is named `tower_1`, and
 
 import re
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
@@ -86,6 +87,7 @@ class Tracer(keras.StatelessScope):
         generations.restart_names(hooks)
         generations.hold_global(hooks, "name_scope_stack", [])
         generations.hold_global(hooks, "current_call_ctx", None)
+        hooks.enter_context(warnings.catch_warnings(action="ignore"))
         hooks.enter_context(self)
         hooks.enter_context(self.graph.as_default())
 

@@ -120,6 +120,34 @@ def test_a_function_that_a_configuration_names_is_not_reached(k, name, module, f
     assert "planted" not in sys.modules
 
 
+@both_generations
+@pytest.mark.parametrize("name", ["Dense", "TensorShape", "__keras_tensor__", "__tuple__", "__typespec__"])
+def test_no_kind_of_entry_imports_its_module(k, name, tmp_path, monkeypatch):
+    (tmp_path / "planted.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    entry = {"module": "planted", "class_name": name, "config": {}, "registered_name": name, "spec_name": "Spec"}
+    path = edited(saved(dense_net(k), "model.keras", tmp_path), lambda layers: layers[1].update(entry))
+    refusal(path, tmp_path)
+    assert "planted" not in sys.modules
+
+
+def test_a_setting_that_only_sounds_like_training_is_kept(tmp_path):
+    class Bounded(keras.layers.Layer):
+        def __init__(self, sign_constraint, loss, **kwargs):
+            super().__init__(**kwargs)
+            self.sign_constraint, self.loss = sign_constraint, keras.losses.get(loss)
+
+        def get_config(self):
+            return super().get_config() | {"sign_constraint": self.sign_constraint, "loss": self.loss}
+
+        def call(self, x):
+            self.add_loss(self.loss(x, x))
+            return abs(x) if self.sign_constraint == "positive" else x
+
+    path, data = saved(chain(keras, Bounded("positive", keras.losses.Huber())), "model.keras", tmp_path), floats(2, 4)
+    assert_exports(path, [data], [abs(data)], tmp_path, custom_objects={"Bounded": Bounded})
+
+
 @pytest.mark.parametrize("name", ["TFSMLayer", "TorchModuleWrapper"])
 def test_wrappers_of_other_files_need_trust(name, tmp_path):
     path = edited(saved(dense_net(keras), "model.keras", tmp_path), lambda layers: layers[1].update(class_name=name))

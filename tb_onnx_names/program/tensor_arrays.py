@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import tensorflow as tf
 
-from tb_onnx_names.program.edit import Names, attributes, constant, folder_of, stem
+from tb_onnx_names.program.edit import Names, attributes, constant, folder_of, refused, stem
 from tb_onnx_names.program.model import Op, Tensor
 from tb_onnx_names.program.resources import origins
 
@@ -49,7 +49,13 @@ def _convert(op: Op, array: Op, names: Names) -> list[Op]:
     folders = stem(folder_of(op.name)), stem(folder_of(folder_of(op.name)))
     match op.type:
         case "TensorArrayV3":
-            return as_type("TensorListReserve", [shape, flow], as_list, shape_type=tf.int32)
+            # The handle is pruned, unless an op that has no counterpart for lists still reads it.
+            handle = replace(op, name=names.take(op.name + "/handle"), outputs=op.outputs[:1])
+            reason = (
+                f"The TensorArray '{op.name}' is concatenated, split, or used in another way than by read, write, "
+                "stack, unstack, gather and scatter. Use those, or cut the graph around it with --input and --output."
+            )
+            return [refused(handle, reason), *as_type("TensorListReserve", [shape, flow], as_list, shape_type=tf.int32)]
         case "TensorArrayWriteV3":
             grows = array.attr("dynamic_size")
             return as_type("TensorListSetItem", [flow, *given[1:]], as_list, resize_if_index_out_of_bounds=grows)

@@ -89,9 +89,11 @@ def structured(ops: Sequence[Op], outputs: Iterable[str], contexts: Mapping[str,
         members = groups[key]
         builder.add_if(members) if members[0].type == "Merge" else builder.add_while(members)
     result = ordered(builder.made_by, outputs)
+    to_come = set(producers(result))
     for op in result:
-        if op.type in FLOW_TYPES:
+        if op.type in FLOW_TYPES or not to_come.isdisjoint(op.inputs):
             raise _tangled(op)
+        to_come.difference_update(tensor.name for tensor in op.outputs)
     return result
 
 

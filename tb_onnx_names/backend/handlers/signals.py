@@ -25,7 +25,8 @@ def _fitted(z: tf.Tensor, length: Size) -> tf.Tensor:
 
 
 def _forward(z: tf.Tensor, length: Size, one_sided: bool) -> tf.Tensor:
-    spectrum = tf.signal.fft(_fitted(z, length))
+    """In double precision: in single, the rounding of a signal's mean swamps the small bins of its spectrum."""
+    spectrum = tf.cast(tf.signal.fft(tf.cast(_fitted(z, length), tf.complex128)), z.dtype)
     return spectrum[..., : length // 2 + 1] if one_sided else spectrum
 
 

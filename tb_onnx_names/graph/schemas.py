@@ -102,7 +102,7 @@ def _infer(op_type: str, opset: int, inputs: tuple[Any, ...], attrs: tuple[Any, 
 def _attribute(schema: onnx.defs.OpSchema, name: str, value: Any) -> onnx.AttributeProto:
     if name not in schema.attributes:
         raise Unsupported(f"ONNX's {schema.name} has no attribute '{name}' at this opset")
-    kind: Any = schema.attributes[name].type.value
+    kind: Any = int(schema.attributes[name].type)  # type: ignore[call-overload]
     if isinstance(value, _Array):
         value = value.proto()
     elif kind == onnx.AttributeProto.FLOAT:

@@ -8,7 +8,7 @@
  * |--------------------------------------------|-----------------|-----------|
  * | GET  `runs`                                |                 | `RunList` |
  * | GET  `run?run=ID`                          |                 | `Run`     |
- * | GET  `outline?run=ID&checkpoint&signature` |                 | `Review`  |
+ * | GET  `outline?run=ID&signature`            |                 | `Review`  |
  * | POST `preview`                             | `ExportRequest` | `Job`     |
  * | POST `export`                              | `ExportRequest` | `Job`     |
  * | POST `command`                             | `ExportRequest` | `Command` |
@@ -78,6 +78,8 @@ export interface Run extends RunSummary {
   signatures: string[];
   /** The one to select. */
   signature: string | null;
+  /** Changes when the graph or the checkpoint to select does, and with that the preview. */
+  version: string;
   /** This run's latest export that was not cancelled, finished or not: what to show after a reload of the page. */
   job: Job | null;
   /** The mapping of an imported run. Empty otherwise. */

@@ -112,7 +112,7 @@ def _signatures(folder):
 def _long_graph(folder):
     """Far more rows than fit, under the names `step`, `step_1`, … that TensorFlow makes of one."""
     with tf.Graph().as_default() as graph:
-        x = tf.compat.v1.placeholder(tf.float32, (None, 2), name="x")
+        x = tf.cos(tf.compat.v1.placeholder(tf.float32, (None, 2), name="x"))
         for _ in range(120):
             with tf.name_scope("step"):
                 x = tf.sin(x)

@@ -160,7 +160,6 @@ def test_add_as_output_and_cut_here_export_again(tab, fresh, tmp_path):
 def test_the_graph_is_cut_at_typed_names(tab, fresh, tmp_path):
     tab.open(fresh("refused"))
     assert tab.export() == "Export refused"
-    tab.ui.get_by_text("Cut the graph", exact=True).click()
     for field, name in [("Start at", "mixer/zeta"), ("End at", "nowhere"), ("End at", "summary")]:
         tab.role("textbox", field).fill(name)
         tab.role("textbox", field).press("Enter")

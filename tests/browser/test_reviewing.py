@@ -70,9 +70,9 @@ def test_a_counterpart_far_away_is_scrolled_into_view(exported):
     tab.role("tab", "Graph").click()
     tab.role("navigation").get_by_role("button").click()
     graph = tab.role("region", "TensorFlow graph")
-    expect(graph).to_contain_text("1–50 of 121")
+    expect(graph).to_contain_text("1–50 of 122")
     graph.get_by_role("button", name="Later part").click()
-    expect(graph.locator(".box").first).to_contain_text("step_50")
+    expect(graph.locator(".box").first).to_contain_text("step_49")
 
 
 def test_search_filters_both_sides_by_name_and_by_type(exported):

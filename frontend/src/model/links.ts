@@ -61,7 +61,9 @@ export function describeType(item: Item): string {
   if (item.type) return item.type;
   const scopes = item.children.filter((child) => child.kind === "scope").length;
   if (scopes) return scopes === 1 ? "1 scope" : `${scopes} scopes`;
-  const working = item.children.filter((child) => !isConstant(child) && child.fate !== "removed");
+  const working = item.children.filter(
+    (child) => !isConstant(child) && child.fate !== "removed" && child.type !== "Identity",
+  );
   const types = [...new Set((working.length ? working : item.children).map((child) => child.type))];
   return types.length > 3 ? `${types.slice(0, 3).join(", ")}, …` : types.join(", ");
 }

@@ -7,7 +7,8 @@ import { IconButton } from "../Icon";
 
 export function Cuts({ chosen }: { chosen: ChosenRun }) {
   const { inputs, outputs } = chosen.settings.value;
-  const needed = inputs.length + outputs.length > 0 || Boolean(chosen.preview.error.value?.includes("--input"));
+  const refusal = chosen.result.value?.job.error ?? chosen.preview.error.value ?? "";
+  const needed = inputs.length + outputs.length > 0 || /--(in|out)put\b/.test(refusal);
   return (
     <section>
       <details class="cuts" open={needed || undefined}>

@@ -8,8 +8,7 @@ import type { ChosenRun } from "../../state/chosenRun";
 
 export function Ports({ chosen }: { chosen: ChosenRun }) {
   const ports = chosen.preview.ports.value;
-  const { inputs, outputs } = chosen.settings.value;
-  const cut = inputs.length + outputs.length > 0;
+  const cut = chosen.settings.value.outputs.length > 0;
   return (
     <section class="ports" aria-label="Inputs and outputs">
       <h2>
@@ -24,7 +23,7 @@ export function Ports({ chosen }: { chosen: ChosenRun }) {
       <h2>
         Outputs
         {cut && (
-          <button type="button" class="link" onClick={() => chosen.export({ inputs: [], outputs: [] })}>
+          <button type="button" class="link" onClick={() => chosen.export({ outputs: [] })}>
             Restore the model's own
           </button>
         )}

@@ -43,8 +43,9 @@ def check(name: str) -> bool:
     images = np.random.default_rng(0).uniform(0, 255, (2, *(size or 224 for size in model.input_shape[1:])))
     images = images.astype(np.float32)
     with tempfile.TemporaryDirectory() as folder:
+        model.save(saved := Path(folder, "model.keras"))
         try:
-            result = tb_onnx_names.export(model, Path(folder, "model.onnx"))
+            result = tb_onnx_names.export(saved, Path(folder, "model.onnx"))
         except tb_onnx_names.ExportError as error:
             print(f"| {name} | {error} |")
             return False

@@ -28,4 +28,4 @@ FIRST_OF_EACH |= {each.kind: each for each in OTHER_ARGUMENTS}
 
 @pytest.mark.parametrize("layer", [*FIRST_OF_EACH.values(), *ONLY_IN_KERAS_2], ids=str)
 def test_a_layer_computes_what_keras_2_computes(layer, tmp_path):
-    check(layer.but(package=tf_keras), tmp_path)
+    check(layer.but(package=tf_keras), tmp_path, live=True)

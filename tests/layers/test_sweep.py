@@ -35,7 +35,7 @@ def _runs():
     ("case", "opset"), list(_runs()), ids=lambda each: f"opset{each}" if isinstance(each, int) else str(each)
 )
 def test_a_layer_computes_what_keras_computes(case, opset, tmp_path):
-    model = check(case, tmp_path, opset=opset)
+    model = check(case, tmp_path, live=opset != DEFAULT_OPSET, opset=opset)
     if case.nodes and opset == DEFAULT_OPSET:
         assert node_types(model) == case.nodes
 

@@ -85,6 +85,9 @@ class Case:
         config = [f"{name}={getattr(value, '__name__', value)}"[:40] for name, value in self.config.items()]
         return "-".join(filter(None, [self.kind, shapes, *config, self.quantize, self.note])).replace(" ", "")
 
+    def holds_code(self):
+        return any(callable(each) or getattr(each, "kind", "") == "Lambda" for each in self.config.values())
+
     def model(self):
         self.package.utils.set_random_seed(0)
         config = {name: self._made(value) for name, value in self.config.items()}
@@ -128,12 +131,16 @@ def unsettle(model, seed=0):
     return model
 
 
-def check(case, tmp_path, **options):
-    """Returns the ONNX model."""
+def check(case, tmp_path, live=False, **options):
+    """Exports the model's `.keras` file, or the model itself if `live` or if it holds code. Returns the ONNX model."""
     model, random = case.model(), np.random.default_rng(0)
     first, second = ([feed.array(random, sizes) for feed in case.feeds] for sizes in SIZES)
+    source = model
+    if not live and not case.holds_code():
+        source = tmp_path / "saved.keras"
+        model.save(source)
     exported, _ = assert_exports(
-        model, first, _expected(case.reference(model), first), tmp_path, tolerance=case.tolerance, **options
+        source, first, _expected(case.reference(model), first), tmp_path, tolerance=case.tolerance, **options
     )
     feeds = {value.name: array for value, array in zip(exported.graph.input, second, strict=True)}
     for got, want in zip(run_onnx(exported, feeds), _expected(case.reference(model), second), strict=True):

@@ -66,11 +66,15 @@ class Window(io.RawIOBase):
 
 
 @dataclass(frozen=True)
-class StoredArray:
-    """An array that is read each time NumPy asks for it."""
+class Unread:
+    """An array that is read each time NumPy asks for it, through a subclass's `__array__`."""
 
     shape: tuple[int, ...]
     dtype: np.dtype
+
+
+@dataclass(frozen=True)
+class StoredArray(Unread):
     window: Window
     offset: int
 

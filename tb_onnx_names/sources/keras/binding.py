@@ -1,8 +1,7 @@
-"""Binds each variable of a built model to one stored array, or refuses. The model itself gets no values."""
+"""Binds each variable of a built model to one stored array, or refuses. The model gets values only if it must."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -15,6 +14,7 @@ from tb_onnx_names.errors import ExportError
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.build import Built
 from tb_onnx_names.sources.keras.hooks import Hooks
+from tb_onnx_names.sources.lazy_weights import Unread
 
 REMEDY = "Choose another checkpoint with --weights."
 _LOADERS = ("load_own_variables", "load_assets", "finalize_state")
@@ -25,11 +25,13 @@ class Binding:
         self.model, self.label = built.model, label
         self.arrays: dict[int, Any] = {}
         """Anything that NumPy can read, by the variable's key."""
-        self.changed_model = False
-        """Whether a layer took in something that a trace will hold as a constant, such as a vocabulary."""
+        self._loaders = [layer for layer in self.model._flatten_layers() if loads_itself(layer)]
+        self.assigns = bool(self._loaders)
+        """Whether the variables get their values, since code that may read any of them runs as the model loads."""
+        self.changed_model = self.assigns
+        """Whether the model took in something of this checkpoint, such as a vocabulary."""
         self._built = built
         self._path = ""
-        self._assigns = False
 
     def bind(self, path: str, variable: Any, array: Any) -> None:
         shape, dtype, name = (
@@ -37,7 +39,7 @@ class Binding:
             dtype_of(variable),
             generations.name_of(variable),
         )
-        if shape != array.shape:
+        if len(shape) != len(array.shape) or any(a not in (None, b) for a, b in zip(shape, array.shape, strict=True)):
             raise ExportError(
                 f"{self.called(path)} needs a {name} of shape {shape}, but {self.label} holds {tuple(array.shape)}. "
                 + REMEDY
@@ -53,12 +55,15 @@ class Binding:
         hooks.add(keras.Variable, "assign", self._assign)
         hooks.add(BaseResourceVariable, "assign", self._assign)
 
-    @contextmanager
-    def loading(self, path: str, layer: Any) -> Iterator[bool]:
-        """Yields whether the layer loads with the user's code, which may read its variables, so they get values."""
-        self._path, self._assigns = path, loads_itself(layer)
-        self.changed_model |= self._assigns
-        yield self._assigns
+    def begin(self, path: str) -> None:
+        """Names the layer that the next assignments are for."""
+        self._path = path
+
+    def finalize(self) -> None:
+        """Lets layers compute what they keep beside their variables, such as the boundaries of bins."""
+        for layer in self._loaders:
+            if hasattr(layer, "finalize_state"):
+                layer.finalize_state()
 
     def check_names(self, path: str, layers: Sequence[Any], stored: Sequence[str | None]) -> None:
         """Keras loads by position. Only names that it made up, and numbered differently, may differ."""
@@ -79,18 +84,19 @@ class Binding:
 
     def surplus(self, name: str) -> ExportError:
         return ExportError(
-            f"{self.label} holds weights for a layer '{name}' that the model does not have, so they are another "
-            f"model's. {REMEDY}"
+            f"{self.label} holds weights for '{name}' that the model does not have, so they are another model's. "
+            + REMEDY
         )
 
     def called(self, path: str) -> str:
         return f"Layer '{path}'" if path else f"The model '{self.model.name}'"
 
     def _assign(self, assign: Any, variable: Any, value: Any, *args: Any, **kwargs: Any) -> Any:
-        self.bind(self._path, variable, value if hasattr(value, "window") else np.asarray(value))
+        self.bind(self._path, variable, value if isinstance(value, Unread) else np.asarray(value))
         is_hollow = isinstance(variable, keras.Variable) or generations.key_of(variable) in self._built.hollow
-        if is_hollow and not self._assigns:
+        if is_hollow and not self.assigns:
             return variable
+        self.changed_model = True
         return assign(variable, np.asarray(value), *args, **kwargs)
 
 
@@ -99,6 +105,9 @@ def dtype_of(variable: Any) -> np.dtype:
 
 
 def loads_itself(layer: Any) -> bool:
+    """Whether it loads with the user's code, or is a Keras 2 `Discretization`, which keeps a summary of its data."""
+    if generations.is_a(layer, "Discretization") and generations.own_variables(layer):
+        return True
     methods = (getattr(type(layer), name, None) for name in _LOADERS)
     return any(method is not None and not generations.is_builtin(method) for method in methods)
 

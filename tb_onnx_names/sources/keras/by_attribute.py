@@ -106,18 +106,20 @@ class _Walk:
 
     def _load(self, layer: Any, place: str, path: str) -> None:
         variables, has_assets = generations.own_variables(layer), hasattr(layer, "load_assets")
-        if not (variables or has_assets or loads_itself(layer)):
+        # Normalization and attention have weights or none, by their settings.
+        may_have_some = hasattr(layer, "scale") or not generations.is_builtin(type(layer))
+        if not (variables or has_assets or loads_itself(layer) or (self._check_names and may_have_some)):
             return
         store = {name: group.array(name) for group in self._groups(join(place, "vars")) for name in group.names()}
-        with self._binding.loading(path, layer) as needs_values:
-            if needs_values or has_assets:
-                store = {name: np.asarray(array) for name, array in store.items()}
-            try:
-                layer.load_own_variables(store)
-            except (KeyError, ValueError) as error:
-                raise self._binding.miscount(path, variables, list(store.values())) from error
-            if has_assets:
-                self._load_assets(layer, place, path)
+        if self._binding.assigns or has_assets:
+            store = {name: np.asarray(array) for name, array in store.items()}
+        self._binding.begin(path)
+        try:
+            layer.load_own_variables(store)
+        except (KeyError, ValueError) as error:
+            raise self._binding.miscount(path, variables, list(store.values())) from error
+        if has_assets:
+            self._load_assets(layer, place, path)
 
     def _load_assets(self, layer: Any, place: str, path: str) -> None:
         self._binding.changed_model = True

@@ -11,7 +11,7 @@ import numpy as np
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program.edit import join
 from tb_onnx_names.sources.keras import generations
-from tb_onnx_names.sources.keras.binding import Binding, loads_itself
+from tb_onnx_names.sources.keras.binding import Binding
 from tb_onnx_names.sources.keras.files import KerasFile
 from tb_onnx_names.sources.keras.hdf5 import Group
 
@@ -31,9 +31,6 @@ def bind(binding: Binding, file: KerasFile, check_names: bool) -> None:
         variables = layer.trainable_weights + layer.non_trainable_weights
         _bind(binding, layer.name, layer, variables, stored[index][1] if index < len(stored) else None)
     _bind(binding, "", model, generations.own_variables(model), root.group("top_level_model_weights"))
-    for layer in model._flatten_layers():
-        if loads_itself(layer) and hasattr(layer, "finalize_state"):
-            layer.finalize_state()
 
 
 def _bind(binding: Binding, path: str, layer: Any, variables: list[Any], group: Group | None) -> None:
@@ -42,13 +39,13 @@ def _bind(binding: Binding, path: str, layer: Any, variables: list[Any], group: 
     if len(arrays) != len(variables):
         raise binding.miscount(path, variables, arrays)
     owners = _owners(layer, path)
-    ours = [join(owners.get(id(v), [path])[0], generations.name_of(v)) for v in variables]
+    ours = [join(owners.get(id(v), path), generations.name_of(v)) for v in variables]
     stored = dict(zip(map(id, variables), _in_order(binding, path, ours, names, arrays), strict=True))
     for inner in layer._flatten_layers() if path and generations.generation_of(layer) == 2 else ():
         stored |= _from_cudnn(inner, stored)
     for variable, array in zip(variables, stored.values(), strict=True):
-        with binding.loading(*owners.get(id(variable), (path, layer))):
-            variable.assign(array)
+        binding.begin(owners.get(id(variable), path))
+        variable.assign(array)
 
 
 def _in_order(binding: Binding, path: str, ours: Sequence[str], names: Sequence[str], arrays: list[Any]) -> list[Any]:
@@ -95,8 +92,8 @@ def _renumbered(names: Sequence[str]) -> list[Any]:
     return [(stem, ranks[stem, int(number)], weight) for stem, number, weight in parts]
 
 
-def _owners(layer: Any, path: str) -> dict[int, tuple[str, Any]]:
-    found = {id(variable): (path, layer) for variable in generations.own_variables(layer)}
+def _owners(layer: Any, path: str) -> dict[int, str]:
+    found = {id(variable): path for variable in generations.own_variables(layer)}
     for child in generations.sublayers(layer) if path else ():
         found |= _owners(child, join(path, child.name))
     return found

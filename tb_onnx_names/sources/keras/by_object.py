@@ -13,15 +13,12 @@ from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.program.edit import join
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.binding import REMEDY, Binding
-from tb_onnx_names.sources.stored_graph.checkpoint import open_checkpoint
-
-_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
+from tb_onnx_names.sources.lazy_weights import Unread
+from tb_onnx_names.sources.stored_graph.checkpoint import OBJECT_GRAPH, open_checkpoint
 
 
 @dataclass(frozen=True)
-class _StoredTensor:
-    shape: tuple[int, ...]
-    dtype: np.dtype
+class _StoredTensor(Unread):
     reader: Any
     key: str
     label: str
@@ -37,9 +34,9 @@ class _StoredTensor:
 
 def bind(binding: Binding, prefix: str) -> None:
     reader, links = open_checkpoint(prefix)
-    if not reader.has_tensor(_GRAPH):
+    if not reader.has_tensor(OBJECT_GRAPH):
         raise ExportError(f"{binding.label} was saved from a TensorFlow 1.x graph, not from a Keras model. {REMEDY}")
-    nodes = TrackableObjectGraph.FromString(reader.get_tensor(_GRAPH)).nodes
+    nodes = TrackableObjectGraph.FromString(reader.get_tensor(OBJECT_GRAPH)).nodes
     shapes, dtypes = reader.get_variable_to_shape_map(), reader.get_variable_to_dtype_map()
     # The model is the root, as save_weights leaves it, or one entry of a tf.train.Checkpoint.
     entries = {"": 0} | {child.local_name: child.node_id for child in nodes[0].children}
@@ -64,6 +61,8 @@ def bind(binding: Binding, prefix: str) -> None:
             tuple(shapes[key]), np.dtype(dtypes[key].as_numpy_dtype), reader, key, binding.label, links
         )
         binding.bind(path, variable, array)
+        if binding.assigns:
+            variable.assign(array)
     if surplus:
         raise binding.surplus(surplus[0])
 
@@ -77,7 +76,7 @@ def _those_that_fit(best: dict[int, str], found: Any, shapes: Any) -> dict[int, 
 
 
 def _matches(model: Any, nodes: Any, root: int) -> tuple[list[Any], list[str]]:
-    """Each variable with its layer, that layer's path and its stored attribute; and the layers that are left over."""
+    """Each variable with its layer, that layer's path and its stored attribute; and what is left over."""
     matches, surplus = [], []
     pending, seen = deque([(model, nodes[root], model, "")]), {id(model)}
     while pending:
@@ -87,15 +86,21 @@ def _matches(model: Any, nodes: Any, root: int) -> tuple[list[Any], list[str]]:
             continue
         children = tf.train.TrackableView.children(thing)
         for stored in node.children:
-            child = children.get(stored.local_name)
-            if child is None and stored.local_name.startswith("layer_with_weights-"):
-                surplus.append(join(path, stored.local_name))
+            name, child = stored.local_name, children.get(stored.local_name)
+            is_unwanted = nodes[stored.node_id].attributes and _is_switched_off(thing, name)
+            if child is None and (is_unwanted or name.startswith("layer_with_weights-")):
+                surplus.append(join(path, name))
             elif child is not None and id(child) not in seen:
                 seen.add(id(child))
                 is_layer = generations.is_a(child, "Layer") and child is not getattr(layer, "_functional", None)
                 owner = (child, join(path, child.name)) if is_layer else (layer, path)
                 pending.append((child, nodes[stored.node_id], *owner))
     return matches, surplus
+
+
+def _is_switched_off(thing: Any, name: str) -> bool:
+    """As the bias of a layer with `use_bias=False` is."""
+    return generations.is_a(thing, "Layer") and not generations.is_model(thing) and getattr(thing, name, True) is None
 
 
 def _check_name(binding: Binding, layer: Any, full_name: str) -> None:

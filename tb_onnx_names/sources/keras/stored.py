@@ -112,11 +112,13 @@ def _bind(built: Built, checkpoint: Checkpoint, file: KerasFile) -> Binding:
     binding = Binding(built, checkpoint.label)
     with _reading(checkpoint.label), built.without_values() as hooks:
         binding.watch(hooks)
+        is_hdf5 = checkpoint.kind.startswith("hdf5")
         if checkpoint.kind == "tf_checkpoint":
             by_object.bind(binding, checkpoint.path)
         else:
-            layout = by_layer if checkpoint.kind.startswith("hdf5") else by_attribute
-            layout.bind(binding, file, check_names=not _is_whole(checkpoint))
+            (by_layer if is_hdf5 else by_attribute).bind(binding, file, check_names=not _is_whole(checkpoint))
+        if is_hdf5 or generations.generation_of(built.model) == 2:  # Elsewhere, a Keras 3 layer does that as it loads.
+            binding.finalize()
     return binding
 
 

@@ -16,7 +16,7 @@ from tensorflow.python.training.py_checkpoint_reader import NewCheckpointReader
 
 from tb_onnx_names.errors import ExportError
 
-_OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
+OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 KERAS_ATTRIBUTES = frozenset({"_all_variables", "_operations", "_kernel", "layer_with_weights-0", "keras_api"})
 """Only a Keras model or layer stores objects under these names."""
 
@@ -71,7 +71,7 @@ class CheckpointFile:
         return {
             key: Entry(key, names.get(key) or key, dtypes[key], tuple(shapes[key]), key in optimizers)
             for key in sorted(shapes)
-            if key != _OBJECT_GRAPH
+            if key != OBJECT_GRAPH
         }
 
     @property
@@ -85,10 +85,10 @@ class CheckpointFile:
 
     @cached_property
     def _objects(self) -> list[TrackableObjectGraph.TrackableObject]:
-        if not self._reader.has_tensor(_OBJECT_GRAPH):
+        if not self._reader.has_tensor(OBJECT_GRAPH):
             return []
         with self._reading():
-            return list(TrackableObjectGraph.FromString(self._reader.get_tensor(_OBJECT_GRAPH)).nodes)
+            return list(TrackableObjectGraph.FromString(self._reader.get_tensor(OBJECT_GRAPH)).nodes)
 
     def _optimizers_keys(self) -> set[str]:
         """An optimizer's own variables, which have the shapes of the model's. It may list the model's as well."""

@@ -114,3 +114,35 @@ def test_a_flipped_bit_in_an_archive_is_refused(tmp_path):
     data[data.index(np.asarray(model.weights[0]).tobytes())] ^= 1
     path.write_bytes(data)
     assert "checksum" in refusal(path, tmp_path)
+
+
+@every_layout
+@pytest.mark.parametrize(("kind", "switches"), [("Dense", ["use_bias"]), ("LayerNormalization", ["center", "scale"])])
+def test_weights_that_the_layer_has_switched_off_are_refused(k, name, kind, switches, tmp_path):
+    def net(on):
+        settings = dict.fromkeys(switches, on) | ({"units": 4} if kind == "Dense" else {})
+        return chain(k, k.layers.Dense(4, name="a"), getattr(k.layers, kind)(name="b", **settings))
+
+    assert "--weights" in refusal(run_with(net(False), net(True), name, tmp_path), tmp_path)
+
+
+@pytest.mark.parametrize("name", ["weights.h5", "model.weights.h5", "cp.ckpt"])
+def test_keras_2_layers_compute_what_they_keep_beside_their_weights(name, tmp_path):
+    class Frozen(tf_keras.layers.Layer):
+        def build(self, shape):
+            self.inner, self.factor = tf_keras.layers.Dense(4), 1.0
+            self.inner.build(shape)
+
+        def finalize_state(self):
+            self.factor = self.inner.bias.numpy() * 2
+
+        def call(self, x):
+            return x * self.factor
+
+    bins, data = tf_keras.layers.Discretization(num_bins=9), floats(3, 4)
+    model = chain(tf_keras, Frozen(name="frozen"))
+    model.get_layer("frozen").finalize_state()
+    bins.adapt(results(model, floats(50, 4))[0])
+    model = tf_keras.Model(model.input, bins(model.output))
+    run = run_with(model, model, name, tmp_path)
+    assert_exports(run, [data], results(model, data), tmp_path, custom_objects={"Frozen": Frozen})

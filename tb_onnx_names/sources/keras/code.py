@@ -56,13 +56,12 @@ class Code:
         return self._users(registered or name, name) or builtin or self._imported(module, name)
 
     def find_function(self, module: str | None, name: str) -> Any:
-        if users := self._users(name, name):
-            return users
+        """A namesake of the user's counts only where the file does not say that the function is a library's."""
         if module in (None, "builtins"):
             builtin = getattr(self.keras.activations, name, None)
-        else:
-            builtin = _builtin(self._generation, module, name)
-        return builtin if only_computes(builtin) else self._imported(module, name)
+            return self._users(name, name) or (builtin if only_computes(builtin) else None)
+        builtin = _builtin(self._generation, module, name)
+        return builtin if only_computes(builtin) else self._users(name, name) or self._imported(module, name)
 
     def _users(self, registered: str, name: str) -> Any:
         given = self.given.get(registered) or self.keras.saving.get_registered_object(registered)

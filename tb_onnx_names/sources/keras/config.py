@@ -17,6 +17,7 @@ from tb_onnx_names.program.edit import join
 from tb_onnx_names.program.model import Op
 from tb_onnx_names.program.refusals import danger_of
 from tb_onnx_names.runs.candidates import Boundary
+from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.code import Code, only_computes, operation_module, tensorflow_symbol
 
 LARGEST_VOCABULARY = 256 << 20
@@ -29,6 +30,8 @@ _WRAPPERS = frozenset({"TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer
 _NEVER_NEEDED = re.compile(r"(^|_)(regularizer|constraint)$")
 _FOR_TRAINING = re.compile(r"(^|_)(init|(initializer|regularizer|constraint|optimizer)s?|loss(es|_fn)?|metrics)$")
 """The keys of a serialized object that inference does without."""
+_MAY_COMPUTE = re.compile(r"(^|_)(init|(initializer|constraint)s?)$")
+"""Of those, the ones that a layer of the user's may call itself, to make a constant or to clip a weight."""
 _OF_A_WEIGHT = re.compile(
     r"(kernel|bias|activity|recurrent|embeddings|gamma|beta|alpha|depthwise|pointwise|moving_mean|moving_variance)_"
     r"(initializer|regularizer|constraint)"
@@ -63,6 +66,8 @@ class _Checker:
     def __init__(self, code: Code, generation: int, folders: tuple[str, ...], boundary: Boundary) -> None:
         self._code, self._generation, self._folders, self._boundary = code, generation, folders, boundary
         self._shared: dict[Any, int] = {}
+        self._owner: Any = None
+        """The class whose settings are being checked."""
         self.objects: dict[str, Any] = dict(code.given)
 
     def check(self, node: Any, layer: str | None) -> Any:
@@ -72,7 +77,7 @@ class _Checker:
                 if type(item) in (dict, list):
                     node[index] = self.check(item, layer)
         elif type(node) is dict:
-            if "class_name" in node:
+            if _class_name(node) or node.keys() >= {"class_name", "config"}:
                 return self._object(node, layer)
             for key, value in node.items():
                 if type(value) in (dict, list, str):
@@ -80,10 +85,15 @@ class _Checker:
         return node
 
     def _entry(self, key: str, value: Any, layer: str | None) -> Any:
-        is_object = type(value) is dict and not value.get("class_name", "__").startswith("__")
-        if key == "compile_config" or ((is_object or _OF_A_WEIGHT.fullmatch(key)) and _NEVER_NEEDED.search(key)):
+        if key == "compile_config":
             return None
-        if _OF_A_WEIGHT.fullmatch(key) or (type(value) is not str and _FOR_TRAINING.search(key)):
+        is_object = not (_class_name(value) or "__").startswith("__")
+        if self._owner and not generations.is_builtin(self._owner):
+            if type(value) is not str and _FOR_TRAINING.search(key) and not _MAY_COMPUTE.search(key):
+                return self._for_training(key, value, layer)
+        elif (is_object or _OF_A_WEIGHT.fullmatch(key)) and _NEVER_NEEDED.search(key):
+            return None
+        elif _OF_A_WEIGHT.fullmatch(key) or (type(value) is not str and _FOR_TRAINING.search(key)):
             return self._for_training(key, value, layer)
         if type(value) is not str:
             return self.check(value, layer)
@@ -108,12 +118,11 @@ class _Checker:
         config: Any = node.get("config")
         if name in _DATA:  # Keras 2 would import a module that stood beside a name that it does not know.
             node.pop("module", None)
-        if name == "__keras_tensor__" and self._generation == 3:
-            return node
         if name == "__lambda__":
             return self._lambda(config, layer)
         if name == "function":
             return self._reference(config, self._function(module, config, layer))
+        outer = self._owner
         if name == "__typespec__":
             if not str(module).startswith("tensorflow.python.") or not str(node.get("spec_name")).endswith("Spec"):
                 raise self._untrusted(layer, f"names the type '{module}.{node.get('spec_name')}'")
@@ -121,15 +130,18 @@ class _Checker:
         elif name not in _DATA:
             if isinstance(config, dict) and (layer is None or config.keys() & {"dtype", "layers"} and "name" in config):
                 layer = "" if layer is None else join(layer, str(config["name"]))
-            self._class(node, layer)
+            self._owner = self._class(node, layer)
         if "shared_object_id" in node:  # an address in the process that saved it
             node["shared_object_id"] = self._shared.setdefault(node["shared_object_id"], len(self._shared))
-        for key, value in node.items():
-            if type(value) in (dict, list):
-                node[key] = self._entry(key, value, layer)
+        try:
+            for key, value in node.items():
+                if type(value) in (dict, list):
+                    node[key] = self._entry(key, value, layer)
+        finally:
+            self._owner = outer
         return node
 
-    def _class(self, node: dict[str, Any], layer: str | None) -> None:
+    def _class(self, node: dict[str, Any], layer: str | None) -> Any:
         name, module = node["class_name"], node.get("module")
         config: Any = node.get("config")
         if self._generation == 2 and name in ("CuDNNLSTM", "CuDNNGRU"):  # These run on a GPU only.
@@ -149,6 +161,7 @@ class _Checker:
             self.objects[node["registered_name"] if "module" in node else name] = found
         if self._generation == 2 or "module" not in node:
             self._older_layer(found.__name__, config, layer)
+        return found
 
     def _older_layer(self, name: str, config: Any, layer: str | None) -> None:
         """Keras 2 names functions, and holds their code, in plain strings and lists."""
@@ -187,12 +200,15 @@ class _Checker:
         self.objects[key] = function
         return {"module": None, "class_name": "function", "config": key, "registered_name": key}
 
-    def _vocabulary(self, path: str, layer: str | None) -> list[str]:
+    def _vocabulary(self, path: str, layer: str | None) -> list[Any]:
         for candidate in (Path(folder, path) for folder in (*self._folders, os.getcwd())):
             if self._boundary.holds(str(candidate)) and candidate.is_file():
                 if candidate.stat().st_size > LARGEST_VOCABULARY:
                     raise ExportError(f"The vocabulary '{path}' is over the limit of {LARGEST_VOCABULARY:,} bytes.")
-                return candidate.read_text(encoding="utf-8").removesuffix("\n").split("\n")
+                lines = candidate.read_text(encoding="utf-8").removesuffix("\n").split("\n")
+                return (
+                    list(map(int, lines)) if issubclass(self._owner, self._code.keras.layers.IntegerLookup) else lines
+                )
         raise ExportError(
             f"{_called(layer)} reads its vocabulary from '{path}', which is missing or lies outside the folders that "
             "may be read. Keep the file in the run's folder, or log the model with tb_onnx_names.log_model."
@@ -215,6 +231,12 @@ class _Checker:
             "activations. Name the module that defines it with --import (custom_objects in Python, "
             f"--onnx_names_import for TensorBoard), or log the model with tb_onnx_names.log_model.{trust}"
         )
+
+
+def _class_name(value: Any) -> str | None:
+    """None for plain data, such as a model's outputs, one of which may be called `class_name`."""
+    name = value.get("class_name") if type(value) is dict else None
+    return name if type(name) is str else None
 
 
 def _keys(value: Any) -> Any:

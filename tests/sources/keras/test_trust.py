@@ -249,3 +249,58 @@ def test_a_vocabulary_file_must_lie_in_the_models_folders(tmp_path):
     for outside in str(tmp_path / "words.txt"), "../../words.txt":
         edited(path, lambda layers, outside=outside: layers[1]["config"].update(vocabulary=outside))
         assert "'word' reads its vocabulary" in refusal(path, tmp_path)
+
+
+@both_generations
+def test_a_constraint_that_the_users_layer_applies_itself_is_kept_or_asked_for(k, tmp_path):
+    class Signs(k.constraints.Constraint):
+        def __call__(self, weight):
+            return tf.sign(weight)
+
+    class Clipped(k.layers.Layer):
+        def __init__(self, constraint=None, **kwargs):
+            super().__init__(**kwargs)
+            self.clip = k.constraints.get(constraint)
+
+        def get_config(self):
+            return super().get_config() | {"constraint": k.constraints.serialize(self.clip)}
+
+        def call(self, x):
+            return self.clip(x) if self.clip else x
+
+    path, data = saved(chain(k, Clipped("non_neg"), Clipped(Signs())), "model.keras", tmp_path), floats(2, 4)
+    assert "needs the class 'Signs'" in refusal(path, tmp_path, custom_objects={"Clipped": Clipped})
+    objects = {"Clipped": Clipped, "Signs": Signs}
+    assert_exports(path, [data], [np.float32(data > 0)], tmp_path, custom_objects=objects)
+
+
+@both_generations
+def test_an_output_may_be_called_class_name(k, tmp_path):
+    net, data = dense_net(k), floats(2, 4)
+    model = k.Model(net.input, {"class_name": net.output})
+    assert_exports(saved(model, "model.keras", tmp_path), [data], results(model, data), tmp_path)
+
+
+def test_nothing_hides_from_the_check_in_what_looks_like_a_tensor(tmp_path):
+    hidden = {"module": "keras.layers", "class_name": "TFSMLayer", "config": {"filepath": str(tmp_path)}}
+    wrapped = {"class_name": "__keras_tensor__", "inside": hidden}
+    path = saved(dense_net(keras), "model.keras", tmp_path)
+    edited(path, lambda layers: layers[1]["inbound_nodes"][0]["kwargs"].update(mask=wrapped))
+    assert "is a TFSMLayer" in refusal(path, tmp_path)
+
+
+def test_a_vocabulary_file_of_integers_holds_integers(tmp_path, monkeypatch):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run" / "ids.txt").write_text("5\n7\n9\n")
+    monkeypatch.chdir(tmp_path / "run")
+    model = chain(tf_keras, tf_keras.layers.IntegerLookup(vocabulary="ids.txt"), shape=(3,), dtype="int64")
+    assert_exports(saved(model, "model.keras", tmp_path), [np.array([[9, 1, 5]])], [np.array([[3, 0, 1]])], tmp_path)
+
+
+def test_a_function_of_the_users_does_not_replace_a_librarys_namesake(tmp_path):
+    def square(x):
+        return x + 1
+
+    model = chain(keras, keras.layers.Lambda(keras.ops.square), keras.layers.Lambda(square))
+    path, data = saved(model, "model.keras", tmp_path), floats(2, 4)
+    assert_exports(path, [data], [data**2 + 1], tmp_path, custom_objects={"square": square})

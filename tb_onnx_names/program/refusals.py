@@ -16,7 +16,9 @@ _UNSAFE = {
     "reads or writes files": re.compile(
         r"ReadFile|WriteFile|MatchingFiles|ImmutableConst|Save(V2|Slices)?|Restore(V2|Slice)?|MergeV2Checkpoints"
         r"|\w*Reader(V2)?|Reader\w+|InitializeTableFrom\w+|LoadAndRemapMatrix|GenerateVocabRemapping|\w*Dataset\w*"
-        r"|CreateSummary\w+Writer|FileSystemSetConfiguration|Debug[A-Z]\w+|PrintV2"
+        r"|CreateSummary\w+Writer|FileSystemSetConfiguration|Debug[A-Z]\w+|PrintV2|DumpTensor|RecordInput|Skipgram"
+        r"|DecodeProtoV2|EncodeProto|CalibrationStatisticsSaver|DTensorRestoreV2|DistributedSave"
+        r"|FixedUnigramCandidateSampler"
     ),
     "runs code of its own, or reaches other processes": re.compile(
         r"XlaCallModule|RemoteCall|\w*Rpc\w*|_?(Host)?(Send|Recv)|Collective\w+|Abort"
@@ -25,7 +27,7 @@ _UNSAFE = {
 
 
 def danger_of(op: Op) -> str | None:
-    if op.type == "PrintV2" and not op.attr("output_stream").startswith("file:"):
+    if op.type == "PrintV2" and not op.attr("output_stream", "").startswith("file:"):
         return None
     return next((danger for danger, types in _UNSAFE.items() if types.fullmatch(op.type)), None)
 

@@ -2,6 +2,7 @@
 
 import os
 import zipfile
+import zlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -60,12 +61,20 @@ def read_sample(sample: Any, inputs: list[Input]) -> Feeds:
             f"Name one for each of {listed(names)}."
         )
     sizes: dict[str, int] = {}
-    return {each.name: _fitted(np.asarray(sample[each.name]), each, sizes) for each in inputs}
+    feeds = {}
+    for each in inputs:
+        try:
+            feeds[each.name] = _fitted(np.asarray(sample[each.name]), each, sizes)
+        except ValueError as error:
+            raise ExportError(
+                f"The sample for '{each.name}' cannot be read: {error}. Give rows of one length, and text as UTF-8."
+            ) from error
+    return feeds
 
 
 def _load(path: Any) -> Any:
     try:
-        loaded = np.load(path, allow_pickle=False)
+        loaded = np.load(os.path.expanduser(path), allow_pickle=False)
         if isinstance(loaded, np.ndarray):
             return loaded
         with loaded:
@@ -74,7 +83,7 @@ def _load(path: Any) -> Any:
                     f"The sample '{path}' holds more than {8 * MOST_VALUES >> 30} GB. A few rows are enough."
                 )
             return dict(loaded)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise ExportError(
             f"Cannot read the sample '{path}': {error}. Save it with np.savez(path, NAME=array)."
         ) from error

@@ -62,3 +62,9 @@ def test_a_sample_is_never_unpickled(tmp_path):
     np.savez(tmp_path / "sample.npz", a=np.array([{}], object))
     with pytest.raises(tb_onnx_names.ExportError, match="Cannot read the sample"):
         read_sample(tmp_path / "sample.npz", INPUTS)
+
+
+@pytest.mark.parametrize(("dtype", "rows"), [("float32", [[1, 2], [3]]), (object, np.array([[b"\xff", b"a"]]))])
+def test_uneven_rows_and_bytes_that_are_no_text_are_refused(dtype, rows):
+    with pytest.raises(tb_onnx_names.ExportError, match="The sample for 'x' cannot be read"):
+        read_sample({"x": rows}, [Input("x", np.dtype(dtype), ("batch", 2))])

@@ -29,8 +29,7 @@ function post<T>(route: string, body: object): Promise<T> {
 export const api = {
   runs: () => get<RunList>("runs", {}),
   run: (run: string) => get<Run>("run", { run }),
-  outline: (run: string, checkpoint: string | null, signature: string | null) =>
-    get<Review>("outline", { run, checkpoint, signature }),
+  outline: (run: string, signature: string | null) => get<Review>("outline", { run, signature }),
   preview: (request: ExportRequest) => post<Job>("preview", request),
   export: (request: ExportRequest) => post<Job>("export", request),
   command: (request: ExportRequest) => post<Command>("command", request),

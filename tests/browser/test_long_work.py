@@ -75,6 +75,17 @@ def test_a_reload_brings_new_runs_and_marks_an_export_out_of_date(tab, board, fr
     expect(tab.role("main")).not_to_contain_text("Out of date")
 
 
+def test_a_reload_shows_the_layers_of_a_model_that_was_saved_over_the_old_one(tab, fresh, logs, originals):
+    run = fresh("signatures")
+    shutil.rmtree(logs / run / "export")
+    shutil.copyfile(originals / "unnamed/model.keras", logs / run / "model.keras")
+    tab.open(run)
+    expect(tab.role("textbox", "Name of input input_layer")).to_be_visible(timeout=EXPORT_PATIENCE_MS)
+    shutil.copyfile(originals / "cnn run/epoch-1.keras", logs / run / "model.keras")
+    tab.reload_data()
+    expect(tab.row(tab.tf, "pool")).to_be_visible()
+
+
 def test_a_crashed_worker_is_reported_and_replaced(tab, board, fresh, gate):
     start_held_export(tab, fresh("gated"), gate)
     for worker in board.workers():

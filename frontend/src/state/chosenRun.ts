@@ -30,6 +30,8 @@ export class ChosenRun {
     return chosen === null || result?.job.request.signature === chosen ? result : null;
   });
   readonly review = computed(() => this.result.value?.review ?? this.preview.review.value);
+  /** Why the model could not be exported or read. It names its remedies by their flags. */
+  readonly refusal = computed(() => this.result.value?.job.error ?? this.preview.error.value ?? "");
   readonly changedSinceExport = computed(() => {
     const made = this.result.value?.job.request;
     return made !== undefined && !describes(this.settings.value, this.preview.ports.value, made);
@@ -98,7 +100,7 @@ export class ChosenRun {
         signature: signature !== null && run.signatures.includes(signature) ? signature : run.signature,
         untrained: untrained && run.state === before.state,
       });
-      if (run.state !== before.state || this.preview.error.value) this.loadPreview();
+      if (run.state !== before.state || run.version !== before.version || this.preview.error.value) this.loadPreview();
     });
     const { job } = run;
     if (job && !this.active.value && job.id !== result?.job.id && this.error.value) this.attend(async () => job);
@@ -153,7 +155,7 @@ export class ChosenRun {
 function restored(run: Run, job: Job): Settings {
   const settings = settingsOf(job.request);
   const stale = job.out_of_date && !isActive(job);
-  const gone = !run.checkpoints.some(({ id }) => id === settings.checkpoint);
+  const gone = !settings.untrained && !run.checkpoints.some(({ id }) => id === settings.checkpoint);
   return stale || gone
     ? { ...settings, checkpoint: run.checkpoint, untrained: run.state === "no_weights" && settings.untrained }
     : settings;

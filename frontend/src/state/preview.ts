@@ -57,9 +57,9 @@ export class Preview {
     this.pending.value = null;
   }
 
-  private async loadOutline({ run, checkpoint, signature, outputs }: ExportRequest, signal: AbortSignal) {
+  private async loadOutline({ run, signature, outputs }: ExportRequest, signal: AbortSignal) {
     if (outputs?.length || this.ports.value) return;
-    const outline = await api.outline(run, checkpoint ?? null, signature ?? null);
+    const outline = await api.outline(run, signature ?? null);
     if (!signal.aborted && !this.ports.value) this.review.value = outline;
   }
 

@@ -7,8 +7,7 @@ import { IconButton } from "../Icon";
 
 export function Cuts({ chosen }: { chosen: ChosenRun }) {
   const { inputs, outputs } = chosen.settings.value;
-  const refusal = chosen.result.value?.job.error ?? chosen.preview.error.value ?? "";
-  const needed = inputs.length + outputs.length > 0 || /--(in|out)put\b/.test(refusal);
+  const needed = inputs.length + outputs.length > 0 || /--(in|out)put\b/.test(chosen.refusal.value);
   return (
     <section>
       <details class="cuts" open={needed || undefined}>

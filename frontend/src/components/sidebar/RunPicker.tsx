@@ -76,7 +76,7 @@ export function Source({ chosen }: { chosen: ChosenRun }) {
           ))}
         </Select>
       )}
-      {(run.state === "no_weights" || untrained) && (
+      {(run.state === "no_weights" || untrained || chosen.refusal.value.includes("--untrained")) && (
         <Checkbox
           label="Use untrained weights"
           hint="Good for reviewing names, not for predictions."

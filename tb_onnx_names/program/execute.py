@@ -103,6 +103,8 @@ def _run_op(op: Op, inputs: list[Any], weights: Weights) -> Sequence[Any]:
             queries, keys, values, default = inputs
             initializer = tf.lookup.KeyValueTensorInitializer(keys, values)
             return [tf.lookup.StaticHashTable(initializer, default, experimental_is_anonymous=True).lookup(queries)]
+    if op.type in missing_kernels.CUDNN:
+        return missing_kernels.recur(op.attr("rnn_mode"), op.attr("time_major", True), *inputs)
     if op.type in _CHANNELS_LAST_ONLY and op.attr("data_format", "").startswith("NC"):
         return _run_channels_last(op, inputs)
     return _run_on_cpu(op, inputs, {})

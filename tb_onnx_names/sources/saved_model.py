@@ -26,6 +26,7 @@ from tb_onnx_names.runs import files
 from tb_onnx_names.runs.events import LARGEST_GRAPH
 from tb_onnx_names.runs.graphs import LARGEST_TEXT_GRAPH
 from tb_onnx_names.runs.model import Stamp, Stored
+from tb_onnx_names.sources.saved_functions import REMEDY, add_signature, traces
 from tb_onnx_names.sources.stored_graph import load_graph
 from tb_onnx_names.sources.stored_graph.checkpoint import KERAS_ATTRIBUTES, CheckpointFile
 from tb_onnx_names.sources.stored_graph.graph import StoredGraph, inlined
@@ -56,9 +57,15 @@ def load(stored: Stored, options: Options, weights: bool) -> Loaded:
 def _read(file: Stamp, label: str, wanted: str | None) -> tuple[StoredGraph, str | None]:
     meta = _meta_graph(file, label)
     name = _signature(meta, label, wanted)
-    signature = meta.signature_def[name] if name else SignatureDef()
     reader = GraphReader(meta.graph_def, label)
     objects = meta.object_graph_def.nodes
+    setup = inlined(reader.main(_setup_roots(meta)))[0].ops if objects else None
+    if name and name not in meta.signature_def:
+        try:
+            add_signature(meta, name, setup or (), label)
+        except (LookupError, ValueError) as error:
+            raise ExportError(f"The SavedModel '{label}' is damaged. Save it again.") from error
+    signature = meta.signature_def[name] if name else SignatureDef()
     ends = [
         _tensor_of(info, key, label) for infos in (signature.inputs, signature.outputs) for key, info in infos.items()
     ]
@@ -76,7 +83,7 @@ def _read(file: Stamp, label: str, wanted: str | None) -> tuple[StoredGraph, str
         label,
         ops,
         controls,
-        setup=inlined(reader.main(_setup_roots(meta)))[0].ops if objects else ops,
+        setup=ops if setup is None else setup,
         inputs=_ports(signature.inputs, tensors, input_order, _argument_order(main)) if name else None,
         outputs=_ports(signature.outputs, tensors, output_order, [t.name for n in main.nodes for t in n.outputs])
         or None,
@@ -107,20 +114,19 @@ def _meta_graph(file: Stamp, label: str) -> MetaGraphDef:
 
 
 def _signature(meta: MetaGraphDef, label: str, wanted: str | None) -> str | None:
-    """None for a 1.x graph that was saved without any."""
-    names = sorted(name for name in meta.signature_def if not name.startswith("__saved_model"))
+    """None for a 1.x graph that was saved without any. In TensorFlow 2, traced functions then stand in for them."""
+    signatures = sorted(name for name in meta.signature_def if not name.startswith("__saved_model"))
+    names = signatures or sorted(traces(meta))
     if wanted in names or (wanted is None and _DEFAULT in names):
         return wanted or _DEFAULT
     if wanted is None and len(names) == 1:
         return names[0]
     if names:
-        problem = f"has no signature '{wanted}'" if wanted else f"has several signatures, and no '{_DEFAULT}'"
+        several = f"has several signatures, and no '{_DEFAULT}'" if signatures else "has several traced functions"
+        problem = f"has no signature '{wanted}'" if wanted else several
         raise ExportError(f"The SavedModel '{label}' {problem}. Choose from {listed(names)} with --signature.")
     if wanted or meta.object_graph_def.nodes:
-        raise ExportError(
-            f"The SavedModel '{label}' has no signature. Save it with one: "
-            "tf.saved_model.save(model, folder, signatures=function.get_concrete_function(...))."
-        )
+        raise ExportError(f"The SavedModel '{label}' has no signature. {REMEDY}")
     return None
 
 

@@ -44,7 +44,8 @@ class Inliner:
         self._functions: dict[str, Function] = {}
         self._count = 0
         self.controls: dict[str, list[str]] = {}
-        """The ops that each op waits for."""
+        """The ops that each op waits for. A call, though no op is left of it, waits for all the ops of its function,
+        and what makes or reads its results waits for the call."""
         self.copies: dict[tf.Graph, list[dict[str, str]]] = {}
         """The names that the tensors of a live graph got, each time that it was inlined."""
 
@@ -69,6 +70,7 @@ class Inliner:
         names = {node.name: self._names.take(self._wanted(node.name, site)) for node in function.nodes}
         known |= {f"{n.name}:0": f"{names[n.name]}:0" for n in function.nodes if n.type == "NextIteration"}
         returned = set(function.outputs) if is_call else ()
+        calls = {tensor.name: node.name for node in function.nodes if node.type in CALLS for tensor in node.outputs}
         for node in function.nodes:
             name, inputs = names[node.name], tuple([known[read] for read in node.inputs])
             if node.type == "Identity" and node.outputs[0].name in returned and _RETURN.fullmatch(node.name):
@@ -78,8 +80,8 @@ class Inliner:
             outputs = node.outputs
             if name != node.name:
                 outputs = tuple([tensor._replace(name=f"{name}:{index}") for index, tensor in enumerate(outputs)])
-            if node.controls:
-                self.controls[name] = [names[control] for control in node.controls if control in names]
+            if waits := [*node.controls, *(calls[read] for read in node.inputs if read in calls)]:
+                self.controls[name] = [names[wait] for wait in waits if wait in names]
             op = Op(name, node.type, self._scope_of(node, site), inputs, outputs, node.attrs)
             for tensor, result in zip(node.outputs, self._add(function, node, op, site, ops), strict=False):
                 known.setdefault(tensor.name, result)
@@ -92,7 +94,12 @@ class Inliner:
             ops.append(other)
         elif op.type in CALLS:
             inner = Site(op.scope, _WRAPPER.sub("", op.name), "", site.depth + 1)
-            return self._inline(self._callee(function, op.attr("f").name), op.inputs, inner, ops, is_call=True)
+            first = len(ops)
+            returned = self._inline(self._callee(function, op.attr("f").name), op.inputs, inner, ops, is_call=True)
+            self.controls.setdefault(op.name, []).extend(each.name for each in ops[first:])
+            for result in set(returned).difference(op.inputs):
+                self.controls.setdefault(op_of(result), []).append(op.name)
+            return returned
         elif op.type.removeprefix("Stateless") in ("If", "While", "Case"):
             self._add_flow(function, op, Site(op.scope, op.name, node.name, site.depth + 1), ops)
         elif op.type == "DeviceIndex":

@@ -73,12 +73,21 @@ def test_the_numbers_that_early_keras_3_put_on_every_scope_are_taken_off(tmp_pat
     assert (mapping["name"], paths(mapping)) == ("net", ["dense", "dense_1", "squash"])
 
 
-def test_augmentation_that_keras_3_saved_in_training_mode_is_refused_with_a_cut_that_works(tmp_path):
-    layers = [keras.layers.RandomFlip(name="flip"), keras.layers.Conv2D(1, 1, name="conv")]
-    keras.Sequential([keras.Input((2, 2, 1)), *layers], name="net").export(tmp_path / "saved", verbose=False)
-    assert "--input net/flip." in refusal(tmp_path / "saved", tmp_path)
-    images = data(2, 2, 2, 1)
-    assert_exports(tmp_path / "saved", {"flip": images}, [layers[1](images)], tmp_path, inputs="net/flip")
+def test_augmentation_that_keras_3_saved_in_training_mode_is_refused_with_remedies_that_work(tmp_path):
+    conv, images = keras.layers.Conv2D(1, 1, name="conv"), data(2, 2, 2, 1)
+    random = [keras.layers.RandomFlip(name="flip"), keras.layers.RandomBrightness(0.5, name="light")]
+    model = keras.Sequential([keras.Input((2, 2, 1)), *random, conv], name="net")
+    model.export(tmp_path / "saved", verbose=False)
+    message = refusal(tmp_path / "saved", tmp_path)
+    assert "'net/flip' and 'net/light'" in message
+    assert message.endswith("with --input net/light.")
+    assert_exports(tmp_path / "saved", {"light": images}, [conv(images)], tmp_path, inputs="net/light")
+
+    archive = keras.export.ExportArchive()
+    archive.track(model)
+    archive.add_endpoint("serve", lambda x: model(x, training=False), [tf.TensorSpec([None, 2, 2, 1])])
+    archive.write_out(str(tmp_path / "still"), verbose=False)
+    assert_exports(tmp_path / "still", [images], [conv(images)], tmp_path)
 
 
 def test_a_keras_3_recurrent_model(tmp_path):

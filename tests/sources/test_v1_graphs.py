@@ -183,3 +183,32 @@ def test_an_initializer_that_reads_a_file_is_not_run(tmp_path):
         v1.summary.FileWriter(str(tmp_path / "run"), session.graph).close()
     result = tb_onnx_names.export(tmp_path / "run", tmp_path / "m.onnx", untrained=True)
     assert run_onnx(onnx.load(result.path), {"x": np.float32([0])})[0] < 1
+
+
+@pytest.mark.parametrize("way", ["result", "argument", "waited for", "nested", "branch", "not called"])
+def test_a_variable_that_a_called_function_writes_is_state(tmp_path, way):
+    with old_graph(switch_and_merge=False) as session:
+        x = v1.placeholder(tf.float32, [None, 4], name="x")
+        total = weight("total", 4, resource=True)
+
+        def add(x):
+            y = x + total
+            total.assign_add(tf.ones([4]))
+            return x if way == "argument" else y
+
+        step = tf.function(add)
+        if way == "waited for":
+            with tf.control_dependencies([step(x)]):
+                y = x * total
+        elif way == "branch":
+            y = tf.cond(x[0, 0] > 0, lambda: step(x), lambda: x)
+        else:
+            y = tf.function(lambda x: step(x))(x) if way == "nested" else step(x)
+            y = {"argument": y * total, "not called": x * total}.get(way, y)
+        y = tf.identity(y, name="y")
+        run = log_run(session, tmp_path / "run")
+        want = session.run(y, {x: X})
+    if way == "not called":
+        assert_exports(run, [X], [want], tmp_path, outputs="y")
+    else:
+        assert "depends on 'total'" in refusal(run, tmp_path, outputs="y")

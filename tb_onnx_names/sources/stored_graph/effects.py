@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tb_onnx_names.errors import listed
 from tb_onnx_names.program.edit import op_of, producers, refused, rewritten, upstream
 from tb_onnx_names.program.model import Op, walk
 from tb_onnx_names.program.resources import is_write, state_refusal
@@ -18,14 +19,18 @@ def side_effects(graph: StoredGraph, part: Sequence[Op]) -> list[Op]:
         # An op with no output is needed by nothing, even where its loop or branch is.
         return [op for name, op in everything.items() if not op.bodies and (name not in read or not op.outputs)]
     by_name, own = {op.name: op for op in graph.ops}, {op.name for op in part}
-    found: dict[str, Op] = {}
+    # A loop or a branch runs all of its function, whichever of its results are read.
+    found = [by_name[op.name] for op in part if op.bodies and op.name in by_name]
+    seen = set(own)
     pending = [name for op in part for name in graph.controls.get(op.name, ())]
     while pending:
-        name = pending.pop()
-        if name in by_name and name not in own and name not in found:
-            found[name] = by_name[name]
-            pending += [*graph.controls.get(name, ()), *map(op_of, by_name[name].inputs)]
-    return [op for op in walk(found.values()) if not op.bodies and not op.type.startswith(("Iterator", "Queue"))]
+        if (name := pending.pop()) not in seen:
+            seen.add(name)
+            pending += graph.controls.get(name, ())
+            if name in by_name:
+                found.append(by_name[name])
+                pending += map(op_of, by_name[name].inputs)
+    return [op for op in walk(found) if not op.bodies and not op.type.startswith(("Iterator", "Queue"))]
 
 
 def marked(graph: StoredGraph, part: Sequence[Op], effects: Sequence[Op]) -> tuple[Op, ...]:
@@ -40,23 +45,33 @@ def marked(graph: StoredGraph, part: Sequence[Op], effects: Sequence[Op]) -> tup
                 f"Batch normalization is in training mode in '{statistic.scope or statistic.name}', so a result would "
                 "depend on the rest of its batch. Log or save the graph with training=False."
             )
+    random: dict[str, str] = {}
     for op in effects:
         if is_write(op) and op.name not in averages and op.inputs[0] in graph.origin:
             holder = op_of(graph.origin[op.inputs[0]])
             name = graph.variable_names.get(holder, holder)
-            reason = _random_refusal(op.scope) if "seed_generator_state" in name else state_refusal(name, op)
+            if "seed_generator_state" in name:
+                random[holder] = op.scope
             readers = [use.name for use in graph.uses[holder] if use.type.startswith("LookupTable")]
-            reasons |= dict.fromkeys([holder, *readers], reason)
+            reasons |= dict.fromkeys([holder, *readers], state_refusal(name, op))
+    if scopes := list(dict.fromkeys(random[op.name] for op in part if op.name in random)):
+        reasons |= dict.fromkeys(random, _random_refusal(graph, scopes))
     if not reasons:
         return tuple(part)
     return rewritten(part, lambda op: [refused(op, reasons[op.name]) if op.name in reasons else op])
 
 
-def _random_refusal(scope: str) -> str:
+def _random_refusal(graph: StoredGraph, scopes: Sequence[str]) -> str:
     """Keras 3 saves augmentation layers in training mode, and they keep their seed in a variable."""
+    followed = set()
+    for scope in scopes:
+        read = [name for op in graph.ops if op.scope == scope for name in op.inputs]
+        followed |= {op.scope for op in upstream(graph.made_by, read)} - {scope}
+    cut = " ".join(f"--input {scope}" for scope in [each for each in scopes if each not in followed] or scopes)
     return (
-        f"'{scope}' draws random numbers as it does in training, and was saved that way. Export the model from its "
-        f".keras file, or begin after that layer with --input {scope}."
+        f"The graph draws random numbers in {listed(scopes)} as it does in training, and was saved that way. Export "
+        "the model from its .keras file, save it with a keras.export.ExportArchive endpoint that passes "
+        f"training=False, or leave out all up to there with {cut}."
     )
 
 

@@ -9,6 +9,7 @@ import onnx
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.naming.names import Namespace
+from tb_onnx_names.naming.rows import Shapes, first_dimensions
 from tb_onnx_names.program.model import Port, Program
 from tb_onnx_names.writing.skeleton import Skeleton
 
@@ -16,10 +17,6 @@ BATCH = "batch"
 _AXES = {3: ("length",), 4: ("height", "width"), 5: ("depth", "height", "width")}
 """The usual names of the axes between the batch and the channels, by rank."""
 _JOINING = {"Add", "Sub", "Mul", "Div", "Max", "Min", "And", "Or", "Where", "Equal", "Concat"}
-_RESIZING = {"Reshape", "Concat", "Tile", "Slice", "Gather", "GatherND", "Pad", "TopK"}
-_SELECTING = {"NonZero", "Unique", "Compress", "NonMaxSuppression"}
-
-Shapes = dict[str, list[int | str | None]]
 
 
 def name_dimensions(skeleton: Skeleton, program: Program) -> None:
@@ -38,7 +35,9 @@ def name_dimensions(skeleton: Skeleton, program: Program) -> None:
 
     shapes = _inferred(skeleton.without_weights())
     rank = {name: index for index, name in enumerate([*given, *ours])}
-    while same := {late: early for early, late in _equal_pairs(graph, shapes, rank) if late in ours}:
+    while same := {
+        late: early for find in (_equal_rows, _equal_pairs) for early, late in find(graph, shapes, rank) if late in ours
+    }:
         for value in graph.input:
             for _, dim in _free(value):
                 dim.dim_param = same.get(dim.dim_param, dim.dim_param)
@@ -50,9 +49,7 @@ def _name_outputs(skeleton: Skeleton, program: Program, shapes: Shapes, names: N
     graph = skeleton.model.graph
     probed = cache(lambda: _probed(skeleton))
     known = {dim.dim_param: dim.dim_param for value in graph.input for _, dim in _free(value)}
-    leading = {dim.dim_param for value in graph.input for axis, dim in _free(value) if axis == 0}
-    # ONNX's inference loses the batch in a loop or a computed shape. It is still the batch unless a node changed it.
-    batch = min(leading) if len(leading) == 1 and not _resizes_batch(graph, shapes, min(leading)) else None
+    rows = first_dimensions(graph, shapes)
     for port, value in zip(program.outputs, graph.output, strict=True):
         inferred = shapes.get(value.name)
         if not value.type.tensor_type.HasField("shape"):
@@ -66,8 +63,8 @@ def _name_outputs(skeleton: Skeleton, program: Program, shapes: Shapes, names: N
             found = inferred[axis] if inferred else None
             if isinstance(found, int):
                 dim.dim_value = found
-            elif found in known or (axis == 0 and batch):
-                dim.dim_param = known.get(found) or batch
+            elif found in known or (axis == 0 and value.name in rows):
+                dim.dim_param = known.get(found) or rows[value.name]
             elif (value.name, axis) in probed():
                 dim.dim_param = probed()[value.name, axis]
             else:
@@ -148,12 +145,15 @@ def _equal_pairs(graph: onnx.GraphProto, shapes: Shapes, rank: dict[Any, int]) -
             yield from ((met[0], other) for other in met[1:])
 
 
-def _resizes_batch(graph: onnx.GraphProto, shapes: Shapes, batch: str) -> bool:
-    constants = {tensor.name for tensor in graph.initializer}
+def _equal_rows(graph: onnx.GraphProto, shapes: Shapes, rank: dict[Any, int]) -> Iterator[tuple[Any, Any]]:
+    """The same for first dimensions that ONNX's inference lost."""
+    rows = first_dimensions(graph, shapes)
     for node in graph.node:
-        if node.op_type in _SELECTING:
-            return True
-        resizing = node.op_type in _RESIZING and (node.op_type not in ("Reshape", "Pad") or node.input[1] in constants)
-        if resizing and batch in shapes.get(node.input[0], ()) and batch not in shapes.get(node.output[0], ()):
-            return True
-    return False
+        operands = [name for name in node.input if name in rows]
+        ranks = {len(shapes[name]) if name in shapes else None for name in operands}
+        if node.op_type == "Concat":
+            is_aligned = node.attribute[0].i not in (0, *(-each for each in ranks if each))
+        else:
+            is_aligned = node.op_type in _JOINING and len(ranks) == 1 and None not in ranks
+        met = sorted({rows[name] for name in operands if is_aligned}, key=rank.__getitem__)
+        yield from ((met[0], other) for other in met[1:])

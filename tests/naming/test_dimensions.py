@@ -61,6 +61,29 @@ def test_dimensions_share_a_name_only_where_they_must_be_equal(tmp_path):
     assert shapes(scores, tmp_path) == [["batch", 3], ["batch", 3], ["items_count", 3], ["batch", "items_count"]]
 
 
+def looped(x):
+    return tf.while_loop(lambda i, h: i < 3, lambda i, h: (i + 1, tf.tanh(h)), (0, x))[1]
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda x, z: tf.concat([looped(x), z], 1), ["batch", "batch", "batch"]),
+        (lambda x, z: tf.concat([looped(x), looped(z)], -1), ["batch", "batch", "batch"]),
+        (lambda x, z: tf.concat([looped(x), z], 0), ["batch", "z_count", "y_count"]),
+        (lambda x, z: looped(z), ["batch", "z_count", "z_count"]),
+        (lambda x, z: looped(x)[1:], ["batch", "z_count", "y_count"]),
+        (lambda x, z: tf.tile(looped(x), [2, 1]), ["batch", "z_count", "y_count"]),
+        (lambda x, z: looped(x[::2]), ["batch", "z_count", "y_count"]),
+        (lambda x, z: looped(tf.tile(x, [1, 2])), ["batch", "z_count", "batch"]),
+        (lambda x, z: tf.concat([looped(x[1:]), z], 1), ["batch", "z_count", "y_count"]),
+    ],
+)
+def test_the_batch_is_followed_through_a_loop_unless_it_is_resized(function, expected, tmp_path):
+    traced = tf.function(lambda x, z: {"y": function(x, z)}, input_signature=[tf.TensorSpec([None, 3])] * 2)
+    assert [shape[0] for shape in shapes(traced, tmp_path, verify=False)] == expected
+
+
 def test_the_users_names_for_dimensions_reach_the_outputs(tmp_path):
     net = chain((None, 3), layers.Dense(2))
     assert shapes(net, tmp_path, input_signature={"x": ["rows", "time", 3]}) == [

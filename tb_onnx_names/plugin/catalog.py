@@ -70,6 +70,7 @@ class Entry:
             "checkpoint_note": note if self.run.state == "choice" else None,
             "signatures": self._signatures,
             "signature": self._selected_signature,
+            "version": self.run.fingerprint(Options(signature=self._selected_signature), self.run.default_id, False),
         }
 
     def outline(self, signature: str | None) -> Mapping:
@@ -96,11 +97,10 @@ class Entry:
             raise ExportError(f"'{self.name}' has no signature or graph '{signature}'. Choose another.")
         request = msgspec.structs.replace(request, checkpoint=wanted, signature=signature)
         options = request.options(self.settings)
-        return (
-            request,
-            replace(options, signature=None) if signature == self._implied_signature else options,
-            checkpoint,
-        )
+        # The selected signature is the default checkpoint's. Another that lacks it takes its own.
+        own = checkpoint.signatures if checkpoint else ()
+        implied = _implied_among(own) if signature in own else self._implied_signature
+        return request, replace(options, signature=None) if signature == implied else options, checkpoint
 
     @cached_property
     def _checkpoints(self) -> list[runs.CheckpointInfo]:
@@ -116,14 +116,19 @@ class Entry:
     @cached_property
     def _implied_signature(self) -> str | None:
         """The one that an export takes when it is given none."""
-        stored = next((each.signatures for each in self._checkpoints if each.default), ())
-        if stored:
-            return stored[0] if len(stored) == 1 else next((name for name in stored if name == "serving_default"), None)
+        if stored := next((each.signatures for each in self._checkpoints if each.default), ()):
+            return _implied_among(stored)
         return self.run.graph if self.run.graph in self._signatures else None
 
     @property
     def _selected_signature(self) -> str | None:
         return self._implied_signature or next(iter(self._signatures), None)
+
+
+def _implied_among(signatures: tuple[str, ...]) -> str | None:
+    if len(signatures) == 1:
+        return signatures[0]
+    return "serving_default" if "serving_default" in signatures else None
 
 
 def run_id(name: str) -> str:

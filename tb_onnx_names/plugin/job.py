@@ -27,7 +27,7 @@ _THIS_PROCESS = secrets.token_hex(16)
 class Outcome:
     error: str | None = None
     key: str = ""
-    """The cache's entry. A failure has one where it has a mapping."""
+    """The cache's entry: the job's id where no other job may reuse it. A failure has one where it has a mapping."""
     sizes: dict[str, int] = field(default_factory=dict)
     """The files of that entry."""
     cached: bool = False
@@ -68,6 +68,10 @@ class Job:
     def finished(self) -> bool:
         return self.state not in ("queued", "running")
 
+    @property
+    def needs_weights(self) -> bool:
+        return self.kind == "export"
+
     def version_in(self, entry: Entry) -> tuple[str, str]:
         trained = replace(self.options, untrained=False)
         return entry.run.fingerprint(self.options, self.request.checkpoint), entry.run.fingerprint(trained)
@@ -78,7 +82,7 @@ class Job:
         # The user's code may import more that we do not see, so what it took part in is good for this process only.
         code = [_THIS_PROCESS, settings.import_stamps()] if settings.imports or settings.trust_code else None
         folders = [files.normal(folder) for folder in (self.folder, *settings.roots, *settings.model_dirs)]
-        fingerprint = entry.run.fingerprint(self.options, self.request.checkpoint)
+        fingerprint = entry.run.fingerprint(self.options, self.request.checkpoint, self.needs_weights)
         parts = [_software(), code, folders, self.kind, self.options, fingerprint]
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 

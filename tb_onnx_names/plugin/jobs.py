@@ -9,6 +9,7 @@ from functools import partial
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.plugin.job import Job, Outcome, State
 from tb_onnx_names.plugin.lane import Lane
+from tb_onnx_names.plugin.web import OWN_FAULT
 
 MAX_WAITING = 32
 """Of each kind."""
@@ -88,7 +89,7 @@ class Jobs:
                 outcome = lane.perform(job, partial(self._enter_stage, job)) if job else Outcome()
             except Exception:
                 _logger.exception("The ONNX tab could not do a job")
-                outcome = Outcome("The ONNX tab met a fault of its own. TensorBoard's log has the details.")
+                outcome = Outcome(OWN_FAULT)
             with self._changed:
                 if job and not job.finished:
                     self._finish(job, "failed" if outcome.error else "done", outcome)

@@ -67,17 +67,16 @@ class Lane:
         key = job.key_in(entry)
         if cached := cached_outcome(self._cache, key):
             return cached
-        stored = entry.run.select(job.options, job.request.checkpoint, need_weights=job.kind == "export")
+        stored = entry.run.select(job.options, job.request.checkpoint, job.needs_weights)
         with self._cache.workspace() as workspace:
             folder = workspace / "result"
             folder.mkdir()
             task = Task(job.kind, stored, vars(job.options), folder)
-            if not (failure := self._ready_worker().perform(task, on_stage, job.cancelled)):
-                return Outcome(key=key, sizes=self._cache.put(key, folder))
-            if not failure.has_mapping:
-                return Outcome(failure.message)
-            # Under the job's own id, since the cause may be gone at the next try.
-            return Outcome(failure.message, job.id, self._cache.put(job.id, folder))
+            result = self._ready_worker().perform(task, on_stage, job.cancelled)
+            if not result.has_mapping:
+                return Outcome(result.error)
+            key = key if result.is_reusable else job.id
+            return Outcome(result.error, key, self._cache.put(key, folder))
 
     def _ready_worker(self) -> Worker:
         # Python imports a module once, so only a new process sees an edit.

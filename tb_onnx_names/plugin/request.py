@@ -1,5 +1,7 @@
 """What the page may ask for. It has no field for a path, a module or trust, and any unknown field is refused."""
 
+from typing import Annotated
+
 import msgspec
 
 from tb_onnx_names.options import DEFAULT_OPSET, Dim, Options
@@ -13,7 +15,7 @@ class ExportRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     checkpoint: str | None = None
     signature: str | None = None
     untrained: bool = False
-    shapes: dict[str, list[Dim]] = {}
+    shapes: dict[Annotated[str, msgspec.Meta(min_length=1)], list[Dim]] = {}
     inputs: list[str] = []
     outputs: list[str] = []
     rename: dict[str, str] = {}

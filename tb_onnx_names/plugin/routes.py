@@ -62,8 +62,7 @@ class Plugin(base_plugin.TBPlugin):
         return {path: web.route(method, handler, self._settings.redact) for path, (method, handler) in routes.items()}
 
     def _bundle(self, request: Request) -> Response:
-        missing = 'export function render() { document.body.append("The ONNX tab was not built. Run make."); }'
-        return http_util.Respond(request, _BUNDLE.read_bytes() if _BUNDLE.exists() else missing, "text/javascript")
+        return http_util.Respond(request, _BUNDLE.read_bytes(), "text/javascript")
 
     def _runs(self, request: Request) -> dict[str, Any]:
         entries = catalog.listed_runs(self._run_names(request), self._settings)

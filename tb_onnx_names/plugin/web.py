@@ -14,6 +14,7 @@ from tb_onnx_names.errors import ExportError
 
 MAX_BODY_BYTES = 256 * 1024
 PROOF_HEADER = "X-Onnx-Names"
+OWN_FAULT = "The ONNX tab met a fault of its own. TensorBoard's log has the details."
 
 _logger = logging.getLogger(__name__)
 _Body = TypeVar("_Body")
@@ -36,7 +37,7 @@ def route(method: str, handler: Callable[[Request], Any], redact: Callable[[str]
             answer, status = {"error": error.description}, error.code or 400
         except Exception:
             _logger.exception("The ONNX tab could not answer %r", request.path)
-            answer, status = {"error": "The ONNX tab met a fault of its own. TensorBoard's log has the details."}, 500
+            answer, status = {"error": OWN_FAULT}, 500
         if isinstance(answer, Response):
             return answer
         allow = [("Allow", method)] if status == MethodNotAllowed.code else None

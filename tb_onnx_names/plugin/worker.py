@@ -23,8 +23,6 @@ from tb_onnx_names.runs.model import Stored
 
 Kind = Literal["export", "preview"]
 
-OUT_OF_MEMORY = "The export ran out of memory. Free some, or export without verification, which needs less."
-
 _START_SECONDS = 300
 _GRACE_SECONDS = {"export": 3, "preview": 10}
 """How long a cancelled task may go on. If it ends or reaches its next stage by then, the worker stays warm."""
@@ -42,20 +40,21 @@ class Task:
     """Where the files go."""
 
 
-@dataclass(frozen=True)
-class Failure:
-    message: str
-    has_mapping: bool = False
-    """Whether the task's folder holds the mapping that shows where it lies."""
-
-
-class _Report(msgspec.Struct):
-    stage: str | None = None
-    done: bool = False
+class Result(msgspec.Struct):
     error: str | None = None
     has_mapping: bool = False
+    """Whether the task's folder holds one. That of a failure shows where it lies."""
+    is_reusable: bool = False
+    """Whether the same task would give the same files. The cause of a failure may be gone at the next try."""
     fault: str | None = None
     """The traceback of an error after which the process is not to be trusted."""
+
+
+class Report(msgspec.Struct):
+    """An empty one says that the worker is ready."""
+
+    stage: str | None = None
+    result: Result | None = None
 
 
 class Worker:
@@ -65,7 +64,7 @@ class Worker:
         self.tasks_done = 0
         self._ready_at: float | None = None
         self._timeout = timeout
-        self._reports: queue.SimpleQueue[_Report | None] = queue.SimpleQueue()
+        self._reports: queue.SimpleQueue[Report | None] = queue.SimpleQueue()
         self._messages: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._last_words: collections.deque[bytes] = collections.deque(maxlen=40)
         with ExitStack() as stack:
@@ -94,7 +93,7 @@ class Worker:
         """Whether it has imported TensorFlow."""
         return self._ready_at is not None and self.alive
 
-    def perform(self, task: Task, on_stage: Callable[[str], None], cancelled: threading.Event) -> Failure | None:
+    def perform(self, task: Task, on_stage: Callable[[str], None], cancelled: threading.Event) -> Result:
         self._messages.put(pickle.dumps(task))
         self.tasks_done += 1
         stage, since, cancelled_at = "load", time.monotonic(), None
@@ -107,16 +106,16 @@ class Worker:
             except queue.Empty:
                 continue
             if report is None:
-                return Failure(self._cause_of_death())
-            if report.fault:
-                _logger.error("The ONNX tab's worker failed:\n%s", report.fault)
-                self.stop()
-            if report.done:
-                return None if report.error is None else Failure(report.error, report.has_mapping)
+                return Result(self._cause_of_death())
+            if result := report.result:
+                if result.fault:
+                    _logger.error("The ONNX tab's worker failed:\n%s", result.fault)
+                    self.stop()
+                return result
             stage, since = report.stage or stage, time.monotonic()
             on_stage(stage)
         self.stop()
-        return Failure(
+        return Result(
             f"The export was stopped, because its stage '{stage}' took more than {self._timeout:g} seconds. Try again, "
             "or start TensorBoard with a higher --onnx_names_timeout."
         )
@@ -161,7 +160,7 @@ class Worker:
         with suppress(ValueError), pipe:
             for line in pipe:
                 self._ready_at = self._ready_at or time.monotonic()
-                self._reports.put(msgspec.json.decode(line, type=_Report))
+                self._reports.put(msgspec.json.decode(line, type=Report))
         self._reports.put(None)
 
     def _read_log(self, pipe: IO[bytes]) -> None:

@@ -19,11 +19,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import msgspec
+
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping import files
 from tb_onnx_names.mapping.model import Mapping
 from tb_onnx_names.plugin.cache import MODEL
-from tb_onnx_names.plugin.worker import OUT_OF_MEMORY, Task
+from tb_onnx_names.plugin.worker import Report, Result, Task
 
 _PR_SET_PDEATHSIG = 1
 
@@ -43,18 +45,18 @@ def main() -> None:
 
     from tb_onnx_names import pipeline
 
-    def report(**message: Any) -> None:
+    def report(message: Report) -> None:
         # Lone surrogates, from file names that are not UTF-8, are not JSON.
-        print(json.dumps(message, ensure_ascii=False), file=outbox, flush=True)
+        print(json.dumps(msgspec.to_builtins(message), ensure_ascii=False), file=outbox, flush=True)
 
     warm = False
     while True:
         if not warm and tasks.empty():
             _warm_up(pipeline)
             warm = True
-            report()
+            report(Report())
         task, cancelled = tasks.get()
-        report(**_perform(pipeline, task, cancelled, report))
+        report(Report(result=_perform(pipeline, task, cancelled, report)))
         warm = warm or task.kind == "export"
         del task
 
@@ -92,11 +94,11 @@ def _warm_up(pipeline: Any) -> None:
         pipeline.export(Path(folder, "tiny.keras"), Path(folder, MODEL))
 
 
-def _perform(pipeline: Any, task: Task, cancelled: threading.Event, report: Callable[..., None]) -> dict[str, Any]:
+def _perform(pipeline: Any, task: Task, cancelled: threading.Event, report: Callable[[Report], None]) -> Result:
     def progress(stage: str) -> None:
         if cancelled.is_set():
             raise _Cancelled
-        report(stage=stage)
+        report(Report(stage))
 
     def keep(mapping: Mapping) -> None:
         files.mapping_path(task.folder / MODEL).write_bytes(files.dumps(mapping))
@@ -106,23 +108,25 @@ def _perform(pipeline: Any, task: Task, cancelled: threading.Event, report: Call
         os.makedirs(tempfile.gettempdir(), exist_ok=True)
         progress("load")
         if task.kind == "preview":
-            keep(pipeline.preview(task.stored, **task.options))
+            keep(mapping := pipeline.preview(task.stored, **task.options))
         else:
-            pipeline.export(task.stored, task.folder / MODEL, progress=progress, **task.options)
+            mapping = pipeline.export(task.stored, task.folder / MODEL, progress=progress, **task.options).mapping
     except _Cancelled:
-        return {"done": True, "error": "Cancelled."}
+        return Result("Cancelled.")
     except ExportError as error:
         if error.mapping:
             with suppress(OSError):
                 keep(error.mapping)
-                return {"done": True, "error": str(error), "has_mapping": True}
-        return {"done": True, "error": str(error)}
+                return Result(str(error), has_mapping=True)
+        return Result(str(error))
     except MemoryError:
-        return {"done": True, "error": OUT_OF_MEMORY, "fault": traceback.format_exc()}
+        message = "The export ran out of memory. Free some, or export without verification, which needs less."
+        return Result(message, fault=traceback.format_exc())
     except Exception as error:
         message = f"tb-onnx-names met a fault of its own ({type(error).__name__}). TensorBoard's log has the details."
-        return {"done": True, "error": message, "fault": traceback.format_exc()}
-    return {"done": True}
+        return Result(message, fault=traceback.format_exc())
+    # A table may be filled from a vocabulary file, which only the model names, and the cache's key does not cover.
+    return Result(has_mapping=True, is_reusable=not any(op["type"].startswith("Lookup") for op in mapping["ops"]))
 
 
 if __name__ == "__main__":

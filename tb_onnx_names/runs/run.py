@@ -93,11 +93,11 @@ class Run:
         given = self._by_id(checkpoint_id)
         return pairing.pair(self._inventory, options, given, need_weights).stored(self._inventory)
 
-    def fingerprint(self, options: Options, checkpoint_id: str | None = None) -> str:
-        """Changes when the graph or the checkpoint of this export does. With no id, it follows the default one."""
+    def fingerprint(self, options: Options, checkpoint_id: str | None = None, need_weights: bool = True) -> str:
+        """Changes when the graph or the checkpoint that `select` gives does. With no id, it follows the default one."""
         try:
             given = self._by_id(checkpoint_id) or (None if options.untrained or options.signature else self._default)
-            pair = pairing.pair(self._inventory, options, given)
+            pair = pairing.pair(self._inventory, options, given, need_weights)
             version = repr([_version(pair.graph), _version(pair.checkpoint)])
         except ExportError as error:
             version = repr(str(error))
@@ -116,8 +116,17 @@ class Run:
 
     @cached_property
     def _refusal(self) -> ExportError | None:
+        refusal = self._refusal_of(None)
+        if refusal and self.graphs and not self.graph:
+            # A choice of graphs is none where each lacks weights.
+            each = [self._refusal_of(name) for name in self.graphs]
+            if all(isinstance(other, Refusal) and other.state == "no_weights" for other in each):
+                return each[0]
+        return refusal
+
+    def _refusal_of(self, signature: str | None) -> ExportError | None:
         try:
-            pairing.pair(self._inventory, Options())
+            pairing.pair(self._inventory, Options(signature=signature))
         except ExportError as error:
             return error.with_traceback(None)
         return None

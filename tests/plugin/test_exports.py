@@ -11,6 +11,8 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import tensorflow as tf
+from tensorboard.compat.proto.event_pb2 import Event
 
 from tests.support.run_folders import log, log_events, save
 from tests.support.tensorboard import TensorBoard, until
@@ -172,3 +174,39 @@ def test_a_run_that_only_log_model_wrote_appears_and_exports(logs, board):
     tb_onnx_names.log_model(model, str(logs / "logged"), step=1)
     name = until(lambda: next((run["name"] for run in board.get("runs")["runs"] if "logged" in run["name"]), None))
     np.testing.assert_allclose(predict(board.download(board.export(name))), model(X), atol=1e-5)
+
+
+def test_the_preview_of_a_run_without_weights_follows_a_graph_that_is_logged_again(logs, board):
+    for wall_time, scope in enumerate(["before", "after"], 1):
+        with tf.Graph().as_default() as graph, tf.name_scope(scope):
+            tf.compat.v1.placeholder(tf.float32, (None, 3), name="x") * tf.compat.v1.Variable(2.0)
+        log_events(logs / "again", Event(wall_time=wall_time, graph_def=graph.as_graph_def().SerializeToString()))
+        job = board.wait(board.post("preview", run=board.run_id("again")))
+        ops = board.get("review", job=job["id"])["mapping"]["ops"]
+        assert {op["name"].partition("/")[0] for op in ops} == {scope}
+
+
+def test_an_edit_of_a_vocabulary_file_takes_effect(logs, board):
+    log_events(logs / "words")
+    with tf.Graph().as_default() as graph:
+        lines = tf.lookup.TextFileInitializer(str(logs / "words/words.txt"), tf.string, -2, tf.int64, -1)
+        table = tf.compat.v1.lookup.StaticHashTable(lines, -1)
+        tf.identity(table.lookup(tf.compat.v1.placeholder(tf.string, (None,), name="word")), name="number")
+    log_events(logs / "words", Event(graph_def=graph.as_graph_def().SerializeToString()))
+    for words in ["cat", "dog"], ["dog", "cat"]:
+        (logs / "words/words.txt").write_text("\n".join(words))
+        session = onnxruntime.InferenceSession(board.download(board.export("words", outputs=["number"])))
+        assert session.run(None, {"word": np.array(words, object)})[0].tolist() == [0, 1]
+
+
+def test_a_signature_means_the_same_in_any_checkpoint(logs, board):
+    log_events(logs / "served")
+    spec = tf.TensorSpec((None, 3), name="x")
+    double, triple = (tf.function(lambda x, k=k: {"score": x * k}).get_concrete_function(spec) for k in (2.0, 3.0))
+    tf.saved_model.save(tf.Module(), logs / "served/1", {"double": double, "serving_default": triple})
+    tf.saved_model.save(tf.Module(), logs / "served/2", {"double": double})
+    run = board.get("run", run=board.run_id("served"))
+    assert run["signature"] == "double"
+    for checkpoint in run["checkpoints"]:
+        job = board.export("served", checkpoint=checkpoint["id"], signature="double")
+        np.testing.assert_array_equal(predict(board.download(job)), X * 2)

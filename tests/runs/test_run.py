@@ -99,3 +99,10 @@ def test_looking_at_local_runs_does_not_import_tensorflow(fit):
         "print(run.state, len(run.checkpoints()), {'tensorflow', 'keras', 'onnx'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, fit], text=True) == "ready 1 set()\n"
+
+
+def test_several_graphs_are_no_choice_while_there_are_no_weights(tmp_path):
+    log(run := tmp_path / "run", "traces")
+    assert (look(run).state, look(run).graphs) == ("no_weights", ("encode", "decode"))
+    save(run / "ckpt-1")
+    assert look(run).state == "choice"

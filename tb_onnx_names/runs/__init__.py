@@ -1,10 +1,8 @@
 """What a run holds, and which graph and weights an export takes from it. Local folders need no TensorFlow."""
 
 from tb_onnx_names.runs.model import Stored
-from tb_onnx_names.runs.outline import outline
-from tb_onnx_names.runs.refusals import State
 from tb_onnx_names.runs.run import CheckpointInfo, Run
 from tb_onnx_names.runs.snapshot import unchanged
 from tb_onnx_names.runs.source import describe, select
 
-__all__ = ["CheckpointInfo", "Run", "State", "Stored", "describe", "outline", "select", "unchanged"]
+__all__ = ["CheckpointInfo", "Run", "Stored", "describe", "select", "unchanged"]

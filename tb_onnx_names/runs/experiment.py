@@ -43,7 +43,7 @@ def is_experiment(folder: str, listing: files.Listing | None = None) -> bool:
     return any(events.is_event_file(name) for each in [listing, *parts] for name in each.files)
 
 
-def experiment_of(run: str, roots: tuple[str, ...] | None) -> str:
+def experiment_of(run: str, roots: tuple[str, ...] | None = None) -> str:
     """The experiment that a run is a part of. It never lies above the folder that the operator gave."""
     above = files.parent(run)
     within_roots = roots is None or any(files.relative(above, root) is not None for root in roots)

@@ -124,6 +124,15 @@ def test_weights_may_be_a_folder_anywhere(fit, tmp_path):
     assert "holds no checkpoint" in refusal(fit, weights=fit / "train")
 
 
+def test_weights_that_both_the_current_folder_and_the_run_hold_are_refused(fit, tmp_path, monkeypatch):
+    own, other = save(fit / "best.keras"), save(tmp_path / "best.keras")
+    monkeypatch.chdir(tmp_path)
+    assert f"'./best.keras' for the first, or '{own}'" in refusal(fit, weights="best.keras")
+    assert select(fit, weights="./best.keras").checkpoint.path == str(other)
+    monkeypatch.chdir(fit)
+    assert select(fit, weights="best.keras").checkpoint.path == str(own)
+
+
 def test_several_graphs_are_a_choice(tmp_path):
     log(tmp_path, "traces")
     save(tmp_path / "ckpt-1")

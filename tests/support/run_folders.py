@@ -100,7 +100,10 @@ def save(path, original=None, age=0):
 
 
 def select(source, roots=None, model_dirs=(), need_weights=True, **options):
-    return runs.select(source, Options.of(**options), roots=roots, model_dirs=model_dirs, need_weights=need_weights)
+    """As the tab does where TensorBoard's folders are given, and else as the command does."""
+    if roots or model_dirs:
+        return runs.describe(source, roots, model_dirs).select(Options.of(**options), need_weights=need_weights)
+    return runs.select(source, Options.of(**options), need_weights=need_weights)
 
 
 def chosen(source, **arguments):

@@ -20,7 +20,8 @@ def check_destination(path: Path) -> None:
     """Refuses a place that cannot be right, before any work is done."""
     if path.suffix.lower() in (".keras", ".h5", ".hdf5", ".pb", ".pbtxt", ".meta", ".index", ".json", ".npz", ".py"):
         raise ExportError(f"'{path}' is no name for an ONNX file, and may be a file of yours. End it with .onnx.")
-    for file in files_of(path):
+    # `.` has no name for the other files to follow.
+    for file in files_of(path) if path.name else [path]:
         if os.path.exists(file) and not os.path.isfile(file):
             raise ExportError(
                 f"'{file}' exists and is not a file. Give a file's name, such as '{path / 'model.onnx'}'."

@@ -107,6 +107,12 @@ def test_the_source_is_never_overwritten(tmp_path, name):
     assert contents(tmp_path) == before
 
 
+def test_the_current_folder_is_no_name_for_the_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(tb_onnx_names.ExportError, match=r"such as 'model\.onnx'"):
+        tb_onnx_names.export("net.keras", ".")
+
+
 def test_an_untrained_file_says_so(tmp_path):
     cnn().save(tmp_path / "net.keras")
     result = tb_onnx_names.export(tmp_path / "net.keras", tmp_path / "model.onnx", untrained=True)

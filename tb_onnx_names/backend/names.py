@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 import onnx
 
 from tb_onnx_names.backend.walking import in_order, subgraphs_of
-from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.model import lineage_of
-from tb_onnx_names.mapping.onnx_file import DEEPEST_SCOPE, scope_parts
+from tb_onnx_names.mapping.onnx_file import scope_of
 
 
 @dataclass(eq=False)
@@ -98,18 +97,11 @@ def called_sites(nodes: Iterable[onnx.NodeProto], call: Site, *, nest: bool) -> 
 def _sites(graph: onnx.GraphProto, parent: Site | None) -> list[Site]:
     sites = []
     for node in in_order(graph):
-        scope = _scope(node) or (parent.scope if parent else "")
+        scope = scope_of(node) or (parent.scope if parent else "")
         site = Site(node, node.name or f"{scope}/{node.op_type}".lstrip("/"), scope, parent=parent)
         site.bodies = {name: _sites(body, site) for name, body in subgraphs_of(node)}
         sites.append(site)
     return sites
-
-
-def _scope(node: onnx.NodeProto) -> str:
-    parts = scope_parts(node)
-    if len(parts) > DEEPEST_SCOPE:
-        raise ExportError(f"Node '{node.name[:100]}' lies {len(parts)} scopes deep. The limit is {DEEPEST_SCOPE}.")
-    return "/".join(parts)
 
 
 def _parts(path: str) -> list[str]:

@@ -5,12 +5,12 @@ import os
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError
 from onnx import external_data_helper, helper
 
 from tb_onnx_names.backend.limits import MOST_BYTES
 from tb_onnx_names.backend.walking import all_nodes, initializers_of, stored_tensors
 from tb_onnx_names.errors import ExportError
+from tb_onnx_names.mapping import onnx_file
 
 ModelSource = onnx.ModelProto | str | os.PathLike[str]
 
@@ -20,33 +20,19 @@ def read_model(source: ModelSource) -> onnx.ModelProto:
     if not isinstance(source, onnx.ModelProto | str | os.PathLike):
         raise ExportError(f"Give an onnx.ModelProto or the path of an ONNX file, not a {type(source).__name__}.")
     path = None if isinstance(source, onnx.ModelProto) else Path(source).expanduser()
-    model = source if isinstance(source, onnx.ModelProto) else _parse(Path(source).expanduser())
+    model = source if isinstance(source, onnx.ModelProto) else onnx_file.read(Path(source).expanduser())
     if not model.graph.output:
-        what = f"'{path}'" if path else "The model"
-        raise ExportError(f"{what} holds no ONNX graph with outputs. It may be empty or cut short.")
+        raise ExportError("The model holds no ONNX graph with outputs. It may be empty or cut short.")
 
     _check_names(model)
     tensors = list(stored_tensors(model))
-    _check_size(sum(map(_dense_bytes, tensors)))
+    if (size := sum(map(_dense_bytes, tensors))) > MOST_BYTES:
+        raise ExportError(f"The model takes {size:,} bytes, and a TensorFlow graph holds at most {MOST_BYTES:,}.")
     for tensor in tensors:
         for part in [tensor] if isinstance(tensor, onnx.TensorProto) else [tensor.values, tensor.indices]:
             if external_data_helper.uses_external_data(part):
                 _load_external(part, path)
     return model
-
-
-def _parse(path: Path) -> onnx.ModelProto:
-    try:
-        if not path.is_file():
-            raise ExportError(f"'{path}' is not a file. Give the path of an ONNX model.")
-        _check_size(path.stat().st_size)
-        return onnx.load_model(path, format="protobuf", load_external_data=False)
-    except OSError as error:
-        raise ExportError(f"Cannot read '{path}': {error.strerror}.") from error
-    except DecodeError as error:
-        raise ExportError(
-            f"'{path}' is not an ONNX model, or is damaged or cut short. If it comes from Git LFS, pull it first."
-        ) from error
 
 
 def _check_names(model: onnx.ModelProto) -> None:
@@ -60,11 +46,6 @@ def _check_names(model: onnx.ModelProto) -> None:
     for name in names:
         if isinstance(name, bytes):
             raise ExportError(f"The model is damaged: the name {name[:100]!r} is not UTF-8 text.")
-
-
-def _check_size(size: int) -> None:
-    if size > MOST_BYTES:
-        raise ExportError(f"The model takes {size:,} bytes, and a TensorFlow graph holds at most {MOST_BYTES:,}.")
 
 
 def _dense_bytes(tensor: onnx.TensorProto | onnx.SparseTensorProto) -> int:

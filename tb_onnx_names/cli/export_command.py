@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from tb_onnx_names.cli import flags, terminal
-from tb_onnx_names.mapping.tree import summary
+from tb_onnx_names.mapping.tree import headline, summary
 from tb_onnx_names.options import Options
 
 if TYPE_CHECKING:
@@ -37,10 +37,7 @@ def run(args: argparse.Namespace) -> int:
 
         result = pipeline.export(stored, args.path, progress=progress, **options)
     if args.json:
-        facts = {
-            key: value for key, value in result.mapping.items() if key not in ("scopes", "ops", "nodes", "variables")
-        }
-        terminal.show_json({"path": str(result.path), "files": [str(file) for file in result.files], **facts})
+        terminal.show_json({"path": str(result.path), "files": [*map(str, result.files)], **headline(result.mapping)})
     else:
         written = [f"Wrote {file} ({file.stat().st_size:,} bytes)" for file in result.files]
         terminal.show([*summary(result.mapping), *written])

@@ -30,10 +30,17 @@ def add_export_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("conversion")
     group.add_argument("--opset", type=int, metavar="N", help=f"the ONNX opset (default: {DEFAULT_OPSET})")
     group.add_argument("--no-optimize", dest="optimize", action="store_false", help="fuse nothing across scopes")
+    add_verify_flags(group, "TensorFlow")
+    add_report_flags(parser)
+
+
+def add_verify_flags(group: Any, reference: str) -> None:
     verify = group.add_mutually_exclusive_group()
-    verify.add_argument("--no-verify", dest="verify", action="store_false", help="do not compare with TensorFlow")
+    verify.add_argument("--no-verify", dest="verify", action="store_false", help=f"do not compare with {reference}")
     verify.add_argument("--sample", metavar="X.npz", help="inputs to verify on, by name (default: seeded ones)")
 
+
+def add_report_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="report as JSON")
     parser.add_argument("--verbose", action="store_true", help="show what TensorFlow and your modules print")
 
@@ -43,12 +50,8 @@ def given_options(args: argparse.Namespace) -> dict[str, Any]:
     given = {option.name: getattr(args, option.name, None) for option in fields(Options)}
     if given["rename"] and len(dict(given["rename"])) < len(set(given["rename"])):
         raise ExportError("--rename gives one input or output two names. Keep one of them.")
-    return changed_options(Options.of(**given))
-
-
-def changed_options(options: Options) -> dict[str, Any]:
     defaults = vars(Options())
-    return {name: value for name, value in vars(options).items() if value != defaults[name]}
+    return {name: value for name, value in vars(Options.of(**given)).items() if value != defaults[name]}
 
 
 def export_command_line(source: str, output: str, options: Options) -> str:

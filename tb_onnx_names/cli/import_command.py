@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from tb_onnx_names.cli import flags, terminal
-from tb_onnx_names.mapping.tree import summary
+from tb_onnx_names.mapping.tree import headline, summary
 
 
 def add_parser(subparsers: argparse._SubParsersAction) -> None:
@@ -19,11 +19,8 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument("--logdir", type=Path, metavar="DIR", help="log the graph and its mapping for TensorBoard")
     about = "fix or free an input's dimensions, as in image=batch,3,224,224 (repeatable)"
     parser.add_argument("--shape", action="append", default=[], type=flags.shape, metavar="NAME=DIMS", help=about)
-    verify = parser.add_mutually_exclusive_group()
-    verify.add_argument("--no-verify", dest="verify", action="store_false", help="do not compare with ONNX Runtime")
-    verify.add_argument("--sample", metavar="X.npz", help="inputs to verify on, by name (default: seeded ones)")
-    parser.add_argument("--json", action="store_true", help="report as JSON")
-    parser.add_argument("--verbose", action="store_true", help="show what TensorFlow prints")
+    flags.add_verify_flags(parser, "ONNX Runtime")
+    flags.add_report_flags(parser)
     parser.set_defaults(run=run)
 
 
@@ -43,9 +40,8 @@ def run(args: argparse.Namespace) -> int:
     mapping = result.mapping
     renamed = {scope["path"]: scope["name_scope"] for scope in mapping["scopes"] if "name_scope" in scope}
     if args.json:
-        facts = {key: value for key, value in mapping.items() if key not in ("scopes", "ops", "nodes", "variables")}
         written = {"saved_model": result.saved_model and str(result.saved_model), "run": result.run and str(result.run)}
-        terminal.show_json({**written, **facts, "renamed": renamed})
+        terminal.show_json({**written, **headline(mapping), "renamed": renamed})
         return 0
     lines = summary(mapping)
     lines += [mapping["verification"]["message"]] if "message" in mapping["verification"] else []

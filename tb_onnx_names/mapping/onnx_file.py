@@ -12,21 +12,45 @@ from tb_onnx_names.mapping.model import FORMAT, Mapping, Node, Port, Variable
 from tb_onnx_names.mapping.scopes import build_scopes
 
 
-def scope_parts(node: onnx.NodeProto) -> list[str]:
+def scope_of(node: onnx.NodeProto) -> str:
     """A node's scope, from its `namespace` metadata or else its name."""
     metadata = {entry.key: _text(entry.value) for entry in node.metadata_props}
     parts = [part for part in metadata.get("namespace", _text(node.name)).split("/") if part]
     if "namespace" not in metadata:
-        return parts[:-1]
-    if "pkg.torch.onnx.name_scopes" in metadata:
+        parts = parts[:-1]
+    elif "pkg.torch.onnx.name_scopes" in metadata:
         # PyTorch writes `: Model/layer1: Sequential/layer1.0: Block/relu: aten.relu.default`.
-        return [name for part in parts[:-1] if (name := part.partition(": ")[0])]
-    return parts
+        parts = [name for part in parts[:-1] if (name := part.partition(": ")[0])]
+    if len(parts) > DEEPEST_SCOPE:
+        raise ExportError(
+            f"Node '{_text(node.name)[:100]}' lies {len(parts)} scopes deep. The limit is {DEEPEST_SCOPE}."
+        )
+    return "/".join(parts)
+
+
+def read(path: Path) -> onnx.ModelProto:
+    """Without its external data."""
+    try:
+        if not path.is_file():
+            raise ExportError(f"'{path}' is not a file. Give the path of an ONNX model.")
+        if (size := path.stat().st_size) > onnx.checker.MAXIMUM_PROTOBUF:
+            raise ExportError(f"'{path}' has {size:,} bytes, and an ONNX file holds at most 2 GiB.")
+        model = onnx.load_model(path, format="protobuf", load_external_data=False)
+    except OSError as error:
+        raise ExportError(f"Cannot read '{path}': {error.strerror}.") from error
+    except DecodeError:
+        model = onnx.ModelProto()
+    if not model.graph.output:
+        raise ExportError(
+            f"'{path}' is not an ONNX model, or is empty, damaged or cut short. If it comes from Git LFS, pull it "
+            "first. Otherwise export or copy it again."
+        )
+    return model
 
 
 def describe(path: Path) -> Mapping:
     """A mapping with nodes and scopes, and no ops."""
-    model = _load(path)
+    model = read(path)
     nodes = list(_nodes(model.graph, None))
     read_in = {tensor: node["scope"] for node in reversed(nodes) for tensor in node["inputs"]}
     weights = {tensor.name: _variable(tensor, read_in) for tensor in model.graph.initializer}
@@ -57,28 +81,12 @@ def same_graph(first: Mapping, second: Mapping) -> bool:
     return names(first) == names(second)
 
 
-def _load(path: Path) -> onnx.ModelProto:
-    if not path.is_file():
-        raise ExportError(f"There is no file '{path}'. Give an ONNX file, a run's folder or a model.")
-    try:
-        model = onnx.load_model(path, format="protobuf", load_external_data=False)
-    except OSError as error:
-        raise ExportError(f"Cannot read '{path}': {error.strerror}.") from error
-    except DecodeError:
-        model = onnx.ModelProto()
-    if not model.graph.output:
-        raise ExportError(f"'{path}' is not an ONNX model, or is cut short. Export or copy it again.")
-    return model
-
-
 def _nodes(graph: onnx.GraphProto, parent: Node | None) -> Iterator[Node]:
     """Protobuf's parser limits how deeply subgraphs nest, and with that this recursion."""
     for proto in graph.node:
-        name, parts = _text(proto.name), scope_parts(proto)
-        if len(parts) > DEEPEST_SCOPE:
-            raise ExportError(f"Node '{name[:100]}' lies {len(parts)} scopes deep. The limit is {DEEPEST_SCOPE}.")
+        name, scope = _text(proto.name), scope_of(proto)
         inputs, outputs = list(map(_text, proto.input)), list(map(_text, proto.output))
-        node = Node(name=name, type=_text(proto.op_type), scope="/".join(parts), ops=[], inputs=inputs, outputs=outputs)
+        node = Node(name=name, type=_text(proto.op_type), scope=scope, ops=[], inputs=inputs, outputs=outputs)
         if parent:
             node["parent"] = parent["name"]
         yield node

@@ -8,6 +8,11 @@ from tb_onnx_names.mapping.model import Mapping, Op, Port, Scope, Shape, lineage
 _WIDEST_COLUMN = 48
 
 
+def headline(mapping: Mapping) -> dict[str, object]:
+    """What `summary` tells, as data: the mapping without its long lists."""
+    return {key: value for key, value in mapping.items() if key not in ("scopes", "ops", "nodes", "variables")}
+
+
 def summary(mapping: Mapping) -> list[str]:
     """The model, its checkpoint, its inputs and outputs, and the result of the verification."""
     source = mapping["source"]

@@ -8,6 +8,7 @@ from tb_onnx_names.lowering import ops  # noqa: F401 - registers the handlers
 from tb_onnx_names.lowering.builder import UNSUPPORTED, OpBuilder
 from tb_onnx_names.lowering.dtypes import value_for
 from tb_onnx_names.lowering.kernels import fit_to_kernels
+from tb_onnx_names.program.edit import producers
 from tb_onnx_names.program.model import Body, Program
 
 
@@ -20,7 +21,7 @@ def lower(program: Program, opset: int, kept: frozenset[str]) -> Draft:
     draft = Draft(ir.Graph(inputs, [], nodes=[]), opset, kept)
     b = OpBuilder(draft, draft.graph)
     names = tuple(port.tensor.name for port in program.outputs)
-    makers = {tensor.name: op for op in program.ops for tensor in op.outputs}
+    makers = producers(program.ops)
     for name, value in zip(names, b.lower(Body(tensors, program.ops, names), inputs), strict=True):
         b.origin = Origin(makers[name].name, makers[name].type, makers[name].scope)
         b.finish([value])

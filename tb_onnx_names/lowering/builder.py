@@ -10,6 +10,7 @@ from tb_onnx_names.graph.model import Draft, Held, Origin, Unsupported, Value
 from tb_onnx_names.lowering import constants, through_tf2onnx
 from tb_onnx_names.lowering.dtypes import is_plain, kind_of, onnx_type, value_for
 from tb_onnx_names.lowering.registry import BY_KIND, HANDLERS, TAKE_COMPLEX
+from tb_onnx_names.program.edit import through_identities
 from tb_onnx_names.program.model import Body, Op, Tensor
 
 UNSUPPORTED = "Unsupported"
@@ -29,9 +30,7 @@ class OpBuilder(Builder):
 
     def maker(self, tensor: str, *op_types: str) -> Op | None:
         """The op that makes a tensor, looking through Identity ops, if it has one of these types."""
-        op = self.makers.get(tensor)
-        while op is not None and op.type == "Identity":
-            op = self.makers.get(op.inputs[0])
+        op = self.makers.get(through_identities(self.makers, tensor))
         return op if op is not None and op.type in op_types else None
 
     def absorb(self, *ops: Op) -> None:

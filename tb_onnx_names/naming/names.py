@@ -9,6 +9,7 @@ from tb_onnx_names.graph import schemas
 from tb_onnx_names.graph.constants import Constant
 from tb_onnx_names.graph.model import Draft, Node, Value, nodes_of
 from tb_onnx_names.mapping.model import is_within
+from tb_onnx_names.program.edit import join
 from tb_onnx_names.program.model import Program, Tensor
 
 _TENSORFLOWS_OWN = re.compile(r"__\d+|PartitionedCall|ReadVariableOp")
@@ -36,7 +37,7 @@ def give_names(draft: Draft, program: Program, scopes: Mapping[str, tuple[Tensor
     nodes = list(nodes_of(graph))
     node_names = Namespace()
     for node in nodes:
-        node.name = node_names.claim(_in_scope(node.origin.scope, node.op_type))
+        node.name = node_names.claim(join(node.origin.scope, node.op_type))
         node.metadata_props["namespace"] = node.origin.scope
 
     ports = [port.name for port in (*program.inputs, *program.outputs)]
@@ -54,10 +55,6 @@ def give_names(draft: Draft, program: Program, scopes: Mapping[str, tuple[Tensor
     for value in graph.inputs:
         value.name = names[value]
     return constants
-
-
-def _in_scope(scope: str, name: str) -> str:
-    return f"{scope}/{name}" if scope else name
 
 
 def _named_by_scopes(

@@ -8,7 +8,7 @@ from functools import cached_property
 import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError, listed
-from tb_onnx_names.program.edit import Names, op_of, producers, rewired, tensors_of, upstream
+from tb_onnx_names.program.edit import Names, op_of, port_for, producers, rewired, tensors_of, upstream
 from tb_onnx_names.program.model import Body, Op, Port, Program, Tensor
 from tb_onnx_names.program.ports import named_outputs
 from tb_onnx_names.program.scopes import scope_outputs
@@ -57,7 +57,7 @@ class Places:
                 raise _inside(name, role)
             if tensor := self._main.get(spelling if ":" in spelling else spelling + ":0"):
                 known = [port for port in first.inputs if port.tensor.name == tensor.name]
-                return known or [Port(tensor.name.removesuffix(":0").replace(":", "_"), tensor)]
+                return known or [port_for(tensor)]
         everything = tensors_of(Body((), self._whole.ops, ()))
         if path in everything or path + ":0" in everything:
             raise _inside(name, role)

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
-from tb_onnx_names.program.model import Body, Op, Tensor, walk
+from tb_onnx_names.program.model import Body, Op, Port, Tensor, walk
 
 _NUMBER = re.compile(r"(_\d+)+$")
 
@@ -44,6 +44,11 @@ class Names:
 
 def op_of(tensor: str) -> str:
     return tensor.rpartition(":")[0]
+
+
+def port_for(tensor: Tensor) -> Port:
+    """Named after the tensor: `split` for `split:0`, and `split_1` for `split:1`."""
+    return Port(tensor.name.removesuffix(":0").replace(":", "_"), tensor)
 
 
 def folder_of(name: str) -> str:

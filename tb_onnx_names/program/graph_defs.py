@@ -15,9 +15,7 @@ from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program.edit import REFUSAL, attributes, op_of
 from tb_onnx_names.program.functions import Function, Node
 from tb_onnx_names.program.inline import MOST_OPS
-from tb_onnx_names.program.model import Tensor
-
-Shape = tuple[int | None, ...] | None
+from tb_onnx_names.program.model import Tensor, shape_of
 
 LONGEST_NAME = 2048
 
@@ -31,10 +29,6 @@ class _Signature(NamedTuple):
     inputs: Sequence[Any]
     outputs: Sequence[Any]
     defaults: Mapping[str, AttrValue | None]
-
-
-def shape_of(proto: Any) -> Shape:
-    return None if proto.unknown_rank else tuple([dim.size if dim.size >= 0 else None for dim in proto.dim])
 
 
 def tensor_name(name: str) -> str:

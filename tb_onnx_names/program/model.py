@@ -22,12 +22,14 @@ from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tb_onnx_names.mapping.model import Source
 from tb_onnx_names.options import Dim
 
+Shape = tuple[int | None, ...] | None
+
 
 class Tensor(NamedTuple):
     name: str
     """`op:index`"""
     dtype: tf.DType
-    shape: tuple[int | None, ...] | None
+    shape: Shape
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -121,6 +123,10 @@ def walk(ops: Iterable[Op]) -> Iterator[Op]:
             yield from walk(body.ops)
 
 
+def shape_of(proto: Any) -> Shape:
+    return None if proto.unknown_rank else tuple([dim.size if dim.size >= 0 else None for dim in proto.dim])
+
+
 def _decode(kind: str, value: Any) -> Any:
     match kind:
         case "s":
@@ -128,7 +134,7 @@ def _decode(kind: str, value: Any) -> Any:
         case "type":
             return tf.as_dtype(value)
         case "shape":
-            return None if value.unknown_rank else tuple(dim.size if dim.size >= 0 else None for dim in value.dim)
+            return shape_of(value)
         case "tensor":
             return tf.make_ndarray(value)
     return value

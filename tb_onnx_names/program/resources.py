@@ -22,6 +22,12 @@ class Table(NamedTuple):
     keys: np.ndarray
     values: np.ndarray
 
+    @classmethod
+    def of(cls, keys: np.ndarray, values: np.ndarray) -> "Table":
+        """Sorted, since a hash table gives its entries in an order that differs from one process to the next."""
+        order = np.argsort(keys, kind="stable")
+        return cls(keys[order], values[order])
+
 
 def origins(ops: Iterable[Op], handles: Iterable[str]) -> dict[str, str]:
     """For each tensor that is one of `handles`, or a copy of one, which one that is."""

@@ -13,8 +13,8 @@ from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.mapping.model import Source
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.edit import REFUSAL, Names, readers, refused, stem, tensors_of
-from tb_onnx_names.program.graph_defs import GraphReader, Shape, shape_of
-from tb_onnx_names.program.model import Body, Loaded, Op, Port, Tensor
+from tb_onnx_names.program.graph_defs import GraphReader
+from tb_onnx_names.program.model import Body, Loaded, Op, Port, Shape, Tensor, shape_of
 from tb_onnx_names.program.naming import scopes_by_name, with_scopes
 from tb_onnx_names.runs.graph_facts import RESULT_OPS, traced_functions
 from tb_onnx_names.runs.model import Checkpoint, LoggedGraph, Stored

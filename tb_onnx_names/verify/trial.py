@@ -9,6 +9,7 @@ import tensorflow as tf
 from tb_onnx_names.graph.model import Held
 from tb_onnx_names.mapping.model import Check
 from tb_onnx_names.program import execute
+from tb_onnx_names.program.edit import producers, through_identities
 from tb_onnx_names.program.model import Program, Weights, walk
 from tb_onnx_names.verify.compare import SATURATED_SCALE, TOLERANCES, compare
 
@@ -22,7 +23,7 @@ class Comparison:
 
     def __init__(self, program: Program, weights: Weights, holders: Mapping[str, Held]) -> None:
         self._program, self._weights, self._holders = program, weights, holders
-        self._makers = {tensor.name: op for op in program.ops for tensor in op.outputs}
+        self._makers = producers(program.ops)
         self._tolerances = _tolerances(program)
         self._ordered = {op.inputs[0] for op in program.ops if op.type in _ORDERING}
 
@@ -102,9 +103,7 @@ class Comparison:
         return got[holder].transpose(perm) if perm and got[holder].ndim == len(perm) else got[holder]
 
     def _least_scale(self, name: str) -> float:
-        op = self._makers.get(name)
-        while op is not None and op.type == "Identity":
-            op = self._makers.get(op.inputs[0])
+        op = self._makers.get(through_identities(self._makers, name))
         return SATURATED_SCALE if op is not None and op.type in _SATURATING else 0
 
     def check(self, name: str, value: np.ndarray, want: np.ndarray) -> Check:

@@ -7,6 +7,7 @@ import onnx_ir as ir
 
 from tb_onnx_names.graph.model import Value
 from tb_onnx_names.lowering.builder import OpBuilder
+from tb_onnx_names.lowering.ops.pieces import length
 from tb_onnx_names.lowering.registry import lowers
 from tb_onnx_names.program.model import Op
 
@@ -65,11 +66,7 @@ def _fused(b: OpBuilder, op: Op, query: Value, key: Value, value: Value, bias: V
 
 
 def _causal(b: OpBuilder, query: Value, key: Value) -> Value:
-    def positions(x: Value) -> Value:
-        length = x.known_dims[1]
-        return b.const(np.arange(length)) if length else b.Range(0, b.Squeeze(b.size(x, 1), [0]), 1)
-
-    return b.GreaterOrEqual(b.Unsqueeze(positions(query), [1]), positions(key))
+    return b.GreaterOrEqual(b.Unsqueeze(b.range(length(b, query, 1)), [1]), b.range(length(b, key, 1)))
 
 
 def _widened(b: OpBuilder, x: Value) -> Value:

@@ -13,7 +13,8 @@ from tb_onnx_names.lowering.builder import OpBuilder
 from tb_onnx_names.lowering.dtypes import value_for
 from tb_onnx_names.lowering.ops import lists
 from tb_onnx_names.lowering.registry import lowers
-from tb_onnx_names.program.model import Body, Op, walk
+from tb_onnx_names.program.edit import arguments_of, producers, tensors_of, through_identities
+from tb_onnx_names.program.model import Body, Op
 
 
 @lowers("If", complex_too=True)
@@ -91,7 +92,7 @@ class _LoopBody:
 
     def __init__(self, body: Body) -> None:
         self.body = body
-        self._makers = {tensor.name: op for op in body.ops for tensor in op.outputs}
+        self._makers = producers(body.ops)
         self._positions = {tensor.name: i for i, tensor in enumerate(body.inputs)}
         read = [*body.outputs, *(name for op in body.ops if op.type != "Identity" for name in op.inputs)]
         self._readers = Counter(map(self._source, read))
@@ -119,25 +120,23 @@ class _LoopBody:
         return _element_rank(self.body, self.body.inputs[index].name)
 
     def _source(self, tensor: str) -> str:
-        while (op := self._makers.get(tensor)) and op.type == "Identity":
-            tensor = op.inputs[0]
-        return tensor
+        return through_identities(self._makers, tensor)
 
     def _variable(self, tensor: str) -> int | None:
         return self._positions.get(self._source(tensor))
 
 
 def _element_rank(body: Body, items: str) -> int:
-    shapes = {tensor.name: tensor.shape for tensor in (*body.inputs, *(t for op in walk(body.ops) for t in op.outputs))}
+    tensors = tensors_of(body)
     names, rank = {items}, 0
     for op in body.ops:
         if names.isdisjoint(op.inputs):
             continue
         if op.type in ("TensorListSetItem", "TensorListPushBack"):
-            return len(shapes[op.inputs[-1]] or ())
+            return len(tensors[op.inputs[-1]].shape or ())
         if op.type == "Identity":
             names.add(op.outputs[0].name)
         for inner in op.bodies.values():
-            for name, tensor in zip(op.inputs[op.type == "If" :], inner.inputs, strict=True):
+            for name, tensor in zip(arguments_of(op), inner.inputs, strict=True):
                 rank = max(rank, _element_rank(inner, tensor.name) if name in names else 0)
     return rank

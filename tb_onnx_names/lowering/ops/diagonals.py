@@ -7,11 +7,9 @@ import onnx_ir as ir
 
 from tb_onnx_names.graph.model import Unsupported, Value
 from tb_onnx_names.lowering.builder import OpBuilder
-from tb_onnx_names.lowering.ops.pieces import length, reshaped, shape_of
+from tb_onnx_names.lowering.ops.pieces import END, length, reshaped, shape_of
 from tb_onnx_names.lowering.registry import lowers
 from tb_onnx_names.program.model import Op
-
-_END = np.iinfo(np.int64).max
 
 
 def _offsets(b: OpBuilder, rows: Value, columns: Value) -> Value:
@@ -28,7 +26,7 @@ def band_part(b: OpBuilder, op: Op, x: Value, lower: Value, upper: Value) -> Val
     for width, is_upper in ((b.cast(lower), False), (b.cast(upper), True)):
         if width.scalar is not None and width.scalar < 0:
             continue
-        width = b.Where(b.Less(width, 0), _END // 2, width)
+        width = b.Where(b.Less(width, 0), END // 2, width)
         edge = width if is_upper else b.Neg(width)
         if b.opset >= 14:
             x = b.Trilu(x, None if edge.scalar == 0 else edge, upper=int(not is_upper))

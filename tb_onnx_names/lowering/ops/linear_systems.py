@@ -9,11 +9,9 @@ import onnx_ir as ir
 from tb_onnx_names.graph.model import Value
 from tb_onnx_names.lowering.builder import OpBuilder
 from tb_onnx_names.lowering.ops.diagonals import band_part, diagonal
-from tb_onnx_names.lowering.ops.pieces import length, moved, shape_of
+from tb_onnx_names.lowering.ops.pieces import END, length, moved, shape_of
 from tb_onnx_names.lowering.registry import lowers
 from tb_onnx_names.program.model import Op
-
-_END = np.iinfo(np.int64).max
 
 
 def _by_column(b: OpBuilder, matrix: Value, step: Callable[..., list[Value]], *carried: Value) -> list[Value]:
@@ -52,7 +50,7 @@ def _solved(b: OpBuilder, op: Op, matrix: Value, right: Value) -> Value:
     solved, pivots = _reduced(b, b.Concat(matrix, right, axis=-1))
     # TensorFlow fails on a singular matrix. A file cannot, so it gives NaN rather than numbers that look right.
     return b.Mul(
-        b.Slice(solved, b.size(matrix, -1), [_END], [-1]),
+        b.Slice(solved, b.size(matrix, -1), [END], [-1]),
         b.reduce("ReduceProd", b.Div(pivots, pivots), [-2], keepdims=True),
     )
 

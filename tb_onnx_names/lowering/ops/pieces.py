@@ -8,6 +8,8 @@ from tb_onnx_names.graph.model import Unsupported, Value
 from tb_onnx_names.lowering.builder import OpBuilder
 from tb_onnx_names.program.model import Op
 
+END = np.iinfo(np.int64).max
+"""A slice's bound that lies past any axis."""
 _MOVING = ("Gather", "Slice", "Unsqueeze", "Squeeze", "Reshape")
 _KEEPING_SIGN = ("Concat", "Add", "Mul", "Div", "Min", "Max")
 
@@ -55,6 +57,11 @@ def moved(b: Builder, x: Value, source: int, destination: int) -> Value:
     perm = list(range(x.rank))
     perm.insert(destination % x.rank, perm.pop(source))
     return b.transpose(x, perm)
+
+
+def backwards(b: Builder, x: Value) -> Value:
+    """With the first axis reversed."""
+    return b.Slice(x, [-1], [-END], [0], [-1])
 
 
 def as_index(b: Builder, indices: Value) -> Value:

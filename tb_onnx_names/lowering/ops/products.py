@@ -10,6 +10,7 @@ import onnx_ir as ir
 from tb_onnx_names.graph.model import Value
 from tb_onnx_names.lowering.builder import OpBuilder
 from tb_onnx_names.lowering.dtypes import onnx_type
+from tb_onnx_names.lowering.ops.pieces import moved
 from tb_onnx_names.lowering.registry import lowers
 from tb_onnx_names.program.model import Op
 
@@ -19,9 +20,9 @@ _BYTES = (ir.DataType.INT8, ir.DataType.UINT8)
 @lowers("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
 def matmul(b: OpBuilder, op: Op, x: Value, y: Value) -> Value:
     if op.attr("transpose_a") or op.attr("adj_x"):
-        x = _swap_last(b, x)
+        x = moved(b, x, -1, -2)
     if op.attr("transpose_b") or op.attr("adj_y"):
-        y = _swap_last(b, y)
+        y = moved(b, y, -1, -2)
     return _product(b, op, x, y)
 
 
@@ -43,10 +44,6 @@ def _summed_alone(b: OpBuilder, x: Value, term: str, letters: str) -> tuple[Valu
     axes = [axis for axis, letter in enumerate(term) if letters.count(letter) == 1]
     rest = "".join(letter for letter in term if letters.count(letter) > 1)
     return (b.reduce("ReduceSum", x, axes), rest) if axes else (x, term)
-
-
-def _swap_last(b: OpBuilder, x: Value) -> Value:
-    return b.transpose(x, [*range(x.rank - 2), x.rank - 1, x.rank - 2])
 
 
 def _product(b: OpBuilder, op: Op, x: Value, y: Value) -> Value:

@@ -12,6 +12,7 @@ import onnx_ir as ir
 
 from tb_onnx_names.graph.model import Value
 from tb_onnx_names.lowering.builder import OpBuilder
+from tb_onnx_names.lowering.ops.pieces import backwards
 from tb_onnx_names.lowering.registry import lowers
 from tb_onnx_names.program.model import Op
 
@@ -36,7 +37,7 @@ def recurrent(b: OpBuilder, op: Op, x: Value, *rest: Value) -> Any:
     x = b.transpose(b.cast(x, FLOAT), [1, 0, 2])
     mask = None if mask is None else b.Unsqueeze(b.transpose(mask, [1, 0]), [2])
     if op.attr("go_backwards"):
-        x, mask = _reversed(b, x), None if mask is None else _reversed(b, mask)
+        x, mask = backwards(b, x), None if mask is None else backwards(b, mask)
     packing = None if mask is None else _Packing(b, mask)
     inputs = [packing.pack(x) if packing else x, *_weights(b, op, kind, weights, directions)]
     steps, *final = b.node(kind, [*inputs, packing.lengths if packing else None, *initial], attrs, 1 + kinds_of_state)
@@ -130,10 +131,6 @@ def _in_order(b: OpBuilder, weight: Value, gates: tuple[int, ...], width: int) -
 def _stacked(b: OpBuilder, parts: Sequence[Value]) -> Value:
     parts = [b.Unsqueeze(part, [0]) for part in parts]
     return parts[0] if len(parts) == 1 else b.Concat(*parts, axis=0)
-
-
-def _reversed(b: OpBuilder, x: Value) -> Value:
-    return b.Slice(x, [-1], [np.iinfo(np.int64).min], [0], [-1])
 
 
 def _sequences(b: OpBuilder, op: Op, steps: Value, packing: _Packing | None) -> Value:

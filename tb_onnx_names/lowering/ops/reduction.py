@@ -10,7 +10,7 @@ import onnx_ir as ir
 from tb_onnx_names.graph.model import Value
 from tb_onnx_names.lowering.builder import OpBuilder
 from tb_onnx_names.lowering.kernels import allowed
-from tb_onnx_names.lowering.ops.pieces import axis_of, is_size, known, length, moved, reshaped, shape_of
+from tb_onnx_names.lowering.ops.pieces import axis_of, backwards, is_size, known, length, moved, reshaped, shape_of
 from tb_onnx_names.lowering.ops.special import log1p
 from tb_onnx_names.lowering.registry import lowers
 from tb_onnx_names.program.model import Op
@@ -97,7 +97,7 @@ def _scan(
     last, totals = b.loop(length(b, x, 0), b.const(np.True_), [first], body)
     totals = reshaped(b, totals, shape_of(b, x))  # A loop that never ran does not know its shape.
     totals.dims = x.dims
-    return last, b.Slice(totals, [-1], [np.iinfo(np.int64).min], [0], [-1]) if reverse else totals
+    return last, backwards(b, totals) if reverse else totals
 
 
 @lowers("SoftmaxCrossEntropyWithLogits")

@@ -2,16 +2,13 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
 import onnx_ir as ir
 
 from tb_onnx_names.graph.model import Value
 from tb_onnx_names.lowering.builder import OpBuilder
-from tb_onnx_names.lowering.ops.pieces import is_size, known, length, reshaped, shape_of
+from tb_onnx_names.lowering.ops.pieces import END, is_size, known, length, reshaped, shape_of
 from tb_onnx_names.lowering.registry import lowers
 from tb_onnx_names.program.model import Op
-
-_END = np.iinfo(np.int64).max
 
 
 class _Range(NamedTuple):
@@ -69,7 +66,7 @@ def _sliced(b: OpBuilder, x: Value, ranges: list[_Range]) -> Value:
             x = _sliced(b, x, [_Range(axis, None, None, -1)])
             first, last, step = first and b.Sub(-1, first), last and b.Sub(-1, last), -step
         starts.append(first or b.const([0 if step > 0 else -1]))
-        ends.append(last or b.const([_END if step > 0 else -_END]))
+        ends.append(last or b.const([END if step > 0 else -END]))
         steps.append(step)
     if not ranges:
         return x
@@ -82,7 +79,7 @@ def slice_by_size(b: OpBuilder, op: Op, x: Value, begin: Value, size: Value) -> 
     if x.dims == ():
         return x
     begin, size = b.cast(begin), b.cast(size)
-    end = b.Add(begin, size) if is_size(size) else b.Where(b.Less(size, 0), _END, b.Add(begin, size))
+    end = b.Add(begin, size) if is_size(size) else b.Where(b.Less(size, 0), END, b.Add(begin, size))
     return b.Slice(x, begin, end, None if x.dims is None else list(range(x.rank)))
 
 
@@ -131,5 +128,5 @@ def roll(b: OpBuilder, op: Op, x: Value, shifts: Value, axes: Value) -> Any:
     shifts = b.Reshape(b.cast(shifts), [-1])
     for index, axis in enumerate(known(axes, "axis").ravel().tolist()):
         cut = b.Mod(b.Neg(b.Gather(shifts, [index])), b.Max(b.size(x, axis), 1))
-        x = b.Concat(b.Slice(x, cut, [_END], [axis]), b.Slice(x, [0], cut, [axis]), axis=axis)
+        x = b.Concat(b.Slice(x, cut, [END], [axis]), b.Slice(x, [0], cut, [axis]), axis=axis)
     return x

@@ -108,6 +108,5 @@ def _contents(handle: tf.Tensor, placeholder: tf.Tensor) -> Table | None:
     for key_type, value_type in _types(placeholder):
         with suppress(tf.errors.OpError):
             keys, values = tf.raw_ops.LookupTableExportV2(table_handle=handle, Tkeys=key_type, Tvalues=value_type)
-            order = np.argsort(keys.numpy())
-            return Table(keys.numpy()[order], values.numpy()[order]) if len(order) else None
+            return Table.of(keys.numpy(), values.numpy()) if len(keys) else None
     return None

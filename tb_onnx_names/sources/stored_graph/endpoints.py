@@ -7,7 +7,7 @@ from functools import cached_property
 
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.program.cut import Places, cut
-from tb_onnx_names.program.edit import REFUSAL, downstream, readers
+from tb_onnx_names.program.edit import REFUSAL, downstream, port_for, readers
 from tb_onnx_names.program.model import Op, Port, Program, Tensor, walk
 from tb_onnx_names.program.naming import is_named_by_user, top_scope, with_scopes
 from tb_onnx_names.program.scopes import SHAPE_OPS
@@ -24,7 +24,7 @@ class Endpoints:
         self._graph = graph
         self._piped = {t.name for op in graph.ops if _PIPELINE.fullmatch(op.type) for t in op.outputs}
         declared = {port.tensor.name: port for port in graph.inputs or ()}
-        inputs = [*declared.values(), *(_port(tensor) for tensor in self._fed() if tensor.name not in declared)]
+        inputs = [*declared.values(), *(port_for(tensor) for tensor in self._fed() if tensor.name not in declared)]
         self._sources = [port.tensor.name for port in inputs if not _is_switch(port.tensor)]
         outputs = graph.outputs or self._ports(self._inferred.found)
         given = {port.tensor.name for port in inputs}
@@ -86,7 +86,7 @@ class Endpoints:
     def _every_end(self) -> list[Port]:
         ops = [op for op in forward_ops(self._graph.ops) if op.outputs and op.inputs]
         read = {name for op in ops for name in op.inputs}.union(self._graph.contexts)
-        return [_port(op.outputs[0]) for op in ops if not any(tensor.name in read for tensor in op.outputs)]
+        return [port_for(op.outputs[0]) for op in ops if not any(tensor.name in read for tensor in op.outputs)]
 
     def _fed(self) -> list[Tensor]:
         """A placeholder with a default is an input if that is a pipeline's data, or if nothing else could be."""
@@ -109,11 +109,7 @@ class Endpoints:
 
     def _ports(self, tensors: Sequence[str]) -> list[Port]:
         made_by = self._graph.made_by
-        return [_port(tensor) for name in tensors for tensor in made_by[name].outputs if tensor.name == name]
-
-
-def _port(tensor: Tensor) -> Port:
-    return Port(tensor.name.removesuffix(":0").replace(":", "_"), tensor)
+        return [port_for(tensor) for name in tensors for tensor in made_by[name].outputs if tensor.name == name]
 
 
 def _is_switch(tensor: Tensor) -> bool:

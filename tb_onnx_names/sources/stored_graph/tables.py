@@ -38,7 +38,7 @@ class Tables:
                     return self._from_file(op)
                 arrays = [array for array in map(self._value, op.inputs[1:]) if array is not None]
                 if len(arrays) == 2 and arrays[0].ndim == 1 and arrays[0].shape == arrays[1].shape[:1]:
-                    return _sorted(*arrays)
+                    return Table.of(*arrays)
         reader = self._graph.uses[name][0]
         return (
             f"'{self._graph.label}' does not hold the contents of the table that '{reader.scope or reader.name}' "
@@ -79,7 +79,7 @@ class Tables:
         except tf.errors.OpError:
             # TensorFlow's message quotes the file.
             return f"The vocabulary '{name}' does not have the lines that its table expects. Save the model again."
-        return _sorted(keys.numpy(), values.numpy())
+        return Table.of(keys.numpy(), values.numpy())
 
     def _file_name(self, tensor: str) -> str:
         """TensorFlow 2 keeps an asset's path in a variable, which a placeholder initializes."""
@@ -93,9 +93,3 @@ class Tables:
             ]
             tensor = [*assigned, *op.inputs, tensor][0]
         return self._graph.assets.get(tensor, "")
-
-
-def _sorted(keys: np.ndarray, values: np.ndarray) -> Table:
-    """A hash table gives its entries in an order that differs from one process to the next."""
-    order = np.argsort(keys, kind="stable")
-    return Table(keys[order], values[order])

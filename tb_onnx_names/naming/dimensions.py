@@ -8,8 +8,8 @@ from typing import Any
 import onnx
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.naming.names import Namespace
 from tb_onnx_names.naming.rows import Shapes, first_dimensions
+from tb_onnx_names.program.edit import Names
 from tb_onnx_names.program.model import Port, Program
 from tb_onnx_names.writing.skeleton import Skeleton
 
@@ -22,14 +22,14 @@ _JOINING = {"Add", "Sub", "Mul", "Div", "Max", "Min", "And", "Or", "Where", "Equ
 def name_dimensions(skeleton: Skeleton, program: Program) -> None:
     graph = skeleton.model.graph
     given = dict.fromkeys(dim for port in program.inputs for dim in port.dims or () if isinstance(dim, str))
-    names = Namespace(given)
+    names = Names(given)
     ours: list[str] = []
     for port, value in zip(program.inputs, graph.input, strict=True):
         if not value.type.tensor_type.HasField("shape"):
             raise ExportError(f"The input '{port.name}' has no known rank. Declare it with --shape {port.name}=DIMS.")
         for axis, dim in _free(value):
             if not (wanted := _given(port, axis)):
-                wanted = names.claim(_default(port, value, axis, BATCH not in (*given, *ours)))
+                wanted = names.take(_default(port, value, axis, BATCH not in (*given, *ours)))
                 ours.append(wanted)
             dim.dim_param = wanted
 
@@ -45,7 +45,7 @@ def name_dimensions(skeleton: Skeleton, program: Program) -> None:
     _name_outputs(skeleton, program, shapes, names)
 
 
-def _name_outputs(skeleton: Skeleton, program: Program, shapes: Shapes, names: Namespace) -> None:
+def _name_outputs(skeleton: Skeleton, program: Program, shapes: Shapes, names: Names) -> None:
     graph = skeleton.model.graph
     probed = cache(lambda: _probed(skeleton))
     known = {dim.dim_param: dim.dim_param for value in graph.input for _, dim in _free(value)}
@@ -68,7 +68,7 @@ def _name_outputs(skeleton: Skeleton, program: Program, shapes: Shapes, names: N
             elif (value.name, axis) in probed():
                 dim.dim_param = probed()[value.name, axis]
             else:
-                dim.dim_param = names.claim(_default(port, value, axis, False))
+                dim.dim_param = names.take(_default(port, value, axis, False))
                 known |= {found: dim.dim_param} if found else {}
 
 

@@ -1,57 +1,41 @@
 """The names of nodes, tensors and initializers."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 from tb_onnx_names.graph import schemas
 from tb_onnx_names.graph.constants import Constant
 from tb_onnx_names.graph.model import Draft, Node, Value, nodes_of
 from tb_onnx_names.mapping.model import is_within
-from tb_onnx_names.program.edit import join
+from tb_onnx_names.program.edit import Names, join
 from tb_onnx_names.program.model import Program, Tensor
 
 _TENSORFLOWS_OWN = re.compile(r"__\d+|PartitionedCall|ReadVariableOp")
-
-
-class Namespace:
-    """Hands out each name once, and then with `_1`, `_2` and so on."""
-
-    def __init__(self, reserved: Iterable[str] = ()) -> None:
-        self._taken = set(reserved)
-        self._repeats: Counter[str] = Counter()
-
-    def claim(self, wanted: str) -> str:
-        name = wanted
-        while name in self._taken:
-            self._repeats[wanted] += 1
-            name = f"{wanted}_{self._repeats[wanted]}"
-        self._taken.add(name)
-        return name
 
 
 def give_names(draft: Draft, program: Program, scopes: Mapping[str, tuple[Tensor, ...]]) -> list[Value]:
     """Names everything, and returns one value for each constant that is still read."""
     graph: Any = draft.graph
     nodes = list(nodes_of(graph))
-    node_names = Namespace()
+    node_names = Names()
     for node in nodes:
-        node.name = node_names.claim(join(node.origin.scope, node.op_type))
+        node.name = node_names.take(join(node.origin.scope, node.op_type))
         node.metadata_props["namespace"] = node.origin.scope
 
     ports = [port.name for port in (*program.inputs, *program.outputs)]
     names: dict[Value, str] = dict(zip([*graph.inputs, *graph.outputs], ports, strict=True))
     names |= _named_by_scopes(graph, program, scopes, names)
-    tensor_names = Namespace([*ports, *scopes])
+    tensor_names = Names([*ports, *scopes])
     constants = _name_constants(draft, program, nodes, tensor_names)
     for node in nodes:
         for value in node.outputs:
-            value.name = names.get(value) or tensor_names.claim(f"{node.name}_output")
+            value.name = names.get(value) or tensor_names.take(f"{node.name}_output")
         for attribute in node.attributes.values() if node.bodies else ():
             attribute.value.name = f"{node.name}/{attribute.name}"
             for index, value in enumerate(attribute.value.inputs):
-                value.name = tensor_names.claim(f"{node.name}_{('iteration', 'condition', 'state')[min(index, 2)]}")
+                value.name = tensor_names.take(f"{node.name}_{('iteration', 'condition', 'state')[min(index, 2)]}")
     for value in graph.inputs:
         value.name = names[value]
     return constants
@@ -82,7 +66,7 @@ def _named_by_scopes(
     return names
 
 
-def _name_constants(draft: Draft, program: Program, nodes: list[Node], names: Namespace) -> list[Value]:
+def _name_constants(draft: Draft, program: Program, nodes: list[Node], names: Names) -> list[Value]:
     """For its variable; else for its Const op, as in a frozen graph; else for the scope and the role that it has."""
     first: dict[Constant, Value] = {}
     for node in nodes:
@@ -100,6 +84,6 @@ def _name_constants(draft: Draft, program: Program, nodes: list[Node], names: Na
             else:
                 role = schemas.signature(node.op_type, draft.opset).formal(index)[0]
                 wanted = f"{node.name}_{role}"
-            value.name = names.claim(wanted)
+            value.name = names.take(wanted)
             first[constant] = value
     return list(first.values())

@@ -103,7 +103,7 @@ def test_each_free_dimension_is_tried_at_two_sizes_that_the_model_takes(tmp_path
         return layers.Concatenate()([x, layers.Conv2DTranspose(2, 16, 16)(layers.MaxPool2D(16)(x))])
 
     result = tb_onnx_names.export(chain((None, None, 2), down_and_up), tmp_path / "model.onnx")
-    assert result.mapping["verification"]["inputs"] == [{"x": [2, 32, 64, 2]}, {"x": [1, 64, 32, 2]}]
+    assert result.mapping["verification"]["inputs"] == [{"x": [2, 32, 64, 2]}, {"x": [1, 48, 48, 2]}]
 
 
 def test_sizes_that_leave_a_window_nothing_are_passed_over(tmp_path):

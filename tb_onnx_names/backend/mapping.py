@@ -9,7 +9,6 @@ import tensorflow as tf
 from tb_onnx_names.backend.conversion import Converted
 from tb_onnx_names.backend.definitions import opsets_of
 from tb_onnx_names.backend.names import Site
-from tb_onnx_names.backend.ports import declared_shape
 from tb_onnx_names.backend.values import Value
 from tb_onnx_names.backend.walking import initializers_of, inputs_of, reads_of
 from tb_onnx_names.mapping.model import (
@@ -25,6 +24,7 @@ from tb_onnx_names.mapping.model import (
     is_within,
     lineage_of,
 )
+from tb_onnx_names.mapping.onnx_file import declared_shape
 from tb_onnx_names.mapping.scopes import build_scopes
 
 

@@ -11,17 +11,7 @@ from tensorflow.core.framework import tensor_pb2
 from tb_onnx_names.backend import dtypes
 from tb_onnx_names.backend.values import Contents, Value
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.mapping.model import Shape
-
-
-def declared_shape(declared: onnx.TypeProto) -> Shape:
-    """Some writers store a free dimension as -1."""
-    if not declared.tensor_type.HasField("shape"):
-        return None
-    return [
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param or None
-        for dim in declared.tensor_type.shape.dim
-    ]
+from tb_onnx_names.mapping.onnx_file import declared_shape
 
 
 def static_shape(declared: onnx.TypeProto) -> tf.TensorShape:

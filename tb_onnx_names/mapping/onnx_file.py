@@ -1,4 +1,4 @@
-"""What an ONNX file itself says of its scopes, for a file that has no mapping beside it."""
+"""What an ONNX file itself says of its scopes and shapes, read without TensorFlow."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.files import DEEPEST_SCOPE
-from tb_onnx_names.mapping.model import FORMAT, Mapping, Node, Port, Variable
+from tb_onnx_names.mapping.model import FORMAT, Mapping, Node, Port, Shape, Variable
 from tb_onnx_names.mapping.scopes import build_scopes
 
 
@@ -26,6 +26,16 @@ def scope_of(node: onnx.NodeProto) -> str:
             f"Node '{_text(node.name)[:100]}' lies {len(parts)} scopes deep. The limit is {DEEPEST_SCOPE}."
         )
     return "/".join(parts)
+
+
+def declared_shape(declared: onnx.TypeProto) -> Shape:
+    """Some writers store a free dimension as -1."""
+    if not declared.tensor_type.HasField("shape"):
+        return None
+    return [
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else _text(dim.dim_param) or None
+        for dim in declared.tensor_type.shape.dim
+    ]
 
 
 def read(path: Path) -> onnx.ModelProto:
@@ -96,10 +106,8 @@ def _nodes(graph: onnx.GraphProto, parent: Node | None) -> Iterator[Node]:
 
 
 def _port(value: onnx.ValueInfoProto, scope: str) -> Port:
-    tensor = value.type.tensor_type
-    dims = [dim.dim_value if dim.HasField("dim_value") else _text(dim.dim_param) or None for dim in tensor.shape.dim]
-    shape = dims if tensor.HasField("shape") else None
-    return Port(name=_text(value.name), dtype=_dtype(tensor.elem_type), shape=shape, tensor="", scope=scope)
+    dtype = _dtype(value.type.tensor_type.elem_type)
+    return Port(name=_text(value.name), dtype=dtype, shape=declared_shape(value.type), tensor="", scope=scope)
 
 
 def _variable(tensor: onnx.TensorProto, read_in: dict[str, str]) -> Variable:

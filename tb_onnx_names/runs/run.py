@@ -24,9 +24,6 @@ class CheckpointInfo:
     label: str
     path: str
     kind: FileKind
-    step: int | None
-    modified: float
-    size: int
     damage: str | None
     certain: bool
     """False for one that is only offered: it may be another run's, or its layers are not those that were logged."""
@@ -77,9 +74,6 @@ class Run:
                 label=each.label,
                 path=each.path,
                 kind=each.contents.kind,
-                step=each.name.step,
-                modified=each.modified,
-                size=sum(stamp.size for stamp in each.stamps),
                 damage=each.contents.damage,
                 certain=each.certain and (not logged or each.contents.architecture in (None, logged)),
                 default=each is self._default,

@@ -40,7 +40,7 @@ def test_any_checkpoint_can_be_picked_by_an_id_that_lasts(fit):
     (first,) = look(fit).checkpoints()
     save(fit / "epoch-2.keras")
     stored = look(fit).select(Options(), first.id)
-    assert (first.step, stored.checkpoint.label) == (1, "epoch-1.keras")
+    assert first.label == stored.checkpoint.label == "epoch-1.keras"
     assert pickle.loads(pickle.dumps(stored)) == stored
     with pytest.raises(ExportError, match="no longer"):
         look(fit).select(Options(), str(fit / "epoch-2.keras"))

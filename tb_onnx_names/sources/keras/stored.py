@@ -20,6 +20,7 @@ from tb_onnx_names.runs.model import Checkpoint, Stored
 from tb_onnx_names.sources.keras import by_attribute, by_layer, by_object, generations
 from tb_onnx_names.sources.keras.binding import REMEDY, Binding, dtype_of
 from tb_onnx_names.sources.keras.build import Built
+from tb_onnx_names.sources.keras.code import only_computes
 from tb_onnx_names.sources.keras.config import Config, checked
 from tb_onnx_names.sources.keras.files import KerasFile
 from tb_onnx_names.sources.keras.inference import SEED
@@ -61,7 +62,7 @@ def load(stored: Stored, options: Options, weights: bool) -> Loaded:
         is_changed = binding is not None and binding.changed_model
         if traced is None or is_changed:
             traced = _trace(built, options, needs_vocabulary=reads is not None)
-        if not is_changed and not traced.has_tables:
+        if not (is_changed or traced.has_tables or _has_live_code(config, options)):
             _recent.append(_Known(key, built, traced))
         if reads and file:
             with _reading(file.label):
@@ -85,6 +86,12 @@ def _config(stored: Stored, file: KerasFile | None, options: Options) -> Config:
         if checkpoint:
             folders = (os.path.dirname(checkpoint.path), *folders)
         return checked(tree, 3 if version.startswith("3") else 2, options, folders, Boundary(stored.roots))
+
+
+def _has_live_code(config: Config, options: Options) -> bool:
+    """The caller may change a class in place between two exports, or a global that it reads, as notebooks do."""
+    has_users = not all(generations.is_builtin(each) or only_computes(each) for each in config.objects.values())
+    return bool(options.custom_objects) or (has_users and not options.imports)
 
 
 def _is_whole(checkpoint: Checkpoint | None) -> bool:

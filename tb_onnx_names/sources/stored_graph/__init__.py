@@ -2,7 +2,7 @@
 
 from tb_onnx_names.mapping.model import Source
 from tb_onnx_names.options import Options
-from tb_onnx_names.program.model import Loaded, Weights, walk
+from tb_onnx_names.program.model import Loaded, Weights
 from tb_onnx_names.runs.model import Stored
 from tb_onnx_names.sources.stored_graph.binding import bound_weights
 from tb_onnx_names.sources.stored_graph.checkpoint import TensorFile
@@ -16,7 +16,7 @@ from tb_onnx_names.sources.stored_graph.untrained import initial_weights
 def load_graph(
     graph: StoredGraph, checkpoint: TensorFile | None, stored: Stored, options: Options, source: Source, weights: bool
 ) -> Loaded:
-    """The program is cut already. It is the same object as last time, unless it holds a table from a file."""
+    """The program is cut already. It is the same object as last time, unless a table went into it."""
     entries = checkpoint.entries if checkpoint and graph.has_nameless_variables else None
     key = options.inputs, options.outputs, options.trust_code, entries and tuple(entries.values())
     last = graph.exported
@@ -25,8 +25,9 @@ def load_graph(
     else:
         if checkpoint and entries is not None:
             graph = matched(graph, checkpoint)
-        program = Exporter(graph, Tables(graph, checkpoint, stored.roots), options, is_preview=not weights).program()
-        if weights and not any(op.type == "Lookup" for op in walk(program.ops)):
+        tables = Tables(graph, checkpoint, stored.roots)
+        program = Exporter(graph, tables, options, is_preview=not weights).program()
+        if weights and not tables.read:
             last.clear()
             last[key] = graph, program
 

@@ -20,13 +20,13 @@ LARGEST_VOCABULARY = 1 << 30
 class Tables:
     def __init__(self, graph: StoredGraph, checkpoint: TensorFile | None, roots: tuple[str, ...]) -> None:
         self._graph, self._checkpoint, self._roots = graph, checkpoint, roots
-        self._read: dict[str, Table | str] = {}
+        self.read: dict[str, Table | str] = {}
 
     def contents(self, handle: str) -> Table | str:
         """The table, or why it cannot be had."""
-        if handle not in self._read:
-            self._read[handle] = self._find(op_of(handle))
-        return self._read[handle]
+        if handle not in self.read:
+            self.read[handle] = self._find(op_of(handle))
+        return self.read[handle]
 
     def _find(self, name: str) -> Table | str:
         uses = self._graph.setup_uses.get(name, ())

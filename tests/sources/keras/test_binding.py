@@ -146,3 +146,17 @@ def test_keras_2_layers_compute_what_they_keep_beside_their_weights(name, tmp_pa
     model = tf_keras.Model(model.input, bins(model.output))
     run = run_with(model, model, name, tmp_path)
     assert_exports(run, [data], results(model, data), tmp_path, custom_objects={"Frozen": Frozen})
+
+
+def test_a_class_that_changed_in_place_is_traced_again(tmp_path):
+    class Scaled(keras.layers.Layer):
+        factor = 1
+
+        def call(self, x):
+            return x * self.factor
+
+    chain(keras, Scaled()).save(tmp_path / "model.keras")
+    data = floats(2, 4)
+    for factor in 2, 3:
+        Scaled.factor = factor
+        assert_exports(tmp_path / "model.keras", [data], [data * factor], tmp_path, custom_objects={"Scaled": Scaled})

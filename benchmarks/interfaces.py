@@ -7,11 +7,11 @@ import sys
 from pathlib import Path
 
 import onnx
-from playwright.sync_api import Page, expect, sync_playwright
-from tests.support.browser import launch
+from playwright.sync_api import sync_playwright
 
 from benchmarks.export_speed import stock
 from benchmarks.harness import clocked, fresh, saved, table
+from tests.support.browser import Tab, launch
 from tests.support.tensorboard import TensorBoard
 
 _STOCK_COMMAND = """
@@ -49,12 +49,14 @@ def command(folder: Path) -> None:
 def tab(folder: Path) -> None:
     logs, names = folder / "my logs", ("ResNet-50", "U-Net")
     for name in names:
-        fresh(_fit, saved(folder, name), logs / f"{name} run")
+        if not (folder / "fitted" / f"{name} run").exists():
+            fresh(_fit, saved(folder, name), folder / "fitted" / f"{name} run")
+    shutil.rmtree(logs, ignore_errors=True)
+    shutil.copytree(folder / "fitted", logs)
     theirs = {name: stock(folder, name).seconds for name in names}
     with TensorBoard("--logdir", logs) as board, sync_playwright() as playwright:
-        page = launch(playwright).new_page()
-        page.goto(f"{board.url}#onnx_names")
-        seconds = {name: _click_to_download(page, board, f"{name} run") for name in names}
+        page = Tab(launch(playwright), board).open(f"{names[-1]} run/train")
+        seconds = {name: _click_to_download(page, f"{name} run/train", folder) for name in reversed(names)}
         header = ["model", "stock", "the tab, verified", "times faster"]
         table(
             "From click to download, in seconds",
@@ -62,7 +64,7 @@ def tab(folder: Path) -> None:
             [[n, theirs[n], seconds[n], theirs[n] / seconds[n]] for n in names],
         )
 
-        run = board.run_id("ResNet-50 run")
+        run = board.run_id("ResNet-50 run/train")
         board.wait(board.post("export", run=run, verify=False))
         times = []
         for seed in (1, 2, 3):
@@ -91,26 +93,17 @@ def _fit(source: Path, logdir: Path) -> None:
     model.fit(x, np.zeros_like(model(x)), callbacks=callbacks, verbose=0)
 
 
-def _click_to_download(page: Page, board: TensorBoard, name: str) -> float:
-    frame = page.frame_locator("iframe[src*=onnx_names]")
-    run = board.run_id(name)
-    frame.get_by_role("combobox", name="Run").select_option(run)
-    board.wait(board.post("preview", run=run))  # As when a user looks at the scopes before the click.
-    files = []
+def _click_to_download(tab: Tab, name: str, folder: Path) -> float:
+    tab.choose(name)
+    tab.board.wait(tab.board.post("preview", run=tab.board.run_id(name)))  # A user looks at the scopes first.
 
     def click() -> None:
-        frame.get_by_role("button", name="Export to ONNX").click()
-        link = frame.get_by_role("link", name="Download model")
-        link.wait_for(timeout=120_000)
-        with page.expect_download() as download:
-            link.click()
-        files.append(download.value.path())
+        assert tab.export() == "Exported and verified"
+        files.append(tab.download(folder))
 
-    expect(frame.get_by_role("link", name="Download model")).to_be_hidden()
+    files: list[Path] = []
     seconds = clocked(click)
     onnx.checker.check_model(files[0])
-    job = board.get("run", run=run)["job"]
-    assert board.get("review", job=job["id"])["mapping"]["verification"]["status"] == "passed"
     return seconds
 
 

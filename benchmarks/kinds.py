@@ -6,22 +6,32 @@ from benchmarks import measures
 from benchmarks.harness import fresh, table
 
 _NETWORKS = ("MobileNetV3Small", "ResNet101")
+_KINDS = {
+    "`.keras`": "model.keras",
+    "logged JSON and `.weights.h5`": "run",
+    "`log_model`": "logged",
+    "SavedModel of Keras 3": "saved",
+    "Keras 2 `.h5`": "model.h5",
+    "SavedModel of Keras 2": "saved2",
+    "1.x graph and checkpoint": "v1",
+    "frozen `.pb`": "frozen.pb",
+}
 
 
 def kinds(folder: Path) -> None:
-    seconds: dict[str, list[float]] = {}
     for network in _NETWORKS:
-        for store in (_store_keras3, _store_keras2, _store_v1):
-            for kind, source in fresh(store, network, folder / network).items():
-                seconds.setdefault(kind, []).append(fresh(measures.ours, source, folder / "kind.onnx", False).seconds)
-    table(
-        "Each kind of source, unverified, in seconds",
-        ["source", *_NETWORKS],
-        [[kind, *row] for kind, row in seconds.items()],
-    )
+        if not (folder / network).exists():
+            for store in (_store_keras3, _store_keras2, _store_v1):
+                fresh(store, network, folder / network)
+
+    def row(kind: str) -> list[object]:
+        sources = [folder / network / _KINDS[kind] for network in _NETWORKS]
+        return [kind, *(fresh(measures.ours, source, folder / "kind.onnx", False).seconds for source in sources)]
+
+    table("Each kind of source, unverified, in seconds", ["source", *_NETWORKS], map(row, _KINDS))
 
 
-def _store_keras3(network: str, folder: Path) -> dict[str, Path]:
+def _store_keras3(network: str, folder: Path) -> None:
     import keras
 
     import tb_onnx_names
@@ -32,24 +42,17 @@ def _store_keras3(network: str, folder: Path) -> dict[str, Path]:
     model.save(folder / "model.keras")
     model.export(str(folder / "saved"), verbose=False)
     tb_onnx_names.log_model(model, folder / "logged", step=1)
-    return {
-        "`.keras`": folder / "model.keras",
-        "logged JSON and `.weights.h5`": folder / "run",
-        "SavedModel of Keras 3": folder / "saved",
-        "`log_model`": folder / "logged",
-    }
 
 
-def _store_keras2(network: str, folder: Path) -> dict[str, Path]:
+def _store_keras2(network: str, folder: Path) -> None:
     import tf_keras
 
     model = getattr(tf_keras.applications, network)(weights=None, input_shape=(224, 224, 3))
     model.save(folder / "model.h5")
     model.save(folder / "saved2")
-    return {"Keras 2 `.h5`": folder / "model.h5", "SavedModel of Keras 2": folder / "saved2"}
 
 
-def _store_v1(network: str, folder: Path) -> dict[str, Path]:
+def _store_v1(network: str, folder: Path) -> None:
     import tensorflow.compat.v1 as tf
     import tf_keras
 
@@ -61,4 +64,3 @@ def _store_v1(network: str, folder: Path) -> dict[str, Path]:
         tf.summary.FileWriter(str(folder / "v1"), session.graph).close()
         frozen = tf.graph_util.convert_variables_to_constants(session, session.graph_def, [model.output.op.name])
     (folder / "frozen.pb").write_bytes(frozen.SerializeToString())
-    return {"1.x graph and checkpoint": folder / "v1", "frozen `.pb`": folder / "frozen.pb"}

@@ -75,6 +75,18 @@ def test_a_reload_brings_new_runs_and_marks_an_export_out_of_date(tab, board, fr
     expect(tab.role("main")).not_to_contain_text("Out of date")
 
 
+def test_a_checkpoint_that_was_picked_stays_while_training_writes_others(tab, fresh, logs):
+    run = fresh("two models")
+    tab.open(run)
+    checkpoint = tab.role("combobox", "Checkpoint")
+    checkpoint.select_option(label="best.keras")
+    for name in "best.keras", "last.keras":
+        ((logs / run).parent / name).touch()
+        tab.reload_data()
+        expect(checkpoint.get_by_role("option").first).to_have_text(name)
+        expect(checkpoint.locator(":checked")).to_have_text("best.keras")
+
+
 def test_a_reload_shows_the_layers_of_a_model_that_was_saved_over_the_old_one(tab, fresh, logs, originals):
     run = fresh("signatures")
     shutil.rmtree(logs / run / "export")

@@ -22,6 +22,8 @@ export class ChosenRun {
   readonly cancelled = signal(false);
   private readonly finished = signal<Result | null>(null);
   private readonly abort = new AbortController();
+  /** Whether the checkpoint was picked over the default. Training may make it the default for a while. */
+  private picked: boolean;
 
   /** The last export that ended, unless it is of another signature than the chosen one. */
   readonly result = computed(() => {
@@ -50,6 +52,7 @@ export class ChosenRun {
   constructor(run: Run, opset: number) {
     this.run = signal(run);
     this.settings = signal(run.job ? restored(run, run.job) : defaultSettings(run, opset));
+    this.picked = this.settings.value.checkpoint !== run.checkpoint;
     this.loadPreview();
     const { job } = run;
     if (job) this.attend(async () => job);
@@ -59,6 +62,8 @@ export class ChosenRun {
     const entries = Object.entries(changes) as [keyof Settings, unknown][];
     if (entries.every(([key, value]) => this.settings.value[key] === value)) return;
     const before = JSON.stringify(graphRequest(this.settings.value));
+    const { checkpoint = this.settings.value.checkpoint } = changes;
+    if (checkpoint !== this.settings.value.checkpoint) this.picked = checkpoint !== this.run.value.checkpoint;
     this.settings.value = { ...this.settings.value, ...changes };
     if (JSON.stringify(graphRequest(this.settings.value)) !== before) this.loadPreview();
   }
@@ -84,11 +89,11 @@ export class ChosenRun {
     if (job && job !== "asking") api.cancel(job).catch((error) => this.report(error));
   }
 
-  /** Takes in what the run holds now. A user who had the newest checkpoint chosen moves on to the new one. */
+  /** Takes in what the run holds now. A user who picked no other checkpoint moves on to the new one. */
   update(run: Run): void {
     const before = this.run.value;
     const { checkpoint, signature, untrained } = this.settings.value;
-    const keepCheckpoint = checkpoint !== before.checkpoint && run.checkpoints.some(({ id }) => id === checkpoint);
+    const keepCheckpoint = this.picked && run.checkpoints.some(({ id }) => id === checkpoint);
     const result = this.finished.value;
     batch(() => {
       this.run.value = run;

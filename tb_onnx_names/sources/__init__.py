@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.options import Options
+from tb_onnx_names.program.cudnn_masks import with_any_mask
 from tb_onnx_names.program.cut import Places, cut
 from tb_onnx_names.program.model import Loaded, Program
 from tb_onnx_names.program.ports import renamed, shaped, with_ops
@@ -41,6 +42,7 @@ def load(model: Any, options: Options, weights: bool = True) -> Loaded:
     known, program = _last.get(loaded.program, (None, None))
     if known != key:
         program = loaded.program if kind in _STORED_GRAPHS else _cut(loaded.program, options.inputs, options.outputs)
+        program = with_any_mask(program)
         program = renamed(shaped(program, signature, options.rename), options.rename)
         _last[loaded.program] = key, None if program is loaded.program else program
     program = program or loaded.program

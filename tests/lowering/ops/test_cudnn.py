@@ -42,7 +42,7 @@ def test_masks_directions_and_states(kind, masked, tmp_path):
     outputs = [*backwards(words, initial_state=initial), layers.Bidirectional(layer(4, return_sequences=True))(words)]
     model = keras.Model([ids, state], outputs)
     folder = saved_on_a_gpu(model, tmp_path / "saved")
-    feeds = [np.int32([[1, 5, 0, 0], [8, 2, 3, 4], [7, 0, 0, 0], [0, 0, 0, 0]]), data(4, 3)]
+    feeds = [np.int32([[1, 5, 0, 0], [8, 2, 3, 4], [0, 7, 0, 6], [0, 0, 0, 0], [0, 0, 2, 1]]), data(5, 3)]
     exported, mapping = assert_exports(folder, feeds, model(feeds), tmp_path)
     assert node_types(exported).count(kind) == 3
     assert {port["shape"][0] for port in mapping["outputs"]} == {"batch"}

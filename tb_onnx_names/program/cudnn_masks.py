@@ -1,0 +1,74 @@
+"""Makes a stored cuDNN op right for any mask.
+
+The op knows only each row's length, so Keras counts the mask and asserts that all padding is at the end. ONNX has no
+assertion. Instead, the steps that count are moved to the front of their row before the op, and moved back after it.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+
+import tensorflow as tf
+
+from tb_onnx_names.program.edit import Names, producers, readers, rewired, rewritten, tensors_of, through_identities
+from tb_onnx_names.program.flatten import flatten
+from tb_onnx_names.program.model import Body, Op, Program, Tensor, walk
+
+
+def with_any_mask(program: Program) -> Program:
+    ops = list(walk(program.ops))
+    if not any(op.type == "CudnnRNNV3" for op in ops):
+        return program
+    made_by, read_by, names = producers(ops), readers(ops), Names.of(program.ops)
+    tensors = tensors_of(Body(tuple(port.tensor for port in program.inputs), program.ops, ()))
+    packs: dict[str, Op] = {}
+    unpacks: dict[str, Op] = {}
+
+    def maker(tensor: str, op_type: str) -> Op | None:
+        op = made_by.get(through_identities(made_by, tensor))
+        return op if op and op.type == op_type else None
+
+    for op in ops:
+        count = maker(op.inputs[4], "Sum") if op.type == "CudnnRNNV3" and not op.attr("time_major") else None
+        cast = count and maker(count.inputs[0], "Cast")
+        if not cast or cast.attr("SrcT") != tf.bool:
+            continue
+        # Going backwards, Keras reverses each row up to its length, before the op and after it.
+        mask, first = tensors[cast.inputs[0]], maker(op.inputs[0], "ReverseSequence") or op
+        packs[first.name] = _composite(names, op, "PackSteps", _pack, [tensors[first.inputs[0]], mask])
+        after = read_by.get(op.outputs[0].name, [])
+        for last in [op][: len(after)] if first is op else [each for each in after if each.type == "ReverseSequence"]:
+            unpacks[last.name] = _composite(names, op, "UnpackSteps", _unpack, [last.outputs[0], mask])
+    instead = {unpack.inputs[0]: unpack.outputs[0].name for unpack in unpacks.values()}
+
+    def rewrite(op: Op) -> list[Op]:
+        before = rewired([packs[op.name]], instead) if op.name in packs else []
+        (op,) = rewired([replace(op, inputs=(before[0].outputs[0].name, *op.inputs[1:])) if before else op], instead)
+        return [*before, op, *([unpacks[op.name]] if op.name in unpacks else [])]
+
+    return replace(program, ops=rewritten(program.ops, rewrite))
+
+
+def _pack(steps: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    length = tf.shape(mask)[1]
+    order = tf.argsort(tf.range(length) + tf.cast(~mask, tf.int32) * length, axis=1)
+    return tf.gather(steps, order, batch_dims=1)
+
+
+def _unpack(steps: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    places = tf.maximum(tf.cumsum(tf.cast(mask, tf.int32), axis=1) - 1, 0)
+    return tf.where(mask[:, :, None], tf.gather(steps, places, batch_dims=1), tf.zeros([], steps.dtype))
+
+
+def _composite(names: Names, beside: Op, kind: str, function: Callable[..., tf.Tensor], inputs: Sequence[Tensor]) -> Op:
+    name = names.take(f"{beside.name}/{kind}")
+
+    @cache
+    def definition() -> Body:
+        with tf.Graph().as_default() as graph:
+            arguments = [tf.compat.v1.placeholder(each.dtype, each.shape) for each in inputs]
+            result = function(*arguments)
+        return flatten(graph, arguments, [result], {}, lambda op, scope: scope, prefix=name + "/").body
+
+    output = inputs[0]._replace(name=name + ":0")
+    return Op(name, kind, beside.scope, tuple(each.name for each in inputs), (output,), definition=definition)

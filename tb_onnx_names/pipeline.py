@@ -19,7 +19,7 @@ from tb_onnx_names.options import Options, Progress
 from tb_onnx_names.program.scopes import scope_outputs
 from tb_onnx_names.runs.model import Stored
 from tb_onnx_names.verify.export import Outcome, verify
-from tb_onnx_names.writing.staging import check_destination, files_of, staged
+from tb_onnx_names.writing.staging import destination, files_of, staged
 from tb_onnx_names.writing.stream import write_model
 
 
@@ -42,9 +42,8 @@ def export(
 
     The mapping is written beside it. `Options` lists the options. Raises `ExportError`, and then changes no file.
     """
-    options, path, progress = Options.of(**given), Path(path).expanduser(), progress or (lambda stage: None)
+    options, path, progress = Options.of(**given), destination(path), progress or (lambda stage: None)
     check_opset(options.opset)
-    check_destination(path)
     with _alone(), staged(path) as scratch:
         progress("load")
         source = _find(source, options, need_weights=True)

@@ -118,6 +118,12 @@ def _with_checkpoint(inventory: Inventory, options: Options, checkpoint: Candida
         return Pair(_graph(inventory, signature, checkpoint), None if options.untrained else checkpoint)
     if found.architecture and signature and signature not in ("serving_default", *inventory.graphs):
         raise refusals.unknown_graph(inventory.label, signature, list(inventory.graphs))
+    asked = inventory.graphs.get(signature or "")
+    if found.architecture and asked and asked.kind != "keras_json" and asked is not default_graph(inventory):
+        raise ExportError(
+            f"'{checkpoint.label}' is a whole Keras model, so it cannot give weights to the graph '{signature}'. "
+            "Leave --signature out to export that model, or choose a checkpoint of the graph."
+        )
     return Pair(None, checkpoint)
 
 

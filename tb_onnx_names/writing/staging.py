@@ -16,8 +16,11 @@ def files_of(path: Path) -> tuple[Path, ...]:
     return path, mapping_path(path), data_path(path)
 
 
-def check_destination(path: Path) -> None:
+def destination(given: str | os.PathLike[str]) -> Path:
     """Refuses a place that cannot be right, before any work is done."""
+    path = Path(given).expanduser()
+    if os.fspath(given).endswith(("/", os.sep)):
+        raise ExportError(f"'{given}' names a folder. Give a file's name, such as '{path / 'model.onnx'}'.")
     if path.suffix.lower() in (".keras", ".h5", ".hdf5", ".pb", ".pbtxt", ".meta", ".index", ".json", ".npz", ".py"):
         raise ExportError(f"'{path}' is no name for an ONNX file, and may be a file of yours. End it with .onnx.")
     # `.` has no name for the other files to follow.
@@ -26,6 +29,7 @@ def check_destination(path: Path) -> None:
             raise ExportError(
                 f"'{file}' exists and is not a file. Give a file's name, such as '{path / 'model.onnx'}'."
             )
+    return path
 
 
 @contextlib.contextmanager

@@ -99,6 +99,12 @@ def test_one_epoch_in_two_formats_is_one_checkpoint(fit):
     assert chosen(fit) == "epoch-3.keras"
 
 
+def test_a_whole_model_does_not_stand_in_for_the_graph_that_was_asked_for(fit):
+    log(fit / "train", "v1", begun=1)
+    save(fit / "model.keras")
+    assert "cannot give weights to the graph 'graph'" in refusal(fit, weights="model.keras", signature="graph")
+
+
 def test_a_stored_model_with_other_layers_is_not_chosen_but_may_be_asked_for(fit):
     save(fit / "teacher.keras", "narrow.keras")
     assert "layers of 'teacher.keras' are not" in refusal(fit)

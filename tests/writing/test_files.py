@@ -113,6 +113,12 @@ def test_the_current_folder_is_no_name_for_the_file(tmp_path, monkeypatch):
         tb_onnx_names.export("net.keras", ".")
 
 
+def test_a_folder_that_is_yet_to_be_made_is_no_file_name(tmp_path):
+    with pytest.raises(tb_onnx_names.ExportError, match="names a folder"):
+        tb_onnx_names.export(cnn(), f"{tmp_path}/out/")
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_an_untrained_file_says_so(tmp_path):
     cnn().save(tmp_path / "net.keras")
     result = tb_onnx_names.export(tmp_path / "net.keras", tmp_path / "model.onnx", untrained=True)

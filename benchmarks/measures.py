@@ -65,7 +65,7 @@ def floor(source: Path, output: Path) -> Cost:
     return Cost(clocked(least), peak_bytes())
 
 
-def inference(theirs: Path, own: Path, seconds: float = 8) -> tuple[float | None, float, float | None]:
+def inference(theirs: Path, own: Path, seconds: float = 5) -> tuple[float | None, float, float | None]:
     """Median seconds for one example through each file, and the median ratio. The two take turns, since the noise is
     larger than the difference. None where the first does not load."""
     import numpy as np
@@ -77,11 +77,13 @@ def inference(theirs: Path, own: Path, seconds: float = 8) -> tuple[float | None
         options = ort.SessionOptions()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Or each would slow the other.
         session = ort.InferenceSession(path, options)
-        (port,) = session.get_inputs()
-        shape = [1, *(size if isinstance(size, int) else 128 for size in port.shape[1:])]
-        x = np.random.default_rng(0).uniform(0, 100, shape).astype(np.int32 if "int32" in port.type else np.float32)
-        session.run(None, {port.name: x})
-        return lambda: clocked(session.run, None, {port.name: x})
+        feeds = {}
+        for port in session.get_inputs():  # In stock's file, a Normalization layer's constants are inputs too.
+            shape = [size if isinstance(size, int) else 128 if axis else 1 for axis, size in enumerate(port.shape)]
+            values = np.random.default_rng(0).uniform(1, 100, shape)
+            feeds[port.name] = values.astype(np.int32 if "int32" in port.type else np.float32)
+        session.run(None, feeds)
+        return lambda: clocked(session.run, None, feeds)
 
     runners = [runner(own)]
     try:

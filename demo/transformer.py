@@ -21,7 +21,7 @@ def encoder_block(name: str) -> keras.Model:
 
 def train(logdir: str) -> None:
     tokens = keras.Input((None,), dtype="int32", name="tokens")
-    x = encoder_block("encoder")(layers.Embedding(50, WIDTH, name="embedding")(tokens))
+    x = encoder_block("encoder")(layers.Embedding(50, WIDTH, name="words")(tokens))
     model = keras.Model(tokens, layers.Dense(4, activation="softmax", name="tags")(x), name="tagger")
 
     sentences = np.random.default_rng(0).integers(50, size=(256, 12), dtype="int32")

@@ -15,7 +15,7 @@ import onnxruntime
 
 import tb_onnx_names
 from benchmarks.models import seeded
-from tb_onnx_names.verify.compare import compare
+from tb_onnx_names.checks.compare import compare
 
 MEMBERS = {
     "convnext": "ConvNeXtTiny",

@@ -71,7 +71,7 @@ def inference(theirs: Path, own: Path, seconds: float = 5) -> tuple[float | None
     import numpy as np
     import onnxruntime as ort
 
-    from tb_onnx_names.verify.runtime import RUNTIME_ERRORS
+    from tb_onnx_names.checks.runtime import RUNTIME_ERRORS
 
     def runner(path: Path) -> Any:
         options = ort.SessionOptions()

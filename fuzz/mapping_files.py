@@ -14,8 +14,8 @@ from fuzz._values import spoil_bytes, spoil_json
 from tb_onnx_names import ExportError, export
 from tb_onnx_names.cli import terminal
 from tb_onnx_names.mapping import files, onnx_file
-from tb_onnx_names.mapping.model import Mapping
 from tb_onnx_names.mapping.review import review
+from tb_onnx_names.mapping.schema import Mapping
 from tb_onnx_names.mapping.table import to_csv
 from tb_onnx_names.mapping.tree import summary, tree
 

@@ -13,9 +13,9 @@ from huggingface_hub import hf_hub_download
 import tb_onnx_names
 from benchmarks import models
 from tb_onnx_names.backend.verification import verified_mapping
-from tb_onnx_names.mapping.model import lineage_of
-from tb_onnx_names.verify import runtime
-from tb_onnx_names.verify.compare import compare
+from tb_onnx_names.checks import runtime
+from tb_onnx_names.checks.compare import compare
+from tb_onnx_names.mapping.schema import lineage_of
 
 
 def report(what: str, got: np.ndarray, want: np.ndarray) -> None:

@@ -11,8 +11,8 @@ from tb_onnx_names.errors import ExportError, UnsupportedOpsError, VerificationE
 _HOMES = {
     "export": "pipeline",
     "ExportResult": "pipeline",
-    "log_model": "logging_models",
-    "Callback": "logging_models",
+    "log_model": "sources.logged.log",
+    "Callback": "sources.logged.callback",
     "prepare": "backend",
     "run_model": "backend",
     "run_node": "backend",

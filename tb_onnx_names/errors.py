@@ -1,14 +1,13 @@
 """The failures that a user can cause. Each message names the culprit, by the user's name for it, and the remedy."""
 
-from collections.abc import Iterable
-
-from tb_onnx_names.mapping.model import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 
 class ExportError(Exception):
     """An export or import was refused, or failed."""
 
-    def __init__(self, message: str, mapping: Mapping | None = None) -> None:
+    def __init__(self, message: str, mapping: Mapping[str, Any] | None = None) -> None:
         super().__init__(message)
         self.mapping = mapping
         """What was known of the model when it failed, where that helps to find the cause."""

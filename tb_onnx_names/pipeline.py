@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from tb_onnx_names import runs, sources
-from tb_onnx_names.conversion import check_opset, convert
 from tb_onnx_names.errors import VerificationError
 from tb_onnx_names.mapping import files
-from tb_onnx_names.mapping.build import describe
-from tb_onnx_names.mapping.model import Mapping, Verification
+from tb_onnx_names.mapping.schema import Mapping, Verification
 from tb_onnx_names.options import Options, Progress
 from tb_onnx_names.program.scopes import scope_outputs
-from tb_onnx_names.runs.model import Stored
-from tb_onnx_names.verify.export import Outcome, verify
-from tb_onnx_names.writing.staging import destination, files_of, staged
-from tb_onnx_names.writing.stream import write_model
+from tb_onnx_names.runs.stored import Stored
+from tb_onnx_names.to_onnx.conversion import check_opset, convert
+from tb_onnx_names.to_onnx.describe import describe
+from tb_onnx_names.to_onnx.destination import destination, files_of, staged
+from tb_onnx_names.to_onnx.verify.verifier import Outcome, verify
+from tb_onnx_names.to_onnx.write import write_model
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@ import pytest
 import tensorflow as tf
 
 import tb_onnx_names
-from tb_onnx_names.lowering.kernels import newest_opset
 from tb_onnx_names.options import NEWEST_OPSET, OLDEST_OPSET, InputSpec, Options
+from tb_onnx_names.to_onnx.lowering.kernels import newest_opset
 from tests.support.contract import assert_exports
 from tests.support.networks import cnn, normal
 

@@ -21,8 +21,8 @@ from tb_onnx_names.backend.node import Body, Node
 from tb_onnx_names.backend.ports import static_shape
 from tb_onnx_names.backend.registry import Handler
 from tb_onnx_names.backend.values import Value
-from tb_onnx_names.backend.walking import initializers_of, inputs_of
 from tb_onnx_names.errors import ExportError
+from tb_onnx_names.onnx_walk import initializers_of, inputs_of
 
 
 class Blocked(Exception):

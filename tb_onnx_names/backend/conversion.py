@@ -13,8 +13,8 @@ from tb_onnx_names.backend.definitions import opsets_of
 from tb_onnx_names.backend.lineage import Lineage
 from tb_onnx_names.backend.names import Site, allowed_path, name_sites
 from tb_onnx_names.backend.values import Value
-from tb_onnx_names.backend.walking import inputs_of
 from tb_onnx_names.errors import ExportError, UnsupportedOpsError, listed
+from tb_onnx_names.onnx_walk import inputs_of
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from tb_onnx_names.backend.limits import DEEPEST_NESTING, MOST_NODES, NEWEST_OPS
 from tb_onnx_names.backend.ports import type_of
 from tb_onnx_names.backend.registry import Handler, canonical, find_handler
 from tb_onnx_names.backend.values import Value
-from tb_onnx_names.backend.walking import subgraphs_of
 from tb_onnx_names.errors import ExportError
+from tb_onnx_names.onnx_walk import subgraphs_of
 
 Opsets = dict[str, int]
 

@@ -9,15 +9,15 @@ import onnx
 from onnx import helper
 
 from tb_onnx_names.backend.api import TensorflowBackend
+from tb_onnx_names.backend.folders import check_saved_model_folder, run_folder, staged_folders
 from tb_onnx_names.backend.reading import read_model
 from tb_onnx_names.backend.saving import write_run, write_saved_model
 from tb_onnx_names.backend.verification import verified_mapping
-from tb_onnx_names.backend.walking import inputs_of
 from tb_onnx_names.errors import ExportError, listed
-from tb_onnx_names.mapping.model import Mapping
 from tb_onnx_names.mapping.onnx_file import declared_shape
+from tb_onnx_names.mapping.schema import Mapping
+from tb_onnx_names.onnx_walk import inputs_of
 from tb_onnx_names.options import InputSpec, Progress
-from tb_onnx_names.writing.folders import check_saved_model_folder, run_folder, staged_folders
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from tb_onnx_names.backend.conversion import Converted
 from tb_onnx_names.backend.definitions import opsets_of
 from tb_onnx_names.backend.names import Site
 from tb_onnx_names.backend.values import Value
-from tb_onnx_names.backend.walking import initializers_of, inputs_of, reads_of
-from tb_onnx_names.mapping.model import (
+from tb_onnx_names.mapping.onnx_file import declared_shape
+from tb_onnx_names.mapping.schema import (
     FORMAT,
     Mapping,
     Node,
@@ -24,8 +24,8 @@ from tb_onnx_names.mapping.model import (
     is_within,
     lineage_of,
 )
-from tb_onnx_names.mapping.onnx_file import declared_shape
 from tb_onnx_names.mapping.scopes import build_scopes
+from tb_onnx_names.onnx_walk import initializers_of, inputs_of, reads_of
 
 
 def build_mapping(converted: Converted) -> Mapping:

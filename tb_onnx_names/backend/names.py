@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import onnx
 
-from tb_onnx_names.backend.walking import in_order, subgraphs_of
-from tb_onnx_names.mapping.model import lineage_of
 from tb_onnx_names.mapping.onnx_file import scope_of
+from tb_onnx_names.mapping.schema import lineage_of
+from tb_onnx_names.onnx_walk import in_order, subgraphs_of
 
 
 @dataclass(eq=False)

@@ -8,9 +8,9 @@ import onnx
 from onnx import external_data_helper, helper
 
 from tb_onnx_names.backend.limits import MOST_BYTES
-from tb_onnx_names.backend.walking import all_nodes, initializers_of, stored_tensors
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping import onnx_file
+from tb_onnx_names.onnx_walk import all_nodes, initializers_of, stored_tensors
 
 ModelSource = onnx.ModelProto | str | os.PathLike[str]
 

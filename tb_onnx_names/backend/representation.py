@@ -12,12 +12,12 @@ from onnx.backend.base import BackendRep, namedtupledict
 
 from tb_onnx_names.backend import ports
 from tb_onnx_names.backend.conversion import Converted, first_line
+from tb_onnx_names.backend.folders import check_saved_model_folder, staged_folders
 from tb_onnx_names.backend.mapping import build_mapping
 from tb_onnx_names.backend.saving import write_saved_model
-from tb_onnx_names.backend.walking import inputs_of
 from tb_onnx_names.errors import ExportError, listed
-from tb_onnx_names.mapping import model as mapping_model
-from tb_onnx_names.writing.folders import check_saved_model_folder, staged_folders
+from tb_onnx_names.mapping import schema
+from tb_onnx_names.onnx_walk import inputs_of
 
 
 class TensorDict(Mapping[str, tf.Tensor]):
@@ -52,7 +52,7 @@ class TensorflowRep(BackendRep):
         self._result = namedtupledict("Outputs", self.outputs)
 
     @functools.cached_property
-    def mapping(self) -> mapping_model.Mapping:
+    def mapping(self) -> schema.Mapping:
         """Which ops stand for which nodes, in the form of an export's mapping."""
         return build_mapping(self.converted)
 

@@ -9,7 +9,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from tb_onnx_names.backend.conversion import Converted
 from tb_onnx_names.mapping import files
-from tb_onnx_names.mapping.model import Mapping
+from tb_onnx_names.mapping.schema import Mapping
 
 _LARGEST_LOGGED = 1024
 """Bytes of a constant. TensorBoard shows no larger attribute."""

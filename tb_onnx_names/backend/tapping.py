@@ -14,10 +14,10 @@ from tb_onnx_names.backend.conversion import ops_behind
 from tb_onnx_names.backend.names import Unique
 from tb_onnx_names.backend.representation import TensorflowRep
 from tb_onnx_names.backend.values import Value
-from tb_onnx_names.backend.walking import reads_of
+from tb_onnx_names.checks import runtime
+from tb_onnx_names.checks.sample import Feeds
 from tb_onnx_names.errors import ExportError, VerificationError
-from tb_onnx_names.verify import runtime
-from tb_onnx_names.verify.sample import Feeds
+from tb_onnx_names.onnx_walk import reads_of
 
 PORTION_BYTES = 1 << 30
 

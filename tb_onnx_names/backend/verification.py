@@ -9,13 +9,13 @@ import numpy as np
 from tb_onnx_names.backend.limits import MOST_VERIFIED_BYTES
 from tb_onnx_names.backend.representation import TensorflowRep
 from tb_onnx_names.backend.tapping import Pair, Tapper
-from tb_onnx_names.backend.walking import all_nodes
+from tb_onnx_names.checks import runtime
+from tb_onnx_names.checks.compare import SATURATED_SCALE, TOLERANCES, compare, worse
+from tb_onnx_names.checks.inputs import trials
+from tb_onnx_names.checks.sample import Feeds
 from tb_onnx_names.errors import ExportError, VerificationError
-from tb_onnx_names.mapping.model import Check, Mapping, Verification
-from tb_onnx_names.verify import runtime
-from tb_onnx_names.verify.compare import SATURATED_SCALE, TOLERANCES, compare, worse
-from tb_onnx_names.verify.inputs import trials
-from tb_onnx_names.verify.sample import Feeds
+from tb_onnx_names.mapping.schema import Check, Mapping, Verification
+from tb_onnx_names.onnx_walk import all_nodes
 
 _RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli", "Multinomial"}
 _SATURATING = {"Sigmoid", "Softplus", "Elu", "Selu"}

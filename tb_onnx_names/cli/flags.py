@@ -1,8 +1,6 @@
-"""The options of an export as flags, in both directions: from a command line, and to one."""
+"""The options of an export as flags of the command."""
 
 import argparse
-import os
-import shlex
 from dataclasses import fields
 from typing import Any
 
@@ -54,33 +52,6 @@ def given_options(args: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in vars(Options.of(**given)).items() if value != defaults[name]}
 
 
-def export_command_line(source: str, output: str, options: Options) -> str:
-    """The command that makes this export, quoted for a POSIX shell."""
-    if awkward := [new for new in options.rename.values() if "=" in new]:
-        raise ExportError(f"--rename cannot give the name '{awkward[0]}'. Choose one without '='.")
-    words = ["tb-onnx-names", "export", os.path.join(".", source) if source.startswith("-") else source]
-    for flag, values in {
-        "-o": [output],
-        "--weights": [options.weights] if options.weights else [],
-        "--signature": [options.signature] if options.signature else [],
-        "--shape": [_shape_text(spec) for spec in options.input_signature],
-        "--input": options.inputs,
-        "--output": options.outputs,
-        "--rename": [f"{old}={new}" for old, new in options.rename.items()],
-        "--opset": [str(options.opset)] if options.opset != DEFAULT_OPSET else [],
-        "--import": options.imports,
-    }.items():
-        for value in values:
-            words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
-    switches = {
-        "--untrained": options.untrained,
-        "--no-optimize": not options.optimize,
-        "--no-verify": not options.verify,
-        "--trust-code": options.trust_code,
-    }
-    return " ".join(map(_quoted, words + [flag for flag, on in switches.items() if on]))
-
-
 def _repeatable(group: Any, flag: str, option: str, metavar: str, about: str, parse: Any = str) -> None:
     group.add_argument(flag, dest=option, action="append", type=parse, metavar=metavar, help=f"{about} (repeatable)")
 
@@ -90,10 +61,6 @@ def shape(text: str) -> InputSpec:
         return InputSpec.parse(text)
     except ExportError as error:
         raise argparse.ArgumentTypeError(str(error)) from error
-
-
-def _shape_text(spec: InputSpec) -> str:
-    return f"{spec.name}={','.join('?' if dim is None else str(dim) for dim in spec.shape or ())}"
 
 
 def _output(text: str) -> str:
@@ -107,11 +74,3 @@ def _renaming(text: str) -> tuple[str, str]:
     if not old or not new:
         raise argparse.ArgumentTypeError(f"{text!r} is not OLD=NEW")
     return old, new
-
-
-def _quoted(word: str) -> str:
-    if word.isprintable():
-        return shlex.quote(word)
-    # A terminal acts on a pasted control character even between quotes.
-    plain = [byte for byte in range(0x20, 0x7F) if chr(byte) not in "'\\!"]
-    return "$'" + "".join(chr(byte) if byte in plain else f"\\{byte:03o}" for byte in os.fsencode(word)) + "'"

@@ -4,14 +4,14 @@ import argparse
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from tb_onnx_names.cli import flags, terminal
 from tb_onnx_names.cli.export_command import select
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.mapping import files
-from tb_onnx_names.mapping.model import Mapping
 from tb_onnx_names.mapping.review import Finding, review
+from tb_onnx_names.mapping.schema import Mapping
 from tb_onnx_names.mapping.table import to_csv
 from tb_onnx_names.mapping.tree import summary, tree
 
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
         mapping = _mapping(args, flags.given_options(args))
     except ExportError as error:
         if error.mapping and not (args.json or args.csv):
-            terminal.show([*tree(error.mapping, args.ops), ""])
+            terminal.show([*tree(cast(Mapping, error.mapping), args.ops), ""])
         raise
     findings = review(mapping)
     if args.json:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.mapping.model import FORMAT, Mapping
+from tb_onnx_names.mapping.schema import FORMAT, Mapping
 
 MAX_BYTES = 512 * 2**20
 DEEPEST_SCOPE = 1000

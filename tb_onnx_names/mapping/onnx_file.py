@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.files import DEEPEST_SCOPE
-from tb_onnx_names.mapping.model import FORMAT, Mapping, Node, Port, Shape, Variable
+from tb_onnx_names.mapping.schema import FORMAT, Mapping, Node, Port, Shape, Variable
 from tb_onnx_names.mapping.scopes import build_scopes
 
 

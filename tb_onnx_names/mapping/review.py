@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, TypedDict
 
 from tb_onnx_names.errors import listed
-from tb_onnx_names.mapping.model import Mapping, Op, Scope, lineage_of
+from tb_onnx_names.mapping.schema import Mapping, Op, Scope, lineage_of
 
 # Names that nobody gives to a scope by hand. They count even where the source does not know a scope's layer.
 _PLAINLY_GENERATED = re.compile(

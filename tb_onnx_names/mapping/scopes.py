@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from tb_onnx_names.errors import listed
-from tb_onnx_names.mapping.model import Node, Op, Scope, ScopeOutput, Variable, is_within, lineage_of
+from tb_onnx_names.mapping.schema import Node, Op, Scope, ScopeOutput, Variable, is_within, lineage_of
 
 
 def build_scopes(

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 
-from tb_onnx_names.mapping.model import Mapping
+from tb_onnx_names.mapping.schema import Mapping
 
 _HEADER = ("scope", "op", "op_type", "fate", "node", "node_type", "node_scope")
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from tb_onnx_names.mapping.model import Mapping, Op, Port, Scope, Shape, lineage_of
+from tb_onnx_names.mapping.schema import Mapping, Op, Port, Scope, Shape, lineage_of
 
 _WIDEST_COLUMN = 48
 

@@ -13,14 +13,14 @@ import msgspec
 from tb_onnx_names import runs
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping import files as mapping_files
-from tb_onnx_names.mapping.model import Mapping
+from tb_onnx_names.mapping.schema import Mapping
 from tb_onnx_names.options import Options
 from tb_onnx_names.plugin.request import ExportRequest
 from tb_onnx_names.plugin.settings import Settings
 from tb_onnx_names.runs import files
 from tb_onnx_names.runs.experiment import event_files
-from tb_onnx_names.runs.graphs import logged_graphs
-from tb_onnx_names.runs.model import WHOLE_MODELS, Stamp
+from tb_onnx_names.runs.graph_candidates import logged_graphs
+from tb_onnx_names.runs.stored import WHOLE_MODELS, Stamp
 
 _STATES = {"choice": "ready", "damaged": "unreadable", "foreign": "not_tensorflow"}
 _UNCERTAIN = "It may belong to another run, or to other layers than this run logged."

@@ -13,7 +13,7 @@ from werkzeug.exceptions import NotFound
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping import files
-from tb_onnx_names.mapping.model import Mapping
+from tb_onnx_names.mapping.schema import Mapping
 from tb_onnx_names.mapping.table import to_csv
 from tb_onnx_names.plugin.cache import MODEL, Cache, chunks
 from tb_onnx_names.plugin.job import Job

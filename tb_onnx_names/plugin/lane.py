@@ -10,7 +10,7 @@ from tb_onnx_names.plugin.catalog import Entry
 from tb_onnx_names.plugin.job import Job, Outcome
 from tb_onnx_names.plugin.settings import Settings
 from tb_onnx_names.plugin.worker import Task, Worker
-from tb_onnx_names.runs.model import Stamp
+from tb_onnx_names.runs.stored import Stamp
 
 MAX_TASKS = 200
 """TensorFlow keeps a little of every model that it has seen, and only a new process gives that back."""

@@ -12,13 +12,13 @@ from tensorboard.plugins import base_plugin
 from werkzeug import Request, Response
 from werkzeug.exceptions import NotFound
 
-from tb_onnx_names.cli.flags import export_command_line
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.mapping.model import Mapping
 from tb_onnx_names.mapping.review import review
+from tb_onnx_names.mapping.schema import Mapping
 from tb_onnx_names.options import DEFAULT_OPSET, NEWEST_OPSET, OLDEST_OPSET
 from tb_onnx_names.plugin import catalog, downloads, web
 from tb_onnx_names.plugin.cache import Cache
+from tb_onnx_names.plugin.command_line import export_command_line
 from tb_onnx_names.plugin.job import Job
 from tb_onnx_names.plugin.jobs import Jobs
 from tb_onnx_names.plugin.lane import Lane, cached_outcome

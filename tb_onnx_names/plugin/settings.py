@@ -11,7 +11,7 @@ from pathlib import Path
 from tensorboard.backend.event_processing.data_ingester import _parse_event_files_spec
 
 from tb_onnx_names.runs import files
-from tb_onnx_names.runs.model import Stamp
+from tb_onnx_names.runs.stored import Stamp
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from typing import IO, Any, Literal
 import msgspec
 
 from tb_onnx_names.plugin.cache import Cache
-from tb_onnx_names.runs.model import Stored
+from tb_onnx_names.runs.stored import Stored
 
 Kind = Literal["export", "preview"]
 

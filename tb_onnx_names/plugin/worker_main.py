@@ -17,13 +17,13 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import msgspec
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping import files
-from tb_onnx_names.mapping.model import Mapping
+from tb_onnx_names.mapping.schema import Mapping
 from tb_onnx_names.plugin.cache import MODEL
 from tb_onnx_names.plugin.worker import Report, Result, Task
 
@@ -116,7 +116,7 @@ def _perform(pipeline: Any, task: Task, cancelled: threading.Event, report: Call
     except ExportError as error:
         if error.mapping:
             with suppress(OSError):
-                keep(error.mapping)
+                keep(cast(Mapping, error.mapping))
                 return Result(str(error), has_mapping=True)
         return Result(str(error))
     except MemoryError:

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tb_onnx_names.program.edit import Names, producers, readers, rewired, rewritten, tensors_of, through_identities
 from tb_onnx_names.program.flatten import flatten
-from tb_onnx_names.program.model import Body, Op, Program, Tensor, walk
+from tb_onnx_names.program.program import Body, Op, Program, Tensor, walk
 
 
 def with_any_mask(program: Program) -> Program:

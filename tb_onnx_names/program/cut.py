@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.program.edit import Names, op_of, port_for, producers, rewired, tensors_of, upstream
-from tb_onnx_names.program.model import Body, Op, Port, Program, Tensor
 from tb_onnx_names.program.ports import named_outputs
+from tb_onnx_names.program.program import Body, Op, Port, Program, Tensor
 from tb_onnx_names.program.scopes import scope_outputs
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
-from tb_onnx_names.program.model import Body, Op, Port, Tensor, walk
+from tb_onnx_names.program.program import Body, Op, Port, Tensor, walk
 
 _NUMBER = re.compile(r"(_\d+)+$")
 

@@ -14,7 +14,7 @@ from tensorflow.python.eager import execute as eager
 from tensorflow.python.framework import op_def_registry
 
 from tb_onnx_names.program import missing_kernels
-from tb_onnx_names.program.model import Body, Op, Program, Weights
+from tb_onnx_names.program.program import Body, Op, Program, Weights
 
 Observer = Callable[[str, Any], Any]
 """Is shown each tensor of the main graph, by name, and returns the tensor to go on with."""

@@ -10,7 +10,7 @@ from tensorflow.python.ops.handle_data_util import get_resource_handle_data
 from tb_onnx_names.program.edit import op_of, refused, rewritten, tensors_of
 from tb_onnx_names.program.functions import Node, live_function
 from tb_onnx_names.program.inline import Inliner
-from tb_onnx_names.program.model import Body, Op, Tensor, Variable, walk
+from tb_onnx_names.program.program import Body, Op, Tensor, Variable, walk
 from tb_onnx_names.program.prune import prune
 from tb_onnx_names.program.resources import Table, is_write, origins, state_refusal, to_values
 from tb_onnx_names.program.shapes import is_vague, with_shapes

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
 
-from tb_onnx_names.program.model import Tensor
+from tb_onnx_names.program.program import Tensor
 
 
 class Node(NamedTuple):

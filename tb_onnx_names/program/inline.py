@@ -9,7 +9,7 @@ import tensorflow as tf
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program.edit import Names, after, attributes, constant, folder_of, join, op_of
 from tb_onnx_names.program.functions import Function, Node
-from tb_onnx_names.program.model import Body, Op, Tensor
+from tb_onnx_names.program.program import Body, Op, Tensor
 
 MOST_OPS = 1_000_000
 DEEPEST_NESTING = 64

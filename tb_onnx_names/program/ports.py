@@ -8,11 +8,11 @@ from typing import Any
 import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError, listed
-from tb_onnx_names.mapping.model import lineage_of
+from tb_onnx_names.mapping.schema import lineage_of
 from tb_onnx_names.options import Dim, InputSpec
 from tb_onnx_names.program.edit import Names, producers, stem, tensors_of
-from tb_onnx_names.program.model import Body, Op, Port, Program
-from tb_onnx_names.program.naming import is_named_by_user
+from tb_onnx_names.program.program import Body, Op, Port, Program
+from tb_onnx_names.program.scope_names import is_named_by_user
 from tb_onnx_names.program.shapes import with_shapes, without_sizes
 
 _MADE_UP = re.compile(r"output_\d+|(Identity|(Stateful)?PartitionedCall)(_\d+)*")

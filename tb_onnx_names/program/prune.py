@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from tb_onnx_names.program.edit import producers, upstream
-from tb_onnx_names.program.model import Body, Op
+from tb_onnx_names.program.program import Body, Op
 
 T = TypeVar("T")
 

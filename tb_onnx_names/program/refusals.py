@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.program.edit import REFUSAL
-from tb_onnx_names.program.model import Op, walk
+from tb_onnx_names.program.program import Op, walk
 from tb_onnx_names.program.switches import masks_in
 
 MOST_CONSTANT_VALUES = 1 << 31

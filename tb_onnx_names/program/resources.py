@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tb_onnx_names.program.edit import REFUSAL, Names, arguments_of, attributes, constant, identity, op_of, refused
-from tb_onnx_names.program.model import Body, Op, Tensor, walk
+from tb_onnx_names.program.program import Body, Op, Tensor, walk
 
 PASSING = frozenset({"Identity", "Enter", "Switch"})
 _WRITES = re.compile(

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from functools import cache
 
-from tb_onnx_names.mapping.model import is_within, lineage_of
-from tb_onnx_names.program.model import Op, Program, Tensor, walk
+from tb_onnx_names.mapping.schema import is_within, lineage_of
+from tb_onnx_names.program.program import Op, Program, Tensor, walk
 
 SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 _DATA, _SHAPE, _CONSTANT = 2, 1, 0

@@ -12,7 +12,7 @@ from tensorflow.python.framework import op_def_registry
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program.edit import REFUSAL, downstream, invariants, readers, rewritten
 from tb_onnx_names.program.functions import live_tensor
-from tb_onnx_names.program.model import Body, Op, Shape, Tensor, walk
+from tb_onnx_names.program.program import Body, Op, Shape, Tensor, walk
 
 _LARGEST_SHAPE_CONSTANT = 256
 

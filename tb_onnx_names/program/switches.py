@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tb_onnx_names.program.edit import arguments_of, identity, invariants, producers, rewired, through_identities
-from tb_onnx_names.program.model import Body, Op, walk
+from tb_onnx_names.program.program import Body, Op, walk
 
 _SCALAR_OPS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["Identity", "Squeeze", "StopGradient"], lambda x: x),

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tb_onnx_names.runs import contents, files, state_file, steps
-from tb_onnx_names.runs.model import WHOLE_MODELS, FileKind, Stamp
+from tb_onnx_names.runs.stored import WHOLE_MODELS, FileKind, Stamp
 
 LOGGED_MODELS = "onnx_names"
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")

@@ -7,7 +7,7 @@ from itertools import islice
 
 from tb_onnx_names.runs import files, state_file, steps
 from tb_onnx_names.runs.candidates import Candidate
-from tb_onnx_names.runs.model import Stamp
+from tb_onnx_names.runs.stored import Stamp
 
 MUCH_LATER = 600.0
 """Seconds between two files' times that copying a run does not explain."""

@@ -10,9 +10,9 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 from tensorboard.compat.proto import meta_graph_pb2
 
-from tb_onnx_names.runs import events, files, graphs, hdf5_root, keras_json, tensor_bundle
+from tb_onnx_names.runs import events, files, graph_candidates, hdf5_root, keras_json, tensor_bundle
 from tb_onnx_names.runs.graph_facts import VARIABLE_OPS
-from tb_onnx_names.runs.model import FileKind, Stamp
+from tb_onnx_names.runs.stored import FileKind, Stamp
 
 SHARD_LIST = ".weights.json"
 
@@ -106,7 +106,7 @@ def _check_shards(stamps: tuple[Stamp, ...]) -> None:
 
 def _saved_model(folder: str, stamps: tuple[Stamp, ...]) -> Contents:
     if stamps[0].path.endswith(".pbtxt"):
-        text = files.read(stamps[0], graphs.LARGEST_TEXT_GRAPH).decode("utf-8-sig")
+        text = files.read(stamps[0], graph_candidates.LARGEST_TEXT_GRAPH).decode("utf-8-sig")
         body = text.partition("meta_graphs")[2].partition("{")[2].rpartition("}")[0]
         meta_graphs = [] if "meta_graphs" in body else [text_format.Parse(body, meta_graph_pb2.MetaGraphDef())]
     else:

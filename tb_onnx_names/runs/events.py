@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from tensorboard.compat.proto import event_pb2, meta_graph_pb2
 
 from tb_onnx_names.runs import files
-from tb_onnx_names.runs.model import GraphKind, LoggedGraph, Stamp
+from tb_onnx_names.runs.stored import GraphKind, LoggedGraph, Stamp
 
 RUN_GRAPH = "graph"
 """The name of the graph that `FileWriter` and `tf.summary.graph` log, which has no tag."""

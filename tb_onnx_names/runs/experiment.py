@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.runs import candidates, events, files, state_file
 from tb_onnx_names.runs.candidates import Boundary, Candidate
-from tb_onnx_names.runs.graphs import GraphFile
-from tb_onnx_names.runs.model import Stamp
+from tb_onnx_names.runs.graph_candidates import GraphFile
+from tb_onnx_names.runs.stored import Stamp
 
 PARTS = ("train", "validation")
 MOST_FOLDERS = 20_000

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, NamedTuple
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.runs.model import Stamp
+from tb_onnx_names.runs.stored import Stamp
 
 _HIDDEN = re.compile(r"\.(?!index$|data-\d+-of-\d+$)")
 """A checkpoint that was saved to `folder/` has an empty name, and its files only look hidden."""

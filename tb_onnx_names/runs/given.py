@@ -8,7 +8,7 @@ from tb_onnx_names.options import Options
 from tb_onnx_names.runs import candidates, events, files, pairing, refusals, state_file
 from tb_onnx_names.runs.candidates import Boundary, Candidate
 from tb_onnx_names.runs.inventory import Inventory
-from tb_onnx_names.runs.model import WHOLE_MODELS
+from tb_onnx_names.runs.stored import WHOLE_MODELS
 
 
 def given_weights(options: Options, inventory: Inventory) -> Candidate:

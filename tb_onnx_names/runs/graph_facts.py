@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tensorboard.compat.proto import config_pb2, graph_pb2
 
 from tb_onnx_names.runs import keras_json
-from tb_onnx_names.runs.model import LoggedGraph
+from tb_onnx_names.runs.stored import LoggedGraph
 
 VARIABLE_OPS = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 ARGUMENT_OPS = frozenset({"_Arg", "_DeviceArg"})

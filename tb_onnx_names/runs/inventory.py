@@ -7,8 +7,8 @@ from functools import cached_property
 from tb_onnx_names.runs import experiment, files
 from tb_onnx_names.runs.candidates import LOGGED_MODELS, Boundary, Candidate
 from tb_onnx_names.runs.experiment import PARTS, Holdings
-from tb_onnx_names.runs.graphs import Graph, GraphFile, logged_graphs
-from tb_onnx_names.runs.model import Stamp
+from tb_onnx_names.runs.graph_candidates import Graph, GraphFile, logged_graphs
+from tb_onnx_names.runs.stored import Stamp
 
 _BEGUN = re.compile(r"tfevents\.(\d{9,10})\.")
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from tensorboard.compat.proto import graph_pb2, node_def_pb2, types_pb2
 
-from tb_onnx_names.mapping.model import FORMAT, Mapping, Op, Port, Scope, Shape, is_within, lineage_of
+from tb_onnx_names.mapping.schema import FORMAT, Mapping, Op, Port, Scope, Shape, is_within, lineage_of
 from tb_onnx_names.runs import graph_facts, keras_json
-from tb_onnx_names.runs.model import LoggedGraph
+from tb_onnx_names.runs.stored import LoggedGraph
 
 DEEPEST_SCOPE = 100
 _INPUT_OPS = graph_facts.ARGUMENT_OPS | {"Placeholder"}

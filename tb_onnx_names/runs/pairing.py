@@ -6,9 +6,9 @@ from tb_onnx_names.errors import ExportError
 from tb_onnx_names.options import Options
 from tb_onnx_names.runs import choice, contents, refusals, snapshot
 from tb_onnx_names.runs.candidates import Candidate
-from tb_onnx_names.runs.graphs import Graph
+from tb_onnx_names.runs.graph_candidates import Graph
 from tb_onnx_names.runs.inventory import Inventory
-from tb_onnx_names.runs.model import LoggedGraph, Stored
+from tb_onnx_names.runs.stored import LoggedGraph, Stored
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.mapping.model import Mapping
+from tb_onnx_names.mapping.schema import Mapping
 from tb_onnx_names.options import Options
 from tb_onnx_names.runs import pairing
 from tb_onnx_names.runs.candidates import Candidate
-from tb_onnx_names.runs.graphs import Graph
+from tb_onnx_names.runs.graph_candidates import Graph
 from tb_onnx_names.runs.inventory import Inventory
-from tb_onnx_names.runs.model import FileKind, Stored
 from tb_onnx_names.runs.outline import outline
 from tb_onnx_names.runs.refusals import Refusal, State
+from tb_onnx_names.runs.stored import FileKind, Stored
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from pathlib import Path
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.runs import files
 from tb_onnx_names.runs.candidates import Candidate
-from tb_onnx_names.runs.model import Checkpoint, Stamp, Stored
+from tb_onnx_names.runs.stored import Checkpoint, Stamp, Stored
 
 _PREFIX = "tb-onnx-names-copy-"
 _ABANDONED_AFTER = 24 * 3600

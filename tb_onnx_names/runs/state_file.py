@@ -7,7 +7,7 @@ from functools import lru_cache
 from google.protobuf import text_encoding
 
 from tb_onnx_names.runs import files
-from tb_onnx_names.runs.model import Stamp
+from tb_onnx_names.runs.stored import Stamp
 
 STATE_FILE = "checkpoint"
 LARGEST_STATE_FILE = 4 << 20

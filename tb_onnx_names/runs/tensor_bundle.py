@@ -6,7 +6,7 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tb_onnx_names.runs import files
-from tb_onnx_names.runs.model import Stamp
+from tb_onnx_names.runs.stored import Stamp
 
 LARGEST_INDEX = 64 << 20
 _MAGIC = bytes.fromhex("57fb808b247547db")

@@ -12,12 +12,19 @@ from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.cudnn_masks import with_any_mask
 from tb_onnx_names.program.cut import Places, cut
-from tb_onnx_names.program.model import Loaded, Program
 from tb_onnx_names.program.ports import renamed, shaped, with_ops
+from tb_onnx_names.program.program import Loaded, Program
 from tb_onnx_names.program.prune import prune
 from tb_onnx_names.program.refusals import refuse_marked, refuse_unsafe
-from tb_onnx_names.runs.model import WHOLE_MODELS, Stored
+from tb_onnx_names.runs.stored import WHOLE_MODELS, Stored
 
+_MODULES = {
+    "keras": "keras",
+    "function": "function",
+    "logged_graph": "graphs.logged_graph",
+    "saved_model": "graphs.saved_model",
+    "logged_model": "logged.read",
+}
 _STORED_GRAPHS = ("logged_graph", "saved_model")
 """These hold more than the model, so they are cut and checked as they are read."""
 
@@ -36,7 +43,9 @@ def load(model: Any, options: Options, weights: bool = True) -> Loaded:
     later = {*options.inputs, *options.rename.values()}
     first = tuple(spec for spec in options.input_signature if is_traced and getattr(spec, "name", None) not in later)
     signature = tuple(spec for spec in options.input_signature if spec not in first)
-    loaded: Loaded = import_module(f"{__name__}.{kind}").load(model, replace(options, input_signature=first), weights)
+    loaded: Loaded = import_module(f"{__name__}.{_MODULES[kind]}").load(
+        model, replace(options, input_signature=first), weights
+    )
 
     key = options.inputs, options.outputs, signature, dict(options.rename)
     known, program = _last.get(loaded.program, (None, None))

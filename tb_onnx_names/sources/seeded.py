@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.program.model import Op, Program, Weights
+from tb_onnx_names.program.program import Op, Program, Weights
 from tb_onnx_names.sources.lazy_weights import LazyWeights
 
 MOST_VALUES = 1 << 31

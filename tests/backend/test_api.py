@@ -12,7 +12,7 @@ from onnx import helper
 import tb_onnx_names
 from tb_onnx_names import ExportError, UnsupportedOpsError, prepare
 from tb_onnx_names.backend import TensorflowBackend, registry
-from tb_onnx_names.verify import runtime
+from tb_onnx_names.checks import runtime
 from tests.support.onnx_models import floats, parse, small_cnn
 
 IMAGE = floats(2, 3, 8, 6)

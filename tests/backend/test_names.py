@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from onnx import helper
 
 from tb_onnx_names import prepare
+from tb_onnx_names.checks import runtime
 from tb_onnx_names.mapping import files
-from tb_onnx_names.verify import runtime
 from tests.support.onnx_models import floats, parse, small_cnn
 
 

@@ -11,7 +11,7 @@ from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.runner import Runner
 
 from tb_onnx_names import ExportError, prepare
-from tb_onnx_names.backend.walking import all_nodes
+from tb_onnx_names.onnx_walk import all_nodes
 
 LINES = Path(__file__).with_name("refused_cases.txt").read_text().splitlines()
 REFUSED = {line for line in LINES if line and not line.startswith("#")}

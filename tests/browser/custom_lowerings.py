@@ -3,7 +3,7 @@
 import os
 import time
 
-from tb_onnx_names.lowering.registry import lowers
+from tb_onnx_names.to_onnx.lowering.registry import lowers
 
 
 @lowers("BesselI0e")

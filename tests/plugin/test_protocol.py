@@ -4,7 +4,7 @@ from typing import is_typeddict
 
 import pytest
 
-from tb_onnx_names.mapping import model
+from tb_onnx_names.mapping import schema as model
 from tb_onnx_names.mapping.review import Finding
 from tb_onnx_names.plugin.request import ExportRequest
 

@@ -8,8 +8,8 @@ from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program import execute, inline
 from tb_onnx_names.program.edit import tensors_of
 from tb_onnx_names.program.flatten import flatten
-from tb_onnx_names.program.model import Port, Program, Variable, walk
-from tb_onnx_names.program.naming import user_scopes
+from tb_onnx_names.program.program import Port, Program, Variable, walk
+from tb_onnx_names.program.scope_names import user_scopes
 from tb_onnx_names.program.scopes import scope_outputs
 from tests.support.graphs import data
 

@@ -3,7 +3,7 @@ import re
 from tensorflow.core.framework.op_def_pb2 import OpList
 from tensorflow.python.client import pywrap_tf_session
 
-from tb_onnx_names.program.model import Op
+from tb_onnx_names.program.program import Op
 from tb_onnx_names.program.refusals import danger_of
 
 

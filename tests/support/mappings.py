@@ -1,6 +1,6 @@
 """Small mappings, written by hand, for the code that only reads them."""
 
-from tb_onnx_names.mapping.model import FORMAT, lineage_of
+from tb_onnx_names.mapping.schema import FORMAT, lineage_of
 
 
 def op(name, kind="MatMul", nodes=(), **more):

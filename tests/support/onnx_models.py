@@ -5,7 +5,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tb_onnx_names import prepare
-from tb_onnx_names.verify import runtime
+from tb_onnx_names.checks import runtime
 
 
 def floats(*shape, seed=0):

@@ -3,8 +3,8 @@
 from typing import Any
 
 from tb_onnx_names.options import Options
-from tb_onnx_names.program.model import Loaded
-from tb_onnx_names.runs.model import Stored
+from tb_onnx_names.program.program import Loaded
+from tb_onnx_names.runs.stored import Stored
 from tb_onnx_names.sources.keras import live, stored
 
 

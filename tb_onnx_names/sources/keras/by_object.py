@@ -14,7 +14,7 @@ from tb_onnx_names.program.edit import join
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.binding import REMEDY, Binding
 from tb_onnx_names.sources.lazy_weights import Unread
-from tb_onnx_names.sources.stored_graph.checkpoint import OBJECT_GRAPH, open_checkpoint
+from tb_onnx_names.sources.tf_checkpoint import OBJECT_GRAPH, open_checkpoint
 
 
 @dataclass(frozen=True)

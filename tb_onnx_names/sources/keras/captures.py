@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tb_onnx_names.program.edit import Names, constant, folder_of, join
-from tb_onnx_names.program.model import Op, Variable
+from tb_onnx_names.program.program import Op, Variable
 from tb_onnx_names.program.resources import Table
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.tracer import Tracer

@@ -20,7 +20,7 @@ from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
 from tb_onnx_names.program.edit import attributes
 from tb_onnx_names.program.flatten import flatten
-from tb_onnx_names.program.model import Body, Op, Tensor, Variable
+from tb_onnx_names.program.program import Body, Op, Tensor, Variable
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.hooks import Hooks, overridden
 from tb_onnx_names.sources.keras.tracer import Tracer

@@ -14,7 +14,7 @@ from keras.src.utils.python_utils import func_load
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.edit import join
-from tb_onnx_names.program.model import Op
+from tb_onnx_names.program.program import Op
 from tb_onnx_names.program.refusals import danger_of
 from tb_onnx_names.runs.candidates import Boundary
 from tb_onnx_names.sources.keras import generations

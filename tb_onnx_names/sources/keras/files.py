@@ -17,7 +17,7 @@ from tb_onnx_names.errors import ExportError
 from tb_onnx_names.runs.candidates import Boundary
 from tb_onnx_names.runs.contents import SHARD_LIST
 from tb_onnx_names.runs.keras_json import LARGEST_JSON
-from tb_onnx_names.runs.model import Checkpoint
+from tb_onnx_names.runs.stored import Checkpoint
 from tb_onnx_names.sources.keras.hdf5 import MOST_EXPANSION, SMALL, Group
 from tb_onnx_names.sources.lazy_weights import Window
 

@@ -7,9 +7,9 @@ import keras
 import numpy as np
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.mapping.model import Source
+from tb_onnx_names.mapping.schema import Source
 from tb_onnx_names.options import Options
-from tb_onnx_names.program.model import Loaded
+from tb_onnx_names.program.program import Loaded
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.trace import Traced, trace_model
 from tb_onnx_names.sources.seeded import seeded_weights

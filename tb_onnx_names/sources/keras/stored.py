@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from tb_onnx_names.errors import ExportError, listed
-from tb_onnx_names.mapping.model import Source
+from tb_onnx_names.mapping.schema import Source
 from tb_onnx_names.options import Options
-from tb_onnx_names.program.model import Loaded, Weights
+from tb_onnx_names.program.program import Loaded, Weights
 from tb_onnx_names.runs.candidates import Boundary
-from tb_onnx_names.runs.model import Checkpoint, Stored
+from tb_onnx_names.runs.stored import Checkpoint, Stored
 from tb_onnx_names.sources.keras import by_attribute, by_layer, by_object, generations
 from tb_onnx_names.sources.keras.binding import REMEDY, Binding, dtype_of
 from tb_onnx_names.sources.keras.build import Built

@@ -10,7 +10,7 @@ import tensorflow as tf
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program.edit import Names, folder_of, join, refused
 from tb_onnx_names.program.flatten import Flat, flatten
-from tb_onnx_names.program.model import Op, Port, Program
+from tb_onnx_names.program.program import Op, Port, Program
 from tb_onnx_names.program.prune import prune
 from tb_onnx_names.sources.keras import normalization, ports
 from tb_onnx_names.sources.keras.captures import Captures

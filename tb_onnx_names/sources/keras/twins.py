@@ -12,7 +12,7 @@ from keras.src.backend.common.masking import get_keras_mask
 from keras.src.saving import serialization_lib
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
-from tb_onnx_names.program.model import Op
+from tb_onnx_names.program.program import Op
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.hooks import Hooks
 

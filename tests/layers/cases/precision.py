@@ -1,6 +1,6 @@
 """Layers in other types than float32, and quantized ones."""
 
-from tb_onnx_names.verify.compare import TOLERANCES
+from tb_onnx_names.checks.compare import TOLERANCES
 from tests.support.sweep import among, case
 
 _IDS = among(range(10), ("t",), "int32")

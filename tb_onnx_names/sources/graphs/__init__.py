@@ -1,0 +1,1 @@
+"""Sources that are stored TensorFlow graphs: SavedModels, logged traces and 1.x graphs."""

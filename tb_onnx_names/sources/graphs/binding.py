@@ -1,0 +1,102 @@
+"""Binds each variable of a stored graph to exactly one tensor of a checkpoint."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tb_onnx_names.errors import ExportError, listed
+from tb_onnx_names.program.edit import through_identities
+from tb_onnx_names.program.program import Op, Program, Weights
+from tb_onnx_names.sources.graphs.graph import StoredGraph
+from tb_onnx_names.sources.lazy_weights import LazyWeights
+from tb_onnx_names.sources.tf_checkpoint import Entry, TensorFile
+
+
+class Slot(NamedTuple):
+    """A stored tensor, or the slice of one that a partitioned variable holds."""
+
+    key: str
+    part: str = ""
+    """As a Saver writes it: the whole shape, then each axis as `start,length` or `-`. `10 4 0,5:-`"""
+
+
+def bound_weights(graph: StoredGraph, program: Program, checkpoint: TensorFile | None) -> Weights:
+    if checkpoint is None:
+        raise ExportError(
+            f"'{graph.label}' has no checkpoint for its variables. Name one with --weights, or export with --untrained."
+        )
+    by_name: dict[str, list[Slot]] = {}
+    for entry in checkpoint.entries.values():
+        by_name.setdefault(entry.name, []).append(Slot(entry.key))
+    variables = [op for op in program.ops if op.type == "Variable"]
+    slots = {op.name: _slots(op, graph, checkpoint.entries, by_name) for op in variables}
+    if missing := [program.variables[name].name for name, found in slots.items() if not found]:
+        used = {slot.key for found in slots.values() for slot in found}
+        others = [entry.name for entry in checkpoint.entries.values() if entry.key not in used]
+        raise ExportError(
+            f"The checkpoint '{checkpoint.label}' has no value for {listed(missing)}"
+            + (f", though it holds {listed(others)}" if others else "")
+            + ". Choose the checkpoint of this graph with --weights."
+        )
+    for op in variables:
+        _check(op, program.variables[op.name].name, slots[op.name], checkpoint)
+    return LazyWeights({name: partial(_read, checkpoint, found[0]) for name, found in slots.items()})
+
+
+def restored_from(tensor: str, made_by: Mapping[str, Op]) -> Slot | None:
+    """Where a tensor of a graph's own restoring ops is read from."""
+    tensor = through_identities(made_by, tensor)
+    restore = made_by.get(tensor)
+    if not restore or restore.type != "RestoreV2":
+        return None
+    index = [output.name for output in restore.outputs].index(tensor)
+    lists = [made_by[through_identities(made_by, name)].attrs.get("value") for name in restore.inputs[1:]]
+    key, part = (_string(value.tensor.string_val, index) if value else "" for value in lists)
+    return Slot(key, part)
+
+
+def _slots(op: Op, graph: StoredGraph, entries: Mapping[str, Entry], by_name: Mapping[str, list[Slot]]) -> list[Slot]:
+    """The graph's own savers say where each variable is stored. Without one, it is stored under its name."""
+    if graph.keys is not None:
+        return [Slot(graph.keys[op.name])]
+    assigned = [use.inputs[1] for use in graph.setup_uses.get(op.name, ()) if use.type.startswith("Assign")]
+    restored = [restored_from(value, graph.setup_made_by) for value in assigned]
+    saved = list(dict.fromkeys(slot for slot in restored if slot and slot.key in entries))
+    # A second saver that loads moving averages into the model does not make them the model's weights.
+    return (
+        [slot for slot in saved if slot.key == op.name] or saved or by_name.get(op.attr("shared_name") or op.name, [])
+    )
+
+
+def _check(op: Op, name: str, slots: list[Slot], checkpoint: TensorFile) -> None:
+    if len(slots) > 1:
+        raise ExportError(
+            f"The variable '{name}' could be any of {listed(slot.key for slot in slots)} in '{checkpoint.label}'. "
+            "Give each variable a name of its own, and save again."
+        )
+    entry, (tensor,) = checkpoint.entries[slots[0].key], op.outputs
+    shape = np.broadcast_to(0, entry.shape)[_slices(slots[0].part)].shape if slots[0].part else entry.shape
+    if not tf.TensorShape(tensor.shape).is_compatible_with(shape) or tensor.dtype != entry.dtype:
+        wanted, held = (tensor.shape, shape) if tensor.dtype == entry.dtype else (tensor.dtype.name, entry.dtype.name)
+        raise ExportError(
+            f"The variable '{name}' needs {'the shape' if tensor.dtype == entry.dtype else 'the type'} {wanted}, but "
+            f"'{checkpoint.label}' holds {held}. Choose another checkpoint with --weights."
+        )
+
+
+def _read(checkpoint: TensorFile, slot: Slot) -> np.ndarray:
+    value = checkpoint.read(slot.key)
+    return np.ascontiguousarray(value[_slices(slot.part)]) if slot.part else value
+
+
+def _slices(part: str) -> tuple[slice, ...]:
+    extents = [axis.partition(",") for axis in part.rpartition(" ")[2].split(":")]
+    return tuple(slice(int(start), int(start) + int(length)) if length else slice(None) for start, _, length in extents)
+
+
+def _string(values: list[bytes], index: int) -> str:
+    """A stored tensor repeats its last value."""
+    return values[min(index, len(values) - 1)].decode(errors="replace") if values else ""

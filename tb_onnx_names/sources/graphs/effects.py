@@ -1,0 +1,97 @@
+"""What running a stored graph would do besides giving its outputs, and what that means for an export."""
+
+from collections.abc import Sequence
+
+from tb_onnx_names.errors import listed
+from tb_onnx_names.program.edit import op_of, producers, refused, rewritten, upstream
+from tb_onnx_names.program.program import Op, walk
+from tb_onnx_names.program.resources import is_write, state_refusal
+from tb_onnx_names.sources.graphs.graph import StoredGraph
+
+_AVERAGING = frozenset({"Add", "AddV2", "Sub", "Mul", "RealDiv", "Cast", "Identity", "Squeeze", "Switch", "Merge"})
+
+
+def side_effects(graph: StoredGraph, part: Sequence[Op]) -> list[Op]:
+    """The ops that run along with `part` though no output reads them. None has bodies: their ops are listed."""
+    if graph.is_function and graph.outputs:
+        everything = {op.name: op for op in walk(graph.ops)}
+        read = {op.name for op in walk(upstream(graph.made_by, [port.tensor.name for port in graph.outputs]))}
+        # An op with no output is needed by nothing, even where its loop or branch is.
+        return [op for name, op in everything.items() if not op.bodies and (name not in read or not op.outputs)]
+    by_name, own = {op.name: op for op in graph.ops}, {op.name for op in part}
+    # A loop or a branch runs all of its function, whichever of its results are read.
+    found = [by_name[op.name] for op in part if op.bodies and op.name in by_name]
+    seen = set(own)
+    pending = [name for op in part for name in graph.controls.get(op.name, ())]
+    while pending:
+        if (name := pending.pop()) not in seen:
+            seen.add(name)
+            pending += graph.controls.get(name, ())
+            if name in by_name:
+                found.append(by_name[name])
+                pending += map(op_of, by_name[name].inputs)
+    return [op for op in walk(found) if not op.bodies and not op.type.startswith(("Iterator", "Queue"))]
+
+
+def marked(graph: StoredGraph, part: Sequence[Op], effects: Sequence[Op]) -> tuple[Op, ...]:
+    """Marks the variables and tables that change at every call, and statistics that are taken over the batch."""
+    made_by = producers(walk(graph.ops))
+    reasons: dict[str, str] = {}
+    averages = set()
+    for write in [op for uses in graph.uses.values() for op in uses if is_write(op) and len(op.inputs) == 2]:
+        for statistic in _statistics(write, made_by):
+            averages.add(write.name)
+            reasons[statistic.name] = (
+                f"Batch normalization is in training mode in '{statistic.scope or statistic.name}', so a result would "
+                "depend on the rest of its batch. Log or save the graph with training=False."
+            )
+    random: dict[str, str] = {}
+    for op in effects:
+        if is_write(op) and op.name not in averages and op.inputs[0] in graph.origin:
+            holder = op_of(graph.origin[op.inputs[0]])
+            name = graph.variable_names.get(holder, holder)
+            if "seed_generator_state" in name:
+                random[holder] = op.scope
+            readers = [use.name for use in graph.uses[holder] if use.type.startswith("LookupTable")]
+            reasons |= dict.fromkeys([holder, *readers], state_refusal(name, op))
+    if scopes := list(dict.fromkeys(random[op.name] for op in part if op.name in random)):
+        reasons |= dict.fromkeys(random, _random_refusal(graph, scopes))
+    if not reasons:
+        return tuple(part)
+    return rewritten(part, lambda op: [refused(op, reasons[op.name]) if op.name in reasons else op])
+
+
+def _random_refusal(graph: StoredGraph, scopes: Sequence[str]) -> str:
+    """Keras 3 saves augmentation layers in training mode, and they keep their seed in a variable."""
+    followed = set()
+    for scope in scopes:
+        read = [name for op in graph.ops if op.scope == scope for name in op.inputs]
+        followed |= {op.scope for op in upstream(graph.made_by, read)} - {scope}
+    cut = " ".join(f"--input {scope}" for scope in [each for each in scopes if each not in followed] or scopes)
+    return (
+        f"The graph draws random numbers in {listed(scopes)} as it does in training, and was saved that way. Export "
+        "the model from its .keras file, save it with a keras.export.ExportArchive endpoint that passes "
+        f"training=False, or leave out all up to there with {cut}."
+    )
+
+
+def _statistics(write: Op, made_by: dict[str, Op]) -> list[Op]:
+    """The means and variances over the batch of which `write` keeps a moving average."""
+    found, seen = [], set()
+    pending = [write.inputs[1]]
+    while pending:
+        name = pending.pop()
+        op = made_by.get(name)
+        if not op or name in seen or "gradient" in op.name:
+            continue
+        seen.add(name)
+        if op.type == "If":
+            index = [tensor.name for tensor in op.outputs].index(name)
+            pending += [body.outputs[index] for body in op.bodies.values()]
+        elif op.type in _AVERAGING:
+            pending += op.inputs[:1] if op.type == "Switch" else op.inputs
+        elif op.type.startswith("FusedBatchNorm"):
+            found += [op] if op.attr("is_training") and name != op.outputs[0].name else []
+        elif op.type == "Mean" and "moments/" in op.name:
+            found.append(op)
+    return found

@@ -1,0 +1,116 @@
+"""Chooses where the exported part of a stored graph begins and ends."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from tb_onnx_names.errors import ExportError, listed
+from tb_onnx_names.program.cut import Places, cut
+from tb_onnx_names.program.edit import REFUSAL, downstream, port_for, readers
+from tb_onnx_names.program.program import Op, Port, Program, Tensor, walk
+from tb_onnx_names.program.scope_names import is_named_by_user, top_scope, with_scopes
+from tb_onnx_names.program.scopes import SHAPE_OPS
+from tb_onnx_names.sources.graphs.graph import StoredGraph
+from tb_onnx_names.sources.graphs.training import Outputs, forward_ops
+
+_PIPELINE = re.compile(r"IteratorGetNext(Sync)?|QueueDequeue\w*|\w*Unstage\w*")
+
+
+class Endpoints:
+    """Scopes and the top scope are settled on the graph's own endpoints, so that a cut does not change them."""
+
+    def __init__(self, graph: StoredGraph) -> None:
+        self._graph = graph
+        self._piped = {t.name for op in graph.ops if _PIPELINE.fullmatch(op.type) for t in op.outputs}
+        declared = {port.tensor.name: port for port in graph.inputs or ()}
+        inputs = [*declared.values(), *(port_for(tensor) for tensor in self._fed() if tensor.name not in declared)]
+        self._sources = [port.tensor.name for port in inputs if not _is_switch(port.tensor)]
+        outputs = graph.outputs or self._ports(self._inferred.found)
+        given = {port.tensor.name for port in inputs}
+        ops = [op for op in graph.ops if not (op.outputs and all(tensor.name in given for tensor in op.outputs))]
+        own = cut(Program("", tuple(inputs), tuple(outputs), tuple(ops), {}), (), ())
+        scopes = {op.name: op.scope for op in walk(graph.ops)}
+        self.top = top_scope(own.ops, self._sources, scopes)
+        self.whole = replace(
+            own, name=self.top or "model", inputs=tuple(inputs), ops=with_scopes(ops, scopes, self.top)
+        )
+        """Every op of the graph, with every tensor that can be fed as an input."""
+
+    def chosen(
+        self, inputs: Sequence[str], outputs: Sequence[str], *, may_guess: bool
+    ) -> tuple[list[Port], list[Port]]:
+        """The inputs that the user gave, and the outputs, given or not."""
+        given = self._places.ports(inputs, "input") if inputs else []
+        if outputs:
+            return given, self._places.ports(outputs, "output")
+        if self._graph.outputs:
+            return given, list(self._graph.outputs)
+        inferred = self._inferred
+        if given and inferred.doubt:
+            inferred = Outputs(self._graph, [*self._sources, *(port.tensor.name for port in given)])
+        found = self._ports(inferred.found) or self._every_end()
+        if inferred.doubt and not may_guess:
+            candidates = inferred.candidates or [port.name for port in found]
+            raise ExportError(
+                f"The outputs of '{self._graph.label}' cannot be inferred, because {inferred.doubt}. Name them with "
+                f"--output, and if need be the inputs with --input. Candidates are {listed(candidates) or 'none'}."
+            )
+        return given, found
+
+    def refuse_pipeline(self, program: Program, given: Sequence[Port]) -> None:
+        """What a pipeline does to its data is not in the graph, so the user says what the model is to be fed."""
+        named_already = {port.tensor.name for port in (*given, *(self._graph.inputs or ()))}
+        if piped := self._piped.intersection(port.tensor.name for port in program.inputs) - named_already:
+            weights = [op.outputs[0].name for op in program.ops if op.type == "Variable"]
+            read_by = readers(program.ops)
+            plain = downstream(read_by, piped) - downstream(read_by, weights)
+            named = [op.name for op in program.ops if op in plain and is_named_by_user(op)]
+            raise ExportError(
+                f"The graph of '{self._graph.label}' reads its data from an input pipeline, so it has no inputs of its "
+                f"own. Name them with --input. Candidates are {listed([*named, *sorted(piped)])}. "
+                f"Its outputs would be {listed(port.name for port in program.outputs)}; --output chooses others."
+            )
+
+    @cached_property
+    def _inferred(self) -> Outputs:
+        return Outputs(self._graph, self._sources)
+
+    @cached_property
+    def _places(self) -> Places:
+        """A scope's outputs are looked for in the model alone, then with the loss, so that no gradient adds to them."""
+        forward = replace(self.whole, ops=tuple(forward_ops(self.whole.ops)), outputs=tuple(self._every_end()))
+        own = replace(cut(self.whole, (), ()), inputs=self.whole.inputs)
+        return Places([own, forward], self.whole, self._graph.contexts)
+
+    def _every_end(self) -> list[Port]:
+        ops = [op for op in forward_ops(self._graph.ops) if op.outputs and op.inputs]
+        read = {name for op in ops for name in op.inputs}.union(self._graph.contexts)
+        return [port_for(op.outputs[0]) for op in ops if not any(tensor.name in read for tensor in op.outputs)]
+
+    def _fed(self) -> list[Tensor]:
+        """A placeholder with a default is an input if that is a pipeline's data, or if nothing else could be."""
+        ops = self._graph.ops
+        placeholders = {op for op in ops if op.type == "Placeholder" and REFUSAL not in op.attrs}
+        has_data = self._piped or self._graph.inputs or any(not _is_switch(op.outputs[0]) for op in placeholders)
+
+        read_by = readers(ops) if self._piped else {}
+        weights = [op.outputs[0].name for op in self._graph.variables.values()]
+        from_pipeline = downstream(read_by, self._piped, SHAPE_OPS) - downstream(read_by, weights)
+
+        def is_fed(op: Op) -> bool:
+            if op.type != "PlaceholderWithDefault":
+                return op in placeholders or _PIPELINE.fullmatch(op.type) is not None
+            if not has_data:
+                return bool(op.outputs[0].shape)
+            return op in from_pipeline
+
+        return [tensor for op in ops if is_fed(op) for tensor in op.outputs]
+
+    def _ports(self, tensors: Sequence[str]) -> list[Port]:
+        made_by = self._graph.made_by
+        return [port_for(tensor) for name in tensors for tensor in made_by[name].outputs if tensor.name == name]
+
+
+def _is_switch(tensor: Tensor) -> bool:
+    return tensor.dtype.is_bool and not tensor.shape

@@ -1,0 +1,98 @@
+"""A whole stored graph, inlined and scoped, with its training ops, handles and 1.x control flow still in it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from tb_onnx_names.program.edit import op_of, producers
+from tb_onnx_names.program.functions import Function
+from tb_onnx_names.program.inline import Inliner
+from tb_onnx_names.program.program import Body, Op, Port, Program, walk
+from tb_onnx_names.program.resources import PASSING, origins
+from tb_onnx_names.sources.graphs.v1_flow import Context, contexts_of
+
+
+@dataclass(frozen=True, eq=False)
+class StoredGraph:
+    label: str
+    ops: Sequence[Op]
+    """With their scopes, which hold the top scope still. Placeholders are ops here."""
+    controls: Mapping[str, Sequence[str]]
+    setup: Sequence[Op]
+    """The ops that restore and initialize variables and tables, among any others."""
+    inputs: Sequence[Port] | None = None
+    outputs: Sequence[Port] | None = None
+    """None, like `inputs`, where the graph does not declare them."""
+    is_function: bool = False
+    """Whether every op runs at every call, rather than those that the outputs wait for."""
+    is_keras: bool = False
+    variable_names: Mapping[str, str] = field(default_factory=dict)
+    """The names that variables were given, by op, where those differ from the ops' own."""
+    keys: Mapping[str, str] | None = None
+    """For a traced function, whose variables have no names: the key in the checkpoint that each was matched to."""
+    assets: Mapping[str, str] = field(default_factory=dict)
+    """The file that a tensor stands for."""
+    exported: dict[Any, tuple["StoredGraph", Program]] = field(default_factory=dict, init=False)
+    """The last program that was made of it, by what decided on that."""
+
+    @property
+    def has_nameless_variables(self) -> bool:
+        return self.keys is not None and bool(self.variables)
+
+    @cached_property
+    def made_by(self) -> dict[str, Op]:
+        return producers(self.ops)
+
+    @cached_property
+    def variables(self) -> dict[str, Op]:
+        return {op.name: op for op in self.ops if op.type == "Variable"}
+
+    @cached_property
+    def origin(self) -> dict[str, str]:
+        return handle_origins(self.ops)
+
+    @cached_property
+    def contexts(self) -> dict[str, tuple[Context, ...]]:
+        has_flow = any(op.type in ("Switch", "Enter") for op in self.ops)
+        return contexts_of(self.ops, self.controls) if has_flow else {}
+
+    @cached_property
+    def uses(self) -> dict[str, list[Op]]:
+        """The ops that read or write each variable or table, by the name of the op that makes its handle."""
+        return uses_of(self.ops, self.origin)
+
+    @cached_property
+    def setup_uses(self) -> dict[str, list[Op]]:
+        return self.uses if self.setup is self.ops else uses_of(self.setup, handle_origins(self.setup))
+
+    @cached_property
+    def setup_made_by(self) -> dict[str, Op]:
+        return producers(walk(self.setup))
+
+    def with_ops(self, ops: Sequence[Op], **changes: Any) -> "StoredGraph":
+        return replace(self, ops=ops, setup=ops if self.setup is self.ops else self.setup, **changes)
+
+
+def inlined(function: Function) -> tuple[Body, Mapping[str, Sequence[str]]]:
+    """The ops, as yet without scopes, and their control inputs."""
+    inliner = Inliner(lambda node, site: "")
+    return inliner.run(function), inliner.controls
+
+
+def handle_origins(ops: Sequence[Op]) -> dict[str, str]:
+    holders = (op for op in ops if op.type == "Variable" or "HashTable" in op.type or _is_captured_handle(op))
+    return origins(ops, [op.outputs[0].name for op in holders])
+
+
+def uses_of(ops: Iterable[Op], origin: Mapping[str, str]) -> dict[str, list[Op]]:
+    found: dict[str, list[Op]] = {}
+    for op in walk(ops):
+        is_passed_on = op.bodies or (op.type in PASSING and op.outputs[0].name in origin)
+        if op.inputs and op.inputs[0] in origin and not is_passed_on:
+            found.setdefault(op_of(origin[op.inputs[0]]), []).append(op)
+    return found
+
+
+def _is_captured_handle(op: Op) -> bool:
+    return op.type == "Placeholder" and op.outputs[0].dtype.name == "resource"

@@ -1,0 +1,214 @@
+"""Reads a stored `GraphDef` without importing it, so that nothing in it runs and unknown ops do no harm."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+from tensorflow.core.framework.attr_value_pb2 import AttrValue
+from tensorflow.core.framework.function_pb2 import FunctionDef
+from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+from tensorflow.python.framework import op_def_registry
+
+from tb_onnx_names.errors import ExportError
+from tb_onnx_names.program.edit import REFUSAL, attributes, op_of
+from tb_onnx_names.program.functions import Function, Node
+from tb_onnx_names.program.inline import MOST_OPS
+from tb_onnx_names.program.program import Tensor, shape_of
+
+LONGEST_NAME = 2048
+
+_VARIABLES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
+_ON_REFERENCES = frozenset({"RefIdentity", "RefSwitch", "RefMerge", "RefEnter", "RefExit", "RefNextIteration"})
+_LAST_WITH_EMPTY_FOR_UNKNOWN = 21
+"""Up to this version of the format, a placeholder of unknown shape was written like a scalar."""
+
+
+class _Signature(NamedTuple):
+    inputs: Sequence[Any]
+    outputs: Sequence[Any]
+    defaults: Mapping[str, AttrValue | None]
+
+
+def tensor_name(name: str) -> str:
+    return name if ":" in name else name + ":0"
+
+
+class GraphReader:
+    """Variables become `Variable` ops, and a traced function's arguments become placeholders."""
+
+    def __init__(self, graph_def: GraphDef, label: str) -> None:
+        self._graph_def, self._label = graph_def, label
+        self._library = {function.signature.name: function for function in graph_def.library.function}
+
+    def main(self, roots: Iterable[str] | None = None) -> Function:
+        """The main graph, or as much of it as running the ops `roots` would run."""
+        return Function(self._label, (), self._nodes(self._graph_def.node, roots, {}), (), self._function)
+
+    def _function(self, name: str) -> Function:
+        if name not in self._library:
+            raise self._damaged(f"it calls the function '{name}', which it does not hold")
+        function = self._library[name]
+        inputs = tuple(_argument(function, index) for index in range(len(function.signature.input_arg)))
+        flat = {op_of(tensor.name): tensor.name for tensor in inputs}
+        nodes = self._nodes(function.node_def, None, flat)
+        results = [flat.get(function.ret.get(result.name, "")) for result in function.signature.output_arg]
+        if None in results:
+            raise self._damaged(f"the function '{name}' does not make all of its results")
+        return Function(name, inputs, nodes, [result for result in results if result], self._function)
+
+    def _nodes(self, node_defs: Sequence[NodeDef], roots: Iterable[str] | None, flat: dict[str, str]) -> list[Node]:
+        """`flat` gains the `op:index` form of the names that a function gives its tensors, `op:argument:index`."""
+        if len(node_defs) > MOST_OPS:
+            raise ExportError(f"'{self._label}' has more than {MOST_OPS:,} ops. Log or save a part of the model.")
+        by_name = {node.name: node for node in node_defs}
+        if len(by_name) < len(node_defs):
+            raise self._damaged("two of its ops have one name")
+        if len(longest := max(by_name, key=len, default="")) > LONGEST_NAME:
+            raise self._damaged(f"the name '{longest[:60]}...' has more than {LONGEST_NAME} characters")
+        given, nodes = set(flat.values()), []
+        for node_def in self._in_order(by_name, by_name if roots is None else roots, flat):
+            nodes.append(self._node(node_def, flat))
+        return self._connected(nodes, flat, given)
+
+    def _in_order(
+        self, by_name: Mapping[str, NodeDef], roots: Iterable[str], given: Mapping[str, str]
+    ) -> list[NodeDef]:
+        done = dict.fromkeys(given, True)
+        found: list[NodeDef] = []
+        later = list(roots)
+        for root in later:
+            pending = [(root, root, False)]
+            while pending:
+                name, reader, is_ready = pending.pop()
+                if is_ready:
+                    done[name] = True
+                    found.append(by_name[name])
+                elif name not in done:
+                    if name not in by_name:
+                        raise self._damaged(f"'{reader}' reads '{name}', which it does not hold")
+                    done[name] = False
+                    pending.append((name, reader, True))
+                    for read in [read.removeprefix("^").partition(":")[0] for read in by_name[name].input][::-1]:
+                        closes_loop = by_name[name].op.endswith("Merge") and _is_back_edge(by_name.get(read))
+                        later.append(read) if closes_loop else pending.append((read, name, False))
+                elif not done[name]:
+                    raise self._damaged(f"'{name}' depends on itself")
+        return found
+
+    def _node(self, node_def: NodeDef, flat: dict[str, str]) -> Node:
+        name, kind, stored = node_def.name, node_def.op, node_def.attr
+        inputs = [read for read in node_def.input if not read.startswith("^")]
+        controls = [read[1:] for read in node_def.input if read.startswith("^")]
+        shapes = list(map(shape_of, stored["_output_shapes"].list.shape)) if "_output_shapes" in stored else []
+        attrs: dict[str, AttrValue] = {}
+        if kind in self._library:
+            own = self._library[kind].signature
+            signature, kind = _Signature(own.input_arg, own.output_arg, {}), "PartitionedCall"
+            attrs["f"] = AttrValue(func={"name": own.name})
+        elif known := _signature(kind):
+            signature = known
+        else:
+            reason = (
+                f"The op '{name}' is of the type '{kind}', which this TensorFlow does not know. Cut the graph around "
+                "it with --input and --output, or build the model from TensorFlow's own ops."
+            )
+            return Node(name, kind, inputs, (), attributes(**{REFUSAL: reason}), controls)
+        for key, default in signature.defaults.items():
+            if key not in stored and default is None:
+                raise self._damaged(f"the op '{name}' ({kind}) lacks the attribute '{key}'")
+            attrs[key] = stored.get(key, default)
+        if sum(_count(argument, attrs) for argument in signature.inputs) != len(inputs):
+            raise self._damaged(f"the op '{name}' ({kind}) cannot have {len(inputs)} inputs")
+        dtypes: list[tf.DType] = []
+        for argument in signature.outputs:
+            if _count(argument, attrs) > MOST_OPS:
+                raise self._damaged(f"the op '{name}' ({kind}) has more than {MOST_OPS:,} outputs")
+            for index, dtype in enumerate(_dtypes(argument, attrs)):
+                flat[f"{name}:{argument.name}:{index}"] = f"{name}:{len(dtypes)}"
+                dtypes.append(_dtype(dtype))
+        if kind in _VARIABLES:
+            kind, dtypes, shapes = "Variable", [_dtype(attrs["dtype"].type)], [shape_of(attrs["shape"].shape)]
+        elif kind in _ON_REFERENCES:
+            kind = kind.removeprefix("Ref")
+        elif kind == "Const":
+            shapes = [shape_of(attrs["value"].tensor.tensor_shape)]
+        elif kind in ("_Arg", "_DeviceArg"):
+            kind = "Placeholder"
+        elif kind.startswith("Placeholder") and not shapes:
+            shapes = [shape_of(attrs["shape"].shape)]
+            if shapes == [()] and kind == "Placeholder" and self._is_old():
+                shapes = [None]
+        elif "output_shapes" in attrs and not shapes and kind.startswith("IteratorGetNext"):
+            shapes = list(map(shape_of, attrs["output_shapes"].list.shape))
+        if "_user_specified_name" in stored:
+            attrs["_user_specified_name"] = stored["_user_specified_name"]
+        shapes += [None] * len(dtypes)
+        outputs = tuple([Tensor(f"{name}:{index}", dtype, shapes[index]) for index, dtype in enumerate(dtypes)])
+        return Node(name, kind, inputs, outputs, attrs, controls)
+
+    def _connected(self, nodes: list[Node], flat: dict[str, str], given: set[str]) -> list[Node]:
+        """Gives inputs their full names. An op of unknown type is taken to make whatever is read from it."""
+        unknown: dict[str, dict[str, Tensor]] = {node.name: {} for node in nodes if REFUSAL in node.attrs}
+        made = given.union(tensor.name for node in nodes for tensor in node.outputs)
+        connected = []
+        for node in nodes:
+            inputs = [flat.get(read) or tensor_name(read) for read in node.inputs]
+            for read in inputs:
+                if (maker := read.partition(":")[0]) in unknown:
+                    unknown[maker][read] = Tensor(read, tf.float32, None)
+                elif read not in made:
+                    raise self._damaged(f"'{node.name}' reads '{read}', which it does not hold")
+            connected.append(node._replace(inputs=inputs))
+        return [
+            node._replace(outputs=tuple(unknown[node.name].values()) or (Tensor(node.name + ":0", tf.float32, None),))
+            if node.name in unknown
+            else node
+            for node in connected
+        ]
+
+    def _is_old(self) -> bool:
+        # Tools that edit graphs leave the version at 0, whatever wrote them.
+        return 0 < self._graph_def.versions.producer <= _LAST_WITH_EMPTY_FOR_UNKNOWN
+
+    def _damaged(self, cause: str) -> ExportError:
+        return ExportError(f"The graph of '{self._label}' is damaged: {cause}. Save or log it again.")
+
+
+def _is_back_edge(node: NodeDef | None) -> bool:
+    return node is not None and node.op.endswith("NextIteration")
+
+
+def _argument(function: FunctionDef, index: int) -> Tensor:
+    argument = function.signature.input_arg[index]
+    shapes = function.attr["_input_shapes"].list.shape[index:] if "_input_shapes" in function.attr else []
+    return Tensor(argument.name + ":0", _dtype(argument.type), shape_of(shapes[0]) if shapes else None)
+
+
+@cache
+def _signature(kind: str) -> _Signature | None:
+    if (op_def := op_def_registry.get(kind)) is None:
+        return None
+    defaults = {attr.name: attr.default_value if attr.HasField("default_value") else None for attr in op_def.attr}
+    return _Signature(tuple(op_def.input_arg), tuple(op_def.output_arg), defaults)
+
+
+def _count(argument: Any, attrs: Mapping[str, AttrValue]) -> int:
+    if argument.type_list_attr:
+        return len(attrs[argument.type_list_attr].list.type)
+    return attrs[argument.number_attr].i if argument.number_attr else 1
+
+
+def _dtypes(argument: Any, attrs: Mapping[str, AttrValue]) -> Sequence[int]:
+    if argument.type_list_attr:
+        return attrs[argument.type_list_attr].list.type
+    return [attrs[argument.type_attr].type if argument.type_attr in attrs else argument.type] * _count(argument, attrs)
+
+
+@cache
+def _dtype(number: int) -> tf.DType:
+    try:
+        return tf.as_dtype(number).base_dtype
+    except TypeError as error:
+        raise ExportError(f"The graph holds a tensor of the unknown type {number}. Save or log it again.") from error

@@ -1,0 +1,127 @@
+"""Finds the variables of a traced function, which have no names, in a checkpoint: by scope, type and shape.
+
+A variable is matched only when one stored tensor is left for it. The others are marked, with their candidates.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import tensorflow as tf
+
+from tb_onnx_names.errors import listed
+from tb_onnx_names.program.edit import downstream, folder_of, readers, refused, stem, upstream
+from tb_onnx_names.program.program import Op, walk
+from tb_onnx_names.program.resources import to_values
+from tb_onnx_names.sources.graphs.graph import StoredGraph
+from tb_onnx_names.sources.graphs.training import forward_ops
+from tb_onnx_names.sources.tf_checkpoint import Entry, TensorFile
+
+_NORMALIZATION = ("gamma", "beta", "moving_mean", "moving_variance")
+_BATCHNORM_OPS = dict(zip(("mul", "sub", "mul_2", "add"), _NORMALIZATION, strict=True))
+"""The op of `tf.nn.batch_normalization` that reads each of Keras's variables."""
+
+
+def matched(graph: StoredGraph, checkpoint: TensorFile) -> StoredGraph:
+    ops = forward_ops(to_values(graph.ops, graph.origin, lambda handle: None))
+    matcher = _Matcher(graph, ops, [entry for entry in checkpoint.entries.values() if not entry.is_optimizers])
+    found = {name: entries[0] for name, entries in matcher.left.items() if matcher.is_settled(name)}
+
+    def bound(op: Op) -> Op:
+        if op.name in found:
+            return replace(op, outputs=(op.outputs[0]._replace(shape=found[op.name].shape),))
+        return refused(op, matcher.refusal(op, checkpoint.label))
+
+    return graph.with_ops(
+        [bound(op) if op.type == "Variable" else op for op in graph.ops],
+        keys={name: entry.key for name, entry in found.items()},
+        variable_names={name: entry.name for name, entry in found.items()},
+        is_keras=checkpoint.is_keras,
+    )
+
+
+class _Matcher:
+    def __init__(self, graph: StoredGraph, ops: Sequence[Op], entries: list[Entry]) -> None:
+        self._graph = graph
+        self._read_by = readers(walk(ops))
+        self._scopes = {name: graph.uses[name][0].scope for name in graph.variables}
+        # An optimizer's variables meet only gradients, and must not compete for the model's tensors.
+        data = downstream(readers(ops), [port.tensor.name for port in graph.inputs or ()])
+        ends = [*(name for op in data for name in op.inputs), *(port.tensor.name for port in graph.outputs or ())]
+        used = {op.name: op.outputs[0].dtype for op in upstream(graph.made_by, ends) if op.type == "Variable"}
+        crowd = Counter((self._scopes[name], dtype) for name, dtype in used.items())
+        self._first: dict[str, list[Entry]] = {name: [] for name in graph.variables}
+        for name, dtype in used.items():
+            typed = [entry for entry in entries if entry.dtype == dtype]
+            own = [entry for entry in typed if _is_in_scope(entry, self._scopes[name])]
+            self._first[name] = self._in_role(name, own if len(own) >= crowd[self._scopes[name], dtype] else typed)
+        self._fitting = {name: _of_shape(graph.variables[name], entries) for name, entries in self._first.items()}
+        self.left = dict(self._fitting)
+        """The stored tensors that each variable may still be."""
+        self._eliminate()
+        self._claims = Counter(entries[0] for entries in self.left.values() if len(entries) == 1)
+
+    def is_settled(self, name: str) -> bool:
+        """A tensor that is named for another scope counts only if no other would fit."""
+        if len(self.left[name]) != 1 or self._claims[entry := self.left[name][0]] > 1:
+            return False
+        is_elsewhere = folder_of(entry.name) and not _is_in_scope(entry, self._scopes[name])
+        return not is_elsewhere or len(self._fitting[name]) == 1
+
+    def refusal(self, op: Op, label: str) -> str:
+        (tensor,), use = op.outputs, self._graph.uses[op.name][0]
+        what = f"the variable that '{folder_of(use.name) or use.name}' reads"
+        fitting, first = self._fitting[op.name], self._first[op.name]
+        if not fitting:
+            shape = "" if tensor.shape is None else f" of the shape {tensor.shape}"
+            held = ", ".join(f"'{entry.name}' {entry.shape}" for entry in first[:12]) or "nothing of its type"
+            return (
+                f"Nothing in '{label}' fits {what}, a {tensor.dtype.name} tensor{shape}. It holds {held}. "
+                "Choose another checkpoint with --weights."
+            )
+        candidates = self.left[op.name] if len(self.left[op.name]) > 1 else fitting
+        repeats = len({entry.name for entry in candidates}) < len(candidates)
+        names = listed(entry.key.partition("/.ATTRIBUTES")[0] if repeats else entry.name for entry in candidates)
+        return (
+            f"A traced graph does not name its variables, and scope, type and shape do not settle {what}: its "
+            f"candidates in '{label}' are {names}. Make and use each variable in a tf.name_scope of its own, or "
+            "save the model with tf.saved_model.save or tb_onnx_names.log_model."
+        )
+
+    def _eliminate(self) -> None:
+        """A tensor that is the only one for a variable is no other's."""
+        while True:
+            taken = {entries[0] for entries in self.left.values() if len(entries) == 1}
+            open_ones = {name: entries for name, entries in self.left.items() if len(entries) > 1}
+            narrowed = {name: [e for e in entries if e not in taken] for name, entries in open_ones.items()}
+            if narrowed == open_ones:
+                return
+            self.left |= narrowed
+
+    def _in_role(self, name: str, entries: list[Entry]) -> list[Entry]:
+        """The variables of Keras's normalization layers share a shape, but each has its own place in the formula."""
+        tensor = self._graph.uses[name][0].outputs[0].name if self._graph.uses[name][0].outputs else ""
+        while len(users := self._read_by.get(tensor, [])) == 1 and users[0].type in ("Identity", "Cast", "Reshape"):
+            tensor = users[0].outputs[0].name
+        roles = {entry.name.rpartition("/")[2] for entry in entries}
+        if len(users) != 1 or not roles <= set(_NORMALIZATION):
+            return entries
+        user, role = users[0], None
+        if user.type.startswith("FusedBatchNorm"):
+            role = _NORMALIZATION[user.inputs.index(tensor) - 1]
+        elif stem(folder_of(user.name)) == "batchnorm" and "moving_mean" in roles:
+            role = _BATCHNORM_OPS.get(user.name.rpartition("/")[2])
+        elif roles <= {"gamma", "beta"}:
+            role = {"Mul": "gamma", "AddV2": "beta", "Sub": "beta"}.get(user.type)
+        return [entry for entry in entries if role in (None, entry.name.rpartition("/")[2])]
+
+
+def _is_in_scope(entry: Entry, scope: str) -> bool:
+    """A variable may have been made with more or fewer scopes around it than it is read in."""
+    folder = folder_of(entry.name)
+    return bool(folder and scope) and (f"/{scope}".endswith(f"/{folder}") or folder.endswith(f"/{scope}"))
+
+
+def _of_shape(variable: Op, entries: list[Entry]) -> list[Entry]:
+    shape = tf.TensorShape(variable.outputs[0].shape)
+    return [entry for entry in entries if shape.is_compatible_with(entry.shape)]

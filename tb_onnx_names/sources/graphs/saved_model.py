@@ -1,0 +1,191 @@
+"""A SavedModel of TensorFlow 1 or 2, read as a graph. None of its code is loaded, and its own restore is not run."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+
+from google.protobuf import empty_pb2, text_format
+from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
+from tensorflow.core.protobuf.meta_graph_pb2 import AssetFileDef, MetaGraphDef, SignatureDef, TensorInfo
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+from tb_onnx_names.errors import ExportError, listed
+from tb_onnx_names.mapping.schema import Source
+from tb_onnx_names.options import Options
+from tb_onnx_names.program.edit import op_of, producers
+from tb_onnx_names.program.functions import Function
+from tb_onnx_names.program.inline import CALLS
+from tb_onnx_names.program.program import Loaded, Port, Tensor
+from tb_onnx_names.program.scope_names import scopes_by_name, with_scopes
+from tb_onnx_names.runs import files
+from tb_onnx_names.runs.events import LARGEST_GRAPH
+from tb_onnx_names.runs.graph_candidates import LARGEST_TEXT_GRAPH
+from tb_onnx_names.runs.stored import Stamp, Stored
+from tb_onnx_names.sources.graphs.graph import StoredGraph, inlined
+from tb_onnx_names.sources.graphs.graph_defs import GraphReader, tensor_name
+from tb_onnx_names.sources.graphs.loading import load_graph
+from tb_onnx_names.sources.graphs.saved_functions import REMEDY, add_signature, traces
+from tb_onnx_names.sources.graphs.variables import without_call_numbers
+from tb_onnx_names.sources.tf_checkpoint import KERAS_ATTRIBUTES, CheckpointFile
+
+_DEFAULT = "serving_default"
+_SETUP = "__saved_model_init_op"
+
+
+def load(stored: Stored, options: Options, weights: bool) -> Loaded:
+    assert stored.checkpoint
+    folder, label = stored.checkpoint.path, stored.checkpoint.label
+    file = files.stamp(os.path.join(folder, "saved_model.pb")) or files.stamp(os.path.join(folder, "saved_model.pbtxt"))
+    if file is None:
+        raise ExportError(f"The SavedModel '{label}' is gone. Save it again, or choose another with --weights.")
+    graph, signature = _read(file, label, options.signature)
+    prefix = os.path.join(folder, "variables", "variables")
+    checkpoint = CheckpointFile(prefix, label) if weights and os.path.exists(prefix + ".index") else None
+    source = Source(kind="SavedModel", checkpoint=None if options.untrained else label, untrained=options.untrained)
+    if signature:
+        source["signature"] = signature
+    return load_graph(
+        graph, checkpoint, replace(stored, roots=(files.real(folder), *stored.roots)), options, source, weights
+    )
+
+
+@lru_cache(maxsize=1)
+def _read(file: Stamp, label: str, wanted: str | None) -> tuple[StoredGraph, str | None]:
+    meta = _meta_graph(file, label)
+    name = _signature(meta, label, wanted)
+    reader = GraphReader(meta.graph_def, label)
+    objects = meta.object_graph_def.nodes
+    setup = inlined(reader.main(_setup_roots(meta)))[0].ops if objects else None
+    if name and name not in meta.signature_def:
+        try:
+            add_signature(meta, name, setup or (), label)
+        except (LookupError, ValueError) as error:
+            raise ExportError(f"The SavedModel '{label}' is damaged. Save it again.") from error
+    signature = meta.signature_def[name] if name else SignatureDef()
+    ends = [
+        _tensor_of(info, key, label) for infos in (signature.inputs, signature.outputs) for key, info in infos.items()
+    ]
+    # TensorFlow 2 keeps each signature in a function. In a 1.x graph, ops outside the signature are the user's too.
+    main = reader.main(sorted(map(op_of, ends))) if objects else reader.main()
+    body, controls = inlined(main._replace(outputs=ends))
+    ops = with_scopes(body.ops, scopes_by_name(body.ops))
+    made_by = producers(ops)
+    tensors = {
+        end: t for end, now in zip(ends, body.outputs, strict=True) for t in made_by[now].outputs if t.name == now
+    }
+    folder = os.path.dirname(file.path)
+    input_order, output_order = _keras_order(folder)
+    graph = StoredGraph(
+        label,
+        ops,
+        controls,
+        setup=ops if setup is None else setup,
+        inputs=_ports(signature.inputs, tensors, input_order, _argument_order(main)) if name else None,
+        outputs=_ports(signature.outputs, tensors, output_order, [t.name for n in main.nodes for t in n.outputs])
+        or None,
+        is_function=bool(objects),
+        is_keras=any(child.local_name in KERAS_ATTRIBUTES for node in objects for child in node.children),
+        assets={tensor_name(a.tensor_info.name): os.path.join(folder, "assets", a.filename) for a in _assets(meta)},
+    )
+    # Saving numbers the ops of variables that share a name.
+    given = {node.variable.name for node in objects if node.HasField("variable")}
+    numbered = {op: op.rpartition("_")[0] for op in graph.variables if op not in given}
+    graph = replace(graph, variable_names={op: name for op, name in numbered.items() if name in given})
+    return without_call_numbers(graph) if graph.is_keras else graph, name
+
+
+def _meta_graph(file: Stamp, label: str) -> MetaGraphDef:
+    try:
+        if file.path.endswith(".pb"):
+            model = SavedModel.FromString(files.read(file, LARGEST_GRAPH))
+        else:
+            model = text_format.Parse(files.read(file, LARGEST_TEXT_GRAPH).decode("utf-8-sig"), SavedModel())
+    except (OSError, ValueError, RecursionError, DecodeError, text_format.Error) as error:
+        raise ExportError(f"The SavedModel '{label}' is damaged or too large to read. Save it again.") from error
+    serving = [meta for meta in model.meta_graphs if "serve" in meta.meta_info_def.tags] or model.meta_graphs
+    if not serving:
+        raise ExportError(f"The SavedModel '{label}' holds no graph. Save it again.")
+    # Further tags mark a graph for a GPU or a TPU.
+    return min(serving, key=lambda meta: len(meta.meta_info_def.tags))
+
+
+def _signature(meta: MetaGraphDef, label: str, wanted: str | None) -> str | None:
+    """None for a 1.x graph that was saved without any. In TensorFlow 2, traced functions then stand in for them."""
+    signatures = sorted(name for name in meta.signature_def if not name.startswith("__saved_model"))
+    names = signatures or sorted(traces(meta))
+    if wanted in names or (wanted is None and _DEFAULT in names):
+        return wanted or _DEFAULT
+    if wanted is None and len(names) == 1:
+        return names[0]
+    if names:
+        several = f"has several signatures, and no '{_DEFAULT}'" if signatures else "has several traced functions"
+        problem = f"has no signature '{wanted}'" if wanted else several
+        raise ExportError(f"The SavedModel '{label}' {problem}. Choose from {listed(names)} with --signature.")
+    if wanted or meta.object_graph_def.nodes:
+        raise ExportError(f"The SavedModel '{label}' has no signature. {REMEDY}")
+    return None
+
+
+def _tensor_of(info: TensorInfo, key: str, label: str) -> str:
+    if not info.name:
+        raise ExportError(
+            f"'{key}' in the signature of '{label}' is sparse or ragged, which ONNX inputs and outputs cannot be. "
+            "Save a signature of dense tensors."
+        )
+    return tensor_name(info.name)
+
+
+def _ports(
+    infos: Mapping[str, TensorInfo], tensors: Mapping[str, Tensor], keys: Sequence[str], order: Sequence[str]
+) -> list[Port]:
+    """A signature is a map, with no order. That comes from `keys`, else from the order of the tensors."""
+    position = {name: index for index, name in reversed(list(enumerate([*keys, *order])))}
+
+    def rank(key: str) -> tuple[int, int, str]:
+        number = re.fullmatch(r"output_(\d+)", key)
+        place = position.get(key, position.get(tensor_name(infos[key].name), len(position)))
+        return int(number[1]) if number else -1, place, key
+
+    return [Port(key.removesuffix(":0"), tensors[tensor_name(infos[key].name)]) for key in sorted(infos, key=rank)]
+
+
+def _argument_order(main: Function) -> list[str]:
+    """A signature takes its arguments by name, sorted, and hands them to the user's function in that one's order."""
+    calls = [node for node in main.nodes if node.type in CALLS]
+    wrapper = main.callee(calls[0].attrs["f"].func.name) if len(calls) == 1 else None
+    if not wrapper or "signature_wrapper" not in calls[0].attrs["f"].func.name:
+        return [tensor.name for node in main.nodes for tensor in node.outputs]
+    outer = dict(zip((tensor.name for tensor in wrapper.inputs), calls[0].inputs, strict=True))
+    return [outer[name] for node in wrapper.nodes for name in node.inputs if name in outer]
+
+
+def _keras_order(folder: str) -> tuple[list[str], list[str]]:
+    """The names of a Keras 2 model's input and output layers. Its protocol buffer is not known without tf_keras."""
+    file = files.stamp(os.path.join(folder, "keras_metadata.pb"))
+    try:
+        nodes = UnknownFieldSet(empty_pb2.Empty.FromString(files.read(file, LARGEST_TEXT_GRAPH) if file else b""))
+        fields = {
+            field.field_number: field.data for field in UnknownFieldSet(empty_pb2.Empty.FromString(nodes[0].data))
+        }
+        config = json.loads(fields[5])["config"]
+        inputs, outputs = ([str(layer[0]) for layer in config[key]] for key in ("input_layers", "output_layers"))
+    except (OSError, ValueError, LookupError, TypeError, RecursionError, DecodeError):
+        return [], []
+    return inputs, outputs
+
+
+def _setup_roots(meta: MetaGraphDef) -> list[str]:
+    """The ops that restore variables and fill tables, and those that give variables their assets' paths."""
+    infos = meta.signature_def[_SETUP].outputs.values() if _SETUP in meta.signature_def else ()
+    roots = [meta.saver_def.restore_op_name, *(info.name for info in infos)]
+    roots += [node.name for node in meta.graph_def.node if node.op == "AssignVariableOp"]
+    return [root.partition(":")[0] for root in roots if root]
+
+
+def _assets(meta: MetaGraphDef) -> Iterable[AssetFileDef]:
+    packed = meta.collection_def["saved_model_assets"].any_list.value
+    return [*meta.asset_file_def, *(AssetFileDef.FromString(item.value) for item in packed)]

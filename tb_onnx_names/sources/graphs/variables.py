@@ -1,0 +1,59 @@
+"""The names and scopes of a stored graph's variables."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+from tb_onnx_names.mapping.schema import is_within, lineage_of
+from tb_onnx_names.program.edit import Names, folder_of, join, rewritten
+from tb_onnx_names.program.program import Program, Variable, walk
+from tb_onnx_names.program.scope_names import below
+from tb_onnx_names.sources.graphs.graph import StoredGraph
+
+_NUMBERED = re.compile(r"(.+)_\d+")
+
+
+def with_variables(program: Program, graph: StoredGraph, top: str) -> Program:
+    """Names come from the whole graph, so that a cut does not change them."""
+    own = {name: graph.variable_names.get(name, name) for name in graph.variables}
+    counts, taken = Counter(own.values()), Names()
+    variables = {}
+    for name, op in graph.variables.items():
+        uses = graph.uses.get(name, ())
+        # A function's variables were made outside it, so the scope that reads one is all that places it.
+        scope = below(uses[0].scope if graph.is_function and uses else op.scope, top)
+        wanted = below(own[name], top) if graph.is_keras else own[name]
+        if counts[own[name]] > 1 or (graph.is_keras and not is_within(folder_of(wanted), scope)):
+            wanted = join(scope, wanted.rpartition("/")[2])
+        variables[name] = Variable(taken.take(wanted), scope)
+    ops = tuple(replace(op, scope=variables[op.name].scope) if op.type == "Variable" else op for op in program.ops)
+    return replace(program, ops=ops, variables={op.name: variables[op.name] for op in ops if op.type == "Variable"})
+
+
+def without_call_numbers(graph: StoredGraph) -> StoredGraph:
+    """Keras scopes a layer's second call as `dense_1`, and early releases of Keras 3 its first call too.
+
+    The names of the variables that a scope reads, or another scope reading the same ones, tell those from a layer that
+    is really called `dense_1`.
+    """
+    numbered: set[str] = set()
+    real: set[str] = set()
+    for name, uses in graph.uses.items():
+        parts = graph.variable_names.get(name, name).split("/")[:-1]
+        paths = {path for op in uses for path in lineage_of(op.scope)}
+        for path in paths:
+            if path.rpartition("/")[2] in parts:
+                real.add(path)
+            elif (match := _NUMBERED.fullmatch(path)) and (match[1] in paths or match[1].rpartition("/")[2] in parts):
+                numbered.add(path)
+    numbered -= real
+    every = {path for op in walk(graph.ops) if op.type != "Variable" for path in lineage_of(op.scope)}
+    if not numbered:
+        return graph
+    if not real and all(map(_NUMBERED.fullmatch, every)):
+        numbered = every
+    paths_now = {"": ""}
+    for path in sorted(every):
+        last = path.rpartition("/")[2]
+        paths_now[path] = join(paths_now[folder_of(path)], last.rpartition("_")[0] if path in numbered else last)
+    return graph.with_ops(rewritten(graph.ops, lambda op: [replace(op, scope=paths_now.get(op.scope, op.scope))]))

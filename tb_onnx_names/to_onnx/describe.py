@@ -1,0 +1,137 @@
+"""An export's mapping, read off the program and the lineage of the named graph. Needs TensorFlow and ONNX."""
+
+from collections import defaultdict
+from collections.abc import Mapping as ReadOnlyDict
+from typing import Any
+
+import onnx
+
+from tb_onnx_names.mapping import schema
+from tb_onnx_names.mapping.scopes import build_scopes
+from tb_onnx_names.program.program import Port, Program, Tensor, walk
+from tb_onnx_names.to_onnx.ir.draft import Held, nodes_of
+from tb_onnx_names.to_onnx.naming import Named
+
+Scopes = ReadOnlyDict[str, tuple[Tensor, ...]]
+
+
+def describe(
+    program: Program,
+    scopes: Scopes,
+    source: schema.Source,
+    named: Named | None = None,
+    checks: ReadOnlyDict[str, schema.Check] | None = None,
+) -> schema.Mapping:
+    """Without `named`, a preview."""
+    checks = checks or {}
+    nodes = _nodes(named) if named else []
+    ops = _ops(program, named, nodes)
+    variables = _variables(program, named)
+    holders = named.holders if named else {}
+    outputs = {path: [_output(each, holders.get(each.name), checks) for each in scopes[path]] for path in scopes}
+    made_in = {tensor.name: op.scope for op in program.ops for tensor in op.outputs}
+    graph = named.skeleton.model.graph if named else onnx.GraphProto()
+    shapes = {value.name: _declared(value) for value in (*graph.input, *graph.output)}
+    return schema.Mapping(
+        format=schema.FORMAT,
+        direction="export",
+        name=program.name,
+        source=source,
+        inputs=[_port(port, "", shapes, {}) for port in program.inputs],
+        outputs=[_port(port, made_in.get(port.tensor.name, ""), shapes, checks) for port in program.outputs],
+        scopes=build_scopes(outputs, ops, nodes, variables, program.scope_types),
+        ops=ops,
+        nodes=nodes,
+        variables=variables,
+        verification=schema.Verification(status="skipped"),
+    )
+
+
+def _shape(dims: Any) -> schema.Shape:
+    return None if dims is None else list(dims)
+
+
+def _declared(value: onnx.ValueInfoProto) -> schema.Shape:
+    return [dim.dim_param or dim.dim_value for dim in value.type.tensor_type.shape.dim]
+
+
+def _port(
+    port: Port, scope: str, shapes: ReadOnlyDict[str, schema.Shape], checks: ReadOnlyDict[str, schema.Check]
+) -> schema.Port:
+    tensor = port.tensor
+    shape = shapes.get(port.name, _shape(port.dims or tensor.shape))
+    entry = schema.Port(name=port.name, dtype=tensor.dtype.name, shape=shape, tensor=tensor.name, scope=scope)
+    if tensor.name in checks:
+        entry["check"] = checks[tensor.name]
+    return entry
+
+
+def _output(tensor: Tensor, holder: Held | None, checks: ReadOnlyDict[str, schema.Check]) -> schema.ScopeOutput:
+    name = holder.tensor if holder else None
+    entry = schema.ScopeOutput(onnx=name, tensor=tensor.name, dtype=tensor.dtype.name, shape=_shape(tensor.shape))
+    if holder and holder.perm:
+        entry["perm"] = list(holder.perm)
+    if tensor.name in checks:
+        entry["check"] = checks[tensor.name]
+    return entry
+
+
+def _nodes(named: Named) -> list[schema.Node]:
+    entries = []
+    parents: dict[Any, str] = {}
+    node: Any
+    for node in nodes_of(named.draft.graph):
+        entry = schema.Node(
+            name=node.name,
+            type=node.op_type,
+            scope=node.origin.scope,
+            ops=list(dict.fromkeys([node.origin.op, *node.fused])),
+            inputs=[value.name for value in node.inputs if value is not None],
+            outputs=[value.name for value in node.outputs],
+            dtype=node.output.elem.numpy().name.replace("object", "string"),
+            shape=_shape(node.output.dims),
+        )
+        if id(node.graph) in parents:
+            entry["parent"] = parents[id(node.graph)]
+        parents |= {id(body): node.name for body in node.bodies}
+        entries.append(entry)
+    return entries
+
+
+def _ops(program: Program, named: Named | None, nodes: list[schema.Node]) -> list[schema.Op]:
+    nodes_of_op = defaultdict(list)
+    for node in nodes:
+        for name in node["ops"]:
+            nodes_of_op[name].append(node["name"])
+    converted = {node["ops"][0] for node in nodes}
+    entries = []
+    for op in walk(program.ops):
+        entry = schema.Op(
+            name=op.name, type=op.type, scope=op.scope, nodes=nodes_of_op[op.name], inputs=list(op.inputs)
+        )
+        if named and entry["nodes"]:
+            entry["fate"] = "converted" if op.name in converted else "fused"
+        elif named:
+            entry["fate"] = "folded" if op.name in named.draft.folded else "removed"
+        if op.outputs:
+            entry["dtype"], entry["shape"] = op.outputs[0].dtype.name, _shape(op.outputs[0].shape)
+        entries.append(entry)
+    return entries
+
+
+def _variables(program: Program, named: Named | None) -> list[schema.Variable]:
+    initializers = defaultdict(list)
+    for initializer in named.skeleton.initializers if named else ():
+        for name in initializer.constant.variables:
+            initializers[name].append(initializer.name)
+    return [
+        schema.Variable(
+            name=program.variables[op.name].name,
+            scope=program.variables[op.name].scope,
+            dtype=op.outputs[0].dtype.name,
+            shape=_shape(op.outputs[0].shape),
+            initializers=initializers[op.name],
+        )
+        for op in walk(program.ops)
+        if op.type == "Variable"
+    ]

@@ -1,0 +1,74 @@
+"""Keras's normalization layers and its attention, which `sources/keras/composites.py` traces as one op each."""
+
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from tb_onnx_names.program.program import Op
+from tb_onnx_names.to_onnx.ir.draft import Value
+from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
+from tb_onnx_names.to_onnx.lowering.ops.pieces import length
+from tb_onnx_names.to_onnx.lowering.registry import lowers
+
+_HIDDEN = -1e30
+"""Added to a score, it leaves nothing of it. A query that sees no key thus weighs all values alike, as in Keras."""
+
+
+@lowers("KerasLayerNormalization")
+def layer_normalization(b: OpBuilder, op: Op, x: Value, *weights: Value) -> Any:
+    axis = op.attr("axis")
+    if b.opset < 17 or x.elem == ir.DataType.DOUBLE or None in x.known_dims[axis:]:
+        return NotImplemented
+    x = _widened(b, x)
+    given = [b.cast(weight, x.elem) for weight in weights]
+    scale = [] if op.attr("scale") else [np.ones(x.known_dims[axis:], x.elem.numpy())]  # type: ignore[type-var]
+    return b.LayerNormalization(x, *scale, *given, axis=axis, epsilon=op.attr("epsilon"))
+
+
+@lowers("KerasRMSNormalization")
+def rms_normalization(b: OpBuilder, op: Op, x: Value, scale: Value) -> Any:
+    if b.opset < 23 or x.elem == ir.DataType.DOUBLE:
+        return NotImplemented
+    x = _widened(b, x)
+    return b.RMSNormalization(x, b.cast(scale, x.elem), axis=op.attr("axis"), epsilon=op.attr("epsilon"))
+
+
+@lowers("KerasAttention")
+def attention(b: OpBuilder, op: Op, query: Value, key: Value, value: Value, mask: Value | None = None) -> Value:
+    query, key, value = (_widened(b, each) for each in (query, key, value))
+    is_fused = b.opset >= 23 and query.elem == ir.DataType.FLOAT
+    if mask is not None and mask.rank == 3:
+        mask = b.Unsqueeze(mask, [1])
+    if op.attr("causal") and (mask is not None or not is_fused):
+        mask = _causal(b, query, key) if mask is None else b.And(mask, _causal(b, query, key))
+    bias = None if mask is None else b.Where(mask, b.const(0, query.elem), b.const(_HIDDEN, query.elem))
+    result = (_fused if is_fused else _plain)(b, op, query, key, value, bias)
+    if op.attr("zero_masked") and len(op.inputs) > 3:
+        assert mask is not None
+        sees = b.reduce("ReduceMax", b.cast(mask, result.elem), [-1], keepdims=True)
+        result = b.Mul(result, sees)
+    return b.transpose(result, [0, 2, 1, 3])
+
+
+def _plain(b: OpBuilder, op: Op, query: Value, key: Value, value: Value, bias: Value | None) -> Value:
+    scores = b.MatMul(b.transpose(query, [0, 2, 1, 3]), b.transpose(key, [0, 2, 3, 1]))
+    scores = b.Mul(scores, b.const(key.known_dims[3] ** -0.5, key.elem))  # type: ignore[operator]
+    weights = b.Softmax(scores if bias is None else b.Add(scores, bias), axis=-1)
+    return b.MatMul(weights, b.transpose(value, [0, 2, 1, 3]))
+
+
+def _fused(b: OpBuilder, op: Op, query: Value, key: Value, value: Value, bias: Value | None) -> Value:
+    if bias is not None:  # ONNX Runtime broadcasts a mask over the batch and the heads only.
+        bias = b.Expand(bias, b.Concat(b.size(query, 1), b.size(key, 1), axis=0))
+    heads_first = [b.transpose(each, [0, 2, 1, 3]) for each in (query, key, value)]
+    return b.Attention(*heads_first, bias, is_causal=int(op.attr("causal") and bias is None))
+
+
+def _causal(b: OpBuilder, query: Value, key: Value) -> Value:
+    return b.GreaterOrEqual(b.Unsqueeze(b.range(length(b, query, 1)), [1]), b.range(length(b, key, 1)))
+
+
+def _widened(b: OpBuilder, x: Value) -> Value:
+    """Keras too computes these in single precision at least."""
+    return x if x.elem == ir.DataType.DOUBLE else b.cast(x, ir.DataType.FLOAT)

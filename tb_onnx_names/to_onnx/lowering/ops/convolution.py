@@ -1,0 +1,134 @@
+"""Convolutions, pools and batch norm. Each is wrapped in transposes, which the layout pass then cancels."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from tensorflow.core.framework.attr_value_pb2 import AttrValue
+
+from tb_onnx_names.program.program import Op
+from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
+from tb_onnx_names.to_onnx.ir.probing import Probe, invariant, is_sizes
+from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
+from tb_onnx_names.to_onnx.lowering.ops.pieces import known
+from tb_onnx_names.to_onnx.lowering.ops.windows import Window, channels_first, channels_last
+from tb_onnx_names.to_onnx.lowering.registry import lowers
+
+CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
+
+
+@lowers(*CONVOLUTIONS)
+def convolution(b: OpBuilder, op: Op, x: Value, kernel: Value) -> Value:
+    return convolve(b, op, Window.of(op, kernel_dims(kernel)[:-2]), x, kernel)
+
+
+def convolve(b: OpBuilder, op: Op, window: Window, x: Value, kernel: Value) -> Value:
+    *_, inputs, outputs = kernel_dims(kernel)
+    x = window.enter(b, x)
+    if op.type == "DepthwiseConv2dNative":
+        group, inputs, outputs = inputs, 1, inputs * outputs
+    else:
+        group = (x.known_dims[1] or inputs) // inputs
+    pads = window.fixed_pads(x.known_dims[2:])
+    if pads is None and not window.pads_itself:
+        x, pads = window.pad_same(b, x), []
+    kernel = _onnx_kernel(b, window, kernel, inputs, outputs)
+    return window.leave(b, b.Conv(x, kernel, group=group if group > 1 else None, **window.attributes(pads)))
+
+
+@lowers("Conv2DBackpropInput", "Conv3DBackpropInputV2")
+def transposed_convolution(b: OpBuilder, op: Op, shape: Value, kernel: Value, x: Value) -> Value:
+    """The full transposed convolution, less what the forward convolution would have padded."""
+    *sizes, outputs, inputs = kernel_dims(kernel)
+    window = Window.of(op, sizes)
+    x = window.enter(b, x, transposed=True)
+    axes = [
+        axis
+        for axis in range(len(sizes) + 2)[slice(2, None) if window.channels_first else slice(1, -1)]
+        if axis != window.added_axis
+    ]
+    kernel = _onnx_kernel(b, window, kernel, outputs, inputs)
+    wanted = [(op.outputs[0].shape or [None] * 5)[axis] for axis in axes]
+    target = b.const(wanted) if None not in wanted else b.Gather(b.cast(shape), axes)
+
+    def cut(probe: Probe) -> np.ndarray:
+        return (probe.shape(x)[2:] - 1) * window.strides + window.spans - probe.value(target)
+
+    if is_sizes(target) and (surplus := invariant(cut)) is not None:
+        pads = surplus.clip(0) // 2 if window.pads is None else np.array([pad for pad, _ in window.pads])
+        sides, extra = [*pads.tolist(), *(surplus - pads).clip(0).tolist()], (pads - surplus).clip(0).tolist()
+        y = b.ConvTranspose(x, kernel, output_padding=extra if any(extra) else None, **window.attributes(sides))
+        return window.leave(b, y)
+
+    full = b.Add(b.Mul(b.Sub(b.Slice(b.Shape(x), [2], [x.rank]), 1), window.strides), window.spans)
+    before = (
+        b.Div(b.Max(b.Sub(full, target), 0), 2) if window.pads is None else b.const([pad for pad, _ in window.pads])
+    )
+    crop = b.Concat([0, 0], b.Neg(before), [0, 0], b.Sub(b.Add(target, before), full), axis=0)
+    y = b.Pad(b.ConvTranspose(x, kernel, **window.attributes([])), crop)
+    y.dims = (x.known_dims[0], outputs, *wanted)
+    return window.leave(b, y)
+
+
+@lowers("MaxPool", "MaxPool3D", "AvgPool", "AvgPool3D")
+def pool(b: OpBuilder, op: Op, x: Value) -> Value:
+    window = Window.of(op)
+    if op.attr("ksize").count(1) - window.kernel.count(1) != 2:
+        raise Unsupported("it pools over the batch or the channels")
+    x = window.enter(b, x)
+    pads = window.fixed_pads(x.known_dims[2:])
+    kind = "MaxPool" if op.type.startswith("Max") else "AveragePool"
+    if pads is not None or window.pads_itself:
+        return window.leave(b, b.node(kind, [x], window.attributes(pads))[0])
+    if kind == "MaxPool":
+        return window.leave(b, b.MaxPool(window.pad_same(b, x, float("-inf")), **window.attributes([])))
+    ones = b.full(b.Shape(x), 1, x.elem)
+    ones.dims = x.dims
+    total, share = (b.AveragePool(window.pad_same(b, each), **window.attributes([])) for each in (x, ones))
+    return window.leave(b, b.Div(total, share))
+
+
+@lowers("MaxPoolV2")
+def pool_with_inputs(b: OpBuilder, op: Op, x: Value, kernel: Value, strides: Value) -> Value:
+    given = {"ksize": known(kernel, "window"), "strides": known(strides, "stride")}
+    attrs = {name: AttrValue(list=AttrValue.ListValue(i=sizes.tolist())) for name, sizes in given.items()}
+    return pool(b, replace(op, attrs={**op.attrs, **attrs}), x)
+
+
+@lowers("LRN")
+def local_response_norm(b: OpBuilder, op: Op, x: Value) -> Value:
+    size = 2 * op.attr("depth_radius") + 1
+    attrs = {"size": size, "alpha": op.attr("alpha") * size, "beta": op.attr("beta"), "bias": op.attr("bias")}
+    return channels_last(b, b.LRN(channels_first(b, x, 4), **attrs), 4)
+
+
+@lowers("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+def batch_norm(b: OpBuilder, op: Op, x: Value, scale: Value, offset: Value, mean: Value, variance: Value) -> Any:
+    """As arithmetic, which is the form that Keras 3 traces and that the passes fold."""
+    layout = op.attr("data_format")
+    others = [axis for axis, letter in enumerate(layout) if letter != "C"]
+    if op.attr("is_training"):  # Keras 2 computes layer norm this way.
+        x = b.cast(x, scale.elem)
+        mean = b.reduce("ReduceMean", x, others, keepdims=True)
+        x = b.Sub(x, mean)
+        variance = b.reduce("ReduceMean", b.Mul(x, x), others, keepdims=True)
+        x = b.Div(x, b.Sqrt(b.Add(variance, op.attr("epsilon"))))
+    else:
+        scale = b.Div(scale, b.Sqrt(b.Add(variance, op.attr("epsilon"))))
+        offset = b.Sub(offset, b.Mul(mean, scale))
+    if layout.startswith("NC"):
+        scale, offset = (b.Unsqueeze(each, list(range(1, len(layout) - 1))) for each in (scale, offset))
+    return [b.Add(b.Mul(x, b.cast(scale, x.elem)), b.cast(offset, x.elem))]
+
+
+def kernel_dims(kernel: Value) -> Any:
+    if None in kernel.known_dims:
+        raise Unsupported("the size of its kernel is not fixed")
+    return kernel.dims
+
+
+def _onnx_kernel(b: OpBuilder, window: Window, kernel: Value, inputs: int, outputs: int) -> Value:
+    dims = (*window.kernel, inputs, outputs)
+    if kernel.dims != dims:
+        kernel = b.Reshape(kernel, list(dims))
+    return b.transpose(kernel, [len(dims) - 1, len(dims) - 2, *range(len(dims) - 2)])

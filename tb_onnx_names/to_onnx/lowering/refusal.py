@@ -1,0 +1,59 @@
+"""One refusal for all the ops that cannot be converted, with where to cut the model to do without them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from tb_onnx_names.program.program import Op, Program, Tensor, walk
+
+
+def refusal(program: Program, scopes: Mapping[str, tuple[Tensor, ...]], reasons: Mapping[str, str]) -> str:
+    """`reasons` says why, by the op's name."""
+    places: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for op in walk(program.ops):
+        if op.name in reasons:
+            layer = f" ({program.scope_types[op.scope]})" if op.scope in program.scope_types else ""
+            places[op.type, reasons[op.name]][f"'{op.scope}'{layer}" if op.scope else f"'{op.name}' (in no scope)"] = (
+                None
+            )
+    lines = [f"- {op_type} in {', '.join(where)}: {reason}." for (op_type, reason), where in places.items()]
+    return "\n".join(["The model has ops that cannot be converted to ONNX:", *lines, _advice(program, scopes, reasons)])
+
+
+def _advice(program: Program, scopes: Mapping[str, tuple[Tensor, ...]], reasons: Mapping[str, str]) -> str:
+    refused = {op for op in program.ops if any(each.name in reasons for each in walk([op]))}
+    homes = {op.scope for op in refused} - {""}
+    region = [op for op in program.ops if op.scope in homes or op in refused]
+    data = {port.tensor.name for port in program.inputs}
+    for op in program.ops:
+        if not data.isdisjoint(op.inputs):
+            data.update(tensor.name for tensor in op.outputs)
+    names = {tensors[0].name: path for path, tensors in scopes.items() if len(tensors) == 1}
+    inside = set(region)
+    made = {tensor.name for op in region for tensor in op.outputs}
+    leaving = [name for op in program.ops if op not in inside for name in op.inputs if name in made]
+    inputs = {port.tensor.name for port in program.inputs}
+    entering = [name for op in _first(program.ops, inside) for name in op.inputs if name in data - made - inputs]
+
+    def flags(flag: str, tensors: Iterable[str]) -> str:
+        return " ".join(f"{flag} {names.get(name, name)}" for name in dict.fromkeys(tensors))
+
+    cuts = [f"start after them with {flags('--input', leaving)}"] if leaving else []
+    cuts += [f"stop before them with {flags('--output', entering)}"] if entering else []
+    if not cuts:
+        return "Compute that outside the model: no cut with --input or --output leaves anything to export."
+    return f"Compute that outside the model, and cut it (the options inputs and outputs): {', or '.join(cuts)}."
+
+
+def _first(ops: Iterable[Op], region: set[Op]) -> list[Op]:
+    """The ops of the region whose inputs from outside it depend on none of it."""
+    within: set[str] = set()
+    after: set[str] = set()
+    first = []
+    for op in ops:
+        outputs = [tensor.name for tensor in op.outputs]
+        if not after.isdisjoint(op.inputs) or (op not in region and not within.isdisjoint(op.inputs)):
+            after.update(outputs)
+        elif op in region:
+            within.update(outputs)
+            first.append(op)
+    return first

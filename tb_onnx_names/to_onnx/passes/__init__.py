@@ -1,0 +1,47 @@
+"""Rewrites of the ONNX graph, one to a file. None reads a weight's value, so the result fits any checkpoint.
+
+A pass is a function of one node, called for each node in order. It may replace that node and those before it. It does
+so last, when all its new nodes are made.
+"""
+
+import contextlib
+from collections.abc import Callable
+
+from tb_onnx_names.to_onnx.ir.draft import Draft, Node, Unsupported, nodes_of
+from tb_onnx_names.to_onnx.ir.edit import discard_unread
+from tb_onnx_names.to_onnx.passes.activations import fuse_activation
+from tb_onnx_names.to_onnx.passes.affine import fold_affine
+from tb_onnx_names.to_onnx.passes.global_pools import use_global_pool
+from tb_onnx_names.to_onnx.passes.layer_norm import fuse_layer_norm
+from tb_onnx_names.to_onnx.passes.layout import sink_transposes
+from tb_onnx_names.to_onnx.passes.no_ops import drop_no_op
+from tb_onnx_names.to_onnx.passes.padding import fuse_padding
+from tb_onnx_names.to_onnx.passes.prelu import use_prelu
+from tb_onnx_names.to_onnx.passes.reshapes import merge_reshapes
+from tb_onnx_names.to_onnx.passes.sizes import simplify_sizes
+from tb_onnx_names.to_onnx.passes.tensordot import collapse_tensordot
+from tb_onnx_names.to_onnx.passes.upsampling import use_resize
+
+PASSES: list[Callable[[Draft, Node], object]] = [
+    drop_no_op,
+    simplify_sizes,
+    collapse_tensordot,
+    fuse_layer_norm,
+    fuse_activation,
+    use_prelu,
+    use_resize,
+    sink_transposes,
+    fold_affine,
+    fuse_padding,
+    use_global_pool,
+    merge_reshapes,
+]
+
+
+def optimize(draft: Draft) -> None:
+    for rewrite in PASSES:
+        for node in nodes_of(draft.graph):
+            if node.graph is not None:
+                with contextlib.suppress(Unsupported):  # It needs a rank that is unknown, or a type that ONNX bars.
+                    rewrite(draft, node)
+    discard_unread(draft)

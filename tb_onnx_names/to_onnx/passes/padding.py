@@ -1,0 +1,26 @@
+"""Fuses a Pad with zeros into the Conv after it, or into a MaxPool whose input cannot be negative."""
+
+import numpy as np
+
+from tb_onnx_names.to_onnx.ir.builder import Builder
+from tb_onnx_names.to_onnx.ir.draft import Draft, Node
+from tb_onnx_names.to_onnx.ir.edit import absorbable, fuse
+
+
+def fuse_padding(draft: Draft, node: Node) -> None:
+    if node.op_type not in ("Conv", "MaxPool") or node.attr("auto_pad") or len(node.outputs) > 1:
+        return
+    pad = node.inputs[0].made_by("Pad")
+    if pad is None or pad.attr("mode", "constant") != "constant" or not absorbable(draft, pad.output, node):
+        return
+    x, pads, *value = pad.inputs
+    if pads.array is None or len(value) > 1 or (value and value[0].scalar != 0):
+        return
+    sides = pads.array.reshape(2, -1)
+    if sides[:, :2].any() or (sides < 0).any():
+        return
+    total = sides[:, 2:] + np.reshape(node.attr("pads") or [0] * sides[:, 2:].size, (2, -1))
+    if node.op_type == "MaxPool" and not (x.made_by("Relu") and (total < node.attr("kernel_shape")).all()):
+        return
+    attrs = node.attrs() | {"pads": total.ravel().tolist()}
+    fuse(Builder.beside(draft, node).node(node.op_type, [x, *node.inputs[1:]], attrs)[0], node, pad)

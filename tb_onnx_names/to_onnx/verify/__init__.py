@@ -1,0 +1,1 @@
+"""Holds a written export against the Program that it was made from."""

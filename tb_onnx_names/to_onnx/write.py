@@ -1,0 +1,95 @@
+"""Writes the model one weight at a time, so that the weights are never all in memory a second time.
+
+Protocol buffers allow this: a message is its fields one after another, and every length is known from the shapes.
+"""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+from google.protobuf.internal.encoder import _VarintBytes
+
+from tb_onnx_names.errors import ExportError
+from tb_onnx_names.program.program import Weights
+from tb_onnx_names.to_onnx.ir.skeleton import Initializer, Skeleton
+
+MOST_BYTES = 2**31 - 2**24
+"""A protocol buffer holds less than 2 GB. Larger weights go to a second file."""
+_PAGE = 1 << 16
+"""Runtimes map external data into memory, which takes offsets that are multiples of this on Windows."""
+
+
+def data_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.data")
+
+
+def write_model(skeleton: Skeleton, weights: Weights, metadata: Mapping[str, str], path: Path) -> onnx.ModelProto:
+    """Returns the model with each weight as a reference to where it now lies, relative to the folder of `path`."""
+    model = onnx.ModelProto()
+    model.CopyFrom(skeleton.model)
+    onnx.helper.set_model_props(model, dict(metadata))
+    kept: dict[Any, np.ndarray] = {}
+    streamed = [each for each in skeleton.initializers if each.elem != ir.DataType.STRING]
+    for each in skeleton.initializers:
+        if each.elem == ir.DataType.STRING:
+            model.graph.initializer.append(
+                onnx.numpy_helper.from_array(each.constant.evaluate(weights, kept), each.name)
+            )
+
+    def write_values(file: BinaryIO, initializer: Initializer, location: str) -> onnx.TensorProto:
+        reference = initializer.header()
+        reference.data_location = onnx.TensorProto.EXTERNAL
+        for key, value in ("location", location), ("offset", file.tell()), ("length", initializer.nbytes):
+            reference.external_data.add(key=key, value=str(value))
+        _write_array(file, initializer, initializer.constant.evaluate(weights, kept))
+        return reference
+
+    references = []
+    if model.ByteSize() + sum(each.nbytes + len(each.name) + 64 for each in streamed) > MOST_BYTES:
+        with data_path(path).open("wb") as file:
+            for each in streamed:
+                file.write(bytes(-file.tell() % (_PAGE if each.nbytes >= _PAGE else 64)))
+                references.append(write_values(file, each, data_path(path).name))
+        model.graph.initializer.extend(references)
+        path.write_bytes(model.SerializeToString())
+        return model
+
+    heads = [_initializer_head(each) for each in streamed]
+    graph = model.graph.SerializeToString()
+    length = len(graph) + sum(map(len, heads)) + sum(each.nbytes for each in streamed)
+    rest = onnx.ModelProto(**{field.name: value for field, value in model.ListFields() if field.name != "graph"})
+    with path.open("wb") as file:
+        file.write(rest.SerializeToString() + _field_head(onnx.ModelProto.GRAPH_FIELD_NUMBER, length) + graph)
+        for head, each in zip(heads, streamed, strict=True):
+            file.write(head)
+            references.append(write_values(file, each, path.name))
+    model.graph.initializer.extend(references)
+    return model
+
+
+def _field_head(number: int, length: int) -> bytes:
+    return _VarintBytes(number << 3 | 2) + _VarintBytes(length)
+
+
+def _initializer_head(initializer: Initializer) -> bytes:
+    """All of one entry of the graph's initializers but its values."""
+    head = initializer.header().SerializeToString() + _field_head(
+        onnx.TensorProto.RAW_DATA_FIELD_NUMBER, initializer.nbytes
+    )
+    return _field_head(onnx.GraphProto.INITIALIZER_FIELD_NUMBER, len(head) + initializer.nbytes) + head
+
+
+def _write_array(file: BinaryIO, initializer: Initializer, array: np.ndarray) -> None:
+    if array.shape != initializer.dims:
+        raise ExportError(
+            f"'{initializer.name}' needs values of shape {initializer.dims}, but the checkpoint gives {array.shape}. "
+            "Choose another checkpoint with --weights."
+        )
+    if math.prod(array.shape):
+        file.write(
+            np.ascontiguousarray(array, initializer.elem.numpy().newbyteorder("<")).reshape(-1).view(np.uint8).data
+        )

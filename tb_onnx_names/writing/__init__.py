@@ -1,1 +1,0 @@
-"""Puts the weights into a converted graph, and the result on disk."""

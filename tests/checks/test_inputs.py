@@ -1,0 +1,70 @@
+import keras
+import numpy as np
+import onnx
+import pytest
+from keras import layers
+
+import tb_onnx_names
+from tb_onnx_names.checks.inputs import trials
+from tb_onnx_names.checks.sample import Input, read_sample
+
+
+def first_inputs(x, y, tmp_path):
+    result = tb_onnx_names.export(keras.Model(x, y), tmp_path / "model.onnx")
+    return next(trials(onnx.load(result.path))[0])["x"]
+
+
+@pytest.mark.parametrize("dtype", ["int32", "float32"])
+def test_tokens_lie_in_the_embedding_and_are_padded_at_both_ends(dtype, tmp_path):
+    x = keras.Input((30,), dtype=dtype, name="x")
+    tokens = first_inputs(x, layers.GlobalAveragePooling1D()(layers.Embedding(9, 2, mask_zero=True)(x)), tmp_path)
+    assert set(tokens.flat) == set(range(9))
+    assert tokens[0, -1] == tokens[-1, 0] == tokens[-1, 15] == 0
+
+
+def test_strings_come_from_the_vocabulary_and_from_outside_it(tmp_path):
+    x = keras.Input((2,), dtype="string", name="x")
+    words = set(first_inputs(x, layers.StringLookup(vocabulary=["ash", "elm", "oak"])(x), tmp_path).flat)
+    assert words & {"ash", "elm", "oak"}
+    assert words - {"ash", "elm", "oak"}
+
+
+INPUTS = [Input("a", np.dtype("float32"), ("batch", 2)), Input("b", np.dtype("int32"), ("batch",))]
+
+
+@pytest.mark.parametrize("save", [lambda path, a, b: np.savez(path, b=b, a=a, labels=b), np.savez, np.savez_compressed])
+def test_a_sample_is_read_as_people_save_it(save, tmp_path):
+    save(tmp_path / "sample.npz", np.ones((3, 2)), np.arange(3))
+    feeds = read_sample(tmp_path / "sample.npz", INPUTS)
+    assert [(name, array.dtype, array.shape) for name, array in feeds.items()] == [
+        ("a", "float32", (3, 2)),
+        ("b", "int32", (3,)),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sample", "message"),
+    [
+        ({"a": np.ones((3, 2))}, "no array for 'b'"),
+        ({"a": np.ones((3, 5)), "b": np.ones(3)}, r"'a' has shape \(3, 5\)"),
+        ({"a": np.ones((3, 2)), "b": np.ones(4)}, "batch=3"),
+        ({"a": np.ones((3, 2)), "b": np.full(3, 0.5)}, "not int32"),
+        ({"a": np.ones((0, 2)), "b": np.ones(0)}, "'a' has shape"),
+        ("missing.npz", "Cannot read the sample"),
+    ],
+)
+def test_a_sample_that_does_not_fit_is_refused_by_name(sample, message):
+    with pytest.raises(tb_onnx_names.ExportError, match=message):
+        read_sample(sample, INPUTS)
+
+
+def test_a_sample_is_never_unpickled(tmp_path):
+    np.savez(tmp_path / "sample.npz", a=np.array([{}], object))
+    with pytest.raises(tb_onnx_names.ExportError, match="Cannot read the sample"):
+        read_sample(tmp_path / "sample.npz", INPUTS)
+
+
+@pytest.mark.parametrize(("dtype", "rows"), [("float32", [[1, 2], [3]]), (object, np.array([[b"\xff", b"a"]]))])
+def test_uneven_rows_and_bytes_that_are_no_text_are_refused(dtype, rows):
+    with pytest.raises(tb_onnx_names.ExportError, match="The sample for 'x' cannot be read"):
+        read_sample({"x": rows}, [Input("x", np.dtype(dtype), ("batch", 2))])

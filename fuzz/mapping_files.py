@@ -15,12 +15,12 @@ from tb_onnx_names import ExportError, export
 from tb_onnx_names.cli import terminal
 from tb_onnx_names.mapping import files, onnx_file
 from tb_onnx_names.mapping.review import review
-from tb_onnx_names.mapping.schema import Mapping
+from tb_onnx_names.mapping.schema import ModelMapping
 from tb_onnx_names.mapping.table import to_csv
 from tb_onnx_names.mapping.tree import summary, tree
 
 
-def use(mapping: Mapping) -> None:
+def use(mapping: ModelMapping) -> None:
     screen = io.TextIOWrapper(io.BytesIO(), "utf-8")
     terminal.show([*summary(mapping), *tree(mapping, with_ops=True)], screen)
     json.dumps(review(mapping))

@@ -15,7 +15,7 @@ from benchmarks import models
 from tb_onnx_names.backend.verification import verified_mapping
 from tb_onnx_names.checks import runtime
 from tb_onnx_names.checks.compare import compare
-from tb_onnx_names.mapping.schema import lineage_of
+from tb_onnx_names.mapping.schema import scopes_down_to
 
 
 def report(what: str, got: np.ndarray, want: np.ndarray) -> None:
@@ -33,9 +33,9 @@ def resnet_round_trip(folder: Path) -> None:
     report("ResNet-152 v2 against Keras", rep.run(images)[0], model(images, training=False).numpy())
     assert "message" not in verified_mapping(rep)["verification"]
 
-    scopes = {path for node in exported.mapping["nodes"] for path in lineage_of(node["scope"])}
+    scopes = {path for node in exported.mapping["nodes"] for path in scopes_down_to(node["scope"])}
     assert scopes == {scope["path"] for scope in rep.mapping["scopes"]}
-    in_graph = {path for op in rep.mapping["ops"] for path in lineage_of(op["name"])}
+    in_graph = {path for op in rep.mapping["ops"] for path in scopes_down_to(op["name"])}
     assert scopes <= in_graph, scopes - in_graph
     assert not any(op["type"] == "Transpose" for op in rep.mapping["ops"])
     print(f"ResNet-152 v2: all {len(scopes)} scopes of the ONNX file are name scopes, and nothing is transposed")

@@ -12,7 +12,7 @@ from typing import Any
 from tb_onnx_names import runs, sources
 from tb_onnx_names.errors import VerificationError
 from tb_onnx_names.mapping import files
-from tb_onnx_names.mapping.schema import Mapping, Verification
+from tb_onnx_names.mapping.schema import ModelMapping, Verification
 from tb_onnx_names.options import Options, Progress
 from tb_onnx_names.program.scopes import scope_outputs
 from tb_onnx_names.runs.stored import Stored
@@ -26,7 +26,7 @@ from tb_onnx_names.to_onnx.write import write_model
 @dataclass(frozen=True)
 class ExportResult:
     path: Path
-    mapping: Mapping
+    mapping: ModelMapping
     """Just what the mapping file holds."""
     files: tuple[Path, ...]
     """The model, the mapping, and for a model over 2 GB its weights."""
@@ -69,7 +69,7 @@ def export(
     return ExportResult(path, mapping, tuple(file for file in files_of(path) if file.exists()))
 
 
-def preview(source: Any, **given: Any) -> Mapping:
+def preview(source: Any, **given: Any) -> ModelMapping:
     """The scopes, ops, inputs and outputs that an export would have. It needs no weights, and converts nothing."""
     options = Options.of(**given)
     with _alone():

@@ -2,7 +2,7 @@
 
 from tb_onnx_names.backend import handlers as handlers
 from tb_onnx_names.backend.api import TensorflowBackend
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import register_handler
 from tb_onnx_names.backend.representation import TensorflowRep
 
@@ -12,7 +12,7 @@ run_node = TensorflowBackend.run_node
 supports_device = TensorflowBackend.supports_device
 
 __all__ = [
-    "Node",
+    "HandlerNode",
     "TensorflowBackend",
     "TensorflowRep",
     "prepare",

@@ -16,11 +16,11 @@ from tb_onnx_names.backend.definitions import Definition, Definitions, Opsets, d
 from tb_onnx_names.backend.folding import folded
 from tb_onnx_names.backend.limits import MOST_NODES
 from tb_onnx_names.backend.lineage import Lineage
-from tb_onnx_names.backend.names import Site, allowed, called_sites
-from tb_onnx_names.backend.node import Body, Node
+from tb_onnx_names.backend.names import PlacedNode, allowed, called_sites
+from tb_onnx_names.backend.node import HandlerNode, Subgraph
 from tb_onnx_names.backend.ports import static_shape
 from tb_onnx_names.backend.registry import Handler
-from tb_onnx_names.backend.values import Value
+from tb_onnx_names.backend.values import ImportedValue
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.onnx_walk import initializers_of, inputs_of
 
@@ -30,17 +30,17 @@ class Blocked(Exception):
 
 
 @dataclass(frozen=True)
-class Frame:
+class VisibleValues:
     """What the nodes of one graph or one call of a function can see."""
 
     opsets: Opsets
-    values: ChainMap[str, Value | None] = field(default_factory=ChainMap)
+    values: ChainMap[str, ImportedValue | None] = field(default_factory=ChainMap)
     """None for the outputs of a node that was refused."""
     attributes: dict[str, onnx.AttributeProto] = field(default_factory=dict)
     absent: frozenset[str] = frozenset()
     """A function's inputs that the call leaves out."""
 
-    def read(self, name: str) -> Value:
+    def read(self, name: str) -> ImportedValue:
         if name not in self.values:
             raise ExportError(f"nothing makes the tensor '{name}'")
         if (value := self.values[name]) is None:
@@ -48,23 +48,23 @@ class Frame:
         return value
 
 
-class Builder:
+class OpBuilder:
     def __init__(self, model: onnx.ModelProto, strict: bool) -> None:
         self.lineage = Lineage()
-        self.refused: dict[Site, Exception] = {}
+        self.refused: dict[PlacedNode, Exception] = {}
         self._definitions = Definitions(model)
         self._definitions.survey(model.graph.node)
         self._strict = strict
         self._built = 0
 
-    def build_graph(self, graph: onnx.GraphProto, sites: list[Site], frame: Frame) -> None:
+    def build_graph(self, graph: onnx.GraphProto, sites: list[PlacedNode], frame: VisibleValues) -> None:
         """Fills `frame`, which holds the graph's inputs, with its other tensors."""
         for name, tensor in initializers_of(graph).items():
             frame.values[name] = _stored(tensor, name)
         declared = {info.name: info.type for info in [*graph.value_info, *graph.output]}
         self._build_all(sites, frame, declared)
 
-    def _build_all(self, sites: list[Site], frame: Frame, declared: dict[str, onnx.TypeProto]) -> None:
+    def _build_all(self, sites: list[PlacedNode], frame: VisibleValues, declared: dict[str, onnx.TypeProto]) -> None:
         """Goes on past a refusal, so that all can be reported together."""
         graph = tf.compat.v1.get_default_graph()
         for site in sites:
@@ -88,7 +88,7 @@ class Builder:
                         # Declared sizes are often stale, but a rank is all that later nodes need.
                         value.data.set_shape(tf.TensorShape(None).with_rank(static_shape(declared[name]).rank))
 
-    def _find_unsupported(self, sites: list[Site], opsets: Opsets) -> None:
+    def _find_unsupported(self, sites: list[PlacedNode], opsets: Opsets) -> None:
         """For subgraphs that could not be built."""
         for site in (inner for root in sites for inner in root.walk()):
             try:
@@ -96,7 +96,7 @@ class Builder:
             except ExportError as error:
                 self.refused.setdefault(site.caller or site, error)
 
-    def _build(self, site: Site, frame: Frame) -> Sequence[Value | None]:
+    def _build(self, site: PlacedNode, frame: VisibleValues) -> Sequence[ImportedValue | None]:
         proto = site.proto
         definition = self._definitions.find(proto, frame.opsets)
         self._built += 1
@@ -112,18 +112,18 @@ class Builder:
         if definition.handler is None:
             return self._call(site, frame, definition, inputs, attributes, defaults)
         attrs = {name: self._attribute(each, site, frame) for name, each in (defaults | attributes).items()}
-        node = Node(site.name, proto.op_type, definition.opset, attrs, inputs, proto.output, self._strict)
+        node = HandlerNode(site.name, proto.op_type, definition.opset, attrs, inputs, proto.output, self._strict)
         return folded(node, definition.handler.kind, functools.partial(_apply, definition.handler))
 
     def _call(
         self,
-        site: Site,
-        frame: Frame,
+        site: PlacedNode,
+        frame: VisibleValues,
         definition: Definition,
-        inputs: list[Value | None],
+        inputs: list[ImportedValue | None],
         attributes: dict[str, onnx.AttributeProto],
         defaults: dict[str, onnx.AttributeProto],
-    ) -> list[Value | None]:
+    ) -> list[ImportedValue | None]:
         """Expands a function in place."""
         function = definition.function
         if function is None:
@@ -134,7 +134,7 @@ class Builder:
                 call.attribute[-1].name = name
             function = schema_body(definition, call, inputs)
         bound = {name: value for name, value in zip(function.input, inputs, strict=False) if value}
-        inner = Frame(
+        inner = VisibleValues(
             frame.opsets | opsets_of(function),
             ChainMap(dict(bound)),
             defaults | {each.name: each for each in function.attribute_proto} | attributes,
@@ -146,7 +146,7 @@ class Builder:
             for name, wanted in zip(function.output, site.proto.output, strict=False)
         ]
 
-    def _attribute(self, attribute: onnx.AttributeProto, site: Site, frame: Frame) -> Any:
+    def _attribute(self, attribute: onnx.AttributeProto, site: PlacedNode, frame: VisibleValues) -> Any:
         value = helper.get_attribute_value(attribute)
         if isinstance(value, bytes):
             return value.decode(errors="surrogateescape")
@@ -154,12 +154,12 @@ class Builder:
             return _stored(value, "Const")
         if isinstance(value, onnx.GraphProto):
             sites = site.bodies.get(attribute.name) or called_sites(value.node, site, nest=False)
-            return Body(value, functools.partial(self._build_body, value, sites, frame))
+            return Subgraph(value, functools.partial(self._build_body, value, sites, frame))
         return value
 
     def _build_body(
-        self, graph: onnx.GraphProto, sites: list[Site], outer: Frame, inputs: Sequence[Value]
-    ) -> list[Value]:
+        self, graph: onnx.GraphProto, sites: list[PlacedNode], outer: VisibleValues, inputs: Sequence[ImportedValue]
+    ) -> list[ImportedValue]:
         names = [info.name for info in inputs_of(graph)]
         if len(names) != len(inputs):
             raise ExportError(f"its subgraph takes {len(names)} inputs, but gets {len(inputs)}")
@@ -168,16 +168,16 @@ class Builder:
         return [frame.read(info.name) for info in graph.output]
 
 
-def _stored(tensor: onnx.TensorProto | onnx.SparseTensorProto, name: str) -> Value:
+def _stored(tensor: onnx.TensorProto | onnx.SparseTensorProto, name: str) -> ImportedValue:
     code = (tensor if isinstance(tensor, onnx.TensorProto) else tensor.values).data_type
     try:
         array = dtypes.to_array(tensor)
     except (ValueError, IndexError, TypeError) as error:
         raise ExportError(f"the data of the tensor '{name}' is damaged ({error})") from error
-    return Value(array, narrow=dtypes.narrow(code), name=allowed(name.rpartition("/")[2]))
+    return ImportedValue(array, narrow=dtypes.narrow(code), name=allowed(name.rpartition("/")[2]))
 
 
-def _apply(handler: Handler, node: Node) -> list[Value]:
+def _apply(handler: Handler, node: HandlerNode) -> list[ImportedValue]:
     """Calls a handler, and does for it what its traits ask."""
     given = [value for value in node.inputs if value]
     if not handler.containers and any(value.contents for value in given):
@@ -192,8 +192,8 @@ def _apply(handler: Handler, node: Node) -> list[Value]:
     results = handler.convert(node)
     outputs = [
         each
-        if isinstance(each, Value)
-        else Value(each if isinstance(each, np.ndarray | np.generic) else tf.convert_to_tensor(each))
+        if isinstance(each, ImportedValue)
+        else ImportedValue(each if isinstance(each, np.ndarray | np.generic) else tf.convert_to_tensor(each))
         for each in (results if isinstance(results, list | tuple) else [results])
     ]
     if half:

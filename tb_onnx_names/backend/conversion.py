@@ -8,11 +8,11 @@ import tensorflow as tf
 from onnx import TensorProto
 
 from tb_onnx_names.backend import ports
-from tb_onnx_names.backend.builder import Builder, Frame
+from tb_onnx_names.backend.builder import OpBuilder, VisibleValues
 from tb_onnx_names.backend.definitions import opsets_of
 from tb_onnx_names.backend.lineage import Lineage
-from tb_onnx_names.backend.names import Site, allowed_path, name_sites
-from tb_onnx_names.backend.values import Value
+from tb_onnx_names.backend.names import PlacedNode, allowed_path, name_sites
+from tb_onnx_names.backend.values import ImportedValue
 from tb_onnx_names.errors import ExportError, UnsupportedOpsError, listed
 from tb_onnx_names.onnx_walk import inputs_of
 
@@ -21,9 +21,9 @@ from tb_onnx_names.onnx_walk import inputs_of
 class Converted:
     model: onnx.ModelProto
     graph: tf.Graph
-    values: dict[str, Value]
+    values: dict[str, ImportedValue]
     """Every tensor of the main graph."""
-    sites: list[Site]
+    sites: list[PlacedNode]
     paths: dict[str, str]
     """TensorFlow's name scope for each scope."""
     lineage: Lineage
@@ -50,9 +50,9 @@ class Converted:
 
 
 def convert(model: onnx.ModelProto, strict: bool) -> Converted:
-    builder = Builder(model, strict)
+    builder = OpBuilder(model, strict)
     sites, paths = name_sites(model.graph)
-    frame = Frame(opsets_of(model))
+    frame = VisibleValues(opsets_of(model))
     with tf.Graph().as_default() as graph:
         for info in inputs_of(model.graph):
             try:
@@ -88,7 +88,7 @@ def first_line(error: BaseException) -> str:
     return text.strip().partition("\n")[0].partition(" for '{{node")[0].rstrip(". ") or type(error).__name__
 
 
-def _refusal(refused: dict[Site, Exception]) -> str:
+def _refusal(refused: dict[PlacedNode, Exception]) -> str:
     names = defaultdict(list)
     for site, error in refused.items():
         names[site.proto.op_type, first_line(error)].append(site.name)
@@ -98,7 +98,7 @@ def _refusal(refused: dict[Site, Exception]) -> str:
     return "\n".join([f"{count} cannot be converted to TensorFlow:", *lines, remedy])
 
 
-def _check_output(info: onnx.ValueInfoProto, value: Value | None) -> None:
+def _check_output(info: onnx.ValueInfoProto, value: ImportedValue | None) -> None:
     if value is None:
         raise ExportError(f"The model is damaged: nothing makes its output '{info.name}'.")
     declared = info.type.tensor_type.elem_type

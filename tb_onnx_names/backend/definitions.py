@@ -11,7 +11,7 @@ from onnx import defs, helper
 from tb_onnx_names.backend.limits import DEEPEST_NESTING, MOST_NODES, NEWEST_OPSETS
 from tb_onnx_names.backend.ports import type_of
 from tb_onnx_names.backend.registry import Handler, canonical, find_handler
-from tb_onnx_names.backend.values import Value
+from tb_onnx_names.backend.values import ImportedValue
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.onnx_walk import subgraphs_of
 
@@ -76,7 +76,9 @@ class Definitions:
         return count, height
 
 
-def schema_body(definition: Definition, node: onnx.NodeProto, inputs: Sequence[Value | None]) -> onnx.FunctionProto:
+def schema_body(
+    definition: Definition, node: onnx.NodeProto, inputs: Sequence[ImportedValue | None]
+) -> onnx.FunctionProto:
     """The body that ONNX gives for this node. It may be written in a later opset than the model's."""
     schema: Any = definition.schema
     dependent = schema.has_context_dependent_function

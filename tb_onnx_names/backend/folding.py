@@ -12,17 +12,17 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context
 
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import Kind
-from tb_onnx_names.backend.values import Value, is_static
+from tb_onnx_names.backend.values import ImportedValue, is_static
 
 MOST_FOLDED = 1 << 16
 """Elements. TensorFlow folds larger constants itself when the graph first runs."""
 
-Apply = Callable[[Node], list[Value]]
+Apply = Callable[[HandlerNode], list[ImportedValue]]
 
 
-def folded(node: Node, kind: Kind, apply: Apply) -> list[Value]:
+def folded(node: HandlerNode, kind: Kind, apply: Apply) -> list[ImportedValue]:
     """The node's outputs: constants where they can be known, else tensors with what is known of them."""
     known = _known_outputs(node, kind, apply)
     if known and not any(np.ma.is_masked(value.data) for value in known):
@@ -41,7 +41,7 @@ def precomputed(function: Callable[..., Sequence[tf.Tensor]], *arguments: Any) -
         return [np.asarray(result) for result in function(*arguments)]
 
 
-def _known_outputs(node: Node, kind: Kind, apply: Apply) -> list[Value]:
+def _known_outputs(node: HandlerNode, kind: Kind, apply: Apply) -> list[ImportedValue]:
     given = [value for value in node.inputs if value is not None]
     if kind == "other" or not given or any(value.contents for value in given):
         return []
@@ -66,7 +66,7 @@ def _known_outputs(node: Node, kind: Kind, apply: Apply) -> list[Value]:
     ]
 
 
-def _known(value: Value) -> Any:
+def _known(value: ImportedValue) -> Any:
     """Also gives a short vector of integers of which nothing is known: a shape may be joined from it."""
     if value.known is None and value.dtype == tf.int64 and value.shape.rank in (0, 1):
         count = value.shape.num_elements()
@@ -74,7 +74,7 @@ def _known(value: Value) -> Any:
     return value.known
 
 
-def _masks(node: Node, kind: Kind, apply: Apply, known: list[Any]) -> list[np.ndarray]:
+def _masks(node: HandlerNode, kind: Kind, apply: Apply, known: list[Any]) -> list[np.ndarray]:
     """Which elements of each output are not known."""
     if kind == "elementwise":
         masks = [np.ma.getmaskarray(part) for part in known if part is not None]
@@ -87,12 +87,14 @@ def _masks(node: Node, kind: Kind, apply: Apply, known: list[Any]) -> list[np.nd
     return [value.data for value in _eagerly(node, apply, masks + rest)]
 
 
-def _most_elements(node: Node, sizes: list[int]) -> int:
+def _most_elements(node: HandlerNode, sizes: list[int]) -> int:
     return sum(sizes) if node.op_type == "Concat" else math.prod(max(size, 1) for size in sizes)
 
 
-def _eagerly(node: Node, apply: Apply, arrays: list[Any]) -> list[Value]:
-    inputs = [value and Value(array, narrow=value.narrow) for value, array in zip(node.inputs, arrays, strict=True)]
+def _eagerly(node: HandlerNode, apply: Apply, arrays: list[Any]) -> list[ImportedValue]:
+    inputs = [
+        value and ImportedValue(array, narrow=value.narrow) for value, array in zip(node.inputs, arrays, strict=True)
+    ]
     with context.eager_mode():
         try:
             outputs = apply(replace(node, inputs=inputs))
@@ -100,6 +102,6 @@ def _eagerly(node: Node, apply: Apply, arrays: list[Any]) -> list[Value]:
             # It may lie in a branch that is never taken. If not, it fails again when it runs.
             return []
         return [
-            Value(np.asarray(value.tensor().numpy(), value.dtype.as_numpy_dtype), narrow=value.narrow)
+            ImportedValue(np.asarray(value.tensor().numpy(), value.dtype.as_numpy_dtype), narrow=value.narrow)
             for value in outputs
         ]

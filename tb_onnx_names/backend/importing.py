@@ -15,14 +15,14 @@ from tb_onnx_names.backend.saving import write_run, write_saved_model
 from tb_onnx_names.backend.verification import verified_mapping
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.mapping.onnx_file import declared_shape
-from tb_onnx_names.mapping.schema import Mapping
+from tb_onnx_names.mapping.schema import ModelMapping
 from tb_onnx_names.onnx_walk import inputs_of
 from tb_onnx_names.options import InputSpec, Progress
 
 
 @dataclass(frozen=True)
 class Imported:
-    mapping: Mapping
+    mapping: ModelMapping
     saved_model: Path | None
     run: Path | None
 

@@ -5,18 +5,18 @@ from contextlib import contextmanager
 
 import tensorflow as tf
 
-from tb_onnx_names.backend.names import Site
+from tb_onnx_names.backend.names import PlacedNode
 
 
 class Lineage:
     def __init__(self) -> None:
-        self._turns: dict[tf.Graph, list[tuple[int, Site | None]]] = {}
+        self._turns: dict[tf.Graph, list[tuple[int, PlacedNode | None]]] = {}
         """For each graph: how many ops it had each time that another node took over, and that node."""
-        self._bodies: dict[Site, tf.Graph] = {}
+        self._bodies: dict[PlacedNode, tf.Graph] = {}
         """The graph in which each node was last built. A loop's body is built again until its shapes settle."""
 
     @contextmanager
-    def at(self, site: Site, graph: tf.Graph) -> Iterator[None]:
+    def at(self, site: PlacedNode, graph: tf.Graph) -> Iterator[None]:
         """Ops made inside go into `graph`, in the node's name scope, and are recorded as the node's."""
         turns = self._turns.setdefault(graph, [(0, None)])
         before = turns[-1][1]
@@ -30,7 +30,7 @@ class Lineage:
         finally:
             turns.append((graph.num_operations(), before))
 
-    def ops(self) -> dict[tf.Operation, Site]:
+    def ops(self) -> dict[tf.Operation, PlacedNode]:
         """The ops of the main graph and of the model's subgraphs, each graph's in the order of computation."""
         makers = {}
         for graph, turns in self._turns.items():

@@ -8,27 +8,27 @@ import tensorflow as tf
 
 from tb_onnx_names.backend.conversion import Converted
 from tb_onnx_names.backend.definitions import opsets_of
-from tb_onnx_names.backend.names import Site
-from tb_onnx_names.backend.values import Value
+from tb_onnx_names.backend.names import PlacedNode
+from tb_onnx_names.backend.values import ImportedValue
 from tb_onnx_names.mapping.onnx_file import declared_shape
 from tb_onnx_names.mapping.schema import (
     FORMAT,
-    Mapping,
-    Node,
-    Op,
-    Port,
-    Scope,
+    ModelMapping,
+    NodeEntry,
+    OpEntry,
+    PortEntry,
+    ScopeEntry,
     ScopeOutput,
     Shape,
-    Variable,
+    VariableEntry,
     is_within,
-    lineage_of,
+    scopes_down_to,
 )
 from tb_onnx_names.mapping.scopes import build_scopes
 from tb_onnx_names.onnx_walk import initializers_of, inputs_of, reads_of
 
 
-def build_mapping(converted: Converted) -> Mapping:
+def build_mapping(converted: Converted) -> ModelMapping:
     graph = converted.model.graph
     sites = [site for root in converted.sites for site in root.walk()]
     makers = {name: site for site in converted.sites for name in site.proto.output}
@@ -43,7 +43,7 @@ def build_mapping(converted: Converted) -> Mapping:
     scopes = build_scopes(outputs | _scope_outputs(converted, makers, needed), ops, nodes, variables)
     _describe(scopes, ops, converted.paths)
 
-    def port(info: onnx.ValueInfoProto) -> Port:
+    def port(info: onnx.ValueInfoProto) -> PortEntry:
         value, site = converted.values[info.name], makers.get(info.name)
         shape, declared = _shape(value), declared_shape(info.type)
         if shape and declared and len(shape) == len(declared):
@@ -53,9 +53,11 @@ def build_mapping(converted: Converted) -> Mapping:
                 for size, name in zip(shape, declared, strict=True)
             ]
         tensor = converted.tensor(info.name).name
-        return Port(name=info.name, dtype=_dtype(value), shape=shape, tensor=tensor, scope=site.scope if site else "")
+        return PortEntry(
+            name=info.name, dtype=_dtype(value), shape=shape, tensor=tensor, scope=site.scope if site else ""
+        )
 
-    return Mapping(
+    return ModelMapping(
         format=FORMAT,
         direction="import",
         name=graph.name,
@@ -71,7 +73,7 @@ def build_mapping(converted: Converted) -> Mapping:
     )
 
 
-def _ops(converted: Converted, sites: list[Site], needed: set[tf.Operation]) -> Iterator[Op]:
+def _ops(converted: Converted, sites: list[PlacedNode], needed: set[tf.Operation]) -> Iterator[OpEntry]:
     rank = {site: index for index, site in enumerate(sites)}
     makers = converted.lineage.ops()
     live = {makers[op] for op in needed if op in makers}
@@ -88,7 +90,7 @@ def _ops(converted: Converted, sites: list[Site], needed: set[tf.Operation]) -> 
     for op in sorted(listed, key=lambda op: rank[listed[op]]):
         site = listed[op]
         reads = [tensor.name for tensor in op.inputs if tensor.op in listed or tensor.op in inputs]
-        entry = Op(
+        entry = OpEntry(
             name=op.name,
             type=op.type,
             scope=site.scope,
@@ -101,9 +103,9 @@ def _ops(converted: Converted, sites: list[Site], needed: set[tf.Operation]) -> 
         yield entry
 
 
-def _node(site: Site, ops: list[str], converted: Converted) -> Node:
+def _node(site: PlacedNode, ops: list[str], converted: Converted) -> NodeEntry:
     proto = site.proto
-    node = Node(
+    node = NodeEntry(
         name=site.name,
         type=proto.op_type,
         scope=site.scope,
@@ -119,20 +121,20 @@ def _node(site: Site, ops: list[str], converted: Converted) -> Node:
     return node
 
 
-def _variables(converted: Converted) -> Iterator[Variable]:
+def _variables(converted: Converted) -> Iterator[VariableEntry]:
     """The initializers that a node reads, each in the scope of the first that does, short of sizes and axes."""
     unread = set(initializers_of(converted.model.graph))
     for site in converted.sites:
         for name in reads_of(site.proto):
             if name in unread and (value := converted.values[name]).dtype != tf.int64:
                 unread.remove(name)
-                yield Variable(
+                yield VariableEntry(
                     name=name, scope=site.scope, dtype=_dtype(value), shape=_shape(value), initializers=[name]
                 )
 
 
 def _scope_outputs(
-    converted: Converted, makers: dict[str, Site], needed: set[tf.Operation]
+    converted: Converted, makers: dict[str, PlacedNode], needed: set[tf.Operation]
 ) -> dict[str, list[ScopeOutput]]:
     readers = defaultdict(set, {info.name: {""} for info in converted.model.graph.output})
     for site in converted.sites:
@@ -143,7 +145,7 @@ def _scope_outputs(
         value = converted.values.get(name)
         if value is None or value.constant is not None or value.contents or value.data.op not in needed:
             continue
-        for path in lineage_of(site.scope):
+        for path in scopes_down_to(site.scope):
             if not all(is_within(scope, path) for scope in readers[name]):
                 output = ScopeOutput(
                     onnx=name, tensor=value.data.name, dtype=_dtype(value), shape=_listed(value.data.shape)
@@ -154,8 +156,8 @@ def _scope_outputs(
     return outputs
 
 
-def _describe(scopes: list[Scope], ops: list[Op], paths: dict[str, str]) -> None:
-    with_ops = {path for scope in {op["scope"] for op in ops} for path in lineage_of(scope)}
+def _describe(scopes: list[ScopeEntry], ops: list[OpEntry], paths: dict[str, str]) -> None:
+    with_ops = {path for scope in {op["scope"] for op in ops} for path in scopes_down_to(scope)}
     for scope in scopes:
         if paths[scope["path"]] != scope["path"]:
             scope["name_scope"] = paths[scope["path"]]
@@ -163,13 +165,13 @@ def _describe(scopes: list[Scope], ops: list[Op], paths: dict[str, str]) -> None
             scope["fate"], scope["reason"] = "removed", "Its nodes need no computation in TensorFlow."
 
 
-def _dtype(value: Value) -> str:
+def _dtype(value: ImportedValue) -> str:
     if value.contents:
         return f"{'sequence' if value.contents.sequence else 'optional'} of {value.contents.dtype.name}"
     return onnx.helper.tensor_dtype_to_np_dtype(value.narrow).name if value.narrow else value.dtype.name
 
 
-def _shape(value: Value) -> Shape:
+def _shape(value: ImportedValue) -> Shape:
     return None if value.contents else _listed(value.shape)
 
 

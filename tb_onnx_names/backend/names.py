@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 import onnx
 
 from tb_onnx_names.mapping.onnx_file import scope_of
-from tb_onnx_names.mapping.schema import lineage_of
+from tb_onnx_names.mapping.schema import scopes_down_to
 from tb_onnx_names.onnx_walk import in_order, subgraphs_of
 
 
 @dataclass(eq=False)
-class Site:
+class PlacedNode:
     """A node, and where its ops go."""
 
     proto: onnx.NodeProto
@@ -22,12 +22,12 @@ class Site:
     scope: str
     prefix: str = ""
     """TensorFlow's name scope: the scope and the last part of the name, in the characters that TensorFlow allows."""
-    bodies: dict[str, list["Site"]] = field(default_factory=dict)
-    parent: "Site | None" = None
-    caller: "Site | None" = None
+    bodies: dict[str, list["PlacedNode"]] = field(default_factory=dict)
+    parent: "PlacedNode | None" = None
+    caller: "PlacedNode | None" = None
     """The node of the model that it stands for, if it belongs to the body of a function."""
 
-    def walk(self) -> Iterator["Site"]:
+    def walk(self) -> Iterator["PlacedNode"]:
         yield self
         for body in self.bodies.values():
             for site in body:
@@ -62,7 +62,7 @@ def allowed_path(path: str) -> str:
     return "/".join(allowed(part, first=not index) for index, part in enumerate(_parts(path) or [""]))
 
 
-def name_sites(graph: onnx.GraphProto) -> tuple[list[Site], dict[str, str]]:
+def name_sites(graph: onnx.GraphProto) -> tuple[list[PlacedNode], dict[str, str]]:
     """The graph's nodes in the order of computation, and TensorFlow's path for each scope."""
     top = _sites(graph, None)
     sites = [site for root in top for site in root.walk()]
@@ -70,7 +70,7 @@ def name_sites(graph: onnx.GraphProto) -> tuple[list[Site], dict[str, str]]:
     for site in sites:
         site.name = unique_name(site.name, owner=bool(site.proto.name))
 
-    scopes = dict.fromkeys(scope for site in sites for scope in lineage_of(site.scope))
+    scopes = dict.fromkeys(scope for site in sites for scope in scopes_down_to(site.scope))
     unique_path = Unique(scopes)
     paths = {"": ""}
     for scope in scopes:
@@ -83,22 +83,22 @@ def name_sites(graph: onnx.GraphProto) -> tuple[list[Site], dict[str, str]]:
     return top, paths
 
 
-def called_sites(nodes: Iterable[onnx.NodeProto], call: Site, *, nest: bool) -> list[Site]:
+def called_sites(nodes: Iterable[onnx.NodeProto], call: PlacedNode, *, nest: bool) -> list[PlacedNode]:
     """The nodes of a function's body. With `nest`, those that have names get scopes below the call's."""
     sites = []
     for node in nodes:
         prefix = f"{call.prefix}/{allowed_path(node.name)}" if nest and node.name else call.prefix
-        site = Site(node, call.name, call.scope, prefix, caller=call.caller or call)
+        site = PlacedNode(node, call.name, call.scope, prefix, caller=call.caller or call)
         site.bodies = {name: called_sites(in_order(body), site, nest=nest) for name, body in subgraphs_of(node)}
         sites.append(site)
     return sites
 
 
-def _sites(graph: onnx.GraphProto, parent: Site | None) -> list[Site]:
+def _sites(graph: onnx.GraphProto, parent: PlacedNode | None) -> list[PlacedNode]:
     sites = []
     for node in in_order(graph):
         scope = scope_of(node) or (parent.scope if parent else "")
-        site = Site(node, node.name or f"{scope}/{node.op_type}".lstrip("/"), scope, parent=parent)
+        site = PlacedNode(node, node.name or f"{scope}/{node.op_type}".lstrip("/"), scope, parent=parent)
         site.bodies = {name: _sites(body, site) for name, body in subgraphs_of(node)}
         sites.append(site)
     return sites

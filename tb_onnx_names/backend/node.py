@@ -8,44 +8,44 @@ import numpy as np
 import onnx
 import tensorflow as tf
 
-from tb_onnx_names.backend.values import Value
+from tb_onnx_names.backend.values import ImportedValue
 from tb_onnx_names.errors import ExportError
 
 
 @dataclass(frozen=True)
-class Body:
+class Subgraph:
     """A subgraph. Calling it adds its ops to the current graph, and gives its outputs."""
 
     graph: onnx.GraphProto
-    build: Callable[[Sequence[Value]], list[Value]]
+    build: Callable[[Sequence[ImportedValue]], list[ImportedValue]]
 
 
 @dataclass(frozen=True)
-class Node:
+class HandlerNode:
     name: str
     op_type: str
     opset: int
     """The model's version of the op's domain."""
     attrs: dict[str, Any]
     """With ONNX's defaults filled in. Text is `str`, a list of texts holds `bytes`, and a tensor is a `Value`."""
-    inputs: Sequence[Value | None]
+    inputs: Sequence[ImportedValue | None]
     """None for an optional input that is left out."""
     outputs: Sequence[str]
     strict: bool
 
-    def get(self, index: int, attribute: str | None = None) -> Value | None:
+    def get(self, index: int, attribute: str | None = None) -> ImportedValue | None:
         """An optional input, or else the attribute that stood for it in older opsets."""
         if index < len(self.inputs) and self.inputs[index] is not None:
             return self.inputs[index]
-        return Value(np.asarray(self.attrs[attribute])) if attribute in self.attrs else None
+        return ImportedValue(np.asarray(self.attrs[attribute])) if attribute in self.attrs else None
 
-    def value(self, index: int, attribute: str | None = None) -> Value:
+    def value(self, index: int, attribute: str | None = None) -> ImportedValue:
         value = self.get(index, attribute)
         if value is None:
             raise ExportError(f"its input {index} is missing")
         return value
 
-    def values(self) -> list[Value]:
+    def values(self) -> list[ImportedValue]:
         return [self.value(index) for index in range(len(self.inputs))]
 
     def tensor(self, index: int) -> tf.Tensor:

@@ -9,7 +9,7 @@ from onnx import helper
 from tensorflow.core.framework import tensor_pb2
 
 from tb_onnx_names.backend import dtypes
-from tb_onnx_names.backend.values import Contents, Value
+from tb_onnx_names.backend.values import Elements, ImportedValue
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.onnx_file import declared_shape
 
@@ -19,7 +19,7 @@ def static_shape(declared: onnx.TypeProto) -> tf.TensorShape:
     return tf.TensorShape(None if shape is None else [size if isinstance(size, int) else None for size in shape])
 
 
-def contents_of(declared: onnx.TypeProto) -> Contents | None:
+def contents_of(declared: onnx.TypeProto) -> Elements | None:
     """None for a plain tensor."""
     if optional := declared.HasField("optional_type"):
         declared = declared.optional_type.elem_type
@@ -32,18 +32,18 @@ def contents_of(declared: onnx.TypeProto) -> Contents | None:
         return None
     # Writers declare the elements of a sequence loosely, and ONNX Runtime does not hold them to it.
     shape = tf.TensorShape(None) if sequence else static_shape(declared)
-    return Contents(dtypes.to_tensorflow(code), shape, sequence, optional)
+    return Elements(dtypes.to_tensorflow(code), shape, sequence, optional)
 
 
-def placeholder(declared: onnx.TypeProto, name: str) -> Value:
+def placeholder(declared: onnx.TypeProto, name: str) -> ImportedValue:
     if contents := contents_of(declared):
-        return Value(tf.compat.v1.placeholder(tf.string, [None], name), contents=contents)
+        return ImportedValue(tf.compat.v1.placeholder(tf.string, [None], name), contents=contents)
     code = declared.tensor_type.elem_type
     tensor = tf.compat.v1.placeholder(dtypes.to_tensorflow(code), static_shape(declared), name)
-    return Value(tensor, narrow=dtypes.narrow(code))
+    return ImportedValue(tensor, narrow=dtypes.narrow(code))
 
 
-def type_of(value: Value) -> onnx.TypeProto:
+def type_of(value: ImportedValue) -> onnx.TypeProto:
     contents = value.contents
     code, shape = (dtypes.to_onnx(contents.dtype), contents.shape) if contents else (value.element_type, value.shape)
     declared = helper.make_tensor_type_proto(code, None if shape is None or shape.rank is None else shape.as_list())
@@ -52,7 +52,7 @@ def type_of(value: Value) -> onnx.TypeProto:
     return helper.make_optional_type_proto(declared) if contents and contents.optional else declared
 
 
-def to_feed(given: Any, declared: onnx.ValueInfoProto, value: Value) -> np.ndarray:
+def to_feed(given: Any, declared: onnx.ValueInfoProto, value: ImportedValue) -> np.ndarray:
     """What the user gave for an input, as the graph takes it."""
     name, contents = declared.name, value.contents
     if contents is None:
@@ -71,7 +71,7 @@ def to_feed(given: Any, declared: onnx.ValueInfoProto, value: Value) -> np.ndarr
     return _serialized([sequence]) if contents.optional else sequence
 
 
-def from_fetch(fetched: Any, value: Value) -> Any:
+def from_fetch(fetched: Any, value: ImportedValue) -> Any:
     """What the graph gave for a tensor, as ONNX has it."""
     contents = value.contents
     if contents is None:

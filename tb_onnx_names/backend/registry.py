@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 
-Convert = Callable[[Node], Any]
+Convert = Callable[[HandlerNode], Any]
 """Adds a node's ops to the current graph. Gives a tensor, an array or a `Value`, or a list of them."""
 
 Kind = Literal["other", "pure", "elementwise", "moves"]

@@ -52,7 +52,7 @@ class TensorflowRep(BackendRep):
         self._result = namedtupledict("Outputs", self.outputs)
 
     @functools.cached_property
-    def mapping(self) -> schema.Mapping:
+    def mapping(self) -> schema.ModelMapping:
         """Which ops stand for which nodes, in the form of an export's mapping."""
         return build_mapping(self.converted)
 

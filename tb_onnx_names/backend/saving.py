@@ -9,13 +9,13 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from tb_onnx_names.backend.conversion import Converted
 from tb_onnx_names.mapping import files
-from tb_onnx_names.mapping.schema import Mapping
+from tb_onnx_names.mapping.schema import ModelMapping
 
 _LARGEST_LOGGED = 1024
 """Bytes of a constant. TensorBoard shows no larger attribute."""
 
 
-def write_saved_model(converted: Converted, mapping: Mapping, folder: Path) -> None:
+def write_saved_model(converted: Converted, mapping: ModelMapping, folder: Path) -> None:
     """One graph and one signature. `tf.saved_model.save` would rename the inputs, and wrap the graph in calls."""
     saved = saved_model_pb2.SavedModel(saved_model_schema_version=1)
     meta = saved.meta_graphs.add()
@@ -35,7 +35,7 @@ def write_saved_model(converted: Converted, mapping: Mapping, folder: Path) -> N
     (folder / "assets.extra" / files.IMPORT_MAPPING).write_bytes(files.dumps(mapping))
 
 
-def write_run(converted: Converted, mapping: Mapping, folder: Path) -> None:
+def write_run(converted: Converted, mapping: ModelMapping, folder: Path) -> None:
     """The graph, without its weights, for the Graphs tab, and the mapping for ours."""
     graph = converted.graph_def()
     for op in [*graph.node, *(op for function in graph.library.function for op in function.node_def)]:

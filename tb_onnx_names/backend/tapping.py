@@ -13,7 +13,7 @@ from tb_onnx_names.backend import ports
 from tb_onnx_names.backend.conversion import ops_behind
 from tb_onnx_names.backend.names import Unique
 from tb_onnx_names.backend.representation import TensorflowRep
-from tb_onnx_names.backend.values import Value
+from tb_onnx_names.backend.values import ImportedValue
 from tb_onnx_names.checks import runtime
 from tb_onnx_names.checks.sample import Feeds
 from tb_onnx_names.errors import ExportError, VerificationError
@@ -94,7 +94,7 @@ class Tapper:
         return graph, {tensor.op: (firsts[held], tensor) for held, tensor in given.items()}, results
 
     @staticmethod
-    def can_exchange(value: Value) -> bool:
+    def can_exchange(value: ImportedValue) -> bool:
         """Whether ONNX Runtime takes and gives its type as an array."""
         return not value.contents and not value.narrow and value.dtype != tf.bfloat16
 

@@ -22,7 +22,7 @@ Order = tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Contents:
+class Elements:
     """What a sequence or an optional holds. Either is a vector of serialized tensors: an optional has one or none."""
 
     dtype: tf.DType
@@ -31,20 +31,20 @@ class Contents:
     sequence: bool = True
     optional: bool = False
 
-    def joined(self, other: "Contents") -> "Contents":
+    def joined(self, other: "Elements") -> "Elements":
         if self.shape is None or other.shape is None:
             return replace(self, shape=other.shape if self.shape is None else self.shape)
         return replace(self, shape=self.shape.most_specific_compatible_shape(other.shape))
 
 
 @dataclass(eq=False)
-class Value:
+class ImportedValue:
     data: Any
     """A NumPy array for a constant, else a TensorFlow tensor."""
     order: Order | None = None
     """`data` is ONNX's tensor transposed by this. None for ONNX's own layout, which constants always have."""
     narrow: int | None = None
-    contents: Contents | None = None
+    contents: Elements | None = None
     partial: np.ma.MaskedArray | None = None
     """The elements that are known of a small tensor that is no constant, such as a shape with a free dimension."""
     name: str | None = None
@@ -129,20 +129,20 @@ class Value:
                 return self.data
         return self.tensor()
 
-    def like(self, data: Any) -> "Value":
+    def like(self, data: Any) -> "ImportedValue":
         """Another value in this one's layout."""
-        return Value(data, self.order)
+        return ImportedValue(data, self.order)
 
-    def transposed(self, perm: Sequence[int]) -> "Value":
+    def transposed(self, perm: Sequence[int]) -> "ImportedValue":
         if self.constant is not None:
             return replace(self, data=self.data.transpose(perm), home=None)
-        return Value(self.data, tuple(list(perm).index(axis) for axis in self.order or range(len(perm))))
+        return ImportedValue(self.data, tuple(list(perm).index(axis) for axis in self.order or range(len(perm))))
 
-    def cast(self, dtype: tf.DType) -> "Value":
+    def cast(self, dtype: tf.DType) -> "ImportedValue":
         if self.dtype == dtype:
             return self
         if self.constant is not None:
-            return Value(self.data.astype(dtype.as_numpy_dtype), name=self.name)
+            return ImportedValue(self.data.astype(dtype.as_numpy_dtype), name=self.name)
         return self.like(tf.cast(self.data, dtype))
 
     def sizes(self) -> list[Size]:
@@ -168,7 +168,7 @@ class Value:
     def item(self) -> Any:
         """The only element."""
         if self.constant is None and not self.shape.is_fully_defined():
-            return Value(tf.reshape(self.data, [])).item()
+            return ImportedValue(tf.reshape(self.data, [])).item()
         (item,) = self.items()
         return item
 

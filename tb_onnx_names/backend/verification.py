@@ -14,14 +14,14 @@ from tb_onnx_names.checks.compare import SATURATED_SCALE, TOLERANCES, compare, w
 from tb_onnx_names.checks.inputs import trials
 from tb_onnx_names.checks.sample import Feeds
 from tb_onnx_names.errors import ExportError, VerificationError
-from tb_onnx_names.mapping.schema import Check, Mapping, Verification
+from tb_onnx_names.mapping.schema import Check, ModelMapping, Verification
 from tb_onnx_names.onnx_walk import all_nodes
 
 _RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Bernoulli", "Multinomial"}
 _SATURATING = {"Sigmoid", "Softplus", "Elu", "Selu"}
 
 
-def verified_mapping(rep: TensorflowRep, sample: Any = None) -> Mapping:
+def verified_mapping(rep: TensorflowRep, sample: Any = None) -> ModelMapping:
     """The mapping with each check filled in. Raises `VerificationError` if one fails."""
     for name in rep.inputs:
         if not Tapper.can_exchange(rep.converted.values[name]):

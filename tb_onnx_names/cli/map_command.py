@@ -11,7 +11,7 @@ from tb_onnx_names.cli.export_command import select
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.mapping import files
 from tb_onnx_names.mapping.review import Finding, review
-from tb_onnx_names.mapping.schema import Mapping
+from tb_onnx_names.mapping.schema import ModelMapping
 from tb_onnx_names.mapping.table import to_csv
 from tb_onnx_names.mapping.tree import summary, tree
 
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
         mapping = _mapping(args, flags.given_options(args))
     except ExportError as error:
         if error.mapping and not (args.json or args.csv):
-            terminal.show([*tree(cast(Mapping, error.mapping), args.ops), ""])
+            terminal.show([*tree(cast(ModelMapping, error.mapping), args.ops), ""])
         raise
     findings = review(mapping)
     if args.json:
@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _mapping(args: argparse.Namespace, options: dict[str, Any]) -> Mapping:
+def _mapping(args: argparse.Namespace, options: dict[str, Any]) -> ModelMapping:
     name = args.source.lower()
     if name.endswith((".onnx", ".mapping.json")) and not Path(args.source).is_dir():
         if options:
@@ -65,7 +65,7 @@ def _mapping(args: argparse.Namespace, options: dict[str, Any]) -> Mapping:
         return pipeline.export(stored, Path(scratch, "model.onnx"), progress=progress, **options).mapping
 
 
-def _mapping_of_file(path: Path) -> Mapping:
+def _mapping_of_file(path: Path) -> ModelMapping:
     from tb_onnx_names.mapping import onnx_file
 
     own, beside = onnx_file.describe(path), files.mapping_path(path)

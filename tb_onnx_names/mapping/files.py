@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.mapping.schema import FORMAT, Mapping
+from tb_onnx_names.mapping.schema import FORMAT, ModelMapping
 
 MAX_BYTES = 512 * 2**20
 DEEPEST_SCOPE = 1000
@@ -25,14 +25,14 @@ def mapping_path(onnx_path: str | os.PathLike[str]) -> Path:
     return path.with_name(f"{path.stem if path.suffix.lower() == '.onnx' else path.name}.mapping.json")
 
 
-def dumps(mapping: Mapping) -> bytes:
+def dumps(mapping: ModelMapping) -> bytes:
     """Gives each scope, op and node a line of its own, so that `diff` and `grep` work on the file."""
     members = ",\n".join(f"  {_encode(key)}: {_member(value)}" for key, value in mapping.items())
     # A file name that is not UTF-8 holds lone surrogates, whose backslash form is JSON's own escape.
     return f"{{\n{members}\n}}\n".encode(errors="backslashreplace")
 
 
-def read(path: str | os.PathLike[str]) -> Mapping:
+def read(path: str | os.PathLike[str]) -> ModelMapping:
     try:
         with open(path, "rb") as file:
             data = file.read(min(os.fstat(file.fileno()).st_size, MAX_BYTES) + 1)
@@ -41,7 +41,7 @@ def read(path: str | os.PathLike[str]) -> Mapping:
     return loads(data, Path(path).name)
 
 
-def loads(data: bytes, label: str) -> Mapping:
+def loads(data: bytes, label: str) -> ModelMapping:
     """Parses and checks a mapping, and keeps the keys that it does not know. Messages call it `label`."""
     if len(data) > MAX_BYTES:
         raise ExportError(f"'{label}' is larger than {MAX_BYTES >> 20} MB, the limit for a mapping.")
@@ -49,7 +49,7 @@ def loads(data: bytes, label: str) -> Mapping:
         mapping = json.loads(data, parse_float=_finite, parse_constant=_finite)
         if isinstance(mapping, dict) and isinstance(mapping.get("format"), int) and mapping["format"] > FORMAT:
             raise ExportError(f"'{label}' has mapping format {mapping['format']}. Upgrade tb-onnx-names to read it.")
-        msgspec.convert(mapping, Mapping)
+        msgspec.convert(mapping, ModelMapping)
     except (ValueError, RecursionError) as error:
         raise ExportError(f"'{label}' is not a whole mapping: {error}. Export the model again.") from error
     if any(path.count("/") > DEEPEST_SCOPE for path in _scope_paths(mapping)):
@@ -64,7 +64,7 @@ def _finite(text: str) -> float:
     return number
 
 
-def _scope_paths(mapping: Mapping) -> list[str]:
+def _scope_paths(mapping: ModelMapping) -> list[str]:
     owners = [item["scope"] for key in ("ops", "nodes") for item in mapping[key]]
     return [*owners, *(scope["path"] for scope in mapping["scopes"])]
 

@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.files import DEEPEST_SCOPE
-from tb_onnx_names.mapping.schema import FORMAT, Mapping, Node, Port, Shape, Variable
+from tb_onnx_names.mapping.schema import FORMAT, ModelMapping, NodeEntry, PortEntry, Shape, VariableEntry
 from tb_onnx_names.mapping.scopes import build_scopes
 
 
@@ -58,7 +58,7 @@ def read(path: Path) -> onnx.ModelProto:
     return model
 
 
-def describe(path: Path) -> Mapping:
+def describe(path: Path) -> ModelMapping:
     """A mapping with nodes and scopes, and no ops."""
     model = read(path)
     nodes = list(_nodes(model.graph, None))
@@ -66,7 +66,7 @@ def describe(path: Path) -> Mapping:
     weights = {tensor.name: _variable(tensor, read_in) for tensor in model.graph.initializer}
     inputs = [_port(value, "") for value in model.graph.input if value.name not in weights]
     made_in = {tensor: node["scope"] for node in nodes for tensor in node["outputs"]}
-    return Mapping(
+    return ModelMapping(
         format=FORMAT,
         direction="export",
         name=_text(model.graph.name),
@@ -82,21 +82,21 @@ def describe(path: Path) -> Mapping:
     )
 
 
-def same_graph(first: Mapping, second: Mapping) -> bool:
+def same_graph(first: ModelMapping, second: ModelMapping) -> bool:
     """Another tool may have overwritten the model, and left our mapping beside it."""
 
-    def names(mapping: Mapping) -> list[list[str]]:
+    def names(mapping: ModelMapping) -> list[list[str]]:
         return [sorted(item["name"] for item in mapping[key]) for key in ("inputs", "outputs", "nodes")]
 
     return names(first) == names(second)
 
 
-def _nodes(graph: onnx.GraphProto, parent: Node | None) -> Iterator[Node]:
+def _nodes(graph: onnx.GraphProto, parent: NodeEntry | None) -> Iterator[NodeEntry]:
     """Protobuf's parser limits how deeply subgraphs nest, and with that this recursion."""
     for proto in graph.node:
         name, scope = _text(proto.name), scope_of(proto)
         inputs, outputs = list(map(_text, proto.input)), list(map(_text, proto.output))
-        node = Node(name=name, type=_text(proto.op_type), scope=scope, ops=[], inputs=inputs, outputs=outputs)
+        node = NodeEntry(name=name, type=_text(proto.op_type), scope=scope, ops=[], inputs=inputs, outputs=outputs)
         if parent:
             node["parent"] = parent["name"]
         yield node
@@ -105,14 +105,16 @@ def _nodes(graph: onnx.GraphProto, parent: Node | None) -> Iterator[Node]:
                 yield from _nodes(attribute.g, node)
 
 
-def _port(value: onnx.ValueInfoProto, scope: str) -> Port:
+def _port(value: onnx.ValueInfoProto, scope: str) -> PortEntry:
     dtype = _dtype(value.type.tensor_type.elem_type)
-    return Port(name=_text(value.name), dtype=dtype, shape=declared_shape(value.type), tensor="", scope=scope)
+    return PortEntry(name=_text(value.name), dtype=dtype, shape=declared_shape(value.type), tensor="", scope=scope)
 
 
-def _variable(tensor: onnx.TensorProto, read_in: dict[str, str]) -> Variable:
+def _variable(tensor: onnx.TensorProto, read_in: dict[str, str]) -> VariableEntry:
     name, dtype = _text(tensor.name), _dtype(tensor.data_type)
-    return Variable(name=name, scope=read_in.get(name, ""), dtype=dtype, shape=list(tensor.dims), initializers=[name])
+    return VariableEntry(
+        name=name, scope=read_in.get(name, ""), dtype=dtype, shape=list(tensor.dims), initializers=[name]
+    )
 
 
 def _dtype(number: int) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, TypedDict
 
 from tb_onnx_names.errors import listed
-from tb_onnx_names.mapping.schema import Mapping, Op, Scope, lineage_of
+from tb_onnx_names.mapping.schema import ModelMapping, OpEntry, ScopeEntry, scopes_down_to
 
 # Names that nobody gives to a scope by hand. They count even where the source does not know a scope's layer.
 _PLAINLY_GENERATED = re.compile(
@@ -46,7 +46,7 @@ class Finding(TypedDict):
     """The line of Python that would name it."""
 
 
-def review(mapping: Mapping) -> list[Finding]:
+def review(mapping: ModelMapping) -> list[Finding]:
     """An imported model has no findings: no line of the user's code makes its names."""
     if mapping["direction"] == "import":
         return []
@@ -56,13 +56,13 @@ def review(mapping: Mapping) -> list[Finding]:
     return [*_inputs(mapping, keras), *_outputs(mapping, keras, unnamed), *scopes, *_unscoped(mapping, keras)]
 
 
-def _scopes(mapping: Mapping) -> Iterator[Finding]:
+def _scopes(mapping: ModelMapping) -> Iterator[Finding]:
     paths = {scope["path"] for scope in mapping["scopes"]}
     closed = {scope["path"] for scope in mapping["scopes"] if _CLOSED_LAYERS.fullmatch(scope.get("type", ""))}
     of_one_op = {op["name"] for op in mapping["ops"] if _is_named_for_its_type(op)}
     for scope in mapping["scopes"]:
         path = scope["path"]
-        if not closed.isdisjoint(lineage_of(path.rpartition("/")[0])):
+        if not closed.isdisjoint(scopes_down_to(path.rpartition("/")[0])):
             continue
         if _is_unnamed(scope):
             message = f"'{path}' has the name that a layer gets when it is given none."
@@ -79,7 +79,7 @@ def _scopes(mapping: Mapping) -> Iterator[Finding]:
             yield Finding(kind="renamed", target="scope", names=[path], message=message, code=code)
 
 
-def _is_unnamed(scope: Scope) -> bool:
+def _is_unnamed(scope: ScopeEntry) -> bool:
     leaf = scope["path"].rpartition("/")[2]
     stem = _without_number(leaf)
     if _PLAINLY_GENERATED.fullmatch(stem):
@@ -90,20 +90,20 @@ def _is_unnamed(scope: Scope) -> bool:
     return stem != leaf or bool(_ORDINARY_WORDS.fullmatch(stem))
 
 
-def _is_named_for_its_type(op: Op) -> bool:
+def _is_named_for_its_type(op: OpEntry) -> bool:
     """`concat_1` is a `ConcatV2`. TensorFlow itself puts such an op's constants in a scope of that name."""
     stem = _without_number(op["name"].rpartition("/")[2]).replace("_", "").lower()
     return stem in (re.sub(r"v\d$", "", op["type"].lower()), "zeros", "ones", "truediv", "stack")
 
 
-def _layer_code(scope: Scope) -> str:
+def _layer_code(scope: ScopeEntry) -> str:
     stem = _without_number(scope["path"].rpartition("/")[2])
     guess = re.sub(r"(?<=\d)d", "D", "".join(word.capitalize() for word in stem.split("_")))
     layer = scope.get("type", guess).replace("Functional", "Model")
     return f'{layer}(..., name="your_name")' if layer.isidentifier() else 'Lambda(..., name="your_name")'
 
 
-def _inputs(mapping: Mapping, keras: bool) -> Iterator[Finding]:
+def _inputs(mapping: ModelMapping, keras: bool) -> Iterator[Finding]:
     for name in (port["name"] for port in mapping["inputs"]):
         leaf = name.rpartition("/")[2]
         # Keras 2 names a Sequential model's input after its first layer.
@@ -120,7 +120,7 @@ def _inputs(mapping: Mapping, keras: bool) -> Iterator[Finding]:
         yield Finding(kind="unnamed", target="input", names=[name], message=message, code=code)
 
 
-def _outputs(mapping: Mapping, keras: bool, unnamed_scopes: set[str]) -> Iterator[Finding]:
+def _outputs(mapping: ModelMapping, keras: bool, unnamed_scopes: set[str]) -> Iterator[Finding]:
     generated = {op["name"] for op in mapping["ops"] if _is_named_for_its_type(op)}
     for port in mapping["outputs"]:
         name, op = port["name"], port["tensor"].rpartition(":")[0]
@@ -139,7 +139,7 @@ def _outputs(mapping: Mapping, keras: bool, unnamed_scopes: set[str]) -> Iterato
         yield Finding(kind="unnamed", target="output", names=[name], message=message, code=code)
 
 
-def _unscoped(mapping: Mapping, keras: bool) -> Iterator[Finding]:
+def _unscoped(mapping: ModelMapping, keras: bool) -> Iterator[Finding]:
     # The op that gives an output its name belongs outside: a scope would become part of that name.
     outputs = {port["name"] for port in mapping["outputs"]}
     types = {

@@ -25,7 +25,7 @@ class Check(TypedDict):
     reason: NotRequired[str]
 
 
-class Port(TypedDict):
+class PortEntry(TypedDict):
     """An input or output of the ONNX file."""
 
     name: str
@@ -50,7 +50,7 @@ class ScopeOutput(TypedDict):
     check: NotRequired[Check]
 
 
-class Scope(TypedDict):
+class ScopeEntry(TypedDict):
     """Listed in the order of computation, each parent before its children."""
 
     path: str
@@ -68,7 +68,7 @@ class Scope(TypedDict):
     """In an import, TensorFlow's name scope for it, where TensorFlow forbids a character of the path."""
 
 
-class Op(TypedDict):
+class OpEntry(TypedDict):
     """Listed in the order of computation. The graph's inputs are no ops."""
 
     name: str
@@ -85,7 +85,7 @@ class Op(TypedDict):
     """Why it cannot be converted. Only in the mapping of a refused export."""
 
 
-class Node(TypedDict):
+class NodeEntry(TypedDict):
     """Listed in the file's order, with the nodes of a subgraph after the node that holds it."""
 
     name: str
@@ -102,7 +102,7 @@ class Node(TypedDict):
     """In an import, TensorFlow's name scope that holds its ops."""
 
 
-class Variable(TypedDict):
+class VariableEntry(TypedDict):
     name: str
     scope: str
     dtype: str
@@ -131,23 +131,23 @@ class Verification(TypedDict):
     """The shapes of each set of inputs that was tried."""
 
 
-class Mapping(TypedDict):
+class ModelMapping(TypedDict):
     format: int
     direction: Literal["export", "import"]
     name: str
     source: Source
     opset: NotRequired[int]
     optimized: NotRequired[bool]
-    inputs: list[Port]
-    outputs: list[Port]
-    scopes: list[Scope]
-    ops: list[Op]
-    nodes: list[Node]
-    variables: list[Variable]
+    inputs: list[PortEntry]
+    outputs: list[PortEntry]
+    scopes: list[ScopeEntry]
+    ops: list[OpEntry]
+    nodes: list[NodeEntry]
+    variables: list[VariableEntry]
     verification: Verification
 
 
-def lineage_of(scope: str) -> Iterator[str]:
+def scopes_down_to(scope: str) -> Iterator[str]:
     """Yields a scope's ancestors and then itself: `a`, `a/b`, `a/b/c`."""
     end = scope.find("/", 1)
     while end > 0:

@@ -5,29 +5,37 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from tb_onnx_names.errors import listed
-from tb_onnx_names.mapping.schema import Node, Op, Scope, ScopeOutput, Variable, is_within, lineage_of
+from tb_onnx_names.mapping.schema import (
+    NodeEntry,
+    OpEntry,
+    ScopeEntry,
+    ScopeOutput,
+    VariableEntry,
+    is_within,
+    scopes_down_to,
+)
 
 
 def build_scopes(
     outputs: Mapping[str, list[ScopeOutput]],
-    ops: Sequence[Op],
-    nodes: Sequence[Node],
-    variables: Sequence[Variable],
+    ops: Sequence[OpEntry],
+    nodes: Sequence[NodeEntry],
+    variables: Sequence[VariableEntry],
     types: Mapping[str, str] | None = None,
-) -> list[Scope]:
+) -> list[ScopeEntry]:
     """The scopes of `outputs`, in its order, then any other that an op, node or variable lies in.
 
     They get a fate unless there are no nodes, as in a preview.
     """
     parameters: Counter[str] = Counter()
     for variable in variables:
-        for path in lineage_of(variable["scope"]):
+        for path in scopes_down_to(variable["scope"]):
             parameters[path] += math.prod(size for size in variable["shape"] or () if isinstance(size, int))
     used = dict.fromkeys([*outputs, *(each["scope"] for group in (ops, nodes, variables) for each in group)])
     scopes = {
-        path: Scope(path=path, outputs=outputs.get(path, []), parameters=parameters[path])
+        path: ScopeEntry(path=path, outputs=outputs.get(path, []), parameters=parameters[path])
         for scope in used
-        for path in lineage_of(scope)
+        for path in scopes_down_to(scope)
     }
     for path, layer in (types or {}).items():
         if path in scopes:
@@ -37,13 +45,13 @@ def build_scopes(
     return list(scopes.values())
 
 
-def _give_fates(scopes: Mapping[str, Scope], ops: Sequence[Op], nodes: Sequence[Node]) -> None:
+def _give_fates(scopes: Mapping[str, ScopeEntry], ops: Sequence[OpEntry], nodes: Sequence[NodeEntry]) -> None:
     home = {node["name"]: node["scope"] for node in nodes}
-    with_nodes = {path for scope in set(home.values()) for path in lineage_of(scope)}
+    with_nodes = {path for scope in set(home.values()) for path in scopes_down_to(scope)}
     ops_within = defaultdict(list)
     for op in ops:
         if op["scope"] not in with_nodes:
-            for path in lineage_of(op["scope"]):
+            for path in scopes_down_to(op["scope"]):
                 ops_within[path].append(op)
     for path, scope in scopes.items():
         if path in with_nodes:

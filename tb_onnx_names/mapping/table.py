@@ -4,13 +4,13 @@ import csv
 import io
 from collections.abc import Iterator
 
-from tb_onnx_names.mapping.schema import Mapping
+from tb_onnx_names.mapping.schema import ModelMapping
 
 _HEADER = ("scope", "op", "op_type", "fate", "node", "node_type", "node_scope")
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
-def to_csv(mapping: Mapping) -> bytes:
+def to_csv(mapping: ModelMapping) -> bytes:
     text = io.StringIO()
     # Every cell is quoted, so that a `;` or a tab in a name starts no cell where the locale splits on those.
     writer = csv.writer(text, quoting=csv.QUOTE_ALL)
@@ -20,7 +20,7 @@ def to_csv(mapping: Mapping) -> bytes:
     return text.getvalue().encode("utf-8-sig", "backslashreplace")
 
 
-def _rows(mapping: Mapping) -> Iterator[tuple[str, ...]]:
+def _rows(mapping: ModelMapping) -> Iterator[tuple[str, ...]]:
     nodes = {node["name"]: (node["type"], node["scope"]) for node in mapping["nodes"]}
     for op in mapping["ops"]:
         fate = "unsupported" if "unsupported" in op else op.get("fate", "")

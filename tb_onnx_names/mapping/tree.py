@@ -3,17 +3,17 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from tb_onnx_names.mapping.schema import Mapping, Op, Port, Scope, Shape, lineage_of
+from tb_onnx_names.mapping.schema import ModelMapping, OpEntry, PortEntry, ScopeEntry, Shape, scopes_down_to
 
 _WIDEST_COLUMN = 48
 
 
-def headline(mapping: Mapping) -> dict[str, object]:
+def headline(mapping: ModelMapping) -> dict[str, object]:
     """What `summary` tells, as data: the mapping without its long lists."""
     return {key: value for key, value in mapping.items() if key not in ("scopes", "ops", "nodes", "variables")}
 
 
-def summary(mapping: Mapping) -> list[str]:
+def summary(mapping: ModelMapping) -> list[str]:
     """The model, its checkpoint, its inputs and outputs, and the result of the verification."""
     source = mapping["source"]
     model = [source["kind"]]
@@ -30,7 +30,7 @@ def summary(mapping: Mapping) -> list[str]:
     return _aligned(rows)
 
 
-def tree(mapping: Mapping, with_ops: bool = False) -> list[str]:
+def tree(mapping: ModelMapping, with_ops: bool = False) -> list[str]:
     """A line for each scope, with the nodes that it became, and on request one for each op."""
     scopes = {scope["path"]: scope for scope in mapping["scopes"]}
     nodes: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -38,9 +38,9 @@ def tree(mapping: Mapping, with_ops: bool = False) -> list[str]:
         nodes[node["scope"]][node["type"]] += 1
     ops = [op for op in mapping["ops"] if with_ops or "unsupported" in op]
 
-    children: defaultdict[str, list[str | Op]] = defaultdict(list)
+    children: defaultdict[str, list[str | OpEntry]] = defaultdict(list)
     paths = dict.fromkeys([*scopes, *nodes, *(op["scope"] for op in ops)])
-    for path in dict.fromkeys(outer for inner in paths for outer in lineage_of(inner)):
+    for path in dict.fromkeys(outer for inner in paths for outer in scopes_down_to(inner)):
         children[path.rpartition("/")[0]].append(path)
     for op in ops:
         children[op["scope"]].append(op)
@@ -48,14 +48,14 @@ def tree(mapping: Mapping, with_ops: bool = False) -> list[str]:
     rows = [("(no scope)", "", "", "", _counted(nodes[""]))] if nodes[""] else []
     for branch, item in _walk(children):
         if isinstance(item, str):
-            scope = scopes.get(item) or Scope(path=item, outputs=[], parameters=0)
+            scope = scopes.get(item) or ScopeEntry(path=item, outputs=[], parameters=0)
             rows.append((branch + item.rpartition("/")[2], *_scope_cells(scope, nodes[item])))
         else:
             rows.append((branch + item["name"].removeprefix(item["scope"] + "/"), *_op_cells(item)))
     return _aligned(rows)
 
 
-def _walk(children: defaultdict[str, list[str | Op]]) -> Iterator[tuple[str, str | Op]]:
+def _walk(children: defaultdict[str, list[str | OpEntry]]) -> Iterator[tuple[str, str | OpEntry]]:
     stack = [("", "", item) for item in reversed(children[""])]
     while stack:
         branch, indent, item = stack.pop()
@@ -64,7 +64,7 @@ def _walk(children: defaultdict[str, list[str | Op]]) -> Iterator[tuple[str, str
             stack.append((indent + ("├─ " if index else "└─ "), indent + ("│  " if index else "   "), child))
 
 
-def _scope_cells(scope: Scope, nodes: Counter[str]) -> tuple[str, str, str, str]:
+def _scope_cells(scope: ScopeEntry, nodes: Counter[str]) -> tuple[str, str, str, str]:
     shapes = [_shape(output["shape"]) for output in scope["outputs"]]
     fate = _counted(nodes)
     if not fate and scope.get("fate", "converted") != "converted":
@@ -75,7 +75,7 @@ def _scope_cells(scope: Scope, nodes: Counter[str]) -> tuple[str, str, str, str]
     return scope.get("type", ""), " ".join(shapes[:2] + ["…"] * (len(shapes) > 2)), parameters, fate.strip()
 
 
-def _op_cells(op: Op) -> tuple[str, str, str, str]:
+def _op_cells(op: OpEntry) -> tuple[str, str, str, str]:
     fate = op.get("fate", "") + (f" → {', '.join(op['nodes'])}" if op["nodes"] else "")
     if "unsupported" in op:
         fate = f"UNSUPPORTED: {op['unsupported']}"
@@ -86,7 +86,7 @@ def _counted(nodes: Counter[str]) -> str:
     return "→ " + ", ".join(kind if n == 1 else f"{n} {kind}" for kind, n in nodes.items()) if nodes else ""
 
 
-def _port(port: Port) -> str:
+def _port(port: PortEntry) -> str:
     return f"{port['name']}: {port['dtype']} {_shape(port['shape'])}"
 
 
@@ -94,7 +94,7 @@ def _shape(shape: Shape) -> str:
     return "[…]" if shape is None else f"[{', '.join('?' if dim is None else str(dim) for dim in shape)}]"
 
 
-def _verification(mapping: Mapping) -> str:
+def _verification(mapping: ModelMapping) -> str:
     verification = mapping["verification"]
     if verification["status"] == "failed":
         return f"FAILED, first at {verification.get('first_difference') or 'an output'}"

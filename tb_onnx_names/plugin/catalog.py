@@ -13,7 +13,7 @@ import msgspec
 from tb_onnx_names import runs
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping import files as mapping_files
-from tb_onnx_names.mapping.schema import Mapping
+from tb_onnx_names.mapping.schema import ModelMapping
 from tb_onnx_names.options import Options
 from tb_onnx_names.plugin.request import ExportRequest
 from tb_onnx_names.plugin.settings import Settings
@@ -27,7 +27,7 @@ _UNCERTAIN = "It may belong to another run, or to other layers than this run log
 
 
 @dataclass
-class Entry:
+class RunView:
     """One look at a run."""
 
     name: str
@@ -73,7 +73,7 @@ class Entry:
             "version": self.run.fingerprint(Options(signature=self._selected_signature), self.run.default_id, False),
         }
 
-    def outline(self, signature: str | None) -> Mapping:
+    def outline(self, signature: str | None) -> ModelMapping:
         if self.imported:
             try:
                 data = files.read(self.imported, mapping_files.MAX_BYTES)
@@ -135,18 +135,18 @@ def run_id(name: str) -> str:
     return hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
 
 
-def find(names: Iterable[str], wanted: str, settings: Settings) -> Entry:
+def find(names: Iterable[str], wanted: str, settings: Settings) -> RunView:
     name = next((name for name in names if run_id(name) == wanted), None)
     if name is None or not (folder := _folder(name, settings)):
         raise ExportError("That run is no longer in the log folder. Choose another.")
-    return Entry(name, folder, settings)
+    return RunView(name, folder, settings)
 
 
-def listed_runs(names: Iterable[str], settings: Settings) -> list[Entry]:
+def listed_runs(names: Iterable[str], settings: Settings) -> list[RunView]:
     """One run for each experiment, `train` before the others, and any other whose own graph that one hides."""
-    entries = [Entry(name, folder, settings) for name in names if (folder := _folder(name, settings))]
+    entries = [RunView(name, folder, settings) for name in names if (folder := _folder(name, settings))]
     entries.sort(key=lambda entry: {"train": 0, "validation": 2}.get(files.name(entry.folder), 1))
-    firsts: dict[str, Entry] = {}
+    firsts: dict[str, RunView] = {}
     kept = []
     for entry in entries:
         first = entry if entry.imported else firsts.setdefault(entry.run.experiment, entry)

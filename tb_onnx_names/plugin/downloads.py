@@ -13,7 +13,7 @@ from werkzeug.exceptions import NotFound
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping import files
-from tb_onnx_names.mapping.schema import Mapping
+from tb_onnx_names.mapping.schema import ModelMapping
 from tb_onnx_names.mapping.table import to_csv
 from tb_onnx_names.plugin.cache import MODEL, Cache, chunks
 from tb_onnx_names.plugin.job import Job
@@ -48,7 +48,7 @@ def of_mapping(query: str, run_name: str, size: int | None) -> list[dict[str, An
     ]
 
 
-def mapping_of(job: Job, cache: Cache) -> Mapping:
+def mapping_of(job: Job, cache: Cache) -> ModelMapping:
     with ExitStack() as stack:
         if _MAPPING not in job.outcome.sizes:
             raise ExportError("That export has no mapping.")
@@ -57,7 +57,7 @@ def mapping_of(job: Job, cache: Cache) -> Mapping:
         return files.loads(opened[_MAPPING].read(), _MAPPING)
 
 
-def send_mapping(mapping: Mapping, run_name: str, file: str) -> Response:
+def send_mapping(mapping: ModelMapping, run_name: str, file: str) -> Response:
     if file not in ("mapping", "csv"):
         raise NotFound("There is no such file.")
     body, media_type = (to_csv(mapping), "text/csv") if file == "csv" else (files.dumps(mapping), "application/json")

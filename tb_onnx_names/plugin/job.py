@@ -12,7 +12,7 @@ from typing import Literal
 
 import tb_onnx_names
 from tb_onnx_names.options import Options
-from tb_onnx_names.plugin.catalog import Entry
+from tb_onnx_names.plugin.catalog import RunView
 from tb_onnx_names.plugin.request import ExportRequest
 from tb_onnx_names.plugin.worker import Kind
 from tb_onnx_names.runs import files
@@ -58,7 +58,7 @@ class Job:
     outcome: Outcome = Outcome()
 
     @classmethod
-    def of(cls, kind: Kind, entry: Entry, request: ExportRequest) -> "Job":
+    def of(cls, kind: Kind, entry: RunView, request: ExportRequest) -> "Job":
         request, options, checkpoint = entry.resolve(request)
         job = cls(kind, request, options, entry.name, entry.folder, checkpoint.label if checkpoint else None)
         job.version = job.version_in(entry)
@@ -72,11 +72,11 @@ class Job:
     def needs_weights(self) -> bool:
         return self.kind == "export"
 
-    def version_in(self, entry: Entry) -> tuple[str, str]:
+    def version_in(self, entry: RunView) -> tuple[str, str]:
         trained = replace(self.options, untrained=False)
         return entry.run.fingerprint(self.options, self.request.checkpoint), entry.run.fingerprint(trained)
 
-    def key_in(self, entry: Entry) -> str:
+    def key_in(self, entry: RunView) -> str:
         """Covers all that the result depends on."""
         settings = entry.settings
         # The user's code may import more that we do not see, so what it took part in is good for this process only.

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.plugin.cache import Cache
-from tb_onnx_names.plugin.catalog import Entry
+from tb_onnx_names.plugin.catalog import RunView
 from tb_onnx_names.plugin.job import Job, Outcome
 from tb_onnx_names.plugin.settings import Settings
 from tb_onnx_names.plugin.worker import Task, Worker
@@ -63,7 +63,7 @@ class Lane:
 
     def _perform(self, job: Job, on_stage: Callable[[str], None]) -> Outcome:
         # A new look, since the run may have changed while the job waited.
-        entry = Entry(job.name, job.folder, self._settings)
+        entry = RunView(job.name, job.folder, self._settings)
         key = job.key_in(entry)
         if cached := cached_outcome(self._cache, key):
             return cached

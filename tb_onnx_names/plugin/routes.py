@@ -14,7 +14,7 @@ from werkzeug.exceptions import NotFound
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.review import review
-from tb_onnx_names.mapping.schema import Mapping
+from tb_onnx_names.mapping.schema import ModelMapping
 from tb_onnx_names.options import DEFAULT_OPSET, NEWEST_OPSET, OLDEST_OPSET
 from tb_onnx_names.plugin import catalog, downloads, web
 from tb_onnx_names.plugin.cache import Cache
@@ -95,7 +95,7 @@ class Plugin(base_plugin.TBPlugin):
     def _job(self, request: Request) -> dict[str, Any]:
         seen = request.args.get("seen", type=int)
         job = self._jobs.get(request.args["job"], seen)
-        return self._view(job, catalog.Entry(job.name, job.folder, self._settings) if seen is None else None)
+        return self._view(job, catalog.RunView(job.name, job.folder, self._settings) if seen is None else None)
 
     def _cancel(self, request: Request) -> dict[str, Any]:
         return self._view(self._jobs.cancel(web.body(request, CancelRequest).job))
@@ -121,10 +121,10 @@ class Plugin(base_plugin.TBPlugin):
         context, experiment = plugin_util.context(request.environ), plugin_util.experiment_id(request.environ)
         return [run.run_name for run in self._provider.list_runs(context, experiment_id=experiment)]
 
-    def _entry(self, request: Request, run_id: str) -> catalog.Entry:
+    def _entry(self, request: Request, run_id: str) -> catalog.RunView:
         return catalog.find(self._run_names(request), run_id, self._settings)
 
-    def _view(self, job: Job, entry: catalog.Entry | None = None) -> dict[str, Any]:
+    def _view(self, job: Job, entry: catalog.RunView | None = None) -> dict[str, Any]:
         """With a new look at its run, it also tells whether the job is out of date."""
         job = self._jobs.snapshot(job)
         return {name: getattr(job, name) for name in ("id", "kind", "revision", "state", "stage", "position")} | {
@@ -139,5 +139,5 @@ class Plugin(base_plugin.TBPlugin):
         }
 
 
-def _reviewed(mapping: Mapping) -> dict[str, Any]:
+def _reviewed(mapping: ModelMapping) -> dict[str, Any]:
     return {"mapping": mapping, "findings": review(mapping)}

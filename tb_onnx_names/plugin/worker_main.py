@@ -23,7 +23,7 @@ import msgspec
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping import files
-from tb_onnx_names.mapping.schema import Mapping
+from tb_onnx_names.mapping.schema import ModelMapping
 from tb_onnx_names.plugin.cache import MODEL
 from tb_onnx_names.plugin.worker import Report, Result, Task
 
@@ -100,7 +100,7 @@ def _perform(pipeline: Any, task: Task, cancelled: threading.Event, report: Call
             raise _Cancelled
         report(Report(stage))
 
-    def keep(mapping: Mapping) -> None:
+    def keep(mapping: ModelMapping) -> None:
         files.mapping_path(task.folder / MODEL).write_bytes(files.dumps(mapping))
 
     try:
@@ -116,7 +116,7 @@ def _perform(pipeline: Any, task: Task, cancelled: threading.Event, report: Call
     except ExportError as error:
         if error.mapping:
             with suppress(OSError):
-                keep(cast(Mapping, error.mapping))
+                keep(cast(ModelMapping, error.mapping))
                 return Result(str(error), has_mapping=True)
         return Result(str(error))
     except MemoryError:

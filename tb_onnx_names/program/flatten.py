@@ -8,7 +8,7 @@ import tensorflow as tf
 from tensorflow.python.ops.handle_data_util import get_resource_handle_data
 
 from tb_onnx_names.program.edit import op_of, refused, rewritten, tensors_of
-from tb_onnx_names.program.functions import Node, live_function
+from tb_onnx_names.program.functions import FunctionOp, live_function
 from tb_onnx_names.program.inline import Inliner
 from tb_onnx_names.program.program import Body, Op, Tensor, Variable, walk
 from tb_onnx_names.program.prune import prune
@@ -83,7 +83,7 @@ def flatten(
     return Flat(Body(body.inputs, ops, body.outputs), used, inliner.copies)
 
 
-def _variable(node: Node) -> Node:
+def _variable(node: FunctionOp) -> FunctionOp:
     (value,) = node.outputs
     if value.dtype == tf.resource and node.live is not None:
         (held,) = get_resource_handle_data(node.live.outputs[0]).shape_and_type

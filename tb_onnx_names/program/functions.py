@@ -10,7 +10,7 @@ from tensorflow.python.framework.function_def_to_graph import function_def_to_gr
 from tb_onnx_names.program.program import Tensor
 
 
-class Node(NamedTuple):
+class FunctionOp(NamedTuple):
     """An op under the names of its own function."""
 
     name: str
@@ -25,7 +25,7 @@ class Node(NamedTuple):
 class Function(NamedTuple):
     name: str
     inputs: tuple[Tensor, ...]
-    nodes: Sequence[Node]
+    nodes: Sequence[FunctionOp]
     """In an order of computation, without the inputs. Only a `NextIteration` comes after an op that reads it."""
     outputs: Sequence[str]
     callee: Callable[[str], "Function"]
@@ -51,7 +51,7 @@ def live_function(graph: tf.Graph, inputs: Sequence[tf.Tensor], outputs: Sequenc
         op_type = op.type
         if graph._is_function(op_type):  # A Defun is called by an op that bears its name.
             op_type, attrs = "PartitionedCall", {"f": AttrValue(func={"name": op_type})}
-        nodes.append(Node(op.name, op_type, reads, tuple(map(live_tensor, op.outputs)), attrs, (), op))
+        nodes.append(FunctionOp(op.name, op_type, reads, tuple(map(live_tensor, op.outputs)), attrs, (), op))
 
     def callee(name: str) -> Function:
         owner = graph

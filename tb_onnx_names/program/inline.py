@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program.edit import Names, after, attributes, constant, folder_of, join, op_of
-from tb_onnx_names.program.functions import Function, Node
+from tb_onnx_names.program.functions import Function, FunctionOp
 from tb_onnx_names.program.program import Body, Op, Tensor
 
 MOST_OPS = 1_000_000
@@ -21,7 +21,7 @@ _CHECKS = frozenset({"CheckNumerics", "CheckNumericsV2", "Print", "DebugIdentity
 """Ops that hand on their first input, and report on the side."""
 
 
-class Site(NamedTuple):
+class CallSite(NamedTuple):
     """Where a function is inlined."""
 
     scope: str = ""
@@ -36,7 +36,9 @@ class Inliner:
     """`scope_of` gives each op's scope. `substitute` may give another op to stand for one, which is not inlined."""
 
     def __init__(
-        self, scope_of: Callable[[Node, Site], str], substitute: Callable[[Node, Op], Op | None] | None = None
+        self,
+        scope_of: Callable[[FunctionOp, CallSite], str],
+        substitute: Callable[[FunctionOp, Op], Op | None] | None = None,
     ) -> None:
         self._scope_of = scope_of
         self._substitute = substitute
@@ -51,16 +53,16 @@ class Inliner:
 
     def run(self, function: Function, prefix: str = "", scope: str = "") -> Body:
         """The function's own ops keep their names, behind `prefix`."""
-        return self._body(function, Site(scope, prefix))
+        return self._body(function, CallSite(scope, prefix))
 
-    def _body(self, function: Function, site: Site) -> Body:
+    def _body(self, function: Function, site: CallSite) -> Body:
         inputs = tuple(self._names.like(self._wanted(op_of(t.name), site), t) for t in function.inputs)
         ops: list[Op] = []
         outputs = self._inline(function, [tensor.name for tensor in inputs], site, ops, is_call=False)
         return Body(inputs, tuple(ops), outputs)
 
     def _inline(
-        self, function: Function, arguments: Sequence[str], site: Site, ops: list[Op], *, is_call: bool
+        self, function: Function, arguments: Sequence[str], site: CallSite, ops: list[Op], *, is_call: bool
     ) -> tuple[str, ...]:
         self._check_size(function, site)
         known = {tensor.name: argument for tensor, argument in zip(function.inputs, arguments, strict=True)}
@@ -87,13 +89,13 @@ class Inliner:
                 known.setdefault(tensor.name, result)
         return tuple(known[name] for name in function.outputs)
 
-    def _add(self, function: Function, node: Node, op: Op, site: Site, ops: list[Op]) -> Sequence[str]:
+    def _add(self, function: Function, node: FunctionOp, op: Op, site: CallSite, ops: list[Op]) -> Sequence[str]:
         """Adds what stands for one op, and returns the tensors that stand for its outputs."""
         results = [tensor.name for tensor in op.outputs]
         if self._substitute and (other := self._substitute(node, op)):
             ops.append(other)
         elif op.type in CALLS:
-            inner = Site(op.scope, _WRAPPER.sub("", op.name), "", site.depth + 1)
+            inner = CallSite(op.scope, _WRAPPER.sub("", op.name), "", site.depth + 1)
             first = len(ops)
             returned = self._inline(self._callee(function, op.attr("f").name), op.inputs, inner, ops, is_call=True)
             self.controls.setdefault(op.name, []).extend(each.name for each in ops[first:])
@@ -101,7 +103,7 @@ class Inliner:
                 self.controls.setdefault(op_of(result), []).append(op.name)
             return returned
         elif op.type.removeprefix("Stateless") in ("If", "While", "Case"):
-            self._add_flow(function, op, Site(op.scope, op.name, node.name, site.depth + 1), ops)
+            self._add_flow(function, op, CallSite(op.scope, op.name, node.name, site.depth + 1), ops)
         elif op.type == "DeviceIndex":
             devices = [*op.attr("device_names"), "CPU"]
             ops.append(constant(op.name, op.scope, devices.index("CPU"), tf.int32))
@@ -111,7 +113,7 @@ class Inliner:
             ops.append(op)
         return results
 
-    def _add_flow(self, function: Function, op: Op, site: Site, ops: list[Op]) -> None:
+    def _add_flow(self, function: Function, op: Op, site: CallSite, ops: list[Op]) -> None:
         kind = op.type.removeprefix("Stateless")
         if kind == "Case":
             branches = [self._callee(function, branch.name) for branch in op.attr("branches")]
@@ -121,7 +123,7 @@ class Inliner:
         bodies = {key: self._body(self._callee(function, op.attr(key).name), site) for key in keys}
         ops.append(Op(op.name, kind, op.scope, op.inputs, op.outputs, {}, bodies))
 
-    def _case(self, op: Op, branches: list[Function], first: int, site: Site) -> list[Op]:
+    def _case(self, op: Op, branches: list[Function], first: int, site: CallSite) -> list[Op]:
         """A chain of `If`s, each of which takes the index as its last argument. The last branch is the default."""
         take, index = self._names.take, Tensor(op.inputs[0], tf.int32, ())
 
@@ -154,10 +156,10 @@ class Inliner:
             self._functions[name] = function.callee(name)._replace(name=name)
         return self._functions[name]
 
-    def _wanted(self, name: str, site: Site) -> str:
+    def _wanted(self, name: str, site: CallSite) -> str:
         return f"{site.prefix}/{after(site.repeated, name)}" if site.prefix else name
 
-    def _check_size(self, function: Function, site: Site) -> None:
+    def _check_size(self, function: Function, site: CallSite) -> None:
         self._count += len(function.nodes) + 1
         if site.depth > DEEPEST_NESTING:
             raise ExportError(

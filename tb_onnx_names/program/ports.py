@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError, listed
-from tb_onnx_names.mapping.schema import lineage_of
+from tb_onnx_names.mapping.schema import scopes_down_to
 from tb_onnx_names.options import Dim, InputSpec
 from tb_onnx_names.program.edit import Names, producers, stem, tensors_of
 from tb_onnx_names.program.program import Body, Op, Port, Program
@@ -132,7 +132,9 @@ def _applied(port: Port, spec: InputSpec) -> Port:
 
 def _paths(program: Program) -> set[str]:
     """No tensor may take the name of a scope whose value it does not hold."""
-    return {path for scope in {*program.scope_outputs, *(op.scope for op in program.ops)} for path in lineage_of(scope)}
+    return {
+        path for scope in {*program.scope_outputs, *(op.scope for op in program.ops)} for path in scopes_down_to(scope)
+    }
 
 
 def _flat(specs: Any) -> Iterator[InputSpec]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from tb_onnx_names.mapping.schema import is_within, lineage_of
+from tb_onnx_names.mapping.schema import is_within, scopes_down_to
 from tb_onnx_names.program.edit import after, downstream, folder_of, join, readers, rewritten, stem
 from tb_onnx_names.program.program import Op, walk
 
@@ -60,7 +60,7 @@ def scopes_by_name(ops: Iterable[Op]) -> dict[str, str]:
     children: dict[str, set[str]] = {}
     types: dict[str, set[str]] = {}
     for op in everything:
-        paths = [*lineage_of(names[op.name])]
+        paths = [*scopes_down_to(names[op.name])]
         for folder, child in zip(paths, paths[1:], strict=False):
             children.setdefault(folder, set()).add(stem(child))
             types.setdefault(folder, set()).add(_role(op))

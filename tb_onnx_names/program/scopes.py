@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cache
 
-from tb_onnx_names.mapping.schema import is_within, lineage_of
+from tb_onnx_names.mapping.schema import is_within, scopes_down_to
 from tb_onnx_names.program.program import Op, Program, Tensor, walk
 
 SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
@@ -33,7 +33,7 @@ def scope_outputs(program: Program) -> dict[str, tuple[Tensor, ...]]:
             for name in body.outputs:
                 read_in.setdefault(name, set()).add(op.scope)
 
-    lineage = cache(lambda scope: tuple(lineage_of(scope)))
+    lineage = cache(lambda scope: tuple(scopes_down_to(scope)))
     found: dict[str, list[str]] = {path: [] for scope in _in_order(program, ops, weight) for path in lineage(scope)}
     for name, scope in scope_of.items():
         for path in reversed(lineage(scope)):

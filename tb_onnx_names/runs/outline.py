@@ -9,7 +9,16 @@ from typing import Any
 
 from tensorboard.compat.proto import graph_pb2, node_def_pb2, types_pb2
 
-from tb_onnx_names.mapping.schema import FORMAT, Mapping, Op, Port, Scope, Shape, is_within, lineage_of
+from tb_onnx_names.mapping.schema import (
+    FORMAT,
+    ModelMapping,
+    OpEntry,
+    PortEntry,
+    ScopeEntry,
+    Shape,
+    is_within,
+    scopes_down_to,
+)
 from tb_onnx_names.runs import graph_facts, keras_json
 from tb_onnx_names.runs.stored import LoggedGraph
 
@@ -18,9 +27,9 @@ _INPUT_OPS = graph_facts.ARGUMENT_OPS | {"Placeholder"}
 _DTYPES = {"float": "float32", "double": "float64", "half": "float16"}
 
 
-def outline(graph: LoggedGraph) -> Mapping:
+def outline(graph: LoggedGraph) -> ModelMapping:
     """Unlike `pipeline.preview`, it keeps training ops, and knows nothing of what lies inside a Keras layer."""
-    mapping: Mapping = {
+    mapping: ModelMapping = {
         "format": FORMAT,
         "direction": "export",
         "name": graph.name,
@@ -40,7 +49,7 @@ def outline(graph: LoggedGraph) -> Mapping:
     return mapping
 
 
-def _add_layers(mapping: Mapping, model: dict[str, Any]) -> None:
+def _add_layers(mapping: ModelMapping, model: dict[str, Any]) -> None:
     config = model["config"] if isinstance(model["config"], dict) else {}
     mapping["name"], mapping["source"]["kind"] = str(config.get("name", "model")), "Keras model"
     layers = list(keras_json.layers(model))
@@ -68,7 +77,7 @@ def _ports(references: Any) -> list[tuple[str, str]]:
     return [(layer, layer) for layer in keras_json.named_layers(references)]
 
 
-def _add_ops(mapping: Mapping, graph_def: graph_pb2.GraphDef) -> None:
+def _add_ops(mapping: ModelMapping, graph_def: graph_pb2.GraphDef) -> None:
     inputs, computed, variables = [], [], []
     for op in graph_def.node:
         if op.op in _INPUT_OPS:
@@ -83,7 +92,7 @@ def _add_ops(mapping: Mapping, graph_def: graph_pb2.GraphDef) -> None:
     @cache
     def users_scope(path: str) -> str:
         """TensorFlow names an op's helpers after the op (`add/y`, `kernel/Assign`), which makes no scope."""
-        op = next((ancestor for ancestor in islice(lineage_of(path), DEEPEST_SCOPE) if ancestor in names), None)
+        op = next((ancestor for ancestor in islice(scopes_down_to(path), DEEPEST_SCOPE) if ancestor in names), None)
         return "/".join(path.split("/", DEEPEST_SCOPE)[:DEEPEST_SCOPE]) if op is None else op.rpartition("/")[0]
 
     working = (name for name, kind, _ in computed if kind not in ("Identity", "NoOp"))
@@ -96,7 +105,7 @@ def _add_ops(mapping: Mapping, graph_def: graph_pb2.GraphDef) -> None:
 
     mapping["inputs"] = [_port(op.name, op.name, _dtype(op), _shape(op), scope_of(op.name)) for op in inputs]
     mapping["ops"] = [
-        Op(
+        OpEntry(
             name=name,
             type=kind,
             scope=scope_of(name),
@@ -108,7 +117,7 @@ def _add_ops(mapping: Mapping, graph_def: graph_pb2.GraphDef) -> None:
     parameters: Counter[str] = Counter()
     for op in variables:
         size = math.prod(dim for dim in _shape(op) or () if isinstance(dim, int))
-        parameters.update(dict.fromkeys(lineage_of(scope_of(op.name)), size))
+        parameters.update(dict.fromkeys(scopes_down_to(scope_of(op.name)), size))
     mapping["scopes"] = _scopes(dict.fromkeys(op["scope"] for op in mapping["ops"]), parameters)
 
 
@@ -118,14 +127,14 @@ def _top_scope(scopes: set[str]) -> str:
     return tops.pop() if len(tops) == 1 and scopes != tops else ""
 
 
-def _scopes(paths: Iterable[str], parameters: Counter[str]) -> list[Scope]:
+def _scopes(paths: Iterable[str], parameters: Counter[str]) -> list[ScopeEntry]:
     shallow = (path for path in paths if path.count("/") < DEEPEST_SCOPE)
-    ordered = dict.fromkeys(ancestor for path in shallow for ancestor in lineage_of(path))
-    return [Scope(path=path, outputs=[], parameters=parameters[path]) for path in ordered]
+    ordered = dict.fromkeys(ancestor for path in shallow for ancestor in scopes_down_to(path))
+    return [ScopeEntry(path=path, outputs=[], parameters=parameters[path]) for path in ordered]
 
 
-def _port(name: str, op: str, dtype: str, shape: Shape, scope: str) -> Port:
-    return Port(name=name, dtype=dtype, shape=shape, tensor=f"{op}:0", scope=scope)
+def _port(name: str, op: str, dtype: str, shape: Shape, scope: str) -> PortEntry:
+    return PortEntry(name=name, dtype=dtype, shape=shape, tensor=f"{op}:0", scope=scope)
 
 
 def _type(op: node_def_pb2.NodeDef) -> int:

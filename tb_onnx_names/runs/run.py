@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.mapping.schema import Mapping
+from tb_onnx_names.mapping.schema import ModelMapping
 from tb_onnx_names.options import Options
 from tb_onnx_names.runs import pairing
 from tb_onnx_names.runs.candidates import Candidate
@@ -97,7 +97,7 @@ class Run:
             version = repr(str(error))
         return hashlib.sha256(version.encode()).hexdigest()
 
-    def outline(self, signature: str | None = None) -> Mapping | None:
+    def outline(self, signature: str | None = None) -> ModelMapping | None:
         """The scopes of the logged graph, or else of a stored Keras model. None if only TensorFlow can tell them."""
         with suppress(ExportError):
             name = signature or self.graph or next(iter(self.graphs), "")

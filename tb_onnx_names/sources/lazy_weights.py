@@ -30,7 +30,7 @@ class LazyWeights(Mapping[str, np.ndarray]):
         return len(self._readers)
 
 
-class Window(io.RawIOBase):
+class FilePart(io.RawIOBase):
     """Part of an open file, such as a member that an archive stores as it is. The file closes with the last user."""
 
     def __init__(self, file: BinaryIO, label: str, start: int = 0, size: int | None = None) -> None:
@@ -75,7 +75,7 @@ class Unread:
 
 @dataclass(frozen=True)
 class StoredArray(Unread):
-    window: Window
+    window: FilePart
     offset: int
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:

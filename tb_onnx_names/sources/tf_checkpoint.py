@@ -21,7 +21,7 @@ KERAS_ATTRIBUTES = frozenset({"_all_variables", "_operations", "_kernel", "layer
 """Only a Keras model or layer stores objects under these names."""
 
 
-class Entry(NamedTuple):
+class StoredTensor(NamedTuple):
     key: str
     name: str
     """The variable's own name, which a Saver uses as the key."""
@@ -49,7 +49,7 @@ class TensorFile(Protocol):
     label: str
 
     @property
-    def entries(self) -> Mapping[str, Entry]: ...
+    def entries(self) -> Mapping[str, StoredTensor]: ...
 
     @property
     def is_keras(self) -> bool: ...
@@ -64,12 +64,12 @@ class CheckpointFile:
             self._reader, self._links = open_checkpoint(prefix)
 
     @cached_property
-    def entries(self) -> dict[str, Entry]:
+    def entries(self) -> dict[str, StoredTensor]:
         shapes, dtypes = self._reader.get_variable_to_shape_map(), self._reader.get_variable_to_dtype_map()
         names = {a.checkpoint_key: a.full_name for node in self._objects for a in node.attributes}
         optimizers = self._optimizers_keys()
         return {
-            key: Entry(key, names.get(key) or key, dtypes[key], tuple(shapes[key]), key in optimizers)
+            key: StoredTensor(key, names.get(key) or key, dtypes[key], tuple(shapes[key]), key in optimizers)
             for key in sorted(shapes)
             if key != OBJECT_GRAPH
         }

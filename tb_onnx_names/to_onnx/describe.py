@@ -21,7 +21,7 @@ def describe(
     source: schema.Source,
     named: Named | None = None,
     checks: ReadOnlyDict[str, schema.Check] | None = None,
-) -> schema.Mapping:
+) -> schema.ModelMapping:
     """Without `named`, a preview."""
     checks = checks or {}
     nodes = _nodes(named) if named else []
@@ -32,7 +32,7 @@ def describe(
     made_in = {tensor.name: op.scope for op in program.ops for tensor in op.outputs}
     graph = named.skeleton.model.graph if named else onnx.GraphProto()
     shapes = {value.name: _declared(value) for value in (*graph.input, *graph.output)}
-    return schema.Mapping(
+    return schema.ModelMapping(
         format=schema.FORMAT,
         direction="export",
         name=program.name,
@@ -57,10 +57,10 @@ def _declared(value: onnx.ValueInfoProto) -> schema.Shape:
 
 def _port(
     port: Port, scope: str, shapes: ReadOnlyDict[str, schema.Shape], checks: ReadOnlyDict[str, schema.Check]
-) -> schema.Port:
+) -> schema.PortEntry:
     tensor = port.tensor
     shape = shapes.get(port.name, _shape(port.dims or tensor.shape))
-    entry = schema.Port(name=port.name, dtype=tensor.dtype.name, shape=shape, tensor=tensor.name, scope=scope)
+    entry = schema.PortEntry(name=port.name, dtype=tensor.dtype.name, shape=shape, tensor=tensor.name, scope=scope)
     if tensor.name in checks:
         entry["check"] = checks[tensor.name]
     return entry
@@ -76,12 +76,12 @@ def _output(tensor: Tensor, holder: Held | None, checks: ReadOnlyDict[str, schem
     return entry
 
 
-def _nodes(named: Named) -> list[schema.Node]:
+def _nodes(named: Named) -> list[schema.NodeEntry]:
     entries = []
     parents: dict[Any, str] = {}
     node: Any
     for node in nodes_of(named.draft.graph):
-        entry = schema.Node(
+        entry = schema.NodeEntry(
             name=node.name,
             type=node.op_type,
             scope=node.origin.scope,
@@ -98,7 +98,7 @@ def _nodes(named: Named) -> list[schema.Node]:
     return entries
 
 
-def _ops(program: Program, named: Named | None, nodes: list[schema.Node]) -> list[schema.Op]:
+def _ops(program: Program, named: Named | None, nodes: list[schema.NodeEntry]) -> list[schema.OpEntry]:
     nodes_of_op = defaultdict(list)
     for node in nodes:
         for name in node["ops"]:
@@ -106,7 +106,7 @@ def _ops(program: Program, named: Named | None, nodes: list[schema.Node]) -> lis
     converted = {node["ops"][0] for node in nodes}
     entries = []
     for op in walk(program.ops):
-        entry = schema.Op(
+        entry = schema.OpEntry(
             name=op.name, type=op.type, scope=op.scope, nodes=nodes_of_op[op.name], inputs=list(op.inputs)
         )
         if named and entry["nodes"]:
@@ -119,13 +119,13 @@ def _ops(program: Program, named: Named | None, nodes: list[schema.Node]) -> lis
     return entries
 
 
-def _variables(program: Program, named: Named | None) -> list[schema.Variable]:
+def _variables(program: Program, named: Named | None) -> list[schema.VariableEntry]:
     initializers = defaultdict(list)
     for initializer in named.skeleton.initializers if named else ():
         for name in initializer.constant.variables:
             initializers[name].append(initializer.name)
     return [
-        schema.Variable(
+        schema.VariableEntry(
             name=program.variables[op.name].name,
             scope=program.variables[op.name].scope,
             dtype=op.outputs[0].dtype.name,

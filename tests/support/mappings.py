@@ -1,6 +1,6 @@
 """Small mappings, written by hand, for the code that only reads them."""
 
-from tb_onnx_names.mapping.schema import FORMAT, lineage_of
+from tb_onnx_names.mapping.schema import FORMAT, scopes_down_to
 
 
 def op(name, kind="MatMul", nodes=(), **more):
@@ -23,7 +23,7 @@ def mapping(ops=(), scopes=None, kind="Keras 3 model", **more):
             home, _, node_type = name.rpartition("/")
             node = {"name": name, "type": node_type, "scope": home, "ops": [], "inputs": [], "outputs": []}
             nodes.setdefault(name, node)["ops"].append(each["name"])
-    paths = dict.fromkeys(path for each in ops for path in lineage_of(each["scope"]))
+    paths = dict.fromkeys(path for each in ops for path in scopes_down_to(each["scope"]))
     return {
         "format": FORMAT,
         "direction": "export",

@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from tb_onnx_names.backend.handlers.common import RARE_INTEGERS, elementwise, via
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Value
+from tb_onnx_names.backend.values import ImportedValue
 
 _BINARY: dict[str, Callable[[tf.Tensor, tf.Tensor], tf.Tensor]] = {
     "Add": tf.add,
@@ -32,7 +32,7 @@ _BINARY: dict[str, Callable[[tf.Tensor, tf.Tensor], tf.Tensor]] = {
 }
 
 
-def _operands(node: Node) -> list[Value]:
+def _operands(node: HandlerNode) -> list[ImportedValue]:
     """Before opset 7, `axis` said where the second operand's axes begin among the first's."""
     values = node.values()
     if node.attrs.get("broadcast") and "axis" in node.attrs:
@@ -40,35 +40,35 @@ def _operands(node: Node) -> list[Value]:
     return values
 
 
-def _from_axis(value: Value, axis: int, rank: int) -> Value:
+def _from_axis(value: ImportedValue, axis: int, rank: int) -> ImportedValue:
     data = value.tensor() if value.constant is None else value.constant
-    return Value(data[(..., *[None] * (rank - axis - value.rank))])
+    return ImportedValue(data[(..., *[None] * (rank - axis - value.rank))])
 
 
 @handles(*_BINARY, kind="elementwise")
-def combine(node: Node) -> Value:
+def combine(node: HandlerNode) -> ImportedValue:
     return elementwise(lambda *tensors: functools.reduce(_BINARY[node.op_type], tensors), _operands(node))
 
 
 @handles("Mean", kind="elementwise", widen=True)
-def mean(node: Node) -> Value:
+def mean(node: HandlerNode) -> ImportedValue:
     return elementwise(lambda *tensors: functools.reduce(tf.add, tensors) / len(tensors), node.values())
 
 
 @handles("Where", kind="elementwise")
-def where(node: Node) -> Value:
+def where(node: HandlerNode) -> ImportedValue:
     return elementwise(tf.where, node.values())
 
 
 @handles("Div", kind="elementwise")
-def divide(node: Node) -> Value:
+def divide(node: HandlerNode) -> ImportedValue:
     a, b = _operands(node)
     if a.dtype.is_integer:
         return elementwise(tf.truncatediv, [a, b])
     return elementwise(exact_division(b) if node.strict else tf.realdiv, [a, b])
 
 
-def exact_division(divisor: Value) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
+def exact_division(divisor: ImportedValue) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
     """TensorFlow's optimizer turns x / c into x * (1 / c), so that floor(41 / 41) is 0. It leaves DivNoNan alone."""
     if divisor.constant is None:
         return tf.realdiv
@@ -79,7 +79,7 @@ def exact_division(divisor: Value) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor
 
 
 @handles("Pow", kind="elementwise", widen=True)
-def power(node: Node) -> Value:
+def power(node: HandlerNode) -> ImportedValue:
     base, exponent = _operands(node)
     if base.dtype.is_floating:
         if exponent.constant is not None and exponent.rank == 0 and exponent.constant == 2:
@@ -96,7 +96,7 @@ def _integer_power(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
 
 
 @handles("Mod", kind="elementwise", widen=True)
-def modulo(node: Node) -> Value:
+def modulo(node: HandlerNode) -> ImportedValue:
     def remainder(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
         if a.dtype in RARE_INTEGERS:
             return via(tf.int64, remainder, a, b)
@@ -112,7 +112,7 @@ def modulo(node: Node) -> Value:
 
 
 @handles("BitShift", kind="elementwise")
-def bit_shift(node: Node) -> Value:
+def bit_shift(node: HandlerNode) -> ImportedValue:
     left = node.choice("direction", {"LEFT": True, "RIGHT": False})
 
     def shift(x: tf.Tensor, by: tf.Tensor) -> tf.Tensor:
@@ -126,7 +126,7 @@ def bit_shift(node: Node) -> Value:
 
 
 @handles("PRelu", kind="elementwise")
-def prelu(node: Node) -> Value:
+def prelu(node: HandlerNode) -> ImportedValue:
     x, slope = node.values()
     if node.opset < 7 and slope.rank == 1 and x.rank > 1:
         slope = _from_axis(slope, 1, x.rank)

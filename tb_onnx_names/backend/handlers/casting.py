@@ -7,21 +7,21 @@ import tensorflow as tf
 from onnx import TensorProto, helper
 
 from tb_onnx_names.backend import dtypes
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Value
+from tb_onnx_names.backend.values import ImportedValue
 from tb_onnx_names.errors import ExportError
 
 
 @handles("Cast", kind="elementwise", narrow=True)
-def cast(node: Node) -> Value:
+def cast(node: HandlerNode) -> ImportedValue:
     to = node.attrs["to"]
     code = TensorProto.DataType.Value(to) if isinstance(to, str) else to
     return converted(node.value(0), code, node.attrs.get("saturate", 1))
 
 
 @handles("BitCast", kind="pure")
-def bit_cast(node: Node) -> Value:
+def bit_cast(node: HandlerNode) -> ImportedValue:
     x, dtype = node.value(0), dtypes.to_tensorflow(node.attrs["to"])
     if dtypes.narrow(node.attrs["to"]) or dtype.size != x.dtype.size:
         raise ExportError("it needs two of TensorFlow's own types, of one size")
@@ -29,7 +29,7 @@ def bit_cast(node: Node) -> Value:
     return x.like(tf.cast(bits, dtype) if dtype == tf.bool else tf.bitcast(bits, dtype))
 
 
-def converted(x: Value, code: int, saturate: bool) -> Value:
+def converted(x: ImportedValue, code: int, saturate: bool) -> ImportedValue:
     if code == x.element_type:
         return x
     dtype = dtypes.to_tensorflow(code)
@@ -40,7 +40,7 @@ def converted(x: Value, code: int, saturate: bool) -> Value:
     if not dtypes.narrow(code):
         return x.like(x.data) if x.dtype == dtype else x.like(tf.cast(x.held(), dtype))
     if dtype.is_floating:
-        return Value(_nearest_float(tf.cast(x.held(), tf.float64), code, saturate), x.order, code)
+        return ImportedValue(_nearest_float(tf.cast(x.held(), tf.float64), code, saturate), x.order, code)
     low, high = integer_range(code)
     whole = tf.cast(x.held(), tf.int64)
     # An integer wraps around. A float that is out of range is undefined, and 0 in ONNX's reference.
@@ -49,7 +49,7 @@ def converted(x: Value, code: int, saturate: bool) -> Value:
         if x.dtype.is_floating
         else (whole - low) % (high - low + 1) + low
     )
-    return Value(tf.cast(fitted, dtype), x.order, code)
+    return ImportedValue(tf.cast(fitted, dtype), x.order, code)
 
 
 def integer_range(code: int) -> tuple[int, int]:

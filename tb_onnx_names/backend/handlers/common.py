@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tb_onnx_names.backend.values import Order, Size, Value, is_static, positive_axis, rank_of, sizes_of
+from tb_onnx_names.backend.values import ImportedValue, Order, Size, is_static, positive_axis, rank_of, sizes_of
 
 RARE_INTEGERS = (tf.int8, tf.int16, tf.uint8, tf.uint16, tf.uint32)
 """int64 holds them all, and has kernels that they lack."""
@@ -16,7 +16,7 @@ def channels_last(rank: int) -> Order:
     return (0, *range(2, rank), 1)
 
 
-def shared_order(values: Sequence[Value]) -> Order | None:
+def shared_order(values: Sequence[ImportedValue]) -> Order | None:
     """The layout in which to combine values: that of the first that has one of its own and the highest rank."""
     ranks = [value.shape.rank for value in values]
     if None in ranks:
@@ -24,7 +24,7 @@ def shared_order(values: Sequence[Value]) -> Order | None:
     return next((value.order for value in values if value.order and value.rank == max(ranks)), None)
 
 
-def broadcastable(value: Value, order: Order | None) -> tf.Tensor:
+def broadcastable(value: ImportedValue, order: Order | None) -> tf.Tensor:
     """The value as an operand beside tensors that are laid out in `order`."""
     if order is None or value.rank == len(order):
         return value.tensor(order)
@@ -32,15 +32,15 @@ def broadcastable(value: Value, order: Order | None) -> tf.Tensor:
         return value.tensor()
     missing = len(order) - value.rank
     if value.constant is not None:
-        return Value(value.constant[(None,) * missing], name=value.name).tensor(order)
+        return ImportedValue(value.constant[(None,) * missing], name=value.name).tensor(order)
     if value.rank == 1 and order[-1] == missing:
         return value.tensor()
     return tf.transpose(value.tensor()[(None,) * missing], order)
 
 
-def elementwise(function: Callable[..., tf.Tensor], values: Sequence[Value]) -> Value:
+def elementwise(function: Callable[..., tf.Tensor], values: Sequence[ImportedValue]) -> ImportedValue:
     order = shared_order(values)
-    return Value(function(*(broadcastable(value, order) for value in values)), order)
+    return ImportedValue(function(*(broadcastable(value, order) for value in values)), order)
 
 
 def via(dtype: tf.DType, function: Callable[..., tf.Tensor], *tensors: tf.Tensor) -> tf.Tensor:
@@ -92,7 +92,7 @@ def spread(entries: Sequence[Any], axes: Sequence[Size], defaults: Sequence[Any]
     return result
 
 
-def from_start(indices: Value, size: Callable[[], Any], strict: bool) -> tf.Tensor:
+def from_start(indices: ImportedValue, size: Callable[[], Any], strict: bool) -> tf.Tensor:
     """Indices as int64, with those that count from the end counted from the start."""
     known = indices.constant
     if (known is not None and (known >= 0).all()) or (known is None and not strict):

@@ -11,9 +11,9 @@ from tensorflow.python.ops import cond_v2, while_v2
 from tb_onnx_names.backend import dtypes
 from tb_onnx_names.backend.handlers.common import as_size, move_axis
 from tb_onnx_names.backend.handlers.sequences import as_optional
-from tb_onnx_names.backend.node import Body, Node
+from tb_onnx_names.backend.node import HandlerNode, Subgraph
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Contents, Value, size_of
+from tb_onnx_names.backend.values import Elements, ImportedValue, size_of
 from tb_onnx_names.errors import ExportError
 
 
@@ -24,14 +24,14 @@ class Form:
     dtype: tf.DType
     shape: tf.TensorShape
     narrow: int | None = None
-    contents: Contents | None = None
+    contents: Elements | None = None
 
     @classmethod
-    def of(cls, value: Value) -> "Form":
+    def of(cls, value: ImportedValue) -> "Form":
         return cls(value.dtype, tf.TensorShape([None]) if value.contents else value.shape, value.narrow, value.contents)
 
-    def value(self, tensor: tf.Tensor) -> Value:
-        return Value(tensor, narrow=self.narrow, contents=self.contents)
+    def value(self, tensor: tf.Tensor) -> ImportedValue:
+        return ImportedValue(tensor, narrow=self.narrow, contents=self.contents)
 
     def joined(self, other: "Form") -> "Form":
         if self.dtype != other.dtype or bool(self.contents) != bool(other.contents):
@@ -44,19 +44,19 @@ class _Unsettled(Exception):
     """A loop's body gave values of other forms than it was built for."""
 
 
-def _scalar(value: Value) -> tf.Tensor:
+def _scalar(value: ImportedValue) -> tf.Tensor:
     return value.tensor() if value.shape.rank == 0 else tf.reshape(value.tensor(), [])
 
 
 @handles("If", containers=True)
-def if_(node: Node) -> list[Value]:
+def if_(node: HandlerNode) -> list[ImportedValue]:
     condition, branches = node.value(0), [node.attrs[name] for name in ("then_branch", "else_branch")]
     if condition.constant is not None:
         # The other branch may not even fit the shapes.
         return branches[0 if condition.item() else 1].build([])
     forms: list[list[Form]] = []
 
-    def branch(body: Body) -> list[tf.Tensor]:
+    def branch(body: Subgraph) -> list[tf.Tensor]:
         outputs = body.build([])
         forms.append([Form.of(value) for value in outputs])
         return [value.tensor() for value in outputs]
@@ -71,25 +71,25 @@ def if_(node: Node) -> list[Value]:
 
 
 @handles("Loop", containers=True)
-def loop(node: Node) -> list[Value]:
+def loop(node: HandlerNode) -> list[ImportedValue]:
     body, limit, condition = node.attrs["body"], node.get(0), node.get(1)
 
-    def step(turn: tf.Tensor, state: list[Value]) -> list[Value]:
-        going, *outputs = body.build([Value(turn), *state])
-        return [Value(_scalar(going)), *outputs]
+    def step(turn: tf.Tensor, state: list[ImportedValue]) -> list[ImportedValue]:
+        going, *outputs = body.build([ImportedValue(turn), *state])
+        return [ImportedValue(_scalar(going)), *outputs]
 
-    first = Value(_scalar(condition) if condition else tf.constant(True))
+    first = ImportedValue(_scalar(condition) if condition else tf.constant(True))
     state = [first, *(node.value(index) for index in range(2, len(node.inputs)))]
     most = _scalar(limit) if limit else as_size(np.iinfo(np.int64).max)
     return _repeat(step, lambda turn, state: (turn < most) & state[0], state, body)[1:]
 
 
 @handles("Scan", since=9)
-def scan(node: Node) -> list[Value]:
+def scan(node: HandlerNode) -> list[ImportedValue]:
     return _scan(node, node.values(), node.attrs.get("scan_input_directions"))
 
 
-def _scan(node: Node, inputs: list[Value], directions: list[int] | None) -> list[Value]:
+def _scan(node: HandlerNode, inputs: list[ImportedValue], directions: list[int] | None) -> list[ImportedValue]:
     count = node.attrs["num_scan_inputs"]
     state, body = inputs[:-count], node.attrs["body"]
     settings = zip(
@@ -98,8 +98,8 @@ def _scan(node: Node, inputs: list[Value], directions: list[int] | None) -> list
     scanned = [_flipped(move_axis(value.tensor(), axis, 0), backward) for value, axis, backward in settings]
     length = as_size(size_of(scanned[0], 0))
 
-    def step(turn: tf.Tensor, state: list[Value]) -> list[Value]:
-        return body.build([*state, *(Value(tf.gather(tensor, turn)) for tensor in scanned)])
+    def step(turn: tf.Tensor, state: list[ImportedValue]) -> list[ImportedValue]:
+        return body.build([*state, *(ImportedValue(tf.gather(tensor, turn)) for tensor in scanned)])
 
     results = _repeat(step, lambda turn, _: turn < length, state, body, scanned[0].shape[0])
     stacks = results[len(state) :]
@@ -107,21 +107,21 @@ def _scan(node: Node, inputs: list[Value], directions: list[int] | None) -> list
         node.attrs.get(name) or [0] * len(stacks) for name in ("scan_output_axes", "scan_output_directions")
     )
     placed = [
-        Value(move_axis(_flipped(stack.tensor(), backward), 0, axis))
+        ImportedValue(move_axis(_flipped(stack.tensor(), backward), 0, axis))
         for stack, axis, backward in zip(stacks, axes, backwards, strict=True)
     ]
     return [*results[: len(state)], *placed]
 
 
 @handles("Scan", since=8)
-def scan_of_batches(node: Node) -> list[Value]:
+def scan_of_batches(node: HandlerNode) -> list[ImportedValue]:
     if node.get(0):
         raise ExportError("sequence_lens is not supported in opset 8. Convert the model to a later opset")
     inputs = [node.tensor(index) for index in range(1, len(node.inputs))]
     count = as_size(size_of(inputs[0], 0))
 
-    def step(turn: tf.Tensor, _: list[Value]) -> list[Value]:
-        return _scan(node, [Value(tf.gather(tensor, turn)) for tensor in inputs], node.attrs.get("directions"))
+    def step(turn: tf.Tensor, _: list[ImportedValue]) -> list[ImportedValue]:
+        return _scan(node, [ImportedValue(tf.gather(tensor, turn)) for tensor in inputs], node.attrs.get("directions"))
 
     return _repeat(step, lambda turn, _: turn < count, [], node.attrs["body"], inputs[0].shape[0])
 
@@ -131,12 +131,12 @@ def _flipped(x: tf.Tensor, backward: int) -> tf.Tensor:
 
 
 def _repeat(
-    step: Callable[[tf.Tensor, list[Value]], list[Value]],
+    step: Callable[[tf.Tensor, list[ImportedValue]], list[ImportedValue]],
     goes_on: Callable[[tf.Tensor, Sequence[tf.Tensor]], tf.Tensor],
-    initial: list[Value],
-    body: Body,
+    initial: list[ImportedValue],
+    body: Subgraph,
     turns: int | None = None,
-) -> list[Value]:
+) -> list[ImportedValue]:
     """Gives the last state, then each further output of `step` stacked over the turns.
 
     ONNX lets a state change its shape, and TensorFlow must know beforehand. So the body is built for the shapes of the
@@ -195,7 +195,9 @@ def _held_to(tensor: tf.Tensor, form: Form) -> tf.Tensor:
     return tensor
 
 
-def _stack(items: tf.Tensor, dtype: tf.DType, shape: tf.TensorShape, done: tf.Tensor, turns: int | None) -> Value:
+def _stack(
+    items: tf.Tensor, dtype: tf.DType, shape: tf.TensorShape, done: tf.Tensor, turns: int | None
+) -> ImportedValue:
     """Where there was no turn, a size that is not known is 0."""
     if shape.rank is None:
         stack = tf.cond(
@@ -203,9 +205,9 @@ def _stack(items: tf.Tensor, dtype: tf.DType, shape: tf.TensorShape, done: tf.Te
             lambda: tf.raw_ops.TensorListStack(input_handle=items, element_shape=-1, element_dtype=dtype),
             lambda: tf.zeros([0], dtype),
         )
-        return Value(stack)
+        return ImportedValue(stack)
     sizes = np.array([-1 if size is None else size for size in shape], np.int32)
     element_shape = sizes if shape.is_fully_defined() else tf.where(done > 0, sizes, np.maximum(sizes, 0))
     stack = tf.raw_ops.TensorListStack(input_handle=items, element_shape=element_shape, element_dtype=dtype)
     stack.set_shape([turns, *shape])
-    return Value(stack)
+    return ImportedValue(stack)

@@ -6,13 +6,13 @@ import tensorflow as tf
 
 from tb_onnx_names.backend.handlers.common import channels_last, larger, pad_or_crop, vector
 from tb_onnx_names.backend.handlers.windows import Pads, Window, as_explicit, padded
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Value, sizes_of
+from tb_onnx_names.backend.values import ImportedValue, sizes_of
 from tb_onnx_names.errors import ExportError
 
 
-def _window(node: Node, x: Value, weights: Value) -> Window:
+def _window(node: HandlerNode, x: ImportedValue, weights: ImportedValue) -> Window:
     kernel = node.attrs.get("kernel_shape") or weights.shape.with_rank(weights.rank).as_list()[2:]
     if not 1 <= len(kernel) <= 3:
         raise ExportError(f"TensorFlow convolves over one to three axes, not {len(kernel)}")
@@ -22,16 +22,16 @@ def _window(node: Node, x: Value, weights: Value) -> Window:
     return Window.of(node, kernel)
 
 
-def _with_bias(y: tf.Tensor, bias: Value | None, fusable: bool = True) -> tf.Tensor:
+def _with_bias(y: tf.Tensor, bias: ImportedValue | None, fusable: bool = True) -> tf.Tensor:
     return y if bias is None else (tf.nn.bias_add if fusable else tf.add)(y, bias.tensor())
 
 
 @handles("Conv", widen=True)
-def conv(node: Node) -> Value:
+def conv(node: HandlerNode) -> ImportedValue:
     return convolve(node, node.value(0), node.value(1), node.get(2))
 
 
-def convolve(node: Node, x: Value, weights: Value, bias: Value | None) -> Value:
+def convolve(node: HandlerNode, x: ImportedValue, weights: ImportedValue, bias: ImportedValue | None) -> ImportedValue:
     window, groups = _window(node, x, weights), node.attrs["group"]
     order, kernel_order = channels_last(x.rank), (*range(2, x.rank), 1, 0)
     held = x.tensor(order)
@@ -53,14 +53,14 @@ def convolve(node: Node, x: Value, weights: Value, bias: Value | None) -> Value:
     else:
         y = tf.nn.conv1d(held, weights.tensor(kernel_order), strides, padding, dilations=dilations)
     # TensorFlow would fuse a BiasAdd into a kernel that cannot do groups.
-    return Value(_with_bias(y, bias, fusable=groups == 1 or depthwise), order)
+    return ImportedValue(_with_bias(y, bias, fusable=groups == 1 or depthwise), order)
 
 
-def _depthwise(x: tf.Tensor, weights: Value, window: Window, groups: int, padding: Any) -> tf.Tensor:
+def _depthwise(x: tf.Tensor, weights: ImportedValue, window: Window, groups: int, padding: Any) -> tf.Tensor:
     flat = len(window.kernel) == 1
     shape, order = [*[1] * flat, *window.kernel, groups, -1], (*range(2, weights.rank), 0, 1)
     if weights.constant is not None:
-        kernel = Value(weights.constant.transpose(order).reshape(shape), name=weights.name).tensor()
+        kernel = ImportedValue(weights.constant.transpose(order).reshape(shape), name=weights.name).tensor()
     else:
         kernel = tf.reshape(weights.tensor(order), shape)
     stride, x = window.strides[0], tf.expand_dims(x, 1) if flat else x
@@ -72,7 +72,7 @@ def _depthwise(x: tf.Tensor, weights: Value, window: Window, groups: int, paddin
 
 
 @handles("ConvTranspose", widen=True)
-def conv_transpose(node: Node) -> Value:
+def conv_transpose(node: HandlerNode) -> ImportedValue:
     x, weights, groups = node.value(0), node.value(1), node.attrs["group"]
     window, order = _window(node, x, weights), channels_last(x.rank)
     held, kernel = x.tensor(order), _with_gaps(weights.tensor((*range(2, x.rank), 1, 0)), window)
@@ -86,7 +86,7 @@ def conv_transpose(node: Node) -> Value:
         function = {3: tf.nn.conv1d_transpose, 4: tf.nn.conv2d_transpose, 5: tf.nn.conv3d_transpose}[x.rank]
         y = _joined([function(part, kernel, shape, window.strides, "VALID") for part, kernel in parts])
     y.set_shape([None if tf.is_tensor(size) else size for size in [batch, *full, weights.size(1) * groups]])
-    return Value(_with_bias(padded(y, _trim(node, window, sizes, full)), node.get(2)), order)
+    return ImportedValue(_with_bias(padded(y, _trim(node, window, sizes, full)), node.get(2)), order)
 
 
 def _depthwise_transpose(x: tf.Tensor, kernel: tf.Tensor, window: Window, shape: list[Any]) -> tf.Tensor:
@@ -101,7 +101,7 @@ def _depthwise_transpose(x: tf.Tensor, kernel: tf.Tensor, window: Window, shape:
     return tf.squeeze(y, 1) if flat else y
 
 
-def _trim(node: Node, window: Window, sizes: list[Any], full: list[Any]) -> Pads:
+def _trim(node: HandlerNode, window: Window, sizes: list[Any], full: list[Any]) -> Pads:
     """The pads, mostly negative, that turn the full transposed convolution into the output."""
     extra = node.attrs.get("output_padding") or [0] * len(sizes)
     if wanted := node.attrs.get("output_shape"):

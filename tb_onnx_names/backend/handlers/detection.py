@@ -3,13 +3,13 @@
 import tensorflow as tf
 
 from tb_onnx_names.backend.handlers.common import as_size, channels_last, count_to
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Value, sizes_of
+from tb_onnx_names.backend.values import ImportedValue, sizes_of
 
 
 @handles("NonMaxSuppression")
-def non_max_suppression(node: Node) -> tf.Tensor:
+def non_max_suppression(node: HandlerNode) -> tf.Tensor:
     boxes, scores = node.tensor(0), node.tensor(1)
     if node.attrs["center_point_box"]:
         centers, sides = tf.split(boxes, 2, -1)
@@ -30,7 +30,7 @@ def non_max_suppression(node: Node) -> tf.Tensor:
 
 
 @handles("RoiAlign", widen=True)
-def roi_align(node: Node) -> Value:
+def roi_align(node: HandlerNode) -> ImportedValue:
     order = channels_last(4)
     images, bins = node.value(0).tensor(order), (node.attrs["output_height"], node.attrs["output_width"])
     shift = node.choice(
@@ -61,4 +61,4 @@ def roi_align(node: Node) -> Value:
         return tf.where(tf.size(weighted) > 0, tf.reduce_max(weighted, [1, 3]), 0)
 
     spec = tf.TensorSpec([*bins, images.shape[3]], images.dtype)
-    return Value(tf.map_fn(pool, (node.tensor(1), node.tensor(2)), fn_output_signature=spec), order)
+    return ImportedValue(tf.map_fn(pool, (node.tensor(1), node.tensor(2)), fn_output_signature=spec), order)

@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from tb_onnx_names.backend.dtypes import HALVES
 from tb_onnx_names.backend.handlers.common import elementwise, log_sum_exp, via
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Value
+from tb_onnx_names.backend.values import ImportedValue
 
 Function = Callable[[tf.Tensor], tf.Tensor]
 
@@ -59,17 +59,17 @@ _ROUNDED: dict[str, Function] = {
 
 
 @handles(*_EXACT, kind="elementwise")
-def exact(node: Node) -> Value:
+def exact(node: HandlerNode) -> ImportedValue:
     return elementwise(_EXACT[node.op_type], [node.value(0)])
 
 
 @handles(*_ROUNDED, kind="elementwise", widen=True)
-def rounded(node: Node) -> Value:
+def rounded(node: HandlerNode) -> ImportedValue:
     return elementwise(_ROUNDED[node.op_type], [node.value(0)])
 
 
 @handles("Log", kind="elementwise", widen=True)
-def log(node: Node) -> Value:
+def log(node: HandlerNode) -> ImportedValue:
     """Exporters spell log-softmax out, and the log of a sum of exponentials that rounds to 1 would be 0."""
     x = node.value(0)
     total: Any = _maker(x.held(), "Sum") if node.strict and not tf.executing_eagerly() else None
@@ -89,7 +89,7 @@ def _maker(tensor: tf.Tensor, op_type: str) -> Any:
 
 
 @handles("Gelu", kind="elementwise", widen=True)
-def gelu(node: Node) -> Value:
+def gelu(node: HandlerNode) -> ImportedValue:
     """ONNX's body adds 1 to a number near -1. Here, (1 + tanh(u)) / 2 is sigmoid(2u)."""
 
     def approximate(x: tf.Tensor) -> tf.Tensor:
@@ -99,12 +99,12 @@ def gelu(node: Node) -> Value:
 
 
 @handles("Identity", kind="moves", containers=True)
-def identity(node: Node) -> Value:
+def identity(node: HandlerNode) -> ImportedValue:
     return node.value(0)
 
 
 @handles("IsInf", kind="elementwise")
-def is_inf(node: Node) -> Value:
+def is_inf(node: HandlerNode) -> ImportedValue:
     x = node.value(0)
     signs = [sign for sign, name in ((1, "detect_positive"), (-1, "detect_negative")) if node.attrs[name]]
     if len(signs) == 2:
@@ -113,12 +113,12 @@ def is_inf(node: Node) -> Value:
 
 
 @handles("LeakyRelu", kind="elementwise", widen=True)
-def leaky_relu(node: Node) -> Value:
+def leaky_relu(node: HandlerNode) -> ImportedValue:
     return elementwise(lambda x: tf.nn.leaky_relu(x, node.attrs["alpha"]), [node.value(0)])
 
 
 @handles("Elu", kind="elementwise", widen=True)
-def elu(node: Node) -> Value:
+def elu(node: HandlerNode) -> ImportedValue:
     alpha = node.attrs["alpha"]
     return elementwise(
         tf.nn.elu if alpha == 1 else lambda x: tf.where(x < 0, alpha * tf.math.expm1(x), x), [node.value(0)]
@@ -126,19 +126,19 @@ def elu(node: Node) -> Value:
 
 
 @handles("Selu", kind="elementwise", widen=True)
-def selu(node: Node) -> Value:
+def selu(node: HandlerNode) -> ImportedValue:
     alpha, gamma = node.attrs["alpha"], node.attrs["gamma"]
     return elementwise(lambda x: gamma * tf.where(x < 0, alpha * tf.math.expm1(x), x), [node.value(0)])
 
 
 @handles("HardSigmoid", kind="elementwise", widen=True)
-def hard_sigmoid(node: Node) -> Value:
+def hard_sigmoid(node: HandlerNode) -> ImportedValue:
     alpha, beta = node.attrs["alpha"], node.attrs["beta"]
     return elementwise(lambda x: tf.maximum(tf.minimum(x * alpha + beta, 1), 0), [node.value(0)])
 
 
 @handles("Clip", kind="elementwise")
-def clip(node: Node) -> Value:
+def clip(node: HandlerNode) -> ImportedValue:
     x = node.value(0)
     low, high = (node.get(index, name) for index, name in ((1, "min"), (2, "max")))
     if x.dtype.is_floating and low and high and np.array_equal(low.constant, 0) and np.array_equal(high.constant, 6):  # type: ignore[arg-type]
@@ -151,7 +151,7 @@ def clip(node: Node) -> Value:
 
 
 @handles("Dropout")
-def dropout(node: Node) -> list[Value]:
+def dropout(node: HandlerNode) -> list[ImportedValue]:
     x = node.value(0)
     training = node.item(2, node.opset < 7 and not node.attrs.get("is_test"))
     if training is False:

@@ -8,15 +8,15 @@ import tensorflow as tf
 from tb_onnx_names.backend import dtypes
 from tb_onnx_names.backend.folding import MOST_FOLDED, precomputed
 from tb_onnx_names.backend.handlers.common import count_to
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Value, is_static, product
+from tb_onnx_names.backend.values import ImportedValue, is_static, product
 
 
 @handles("Constant")
-def constant(node: Node) -> Any:
+def constant(node: HandlerNode) -> Any:
     ((name, given),) = node.attrs.items()
-    if isinstance(given, Value):
+    if isinstance(given, ImportedValue):
         return given
     if isinstance(given, str):
         given = given.encode(errors="surrogateescape")
@@ -24,20 +24,20 @@ def constant(node: Node) -> Any:
 
 
 @handles("ConstantOfShape")
-def constant_of_shape(node: Node) -> Value:
+def constant_of_shape(node: HandlerNode) -> ImportedValue:
     shape = node.value(0)
-    fill = node.attrs.get("value") or Value(np.zeros(1, np.float32))
+    fill = node.attrs.get("value") or ImportedValue(np.zeros(1, np.float32))
     scalar = fill.data.reshape(())
     if shape.constant is not None and product(shape.items()) <= MOST_FOLDED:
-        return Value(np.full(shape.items(), scalar), narrow=fill.narrow)
+        return ImportedValue(np.full(shape.items(), scalar), narrow=fill.narrow)
     result = tf.fill(shape.tensor(), tf.constant(scalar))
     if shape.partial is not None:
         result.set_shape(shape.partial.tolist())
-    return Value(result, narrow=fill.narrow)
+    return ImportedValue(result, narrow=fill.narrow)
 
 
 @handles("Range", widen=True)
-def range_(node: Node) -> Any:
+def range_(node: HandlerNode) -> Any:
     dtype = node.value(0).dtype
 
     def numbers(*bounds: Any) -> list[tf.Tensor]:
@@ -58,14 +58,14 @@ def range_(node: Node) -> Any:
 
 
 @handles("EyeLike")
-def eye_like(node: Node) -> tf.Tensor:
+def eye_like(node: HandlerNode) -> tf.Tensor:
     x = node.value(0)
     on_diagonal = tf.equal(count_to(x.size(1)) - count_to(x.size(0))[:, None], node.attrs["k"])
     return tf.cast(on_diagonal, _dtype(node, x.dtype))
 
 
 @handles("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
-def random(node: Node) -> tf.Tensor:
+def random(node: HandlerNode) -> tf.Tensor:
     like = node.get(0)
     shape = tf.shape(like.tensor()) if like else node.attrs["shape"]
     dtype = _dtype(node, like.dtype if like else tf.float32)
@@ -75,7 +75,7 @@ def random(node: Node) -> tf.Tensor:
 
 
 @handles("Bernoulli")
-def bernoulli(node: Node) -> Value:
+def bernoulli(node: HandlerNode) -> ImportedValue:
     """ONNX's body gives 1 with the probability of 0."""
     p = node.value(0)
     drawn = tf.random.uniform(tf.shape(p.held()), dtype=tf.float64, seed=_seed(node))
@@ -83,13 +83,13 @@ def bernoulli(node: Node) -> Value:
 
 
 @handles("Multinomial")
-def multinomial(node: Node) -> tf.Tensor:
+def multinomial(node: HandlerNode) -> tf.Tensor:
     return tf.random.categorical(node.tensor(0), node.attrs["sample_size"], _dtype(node, tf.int32), _seed(node))
 
 
-def _dtype(node: Node, default: tf.DType) -> tf.DType:
+def _dtype(node: HandlerNode, default: tf.DType) -> tf.DType:
     return dtypes.to_tensorflow(node.attrs["dtype"]) if "dtype" in node.attrs else default
 
 
-def _seed(node: Node) -> int | None:
+def _seed(node: HandlerNode) -> int | None:
     return int(np.float32(node.attrs["seed"]).view(np.int32)) if "seed" in node.attrs else None

@@ -2,12 +2,12 @@
 
 import tensorflow as tf
 
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
 
 
 @handles("ImageDecoder")
-def decode_image(node: Node) -> tf.Tensor:
+def decode_image(node: HandlerNode) -> tf.Tensor:
     """TensorFlow reads JPEG, PNG, BMP, GIF and WebP. Any other format fails when the node runs."""
     each_byte = tf.constant([bytes([byte]) for byte in range(256)])
     data = tf.strings.reduce_join(tf.gather(each_byte, tf.cast(node.tensor(0), tf.int32)))

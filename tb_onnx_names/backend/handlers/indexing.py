@@ -5,14 +5,14 @@ from typing import Any
 import tensorflow as tf
 
 from tb_onnx_names.backend.handlers.common import RARE_INTEGERS, along, count_to, from_start, move_axis, vector, via
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Value, positive_axis, size_of, sizes_of
+from tb_onnx_names.backend.values import ImportedValue, positive_axis, size_of, sizes_of
 from tb_onnx_names.errors import ExportError
 
 
 @handles("Gather", kind="moves")
-def gather(node: Node) -> Any:
+def gather(node: HandlerNode) -> Any:
     x, indices, axis = node.value(0), node.value(1), node.attrs["axis"]
     positions = from_start(indices, lambda: x.size(axis), node.strict)
     if indices.shape.rank == 1:
@@ -21,27 +21,27 @@ def gather(node: Node) -> Any:
 
 
 @handles("GatherElements", kind="moves")
-def gather_elements(node: Node) -> tf.Tensor:
+def gather_elements(node: HandlerNode) -> tf.Tensor:
     return tf.gather_nd(node.tensor(0), _coordinates(node))
 
 
 @handles("GatherND", kind="moves")
-def gather_nd(node: Node) -> tf.Tensor:
+def gather_nd(node: HandlerNode) -> tf.Tensor:
     batch = node.attrs.get("batch_dims", 0)
     return tf.gather_nd(node.tensor(0), _tuples(node, batch), batch_dims=batch)
 
 
 @handles("Scatter", "ScatterElements")
-def scatter_elements(node: Node) -> tf.Tensor:
+def scatter_elements(node: HandlerNode) -> tf.Tensor:
     return _scatter(node, _coordinates(node))
 
 
 @handles("ScatterND")
-def scatter_nd(node: Node) -> tf.Tensor:
+def scatter_nd(node: HandlerNode) -> tf.Tensor:
     return _scatter(node, _tuples(node, 0))
 
 
-def _coordinates(node: Node) -> tf.Tensor:
+def _coordinates(node: HandlerNode) -> tf.Tensor:
     """For each index, its own coordinates with the one along `axis` replaced by it."""
     x, indices = node.value(0), node.value(1)
     axis = positive_axis(node.attrs["axis"], indices.rank)
@@ -54,7 +54,7 @@ def _coordinates(node: Node) -> tf.Tensor:
     return tf.stack(parts, -1)
 
 
-def _tuples(node: Node, batch: int) -> tf.Tensor:
+def _tuples(node: HandlerNode, batch: int) -> tf.Tensor:
     x, indices = node.value(0), node.value(1)
     depth = indices.shape[-1]
     if depth is None:
@@ -62,7 +62,7 @@ def _tuples(node: Node, batch: int) -> tf.Tensor:
     return from_start(indices, lambda: [x.size(batch + axis) for axis in range(depth)], node.strict)
 
 
-def _scatter(node: Node, indices: tf.Tensor) -> tf.Tensor:
+def _scatter(node: HandlerNode, indices: tf.Tensor) -> tf.Tensor:
     reductions = {
         "none": tf.tensor_scatter_nd_update,
         "add": tf.tensor_scatter_nd_add,
@@ -105,7 +105,7 @@ def _scatter_mean(x: tf.Tensor, indices: tf.Tensor, updates: tf.Tensor) -> tf.Te
 
 
 @handles("TensorScatter")
-def tensor_scatter(node: Node) -> tf.Tensor:
+def tensor_scatter(node: HandlerNode) -> tf.Tensor:
     cache, update = (move_axis(node.tensor(index), node.attrs["axis"], 1) for index in (0, 1))
     batch, length = sizes_of(update)[:2]
     starts = node.tensor(2) if node.get(2) else tf.zeros(vector([batch]), tf.int64)
@@ -117,7 +117,7 @@ def tensor_scatter(node: Node) -> tf.Tensor:
 
 
 @handles("OneHot")
-def one_hot(node: Node) -> tf.Tensor:
+def one_hot(node: HandlerNode) -> tf.Tensor:
     indices, depth = node.value(0).cast(tf.int64), node.value(1).cast(tf.int64).item()
     positions, values, axis = from_start(indices, lambda: depth, True), node.tensor(2), node.attrs["axis"]
     axis = axis if axis >= -1 else positive_axis(axis, indices.rank + 1)
@@ -127,6 +127,6 @@ def one_hot(node: Node) -> tf.Tensor:
 
 
 @handles("NonZero", kind="pure")
-def non_zero(node: Node) -> Value:
+def non_zero(node: HandlerNode) -> ImportedValue:
     x = node.tensor(0)
-    return Value(tf.where(tf.not_equal(x, "") if x.dtype == tf.string else tf.cast(x, tf.bool)), (1, 0))
+    return ImportedValue(tf.where(tf.not_equal(x, "") if x.dtype == tf.string else tf.cast(x, tf.bool)), (1, 0))

@@ -3,9 +3,9 @@
 import tensorflow as tf
 
 from tb_onnx_names.backend.handlers.common import via
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Value, size_of
+from tb_onnx_names.backend.values import ImportedValue, size_of
 
 
 def matrix_product(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
@@ -20,15 +20,15 @@ def matrix_product(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
 
 
 @handles("MatMul", widen=True)
-def matmul(node: Node) -> tf.Tensor:
+def matmul(node: HandlerNode) -> tf.Tensor:
     return matrix_product(node.tensor(0), node.tensor(1))
 
 
 @handles("Gemm", widen=True)
-def gemm(node: Node) -> tf.Tensor:
+def gemm(node: HandlerNode) -> tf.Tensor:
     left = node.value(0)
     if node.opset < 29:
-        left = left if left.shape.rank else Value(tf.ensure_shape(left.tensor(), [None, None]))
+        left = left if left.shape.rank else ImportedValue(tf.ensure_shape(left.tensor(), [None, None]))
     turned = node.attrs["transA"] and left.rank > 1
     a = left.tensor((*range(left.rank - 2), left.rank - 1, left.rank - 2) if turned else None)
     b = node.value(1).tensor((1, 0) if node.attrs["transB"] else None)
@@ -46,7 +46,7 @@ def _scaled(x: tf.Tensor, factor: float) -> tf.Tensor:
 
 
 @handles("Einsum", widen=True)
-def einsum(node: Node) -> tf.Tensor:
+def einsum(node: HandlerNode) -> tf.Tensor:
     equation = node.attrs["equation"].replace(" ", "")
     operands = [value.tensor() for value in node.values()]
     terms, arrow, result = equation.partition("->")
@@ -81,5 +81,5 @@ def _stretched(terms: list[str], operands: list[tf.Tensor]) -> list[tf.Tensor]:
 
 
 @handles("Det", widen=True)
-def determinant(node: Node) -> Value:
-    return Value(tf.linalg.det(node.tensor(0)))
+def determinant(node: HandlerNode) -> ImportedValue:
+    return ImportedValue(tf.linalg.det(node.tensor(0)))

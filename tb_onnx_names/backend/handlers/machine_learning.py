@@ -6,23 +6,23 @@ import numpy as np
 import tensorflow as tf
 
 from tb_onnx_names.backend.handlers.text import positions_in
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Value
+from tb_onnx_names.backend.values import ImportedValue
 
 DOMAIN = "ai.onnx.ml"
 _LISTS = {"strings": object, "int64s": np.int64, "floats": np.float32}
 _DEFAULTS = {"O": ("default_string", "_Unused"), "i": ("default_int64", -1), "f": ("default_float", -0.0)}
 
 
-def _listed(node: Node, prefix: str) -> np.ndarray:
+def _listed(node: HandlerNode, prefix: str) -> np.ndarray:
     if tensor := node.attrs.get(f"{prefix}_tensor"):
         return tensor.constant
     (suffix,) = (suffix for suffix in _LISTS if f"{prefix}_{suffix}" in node.attrs)
     return np.array(node.attrs[f"{prefix}_{suffix}"], _LISTS[suffix])
 
 
-def _look_up(node: Node, keys: np.ndarray, values: np.ndarray) -> Value:
+def _look_up(node: HandlerNode, keys: np.ndarray, values: np.ndarray) -> ImportedValue:
     """Of keys that repeat, the last counts."""
     x = node.value(0)
     given = node.attrs.get("default_tensor")
@@ -42,29 +42,29 @@ def _look_up(node: Node, keys: np.ndarray, values: np.ndarray) -> Value:
 
 
 @handles("LabelEncoder", domain=DOMAIN, since=2)
-def label_encoder(node: Node) -> Value:
+def label_encoder(node: HandlerNode) -> ImportedValue:
     return _look_up(node, _listed(node, "keys"), _listed(node, "values"))
 
 
 @handles("LabelEncoder", "CategoryMapper", domain=DOMAIN)
-def between_strings_and_numbers(node: Node) -> Value:
+def between_strings_and_numbers(node: HandlerNode) -> ImportedValue:
     strings = np.array(node.attrs.get("classes_strings") or node.attrs["cats_strings"], object)
     numbers = np.array(node.attrs.get("cats_int64s", range(len(strings))), np.int64)
     return _look_up(node, *((strings, numbers) if node.value(0).dtype == tf.string else (numbers, strings)))
 
 
 @handles("ArrayFeatureExtractor", domain=DOMAIN)
-def array_feature_extractor(node: Node) -> tf.Tensor:
+def array_feature_extractor(node: HandlerNode) -> tf.Tensor:
     y = tf.gather(node.tensor(0), tf.reshape(node.tensor(1), [-1]), axis=-1)
     return y[None] if node.value(0).rank == 1 else y
 
 
 @handles("Binarizer", domain=DOMAIN)
-def binarizer(node: Node) -> tf.Tensor:
+def binarizer(node: HandlerNode) -> tf.Tensor:
     x = node.tensor(0)
     return tf.cast(tf.cast(x, tf.float64) > node.attrs["threshold"], x.dtype)
 
 
 @handles("Scaler", domain=DOMAIN)
-def scaler(node: Node) -> tf.Tensor:
+def scaler(node: HandlerNode) -> tf.Tensor:
     return (tf.cast(node.tensor(0), tf.float32) - node.attrs["offset"]) * node.attrs["scale"]

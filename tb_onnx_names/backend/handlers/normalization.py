@@ -6,19 +6,19 @@ import numpy as np
 import tensorflow as tf
 
 from tb_onnx_names.backend.handlers.common import channels_last, elementwise, pad_or_crop
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Value, positive_axis
+from tb_onnx_names.backend.values import ImportedValue, positive_axis
 from tb_onnx_names.errors import ExportError
 
 
-def _per_channel(parameter: Value, x: Value) -> Value:
+def _per_channel(parameter: ImportedValue, x: ImportedValue) -> ImportedValue:
     """Shaped to broadcast from axis 1 on."""
     data = parameter.constant if parameter.constant is not None else parameter.tensor()
-    return Value(data[(..., *[None] * (x.rank - 1 - parameter.rank))], name=parameter.name).cast(x.dtype)
+    return ImportedValue(data[(..., *[None] * (x.rank - 1 - parameter.rank))], name=parameter.name).cast(x.dtype)
 
 
-def _moments(x: Value, axes: list[int]) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+def _moments(x: ImportedValue, axes: list[int]) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """The mean, the distance from it, and the variance, in the layout of `x`."""
     held = [x.axis(axis) for axis in axes]
     mean = tf.reduce_mean(x.held(), held, keepdims=True)
@@ -26,13 +26,13 @@ def _moments(x: Value, axes: list[int]) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor
     return mean, centered, tf.reduce_mean(tf.square(centered), held, keepdims=True)
 
 
-def _affine(x: Value, scale: Value, bias: Value | None) -> Value:
+def _affine(x: ImportedValue, scale: ImportedValue, bias: ImportedValue | None) -> ImportedValue:
     y = elementwise(tf.multiply, [x, scale])
     return elementwise(tf.add, [y, bias]) if bias else y
 
 
 @handles("BatchNormalization", widen=True)
-def batch_normalization(node: Node) -> Any:
+def batch_normalization(node: HandlerNode) -> Any:
     x, *parameters = node.values()
     epsilon = node.attrs["epsilon"]
     if node.attrs.get("training_mode"):
@@ -41,13 +41,13 @@ def batch_normalization(node: Node) -> Any:
         raise ExportError("its training outputs are supported from opset 14 on")
     scale, bias, mean, variance = (_per_channel(each, x) for each in parameters)
     if all(each.constant is not None for each in parameters):
-        factor = Value(scale.data / np.sqrt(variance.data + epsilon), name=scale.name)
-        return _affine(x, factor, Value(bias.data - mean.data * factor.data, name=bias.name))
-    factor = Value(scale.tensor() * tf.math.rsqrt(variance.tensor() + epsilon))
+        factor = ImportedValue(scale.data / np.sqrt(variance.data + epsilon), name=scale.name)
+        return _affine(x, factor, ImportedValue(bias.data - mean.data * factor.data, name=bias.name))
+    factor = ImportedValue(scale.tensor() * tf.math.rsqrt(variance.tensor() + epsilon))
     return _affine(elementwise(tf.subtract, [x, mean]), factor, bias)
 
 
-def _batch_normalization_in_training(node: Node) -> list[Any]:
+def _batch_normalization_in_training(node: HandlerNode) -> list[Any]:
     x, scale, bias, *running = node.values()
     mean, centered, variance = _moments(x, [0, *range(2, x.rank)])
     normal = x.like(centered * tf.math.rsqrt(variance + node.attrs["epsilon"]))
@@ -60,7 +60,7 @@ def _batch_normalization_in_training(node: Node) -> list[Any]:
 
 
 @handles("InstanceNormalization", widen=True)
-def instance_normalization(node: Node) -> Value:
+def instance_normalization(node: HandlerNode) -> ImportedValue:
     x, scale, bias = node.values()
     _, centered, variance = _moments(x, list(range(2, x.rank)))
     normal = x.like(centered * tf.math.rsqrt(variance + node.attrs["epsilon"]))
@@ -68,7 +68,7 @@ def instance_normalization(node: Node) -> Value:
 
 
 @handles("LayerNormalization")
-def layer_normalization(node: Node) -> list[Value]:
+def layer_normalization(node: HandlerNode) -> list[ImportedValue]:
     """ONNX's body takes the variance as E[x²] - E[x]², which cancels where the mean is large."""
     x, axis = node.value(0), node.attrs["axis"]
     wide = x if x.dtype == tf.float64 else x.cast(tf.float32)
@@ -81,7 +81,7 @@ def layer_normalization(node: Node) -> list[Value]:
 
 
 @handles("LpNormalization", widen=True)
-def lp_normalization(node: Node) -> Value:
+def lp_normalization(node: HandlerNode) -> ImportedValue:
     x, axis = node.value(0).held(), node.value(0).axis(node.attrs["axis"])
     # Scaled first, so that the squares neither overflow nor vanish.
     x = tf.math.divide_no_nan(x, tf.reduce_max(tf.abs(x), axis, keepdims=True))
@@ -89,12 +89,12 @@ def lp_normalization(node: Node) -> Value:
 
 
 @handles("LRN", widen=True)
-def local_response_normalization(node: Node) -> Value:
+def local_response_normalization(node: HandlerNode) -> ImportedValue:
     x, size = node.value(0), node.attrs["size"]
     order = channels_last(x.rank)
     held, alpha, beta, bias = x.tensor(order), node.attrs["alpha"] / size, node.attrs["beta"], node.attrs["bias"]
     if x.rank == 4 and size % 2 and x.dtype == tf.float32:
-        return Value(tf.nn.local_response_normalization(held, size // 2, bias, alpha, beta), order)
+        return ImportedValue(tf.nn.local_response_normalization(held, size // 2, bias, alpha, beta), order)
     squares = pad_or_crop(tf.square(held), [(0, 0)] * (x.rank - 1) + [((size - 1) // 2, size // 2)])
     sums = tf.reduce_sum(tf.signal.frame(squares, size, 1), -1)
-    return Value(held / (bias + alpha * sums) ** beta, order)
+    return ImportedValue(held / (bias + alpha * sums) ** beta, order)

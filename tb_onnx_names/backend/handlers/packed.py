@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tb_onnx_names.backend import dtypes
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
 
 _NONLINEAR_LEVELS = np.array([-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113], np.float32)
@@ -59,7 +59,7 @@ _FORMATS: dict[str, tuple[int, Callable[[tf.Tensor], tf.Tensor]]] = {
 
 
 @handles("DequantizePacked")
-def dequantize_packed(node: Node) -> tf.Tensor:
+def dequantize_packed(node: HandlerNode) -> tf.Tensor:
     size, decode = node.choice("format", _FORMATS)
     values = tf.reshape(decode(tf.reshape(node.tensor(0), [-1, size])), node.attrs["shape"])
     return tf.cast(values, dtypes.to_tensorflow(node.attrs["output_dtype"]))

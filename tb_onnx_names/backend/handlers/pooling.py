@@ -7,13 +7,13 @@ import tensorflow as tf
 
 from tb_onnx_names.backend.handlers.common import along, channels_last, count_to, is_zero, lowest, move_axis, vector
 from tb_onnx_names.backend.handlers.windows import Pads, Window, as_explicit, padded
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Value, product, sizes_of
+from tb_onnx_names.backend.values import ImportedValue, product, sizes_of
 from tb_onnx_names.errors import ExportError
 
 
-def _setting(node: Node) -> tuple[tf.Tensor, Window, Pads | None]:
+def _setting(node: HandlerNode) -> tuple[tf.Tensor, Window, Pads | None]:
     """The input with its channels last, the window, and what `ceil_mode` adds, if anything."""
     window = Window.of(node, node.attrs["kernel_shape"])
     x = node.value(0).tensor(channels_last(len(window.kernel) + 2))
@@ -40,12 +40,12 @@ def _windows(x: tf.Tensor, window: Window) -> tf.Tensor:
     return tf.reshape(x, vector([*sizes_of(x)[: count + 2], product(window.kernel)]))
 
 
-def _channels_last(y: tf.Tensor) -> Value:
-    return Value(y, channels_last(y.shape.rank))
+def _channels_last(y: tf.Tensor) -> ImportedValue:
+    return ImportedValue(y, channels_last(y.shape.rank))
 
 
 @handles("MaxPool", widen=True)
-def max_pool(node: Node) -> Any:
+def max_pool(node: HandlerNode) -> Any:
     x, window, extra = _setting(node)
     if _is_native(x, window) and not node.wants(1):
         padding: Any = None if extra else window.padding_name(x)
@@ -81,7 +81,7 @@ def _window_means(x: tf.Tensor, window: Window) -> tf.Tensor:
 
 
 @handles("AveragePool", widen=True)
-def average_pool(node: Node) -> Value:
+def average_pool(node: HandlerNode) -> ImportedValue:
     x, window, extra = _setting(node)
     pads_count = node.attrs.get("count_include_pad")
     if extra and pads_count and window.is_dilated:
@@ -99,7 +99,7 @@ def average_pool(node: Node) -> Value:
 
 
 @handles("LpPool", widen=True)
-def lp_pool(node: Node) -> Value:
+def lp_pool(node: HandlerNode) -> ImportedValue:
     x, window, extra = _setting(node)
     p = node.attrs["p"]
     means = _window_means(padded(tf.abs(x) ** p, _all_pads(x, window, extra)), window)
@@ -107,7 +107,7 @@ def lp_pool(node: Node) -> Value:
 
 
 @handles("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool", widen=True)
-def global_pool(node: Node) -> Value:
+def global_pool(node: HandlerNode) -> ImportedValue:
     x = node.value(0)
     axes = [x.axis(axis) for axis in range(2, x.rank)]
     if p := node.attrs.get("p"):
@@ -116,7 +116,7 @@ def global_pool(node: Node) -> Value:
 
 
 @handles("MaxUnpool")
-def max_unpool(node: Node) -> tf.Tensor:
+def max_unpool(node: HandlerNode) -> tf.Tensor:
     x, given, window = node.value(0), node.get(2), Window.of(node, node.attrs["kernel_shape"])
     batch, channels, *sizes = x.sizes()
     settings = zip(sizes, window.strides, window.kernel, window.explicit, strict=True)
@@ -131,7 +131,7 @@ def max_unpool(node: Node) -> tf.Tensor:
 
 
 @handles("Col2Im", widen=True)
-def columns_to_image(node: Node) -> Value:
+def columns_to_image(node: HandlerNode) -> ImportedValue:
     x, sizes, block = node.value(0), node.value(1).items(), node.value(2).items()
     count = len(sizes)
     window = Window.of(node, [1] * count)

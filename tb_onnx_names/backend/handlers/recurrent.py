@@ -7,9 +7,9 @@ from typing import Any
 import tensorflow as tf
 
 from tb_onnx_names.backend.handlers.common import vector
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Value, size_of
+from tb_onnx_names.backend.values import ImportedValue, size_of
 from tb_onnx_names.errors import ExportError
 
 Activation = Callable[[tf.Tensor], tf.Tensor]
@@ -35,7 +35,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., tf.Tensor], tuple[float, ...]]] = {
 class Cell:
     """What one direction's steps share."""
 
-    node: Node
+    node: HandlerNode
     recurrent: tf.Tensor
     """[hidden, gates * hidden]"""
     bias: Any
@@ -80,7 +80,7 @@ _KINDS: dict[str, tuple[Callable[..., State], list[bytes]]] = {
 
 
 @handles(*_KINDS, widen=True)
-def recurrent(node: Node) -> list[Value]:
+def recurrent(node: HandlerNode) -> list[ImportedValue]:
     step, usual = _KINDS[node.op_type]
     backwards = node.choice("direction", {"forward": [False], "reverse": [True], "bidirectional": [False, True]})
     swap = (1, 0, 2) if node.attrs.get("layout") else None
@@ -102,13 +102,13 @@ def recurrent(node: Node) -> list[Value]:
         y, state = _run(lambda *inputs, cell=cell: step(cell, *inputs), projected, state, lengths, zeros)
         results.append([_reversed(y, lengths) if backward else y, *state])
     y, *states = zip(*results, strict=True)
-    outputs = [Value(tf.stack(y, 1)), *(Value(tf.stack(state)) for state in states)]
+    outputs = [ImportedValue(tf.stack(y, 1)), *(ImportedValue(tf.stack(state)) for state in states)]
     return (
         [outputs[0].transposed((2, 0, 1, 3)), *(state.transposed(swap) for state in outputs[1:])] if swap else outputs
     )
 
 
-def _activations(node: Node, names: list[bytes]) -> Iterator[Activation]:
+def _activations(node: HandlerNode, names: list[bytes]) -> Iterator[Activation]:
     """The alphas and betas are used up in order, by the functions that take them."""
     given = [iter(node.attrs.get(name, [])) for name in ("activation_alpha", "activation_beta")]
     for name in names:

@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from tb_onnx_names.backend.handlers.common import RARE_INTEGERS, vector, via
 from tb_onnx_names.backend.handlers.shapes import order_without
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Value, is_static
+from tb_onnx_names.backend.values import ImportedValue, is_static
 
 Reduce = Callable[[tf.Tensor, Any, bool], tf.Tensor]
 
@@ -34,7 +34,7 @@ _REDUCTIONS: dict[str, Reduce] = {
 
 
 @handles(*_REDUCTIONS, kind="pure", widen=True)
-def reduce(node: Node) -> Value:
+def reduce(node: HandlerNode) -> ImportedValue:
     x, given, keep = node.value(0), node.get(1, "axes"), bool(node.attrs["keepdims"])
     function = _REDUCTIONS[node.op_type]
     nothing_means_all = not node.attrs.get("noop_with_empty_axes")
@@ -45,20 +45,20 @@ def reduce(node: Node) -> Value:
             axes = tf.concat([axes, every], 0)
         result = function(x.tensor(), axes, keep)
         result.set_shape([None] * x.shape.rank if keep and x.shape.rank is not None else None)
-        return Value(result)
+        return ImportedValue(result)
     axes = given.items() if given else []
     if not axes and nothing_means_all:
-        return Value(function(x.held(), None, keep))
+        return ImportedValue(function(x.held(), None, keep))
     if not is_static(*axes):
         result = function(x.tensor(), vector(axes), keep)
         result.set_shape([None] * (x.rank if keep else x.rank - len(axes)))
-        return Value(result)
+        return ImportedValue(result)
     result = function(x.held(), np.array(sorted({x.axis(axis) for axis in axes}), np.int32), keep)
-    return Value(result, x.order if keep else x.order and order_without(x.order, axes))
+    return ImportedValue(result, x.order if keep else x.order and order_without(x.order, axes))
 
 
 @handles("ArgMax", "ArgMin", kind="pure", widen=True)
-def position_of_extreme(node: Node) -> Value:
+def position_of_extreme(node: HandlerNode) -> ImportedValue:
     x, axis = node.value(0), node.attrs["axis"]
     held, at = x.held(), x.axis(axis)
     find = tf.argmax if node.op_type == "ArgMax" else tf.argmin
@@ -67,11 +67,11 @@ def position_of_extreme(node: Node) -> Value:
     )
     if node.attrs["keepdims"]:
         return x.like(tf.expand_dims(result, at))
-    return Value(result, x.order and order_without(x.order, [axis]))
+    return ImportedValue(result, x.order and order_without(x.order, [axis]))
 
 
 @handles("CumSum", "CumProd", kind="pure", widen=True)
-def accumulate(node: Node) -> tf.Tensor:
+def accumulate(node: HandlerNode) -> tf.Tensor:
     def running(x: tf.Tensor) -> tf.Tensor:
         function = tf.cumsum if node.op_type == "CumSum" else tf.math.cumprod
         return function(x, node.value(1).item(), bool(node.attrs["exclusive"]), bool(node.attrs["reverse"]))

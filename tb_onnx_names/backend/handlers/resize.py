@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from tb_onnx_names.backend.folding import precomputed
 from tb_onnx_names.backend.handlers.common import along, channels_last, count_to, vector
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Size, Value, is_static, positive_axis
+from tb_onnx_names.backend.values import ImportedValue, Size, is_static, positive_axis
 from tb_onnx_names.errors import ExportError
 
 
@@ -28,7 +28,7 @@ class Axis:
 
 @handles("Upsample", since=7, widen=True)
 @handles("Resize", widen=True)
-def resize(node: Node) -> Value:
+def resize(node: HandlerNode) -> ImportedValue:
     x = node.value(0)
     mode = node.choice("mode", {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "cubic": "cubic"})
     axes = _axes(node, x)
@@ -49,11 +49,11 @@ def resize(node: Node) -> Value:
     return x.like(y if y.dtype == x.dtype else tf.saturate_cast(tf.round(y), x.dtype))
 
 
-def _transformation(node: Node) -> str:
+def _transformation(node: HandlerNode) -> str:
     return node.attrs.get("coordinate_transformation_mode", "asymmetric")
 
 
-def _axes(node: Node, x: Value) -> list[Axis]:
+def _axes(node: HandlerNode, x: ImportedValue) -> list[Axis]:
     """The axes that change."""
     indices = [positive_axis(axis, x.rank) for axis in node.attrs.get("axes") or range(x.rank)]
     given = [None, node.get(1, "scales"), None] if node.opset < 11 else [node.get(index) for index in (1, 2, 3)]
@@ -98,7 +98,7 @@ def _stays(axis: Axis) -> bool:
     return axis.scale == 1 or (axis.scale is None and is_static(axis.size, axis.target) and axis.size == axis.target)
 
 
-def _bilinear(node: Node, x: Value, axes: list[Axis]) -> Value | None:
+def _bilinear(node: HandlerNode, x: ImportedValue, axes: list[Axis]) -> ImportedValue | None:
     """TensorFlow's own op, where it computes the same."""
     mode = _transformation(node)
     if mode == "pytorch_half_pixel" and all(is_static(axis.target) and axis.target > 1 for axis in axes):
@@ -117,14 +117,14 @@ def _bilinear(node: Node, x: Value, axes: list[Axis]) -> Value | None:
         half_pixel_centers=mode == "half_pixel",
     )
     y.set_shape([None, *(axis.target if is_static(axis.target) else None for axis in axes), None])
-    return Value(y, order)
+    return ImportedValue(y, order)
 
 
 def _real(number: Any) -> tf.Tensor:
     return tf.cast(number, tf.float64) if tf.is_tensor(number) else tf.constant(number, tf.float64)
 
 
-def _taps(node: Node, mode: str, by_size: bool, *numbers: Any) -> list[tf.Tensor]:
+def _taps(node: HandlerNode, mode: str, by_size: bool, *numbers: Any) -> list[tf.Tensor]:
     """For each output element: the input elements that it reads, their weights, and whether it lies outside."""
     size, target, scale, start, end = map(_real, numbers)
     scale = target / size if by_size else scale
@@ -153,7 +153,7 @@ def _taps(node: Node, mode: str, by_size: bool, *numbers: Any) -> list[tf.Tensor
     return [tf.cast(tf.clip_by_value(places, 0, size - 1), tf.int64), weights, beyond]
 
 
-def _source(node: Node, size: Any, target: Any, scale: Any, start: Any, end: Any, by_size: bool) -> tf.Tensor:
+def _source(node: HandlerNode, size: Any, target: Any, scale: Any, start: Any, end: Any, by_size: bool) -> tf.Tensor:
     """Where each output element lies in the input."""
     places = _real(count_to(tf.cast(target, tf.int64)))
 

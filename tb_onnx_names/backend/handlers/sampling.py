@@ -9,9 +9,9 @@ import tensorflow as tf
 from tb_onnx_names.backend.handlers.common import channels_last, vector
 from tb_onnx_names.backend.handlers.resize import cubic_weights
 from tb_onnx_names.backend.handlers.windows import Window
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Value, product, sizes_of
+from tb_onnx_names.backend.values import ImportedValue, product, sizes_of
 
 Tap = tuple[tf.Tensor, tf.Tensor]
 """Places along one axis, as whole floats, and their weights."""
@@ -55,7 +55,7 @@ def _sample(image: tf.Tensor, taps: Sequence[list[Tap]]) -> tf.Tensor:
 
 
 @handles("GridSample", widen=True)
-def grid_sample(node: Node) -> Value:
+def grid_sample(node: HandlerNode) -> ImportedValue:
     x = node.value(0)
     order, grid = channels_last(x.rank), node.value(1).cast(x.dtype).tensor()
     modes = {
@@ -74,7 +74,7 @@ def grid_sample(node: Node) -> Value:
         if padding and taps_of is not _cubic_taps:
             places = padding(places, last, margin)
         taps.append([(padding(place, last, margin) if padding else place, weight) for place, weight in taps_of(places)])
-    return Value(_sample(x.tensor(order), taps), order)
+    return ImportedValue(_sample(x.tensor(order), taps), order)
 
 
 def _clamped(places: tf.Tensor, last: tf.Tensor, margin: float) -> tf.Tensor:
@@ -87,7 +87,7 @@ def _reflected(places: tf.Tensor, last: tf.Tensor, margin: float) -> tf.Tensor:
 
 
 @handles("DeformConv", widen=True)
-def deformable_conv(node: Node) -> Value:
+def deformable_conv(node: HandlerNode) -> ImportedValue:
     x, weights, offsets = (node.value(index) for index in range(3))
     window = Window.of(node, node.attrs.get("kernel_shape") or weights.shape.as_list()[2:])
     count, elements, offset_groups = len(window.kernel), product(window.kernel), node.attrs["offset_group"]
@@ -115,4 +115,4 @@ def deformable_conv(node: Node) -> Value:
     y = tf.reshape(
         tf.reshape(weights.tensor(), vector([groups, filters // groups, -1])) @ columns, vector([batch, filters, *out])
     )
-    return Value(y + node.tensor(3)[(slice(None), *[None] * count)] if node.get(3) else y)
+    return ImportedValue(y + node.tensor(3)[(slice(None), *[None] * count)] if node.get(3) else y)

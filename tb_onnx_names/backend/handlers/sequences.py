@@ -9,87 +9,87 @@ from onnx import helper
 
 from tb_onnx_names.backend import dtypes
 from tb_onnx_names.backend.handlers.common import as_size, count_to
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.ports import contents_of
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Contents, Value, positive_axis
+from tb_onnx_names.backend.values import Elements, ImportedValue, positive_axis
 from tb_onnx_names.errors import ExportError
 
 _NOTHING = np.empty(0, object)
 
 
-def _sequence(node: Node) -> tuple[tf.Tensor, Contents]:
+def _sequence(node: HandlerNode) -> tuple[tf.Tensor, Elements]:
     value = _unwrapped(node.value(0))
     if value.contents is None:
         raise ExportError("its input is no sequence")
     return value.tensor(), value.contents
 
 
-def _holding(value: Value) -> Contents:
-    return Contents(value.dtype, value.shape)
+def _holding(value: ImportedValue) -> Elements:
+    return Elements(value.dtype, value.shape)
 
 
-def _serialized(value: Value) -> tf.Tensor:
+def _serialized(value: ImportedValue) -> tf.Tensor:
     return tf.io.serialize_tensor(value.tensor())[None]
 
 
-def _parsed(item: tf.Tensor, contents: Contents) -> tf.Tensor:
+def _parsed(item: tf.Tensor, contents: Elements) -> tf.Tensor:
     tensor = tf.io.parse_tensor(item, contents.dtype)
     tensor.set_shape(contents.shape)
     return tensor
 
 
-def _position(node: Node, index: int, items: tf.Tensor, default: Any) -> tf.Tensor:
+def _position(node: HandlerNode, index: int, items: tf.Tensor, default: Any) -> tf.Tensor:
     position = as_size(node.item(index, default))
     return tf.where(position < 0, position + tf.size(items, tf.int64), position)
 
 
 @handles("SequenceEmpty")
-def sequence_empty(node: Node) -> Value:
-    return Value(
-        tf.constant(_NOTHING, tf.string), contents=Contents(dtypes.to_tensorflow(node.attrs.get("dtype", 1)), None)
+def sequence_empty(node: HandlerNode) -> ImportedValue:
+    return ImportedValue(
+        tf.constant(_NOTHING, tf.string), contents=Elements(dtypes.to_tensorflow(node.attrs.get("dtype", 1)), None)
     )
 
 
 @handles("SequenceConstruct")
-def sequence_construct(node: Node) -> Value:
+def sequence_construct(node: HandlerNode) -> ImportedValue:
     contents = _holding(node.value(0))
     for value in node.values():
         contents = contents.joined(_holding(value))
-    return Value(tf.concat([_serialized(value) for value in node.values()], 0), contents=contents)
+    return ImportedValue(tf.concat([_serialized(value) for value in node.values()], 0), contents=contents)
 
 
 @handles("SequenceInsert", containers=True)
-def sequence_insert(node: Node) -> Value:
+def sequence_insert(node: HandlerNode) -> ImportedValue:
     (items, contents), new = _sequence(node), node.value(1)
     if node.get(2):
         position = _position(node, 2, items, None)
         parts = [items[:position], _serialized(new), items[position:]]
     else:
         parts = [items, _serialized(new)]
-    return Value(tf.concat(parts, 0), contents=contents.joined(_holding(new)))
+    return ImportedValue(tf.concat(parts, 0), contents=contents.joined(_holding(new)))
 
 
 @handles("SequenceErase", containers=True)
-def sequence_erase(node: Node) -> Value:
+def sequence_erase(node: HandlerNode) -> ImportedValue:
     items, contents = _sequence(node)
     position = _position(node, 1, items, -1)
-    return Value(tf.concat([items[:position], items[position + 1 :]], 0), contents=contents)
+    return ImportedValue(tf.concat([items[:position], items[position + 1 :]], 0), contents=contents)
 
 
 @handles("SequenceAt", containers=True)
-def sequence_at(node: Node) -> tf.Tensor:
+def sequence_at(node: HandlerNode) -> tf.Tensor:
     items, contents = _sequence(node)
     return _parsed(items[as_size(node.item(1, None))], contents)
 
 
 @handles("SequenceLength", containers=True)
-def sequence_length(node: Node) -> tf.Tensor:
+def sequence_length(node: HandlerNode) -> tf.Tensor:
     return tf.size(_sequence(node)[0], tf.int64)
 
 
 @handles("SplitToSequence")
-def split_to_sequence(node: Node) -> Value:
+def split_to_sequence(node: HandlerNode) -> ImportedValue:
     x, split = node.value(0), node.get(1)
     axis, tensor = positive_axis(node.attrs["axis"], x.rank), x.tensor()
     size, keep = as_size(x.size(axis)), bool(split or node.attrs["keepdims"])
@@ -106,11 +106,11 @@ def split_to_sequence(node: Node) -> Value:
         part, (tf.cumsum(lengths, exclusive=True), lengths), fn_output_signature=tf.TensorSpec([], tf.string)
     )
     shape = x.shape[:axis].concatenate([None if split else 1] * keep).concatenate(x.shape[axis + 1 :])
-    return Value(items, contents=Contents(x.dtype, shape))
+    return ImportedValue(items, contents=Elements(x.dtype, shape))
 
 
 @handles("ConcatFromSequence", containers=True)
-def concat_from_sequence(node: Node) -> tf.Tensor:
+def concat_from_sequence(node: HandlerNode) -> tf.Tensor:
     (items, contents), axis = _sequence(node), node.attrs["axis"]
 
     def element(index: Any) -> tf.Tensor:
@@ -132,34 +132,34 @@ def concat_from_sequence(node: Node) -> tf.Tensor:
     )[1]
 
 
-def as_optional(value: Value) -> Value:
+def as_optional(value: ImportedValue) -> ImportedValue:
     if value.contents and value.contents.optional:
         return value
     contents = replace(value.contents or replace(_holding(value), sequence=False), optional=True)
-    return Value(_serialized(value), contents=contents)
+    return ImportedValue(_serialized(value), contents=contents)
 
 
-def _unwrapped(value: Value) -> Value:
+def _unwrapped(value: ImportedValue) -> ImportedValue:
     contents = value.contents
     if not contents or not contents.optional:
         return value
     if not contents.sequence:
-        return Value(_parsed(value.tensor()[0], contents))
-    items = _parsed(value.tensor()[0], Contents(tf.string, tf.TensorShape([None])))
-    return Value(items, contents=replace(contents, optional=False))
+        return ImportedValue(_parsed(value.tensor()[0], contents))
+    items = _parsed(value.tensor()[0], Elements(tf.string, tf.TensorShape([None])))
+    return ImportedValue(items, contents=replace(contents, optional=False))
 
 
 @handles("Optional", containers=True)
-def optional(node: Node) -> Value:
+def optional(node: HandlerNode) -> ImportedValue:
     if given := node.get(0):
         return as_optional(given)
-    return Value(
+    return ImportedValue(
         tf.constant(_NOTHING, tf.string), contents=contents_of(helper.make_optional_type_proto(node.attrs["type"]))
     )
 
 
 @handles("OptionalHasElement", containers=True)
-def optional_has_element(node: Node) -> Any:
+def optional_has_element(node: HandlerNode) -> Any:
     given = node.get(0)
     if given and given.contents and given.contents.optional:
         return tf.size(given.tensor()) > 0
@@ -167,5 +167,5 @@ def optional_has_element(node: Node) -> Any:
 
 
 @handles("OptionalGetElement", containers=True)
-def optional_get_element(node: Node) -> Value:
+def optional_get_element(node: HandlerNode) -> ImportedValue:
     return _unwrapped(node.value(0))

@@ -8,14 +8,14 @@ import tensorflow as tf
 
 from tb_onnx_names.backend.folding import MOST_FOLDED
 from tb_onnx_names.backend.handlers.common import channels_last, count_to, shared_order, vector
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Value, is_static, positive_axis, product
+from tb_onnx_names.backend.values import ImportedValue, is_static, positive_axis, product
 from tb_onnx_names.errors import ExportError
 
 
 @handles("Shape", narrow=True)
-def shape(node: Node) -> Any:
+def shape(node: HandlerNode) -> Any:
     x = node.value(0)
     part = slice(node.attrs.get("start", 0), node.attrs.get("end"))
     if x.shape.rank is None:
@@ -25,18 +25,18 @@ def shape(node: Node) -> Any:
         return np.array(sizes, np.int64)
     held, axes = tf.shape(x.held(), tf.int64), [x.axis(axis) for axis in range(x.rank)][part]
     known = np.ma.masked_array([size or 0 for size in sizes], [size is None for size in sizes], np.int64)
-    return Value(held if axes == list(range(x.rank)) else tf.gather(held, axes), partial=known)
+    return ImportedValue(held if axes == list(range(x.rank)) else tf.gather(held, axes), partial=known)
 
 
 @handles("Size", narrow=True)
-def size(node: Node) -> Any:
+def size(node: HandlerNode) -> Any:
     x = node.value(0)
     count = x.shape.num_elements()
     return tf.size(x.held(), tf.int64) if count is None else np.array(count, np.int64)
 
 
 @handles("Transpose", kind="moves")
-def transpose(node: Node) -> Any:
+def transpose(node: HandlerNode) -> Any:
     x = node.value(0)
     perm = node.attrs.get("perm")
     if perm is None:
@@ -47,7 +47,7 @@ def transpose(node: Node) -> Any:
 
 
 @handles("Reshape", kind="moves")
-def reshape(node: Node) -> tf.Tensor:
+def reshape(node: HandlerNode) -> tf.Tensor:
     x, target = node.value(0), node.value(1, "shape")
     copies = not node.attrs.get("allowzero")
     if target.constant is not None:
@@ -67,7 +67,7 @@ def reshape(node: Node) -> tf.Tensor:
 
 
 @handles("Flatten", kind="moves")
-def flatten(node: Node) -> tf.Tensor:
+def flatten(node: HandlerNode) -> tf.Tensor:
     x, axis = node.value(0), node.attrs["axis"]
     rows, columns = x.shape[:axis].num_elements(), x.shape[axis:].num_elements()
     if rows or columns:
@@ -77,7 +77,7 @@ def flatten(node: Node) -> tf.Tensor:
 
 
 @handles("Squeeze", kind="moves")
-def squeeze(node: Node) -> Any:
+def squeeze(node: HandlerNode) -> Any:
     x, given = node.value(0), node.get(1, "axes")
     axes = given.items() if given else []
     if not axes:
@@ -88,7 +88,7 @@ def squeeze(node: Node) -> Any:
             tf.reshape(x.elements(), tf.boolean_mask(vector(x.sizes()), kept)), [None] * (x.rank - len(axes))
         )
     result = tf.squeeze(x.held(), [x.axis(axis) for axis in axes])
-    return Value(result, x.order and order_without(x.order, axes))
+    return ImportedValue(result, x.order and order_without(x.order, axes))
 
 
 def order_without(order: tuple[int, ...], axes: list[int]) -> tuple[int, ...]:
@@ -99,7 +99,7 @@ def order_without(order: tuple[int, ...], axes: list[int]) -> tuple[int, ...]:
 
 
 @handles("Unsqueeze", kind="moves")
-def unsqueeze(node: Node) -> Any:
+def unsqueeze(node: HandlerNode) -> Any:
     x, axes = node.value(0), node.value(1, "axes").items()
     if x.shape.rank is None and len(axes) == 1:
         return tf.expand_dims(x.tensor(), axes[0])
@@ -118,21 +118,21 @@ def unsqueeze(node: Node) -> Any:
         position = axis - 1 if last and axis > 1 else axis
         result = tf.expand_dims(result, position)
         order.insert(position, axis)
-    return Value(result, tuple(order))
+    return ImportedValue(result, tuple(order))
 
 
 @handles("Concat", kind="moves")
-def concat(node: Node) -> Value:
+def concat(node: HandlerNode) -> ImportedValue:
     values, axis = node.values(), node.attrs.get("axis", 1)
     # Exporters join empty placeholders of any rank, which ONNX Runtime passes over.
     values = [value for value in values if value.shape != [0]] or values[:1]
     order = shared_order(values)
     held_axis = order.index(positive_axis(axis, len(order))) if order else axis
-    return Value(tf.concat([value.tensor(order) for value in values], held_axis), order)
+    return ImportedValue(tf.concat([value.tensor(order) for value in values], held_axis), order)
 
 
 @handles("Expand")
-def expand(node: Node) -> Any:
+def expand(node: HandlerNode) -> Any:
     x, target = node.values()
     if x.constant is not None and target.constant is not None:
         dims = np.broadcast_shapes(x.constant.shape, tuple(target.constant))
@@ -147,12 +147,12 @@ def expand(node: Node) -> Any:
 
 
 @handles("Tile", since=6)
-def tile(node: Node) -> Value:
+def tile(node: HandlerNode) -> ImportedValue:
     x, repeats = node.values()
     if x.dtype == tf.uint16:
         return tile(replace(node, inputs=[x.cast(tf.int32), repeats])).cast(tf.uint16)
     if x.order is None and repeats.partial is None:
-        return Value(tf.tile(x.tensor(), repeats.tensor()))
+        return ImportedValue(tf.tile(x.tensor(), repeats.tensor()))
     counts = repeats.items()
     result = tf.tile(x.held(), vector([counts[axis] for axis in x.axes]))
     result.set_shape(
@@ -165,21 +165,21 @@ def tile(node: Node) -> Value:
 
 
 @handles("DepthToSpace")
-def depth_to_space(node: Node) -> Value:
+def depth_to_space(node: HandlerNode) -> ImportedValue:
     x, block, order = node.value(0), node.attrs["blocksize"], channels_last(4)
     held = x.tensor(order)
     if node.attrs.get("mode") == "CRD":
         held = tf.gather(held, _interleaved(x.size(1), block * block), axis=3)
-    return Value(tf.nn.depth_to_space(held, block) if block > 1 else held, order)
+    return ImportedValue(tf.nn.depth_to_space(held, block) if block > 1 else held, order)
 
 
 @handles("SpaceToDepth")
-def space_to_depth(node: Node) -> Value:
+def space_to_depth(node: HandlerNode) -> ImportedValue:
     x, block, order = node.value(0), node.attrs["blocksize"], channels_last(4)
     held = tf.nn.space_to_depth(x.tensor(order), block) if block > 1 else x.tensor(order)
     if node.attrs.get("mode") == "CRD":
         held = tf.gather(held, _interleaved(x.size(1) * block * block, x.size(1)), axis=3)
-    return Value(held, order)
+    return ImportedValue(held, order)
 
 
 def _interleaved(count: Any, columns: Any) -> tf.Tensor:

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tb_onnx_names.backend import dtypes
 from tb_onnx_names.backend.handlers.common import as_size, count_to, pad_or_crop
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
 from tb_onnx_names.backend.values import Size, is_static, size_of
 
@@ -31,7 +31,7 @@ def _forward(z: tf.Tensor, length: Size, one_sided: bool) -> tf.Tensor:
 
 
 @handles("DFT", widen=True)
-def fourier_transform(node: Node) -> tf.Tensor:
+def fourier_transform(node: HandlerNode) -> tf.Tensor:
     x, rank = node.tensor(0), node.value(0).rank
     axis = node.item(2, -2, "axis") % rank
 
@@ -56,7 +56,7 @@ def fourier_transform(node: Node) -> tf.Tensor:
 
 
 @handles("STFT")
-def short_time_transform(node: Node) -> tf.Tensor:
+def short_time_transform(node: HandlerNode) -> tf.Tensor:
     """In double precision. In single, a steady signal cancels to exactly 0 in some bins, and models divide by them."""
     x, step, window = node.value(0).cast(tf.float64).tensor(), node.value(1).item(), node.get(2)
     z = _complex(x[..., None] if node.value(0).rank == 2 else x)
@@ -68,7 +68,7 @@ def short_time_transform(node: Node) -> tf.Tensor:
 
 
 @handles("MelWeightMatrix")
-def mel_weights(node: Node) -> tf.Tensor:
+def mel_weights(node: HandlerNode) -> tf.Tensor:
     """Triangles whose corners are evenly spaced in mels, and rounded down to the bins of the spectrum."""
     bands, length, rate, low, high = (tf.reshape(value.cast(tf.float64).tensor(), []) for value in node.values())
     low, high = tf.math.log1p(low / 700), tf.math.log1p(high / 700)

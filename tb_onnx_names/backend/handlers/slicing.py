@@ -16,16 +16,16 @@ from tb_onnx_names.backend.handlers.common import (
     spread,
     vector,
 )
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Size, Value, is_static, size_of
+from tb_onnx_names.backend.values import ImportedValue, Size, is_static, size_of
 
 _FAR = 1 << 62
 """Beyond any axis, with room to add its size."""
 
 
 @handles("Slice", kind="moves")
-def slice_(node: Node) -> Value:
+def slice_(node: HandlerNode) -> ImportedValue:
     x, starts, ends = node.value(0), node.value(1, "starts").items(), node.value(2, "ends").items()
     given_axes, given_steps = node.get(3, "axes"), node.get(4)
     axes = given_axes.items() if given_axes else list(range(len(starts)))
@@ -41,7 +41,7 @@ def slice_(node: Node) -> Value:
             axes,
             [slice(None)] * (max(axes) + 1),
         )
-        return Value(x.tensor()[tuple(parts)])
+        return ImportedValue(x.tensor()[tuple(parts)])
     fixed = is_static(*axes)
     starts = spread([_near(start) for start in starts], axes, [None if fixed else 0] * x.rank)
     ends = spread([_near(end) for end in ends], axes, [None if fixed else _FAR] * x.rank)
@@ -58,7 +58,7 @@ def _near(bound: Size) -> Size:
 
 
 @handles("Split", kind="moves")
-def split(node: Node) -> list[Value]:
+def split(node: HandlerNode) -> list[ImportedValue]:
     x, given, count = node.value(0), node.get(1, "split"), len(node.outputs)
     axis = node.attrs.get("axis", 0)
     if given and given.shape != [0]:
@@ -74,7 +74,7 @@ def split(node: Node) -> list[Value]:
 
 
 @handles("Pad")
-def pad(node: Node) -> Value:
+def pad(node: HandlerNode) -> ImportedValue:
     x, given_axes = node.value(0), node.get(3)
     amounts = node.value(1, "paddings" if node.opset == 1 else "pads").items()
     half = len(amounts) // 2
@@ -103,7 +103,7 @@ def pad(node: Node) -> Value:
     return x.like(result)
 
 
-def _fill(value: Value | None, dtype: tf.DType) -> Any:
+def _fill(value: ImportedValue | None, dtype: tf.DType) -> Any:
     if value is None or value.shape == [0] or (value.constant is not None and not np.any(value.constant)):
         return None
     return tf.reshape(value.cast(dtype).tensor(), [])
@@ -122,7 +122,7 @@ def _wrap(positions: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
 
 
 @handles("Trilu")
-def triangle(node: Node) -> tf.Tensor:
+def triangle(node: HandlerNode) -> tf.Tensor:
     x, diagonal = node.value(0), node.item(1, 0)
     offsets = count_to(x.size(-1)) - count_to(x.size(-2))[:, None]
     kept = offsets >= diagonal if node.attrs["upper"] else offsets <= diagonal
@@ -130,11 +130,11 @@ def triangle(node: Node) -> tf.Tensor:
 
 
 @handles("Compress", kind="pure")
-def compress(node: Node) -> tf.Tensor:
+def compress(node: HandlerNode) -> tf.Tensor:
     x, axis = node.tensor(0), node.attrs.get("axis")
     return tf.gather(tf.reshape(x, [-1]) if axis is None else x, tf.where(node.tensor(1))[:, 0], axis=axis or 0)
 
 
 @handles("ReverseSequence")
-def reverse_sequence(node: Node) -> tf.Tensor:
+def reverse_sequence(node: HandlerNode) -> tf.Tensor:
     return tf.reverse_sequence(node.tensor(0), node.tensor(1), node.attrs["time_axis"], node.attrs["batch_axis"])

@@ -6,15 +6,15 @@ import tensorflow as tf
 
 from tb_onnx_names.backend.dtypes import HALVES
 from tb_onnx_names.backend.handlers.common import log_sum_exp, move_axis, vector, via
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Value, positive_axis, product, size_of
+from tb_onnx_names.backend.values import ImportedValue, positive_axis, product, size_of
 
 _OP_TYPES = ("Softmax", "LogSoftmax", "Hardmax")
 
 
 @handles(*_OP_TYPES)
-def of_rows(node: Node) -> Any:
+def of_rows(node: HandlerNode) -> Any:
     """Before opset 13, all axes from `axis` on counted as one."""
     x, axis = node.value(0), node.attrs["axis"]
     if axis == -1 or positive_axis(axis, x.rank) == x.rank - 1:
@@ -25,13 +25,13 @@ def of_rows(node: Node) -> Any:
 
 
 @handles(*_OP_TYPES, since=13)
-def of_axis(node: Node) -> Value:
+def of_axis(node: HandlerNode) -> ImportedValue:
     x = node.value(0)
     axis = x.axis(node.attrs["axis"])
     return x.like(move_axis(_of_last_axis(node, move_axis(x.held(), axis, -1)), -1, axis))
 
 
-def _of_last_axis(node: Node, x: tf.Tensor) -> tf.Tensor:
+def _of_last_axis(node: HandlerNode, x: tf.Tensor) -> tf.Tensor:
     if node.op_type == "Hardmax":
         return tf.one_hot(tf.argmax(x, -1), tf.cast(size_of(x, -1), tf.int32), dtype=x.dtype)
     if node.op_type == "Softmax" and node.strict and x.dtype == tf.float16:

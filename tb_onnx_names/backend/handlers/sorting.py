@@ -3,13 +3,13 @@
 import tensorflow as tf
 
 from tb_onnx_names.backend.handlers.common import move_axis
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
 from tb_onnx_names.backend.values import product, sizes_of
 
 
 @handles("TopK", widen=True)
-def top_k(node: Node) -> list[tf.Tensor]:
+def top_k(node: HandlerNode) -> list[tf.Tensor]:
     axis, count = node.attrs["axis"], tf.cast(node.item(1, None, "k"), tf.int32)
     x = move_axis(node.tensor(0), axis, -1)
     turn = tf.convert_to_tensor if node.attrs.get("largest", 1) else _turned_round
@@ -23,7 +23,7 @@ def _turned_round(x: tf.Tensor) -> tf.Tensor:
 
 
 @handles("Unique", widen=True)
-def unique(node: Node) -> list[tf.Tensor]:
+def unique(node: HandlerNode) -> list[tf.Tensor]:
     axis = node.attrs.get("axis")
     x = tf.reshape(node.tensor(0), [-1]) if axis is None else move_axis(node.tensor(0), axis, 0)
     count, *others = sizes_of(x)

@@ -6,9 +6,9 @@ import numpy as np
 import tensorflow as tf
 
 from tb_onnx_names.backend.handlers.common import elementwise, vector
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import Value
+from tb_onnx_names.backend.values import ImportedValue
 
 
 def positions_in(keys: Any, x: tf.Tensor) -> tf.Tensor:
@@ -23,17 +23,17 @@ def positions_in(keys: Any, x: tf.Tensor) -> tf.Tensor:
 
 
 @handles("StringConcat", kind="pure")
-def string_concat(node: Node) -> Value:
+def string_concat(node: HandlerNode) -> ImportedValue:
     return elementwise(tf.add, node.values())
 
 
 @handles("RegexFullMatch")
-def regex_full_match(node: Node) -> tf.Tensor:
+def regex_full_match(node: HandlerNode) -> tf.Tensor:
     return tf.strings.regex_full_match(node.tensor(0), node.attrs["pattern"])
 
 
 @handles("StringSplit")
-def string_split(node: Node) -> list[tf.Tensor]:
+def string_split(node: HandlerNode) -> list[tf.Tensor]:
     x, delimiter = node.value(0), node.attrs.get("delimiter", "")
     flat = tf.reshape(x.tensor(), [-1])
     most = node.attrs.get("maxsplit", -1)
@@ -52,7 +52,7 @@ def string_split(node: Node) -> list[tf.Tensor]:
 
 
 @handles("StringNormalizer")
-def string_normalizer(node: Node) -> tf.Tensor:
+def string_normalizer(node: HandlerNode) -> tf.Tensor:
     x = node.value(0)
     words = tf.reshape(x.tensor(), [-1])
     exact = node.attrs["is_case_sensitive"]
@@ -71,7 +71,7 @@ def string_normalizer(node: Node) -> tf.Tensor:
 
 
 @handles("TfIdfVectorizer")
-def count_ngrams(node: Node) -> tf.Tensor:
+def count_ngrams(node: HandlerNode) -> tf.Tensor:
     x, attrs = node.value(0), node.attrs
     rows = x.tensor() if x.rank == 2 else x.tensor()[None]
     rows = rows if rows.dtype == tf.string else tf.as_string(rows)

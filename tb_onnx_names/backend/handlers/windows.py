@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tb_onnx_names.backend.handlers.common import count_to, larger, pad_or_crop, smaller
-from tb_onnx_names.backend.node import Node
+from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.values import Size, is_static, sizes_of
 from tb_onnx_names.errors import ExportError
 
@@ -23,7 +23,7 @@ class Window:
     auto_pad: str
 
     @classmethod
-    def of(cls, node: Node, kernel: Sequence[Any]) -> "Window":
+    def of(cls, node: HandlerNode, kernel: Sequence[Any]) -> "Window":
         if None in kernel:
             raise ExportError("the size of its kernel is not known before the model runs")
         count = len(kernel)

@@ -12,7 +12,7 @@ from tb_onnx_names.program.edit import through_identities
 from tb_onnx_names.program.program import Op, Program, Weights
 from tb_onnx_names.sources.graphs.graph import StoredGraph
 from tb_onnx_names.sources.lazy_weights import LazyWeights
-from tb_onnx_names.sources.tf_checkpoint import Entry, TensorFile
+from tb_onnx_names.sources.tf_checkpoint import StoredTensor, TensorFile
 
 
 class Slot(NamedTuple):
@@ -58,7 +58,9 @@ def restored_from(tensor: str, made_by: Mapping[str, Op]) -> Slot | None:
     return Slot(key, part)
 
 
-def _slots(op: Op, graph: StoredGraph, entries: Mapping[str, Entry], by_name: Mapping[str, list[Slot]]) -> list[Slot]:
+def _slots(
+    op: Op, graph: StoredGraph, entries: Mapping[str, StoredTensor], by_name: Mapping[str, list[Slot]]
+) -> list[Slot]:
     """The graph's own savers say where each variable is stored. Without one, it is stored under its name."""
     if graph.keys is not None:
         return [Slot(graph.keys[op.name])]

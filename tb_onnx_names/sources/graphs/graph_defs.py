@@ -13,7 +13,7 @@ from tensorflow.python.framework import op_def_registry
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program.edit import REFUSAL, attributes, op_of
-from tb_onnx_names.program.functions import Function, Node
+from tb_onnx_names.program.functions import Function, FunctionOp
 from tb_onnx_names.program.inline import MOST_OPS
 from tb_onnx_names.program.program import Tensor, shape_of
 
@@ -58,7 +58,9 @@ class GraphReader:
             raise self._damaged(f"the function '{name}' does not make all of its results")
         return Function(name, inputs, nodes, [result for result in results if result], self._function)
 
-    def _nodes(self, node_defs: Sequence[NodeDef], roots: Iterable[str] | None, flat: dict[str, str]) -> list[Node]:
+    def _nodes(
+        self, node_defs: Sequence[NodeDef], roots: Iterable[str] | None, flat: dict[str, str]
+    ) -> list[FunctionOp]:
         """`flat` gains the `op:index` form of the names that a function gives its tensors, `op:argument:index`."""
         if len(node_defs) > MOST_OPS:
             raise ExportError(f"'{self._label}' has more than {MOST_OPS:,} ops. Log or save a part of the model.")
@@ -97,7 +99,7 @@ class GraphReader:
                     raise self._damaged(f"'{name}' depends on itself")
         return found
 
-    def _node(self, node_def: NodeDef, flat: dict[str, str]) -> Node:
+    def _node(self, node_def: NodeDef, flat: dict[str, str]) -> FunctionOp:
         name, kind, stored = node_def.name, node_def.op, node_def.attr
         inputs = [read for read in node_def.input if not read.startswith("^")]
         controls = [read[1:] for read in node_def.input if read.startswith("^")]
@@ -114,7 +116,7 @@ class GraphReader:
                 f"The op '{name}' is of the type '{kind}', which this TensorFlow does not know. Cut the graph around "
                 "it with --input and --output, or build the model from TensorFlow's own ops."
             )
-            return Node(name, kind, inputs, (), attributes(**{REFUSAL: reason}), controls)
+            return FunctionOp(name, kind, inputs, (), attributes(**{REFUSAL: reason}), controls)
         for key, default in signature.defaults.items():
             if key not in stored and default is None:
                 raise self._damaged(f"the op '{name}' ({kind}) lacks the attribute '{key}'")
@@ -146,9 +148,9 @@ class GraphReader:
             attrs["_user_specified_name"] = stored["_user_specified_name"]
         shapes += [None] * len(dtypes)
         outputs = tuple([Tensor(f"{name}:{index}", dtype, shapes[index]) for index, dtype in enumerate(dtypes)])
-        return Node(name, kind, inputs, outputs, attrs, controls)
+        return FunctionOp(name, kind, inputs, outputs, attrs, controls)
 
-    def _connected(self, nodes: list[Node], flat: dict[str, str], given: set[str]) -> list[Node]:
+    def _connected(self, nodes: list[FunctionOp], flat: dict[str, str], given: set[str]) -> list[FunctionOp]:
         """Gives inputs their full names. An op of unknown type is taken to make whatever is read from it."""
         unknown: dict[str, dict[str, Tensor]] = {node.name: {} for node in nodes if REFUSAL in node.attrs}
         made = given.union(tensor.name for node in nodes for tensor in node.outputs)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.mapping.schema import lineage_of
+from tb_onnx_names.mapping.schema import scopes_down_to
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.cut import cut
 from tb_onnx_names.program.edit import REFUSAL, constant, identity, op_of, producers, upstream
@@ -141,7 +141,7 @@ class Exporter:
 
     def _with_input_scopes(self, program: Program) -> Program:
         """A scope that holds only placeholders has no op to show it."""
-        computing = {path for op in walk(program.ops) for path in lineage_of(op.scope)}
+        computing = {path for op in walk(program.ops) for path in scopes_down_to(op.scope)}
         returned: dict[str, tuple[str, ...]] = {}
         for port in program.inputs:
             op = self._graph.made_by.get(port.tensor.name)

@@ -8,7 +8,7 @@ from tb_onnx_names.runs.stored import Checkpoint
 from tb_onnx_names.sources.keras.by_layer import listed_in
 from tb_onnx_names.sources.keras.files import KerasFile
 from tb_onnx_names.sources.lazy_weights import StoredArray
-from tb_onnx_names.sources.tf_checkpoint import Entry
+from tb_onnx_names.sources.tf_checkpoint import StoredTensor
 
 
 class KerasWeights:
@@ -22,7 +22,7 @@ class KerasWeights:
                 "ops. Save the whole model as a .keras file, or call tb_onnx_names.log_model(model, logdir)."
             )
         self._arrays: dict[str, StoredArray | np.ndarray] = {}
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, StoredTensor] = {}
         try:
             with KerasFile(checkpoint, roots) as file:
                 (root,) = file.roots
@@ -31,7 +31,9 @@ class KerasWeights:
                     for name in listed_in(group, "weight_names") if group else ():
                         key = f"{layer}/{name}"
                         array = self._arrays[key] = root.array(key)
-                        self.entries[key] = Entry(key, name.removesuffix(":0"), tf.as_dtype(array.dtype), array.shape)
+                        self.entries[key] = StoredTensor(
+                            key, name.removesuffix(":0"), tf.as_dtype(array.dtype), array.shape
+                        )
         except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
             raise ExportError(f"'{self.label}' is damaged or incomplete. Choose another with --weights.") from error
 

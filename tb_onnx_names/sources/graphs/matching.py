@@ -15,7 +15,7 @@ from tb_onnx_names.program.program import Op, walk
 from tb_onnx_names.program.resources import to_values
 from tb_onnx_names.sources.graphs.graph import StoredGraph
 from tb_onnx_names.sources.graphs.training import forward_ops
-from tb_onnx_names.sources.tf_checkpoint import Entry, TensorFile
+from tb_onnx_names.sources.tf_checkpoint import StoredTensor, TensorFile
 
 _NORMALIZATION = ("gamma", "beta", "moving_mean", "moving_variance")
 _BATCHNORM_OPS = dict(zip(("mul", "sub", "mul_2", "add"), _NORMALIZATION, strict=True))
@@ -41,7 +41,7 @@ def matched(graph: StoredGraph, checkpoint: TensorFile) -> StoredGraph:
 
 
 class _Matcher:
-    def __init__(self, graph: StoredGraph, ops: Sequence[Op], entries: list[Entry]) -> None:
+    def __init__(self, graph: StoredGraph, ops: Sequence[Op], entries: list[StoredTensor]) -> None:
         self._graph = graph
         self._read_by = readers(walk(ops))
         self._scopes = {name: graph.uses[name][0].scope for name in graph.variables}
@@ -50,7 +50,7 @@ class _Matcher:
         ends = [*(name for op in data for name in op.inputs), *(port.tensor.name for port in graph.outputs or ())]
         used = {op.name: op.outputs[0].dtype for op in upstream(graph.made_by, ends) if op.type == "Variable"}
         crowd = Counter((self._scopes[name], dtype) for name, dtype in used.items())
-        self._first: dict[str, list[Entry]] = {name: [] for name in graph.variables}
+        self._first: dict[str, list[StoredTensor]] = {name: [] for name in graph.variables}
         for name, dtype in used.items():
             typed = [entry for entry in entries if entry.dtype == dtype]
             own = [entry for entry in typed if _is_in_scope(entry, self._scopes[name])]
@@ -98,7 +98,7 @@ class _Matcher:
                 return
             self.left |= narrowed
 
-    def _in_role(self, name: str, entries: list[Entry]) -> list[Entry]:
+    def _in_role(self, name: str, entries: list[StoredTensor]) -> list[StoredTensor]:
         """The variables of Keras's normalization layers share a shape, but each has its own place in the formula."""
         tensor = self._graph.uses[name][0].outputs[0].name if self._graph.uses[name][0].outputs else ""
         while len(users := self._read_by.get(tensor, [])) == 1 and users[0].type in ("Identity", "Cast", "Reshape"):
@@ -116,12 +116,12 @@ class _Matcher:
         return [entry for entry in entries if role in (None, entry.name.rpartition("/")[2])]
 
 
-def _is_in_scope(entry: Entry, scope: str) -> bool:
+def _is_in_scope(entry: StoredTensor, scope: str) -> bool:
     """A variable may have been made with more or fewer scopes around it than it is read in."""
     folder = folder_of(entry.name)
     return bool(folder and scope) and (f"/{scope}".endswith(f"/{folder}") or folder.endswith(f"/{scope}"))
 
 
-def _of_shape(variable: Op, entries: list[Entry]) -> list[Entry]:
+def _of_shape(variable: Op, entries: list[StoredTensor]) -> list[StoredTensor]:
     shape = tf.TensorShape(variable.outputs[0].shape)
     return [entry for entry in entries if shape.is_compatible_with(entry.shape)]

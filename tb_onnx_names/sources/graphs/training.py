@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from tb_onnx_names.mapping.schema import lineage_of
+from tb_onnx_names.mapping.schema import scopes_down_to
 from tb_onnx_names.program.edit import downstream, folder_of, readers, stem, upstream
 from tb_onnx_names.program.program import Op, walk
 from tb_onnx_names.program.resources import is_write
@@ -108,11 +108,11 @@ class Outputs:
         made_by = self._graph.made_by
         differentiated = [name for op in self._gradients for name in op.inputs]
         scored = upstream(made_by, [*_tensors(self._totals), *differentiated])
-        with_layers = {path for op in self._layers for path in lineage_of(folder_of(op.name))}
+        with_layers = {path for op in self._layers for path in scopes_down_to(folder_of(op.name))}
         tail = [op for op in self._modelled if op not in self._core]
 
         def is_in_loss_scope(op: Op) -> bool:
-            paths = lineage_of(folder_of(op.name))
+            paths = scopes_down_to(folder_of(op.name))
             return any(_LOSS_SCOPE.search(path.rpartition("/")[2]) and path not in with_layers for path in paths)
 
         losses = {op for op in tail if _LOSS_TYPES.fullmatch(op.type)}

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 
-from tb_onnx_names.mapping.schema import is_within, lineage_of
+from tb_onnx_names.mapping.schema import is_within, scopes_down_to
 from tb_onnx_names.program.edit import Names, folder_of, join, rewritten
 from tb_onnx_names.program.program import Program, Variable, walk
 from tb_onnx_names.program.scope_names import below
@@ -40,14 +40,14 @@ def without_call_numbers(graph: StoredGraph) -> StoredGraph:
     real: set[str] = set()
     for name, uses in graph.uses.items():
         parts = graph.variable_names.get(name, name).split("/")[:-1]
-        paths = {path for op in uses for path in lineage_of(op.scope)}
+        paths = {path for op in uses for path in scopes_down_to(op.scope)}
         for path in paths:
             if path.rpartition("/")[2] in parts:
                 real.add(path)
             elif (match := _NUMBERED.fullmatch(path)) and (match[1] in paths or match[1].rpartition("/")[2] in parts):
                 numbered.add(path)
     numbered -= real
-    every = {path for op in walk(graph.ops) if op.type != "Variable" for path in lineage_of(op.scope)}
+    every = {path for op in walk(graph.ops) if op.type != "Variable" for path in scopes_down_to(op.scope)}
     if not numbered:
         return graph
     if not real and all(map(_NUMBERED.fullmatch, every)):

@@ -19,7 +19,7 @@ from tb_onnx_names.runs.contents import SHARD_LIST
 from tb_onnx_names.runs.keras_json import LARGEST_JSON
 from tb_onnx_names.runs.stored import Checkpoint
 from tb_onnx_names.sources.keras.hdf5 import MOST_EXPANSION, SMALL, Group
-from tb_onnx_names.sources.lazy_weights import Window
+from tb_onnx_names.sources.lazy_weights import FilePart
 
 _WEIGHTS = "model.weights.h5"
 _ZIP_HEADER = struct.Struct("<26xHH")
@@ -103,11 +103,11 @@ class KerasFile(ExitStack):
         with self._open(name) as member:
             return member.read(LARGEST_JSON).decode("utf-8-sig")
 
-    def _window(self, path: str) -> Window:
+    def _window(self, path: str) -> FilePart:
         with open(path if path == self._checkpoint.path else self._inside(Path(path)), "rb") as file:
-            return Window(file, self.label)
+            return FilePart(file, self.label)
 
-    def _member(self, name: str) -> Window:
+    def _member(self, name: str) -> FilePart:
         """Keras stores members uncompressed, so they are read in place, while a thread sums them up."""
         assert self._zip is not None
         member = self._zip.getinfo(name)
@@ -115,11 +115,11 @@ class KerasFile(ExitStack):
             with self._zip.open(member) as source, tempfile.TemporaryFile() as copy:
                 shutil.copyfileobj(source, copy)
                 copy.flush()
-                return Window(copy, self.label)
+                return FilePart(copy, self.label)
         with open(self._checkpoint.path, "rb") as file:
             file.seek(member.header_offset)
             start = member.header_offset + _ZIP_HEADER.size + sum(_ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size)))
-            window = Window(file, self.label, start, member.file_size)
+            window = FilePart(file, self.label, start, member.file_size)
         self._checksum = self.enter_context(ThreadPoolExecutor(1)).submit(_check_sum, window, member.CRC)
         return window
 
@@ -135,6 +135,6 @@ class KerasFile(ExitStack):
         )
 
 
-def _check_sum(window: Window, expected: int) -> None:
+def _check_sum(window: FilePart, expected: int) -> None:
     if window.checksum(window.size) != expected:
         raise zipfile.BadZipFile("its weights do not match their checksum")

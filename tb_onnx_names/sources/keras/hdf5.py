@@ -12,7 +12,7 @@ import ml_dtypes
 import numpy as np
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.sources.lazy_weights import StoredArray, Window
+from tb_onnx_names.sources.lazy_weights import FilePart, StoredArray
 
 MOST_EXPANSION = 100
 """How many times its stored size an array or a member of an archive may take, once it is over `SMALL`."""
@@ -20,13 +20,13 @@ SMALL = 64 << 20
 
 
 class Group:
-    def __init__(self, identifier: Any, window: Window) -> None:
+    def __init__(self, identifier: Any, window: FilePart) -> None:
         self._id = identifier
         self._window = window
         self._groups: dict[str, Group | None] = {}
 
     @classmethod
-    def root(cls, window: Window) -> "Group":
+    def root(cls, window: FilePart) -> "Group":
         return cls(h5py.File(window)["/"].id, window)
 
     def names(self) -> list[str]:

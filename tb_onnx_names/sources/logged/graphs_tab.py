@@ -9,7 +9,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.util.event_pb2 import Event
 
-from tb_onnx_names.mapping.schema import lineage_of
+from tb_onnx_names.mapping.schema import scopes_down_to
 from tb_onnx_names.program.edit import Names, join
 from tb_onnx_names.program.program import Program, Tensor
 from tb_onnx_names.runs import files
@@ -39,7 +39,7 @@ def write(program: Program, logdir: str, version: int) -> None:
 def graph_def_of(program: Program) -> GraphDef:
     """For looking at: loops, branches and composites are one op each, and large constants have no value."""
     graph = GraphDef()
-    names = Names(path for op in program.ops for path in lineage_of(op.scope))
+    names = Names(path for op in program.ops for path in scopes_down_to(op.scope))
     known: dict[str, str] = {}
 
     def add(name: str, op_type: str, inputs: Iterable[str], outputs: Iterable[Tensor]) -> NodeDef:

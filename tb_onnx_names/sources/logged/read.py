@@ -12,7 +12,7 @@ from tb_onnx_names.options import Options
 from tb_onnx_names.program.program import Loaded, Op, Program, Weights, walk
 from tb_onnx_names.program.refusals import refuse_unsafe
 from tb_onnx_names.runs.stored import Stored
-from tb_onnx_names.sources.lazy_weights import LazyWeights, StoredArray, Window
+from tb_onnx_names.sources.lazy_weights import FilePart, LazyWeights, StoredArray
 from tb_onnx_names.sources.logged import file_format
 from tb_onnx_names.sources.seeded import seeded_weights
 
@@ -41,7 +41,7 @@ def load(stored: Stored, options: Options, weights: bool = True) -> Loaded:
 
 def _weights(program: Program, path: Path, label: str) -> Weights:
     with path.open("rb") as file:
-        window = Window(file, label)
+        window = FilePart(file, label)
     arrays, offset = {}, 0
     for op, shape, dtype, size in file_format.layout(program):
         arrays[op] = partial(np.asarray, StoredArray(shape, dtype, window, offset))

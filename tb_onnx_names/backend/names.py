@@ -9,6 +9,7 @@ import onnx
 
 from tb_onnx_names.mapping.onnx_file import scope_of
 from tb_onnx_names.mapping.schema import scopes_down_to
+from tb_onnx_names.names import Names
 from tb_onnx_names.onnx_walk import in_order, subgraphs_of
 
 
@@ -34,23 +35,6 @@ class PlacedNode:
                 yield from site.walk()
 
 
-class Unique:
-    """Hands out each name once, then with `_1`, `_2`, avoiding the names that are reserved for their owners."""
-
-    def __init__(self, reserved: Iterable[str] = ()) -> None:
-        self._reserved = set(reserved)
-        self._taken: set[str] = set()
-        self._counts: dict[str, int] = {}
-
-    def __call__(self, wanted: str, *, owner: bool = False) -> str:
-        name = wanted
-        while name in self._taken or (name in self._reserved and not (owner and name == wanted)):
-            self._counts[wanted] = count = self._counts.get(wanted, 0) + 1
-            name = f"{wanted}_{count}"
-        self._taken.add(name)
-        return name
-
-
 def allowed(part: str, *, first: bool = True) -> str:
     """One part of a path in TensorFlow's characters: `é` is `e`, `层` is `u5c42`, and any other sign is `_`."""
     plain = "".join(char for char in unicodedata.normalize("NFD", part) if not unicodedata.combining(char))
@@ -66,20 +50,20 @@ def name_sites(graph: onnx.GraphProto) -> tuple[list[PlacedNode], dict[str, str]
     """The graph's nodes in the order of computation, and TensorFlow's path for each scope."""
     top = _sites(graph, None)
     sites = [site for root in top for site in root.walk()]
-    unique_name = Unique(site.proto.name for site in sites)
+    names = Names(reserved=(site.proto.name for site in sites))
     for site in sites:
-        site.name = unique_name(site.name, owner=bool(site.proto.name))
+        site.name = names.take(site.name, owner=bool(site.proto.name))
 
     scopes = dict.fromkeys(scope for site in sites for scope in scopes_down_to(site.scope))
-    unique_path = Unique(scopes)
+    scope_paths = Names(reserved=scopes)
     paths = {"": ""}
     for scope in scopes:
         parent, _, last = scope.rpartition("/")
         path = _below(paths[parent], last)
-        paths[scope] = unique_path(path, owner=path == scope)
-    unique_prefix = Unique()
+        paths[scope] = scope_paths.take(path, owner=path == scope)
+    prefixes = Names()
     for site in sites:
-        site.prefix = unique_prefix(_below(paths[site.scope], (_parts(site.name) or [site.proto.op_type])[-1]))
+        site.prefix = prefixes.take(_below(paths[site.scope], (_parts(site.name) or [site.proto.op_type])[-1]))
     return top, paths
 
 

@@ -11,12 +11,12 @@ from onnx import helper
 
 from tb_onnx_names.backend import ports
 from tb_onnx_names.backend.conversion import ops_behind
-from tb_onnx_names.backend.names import Unique
 from tb_onnx_names.backend.representation import TensorflowRep
 from tb_onnx_names.backend.values import ImportedValue
 from tb_onnx_names.checks import runtime
 from tb_onnx_names.checks.sample import Feeds
 from tb_onnx_names.errors import ExportError, VerificationError
+from tb_onnx_names.names import Names
 from tb_onnx_names.onnx_walk import reads_of
 
 PORTION_BYTES = 1 << 30
@@ -35,7 +35,7 @@ class Tapper:
             name for name in made if self._values[name].constant is None and self.can_exchange(self._values[name])
         ]
         """The computed tensors that ONNX Runtime can hand over, in order."""
-        unique = Unique(self._values)
+        unique = Names(self._values).take
         self._size_names = {name: unique(f"size of {name}") for name in self.names}
         measuring = onnx.ModelProto()
         measuring.CopyFrom(self._model)

@@ -10,7 +10,16 @@ from functools import cache
 
 import tensorflow as tf
 
-from tb_onnx_names.program.edit import Names, producers, readers, rewired, rewritten, tensors_of, through_identities
+from tb_onnx_names.names import Names
+from tb_onnx_names.program.edit import (
+    names_beside,
+    producers,
+    readers,
+    rewired,
+    rewritten,
+    tensors_of,
+    through_identities,
+)
 from tb_onnx_names.program.flatten import flatten
 from tb_onnx_names.program.program import Body, Op, Program, Tensor, walk
 
@@ -19,7 +28,7 @@ def with_any_mask(program: Program) -> Program:
     ops = list(walk(program.ops))
     if not any(op.type == "CudnnRNNV3" for op in ops):
         return program
-    made_by, read_by, names = producers(ops), readers(ops), Names.of(program.ops)
+    made_by, read_by, names = producers(ops), readers(ops), names_beside(program.ops)
     tensors = tensors_of(Body(tuple(port.tensor for port in program.inputs), program.ops, ()))
     packs: dict[str, Op] = {}
     unpacks: dict[str, Op] = {}

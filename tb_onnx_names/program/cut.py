@@ -8,7 +8,15 @@ from functools import cached_property
 import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError, listed
-from tb_onnx_names.program.edit import Names, op_of, port_for, producers, rewired, tensors_of, upstream
+from tb_onnx_names.program.edit import (
+    names_beside,
+    op_of,
+    port_for,
+    producers,
+    rewired,
+    tensors_of,
+    upstream,
+)
 from tb_onnx_names.program.ports import named_outputs
 from tb_onnx_names.program.program import Body, Op, Port, Program, Tensor
 from tb_onnx_names.program.scopes import scope_outputs
@@ -90,7 +98,7 @@ def cut(program: Program, inputs: Sequence[Port], outputs: Sequence[Port]) -> Pr
             "Choose inputs that come before the outputs."
         )
     # An op may still be needed for another of its outputs, and then its tensor cannot be the input itself.
-    names = Names.of(program.ops)
+    names = names_beside(program.ops)
     instead = {t.name: names.take(op.name) + ":0" for op in ops for t in op.outputs if t.name in given}
 
     def moved(ports: Iterable[Port]) -> tuple[Port, ...]:

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
+from tb_onnx_names.names import Names
 from tb_onnx_names.program.program import Body, Op, Port, Tensor, walk
 
 _NUMBER = re.compile(r"(_\d+)+$")
@@ -17,29 +18,16 @@ REFUSAL = "_refusal"
 """An attribute that says why an op cannot be exported. It counts only if the op is still there after the cut."""
 
 
-class Names:
-    """Hands out names that are not taken, adding `_<n>` as TensorFlow does."""
+def names_beside(ops: Iterable[Op]) -> Names:
+    """Hands out names that none of these ops has, nor any op or argument of their bodies."""
+    everything = list(walk(ops))
+    arguments = [op_of(tensor.name) for op in everything for body in op.bodies.values() for tensor in body.inputs]
+    return Names([*(op.name for op in everything), *arguments])
 
-    def __init__(self, taken: Iterable[str] = ()) -> None:
-        self._last = dict.fromkeys(taken, 0)
 
-    @classmethod
-    def of(cls, ops: Iterable[Op]) -> "Names":
-        everything = list(walk(ops))
-        arguments = [op_of(tensor.name) for op in everything for body in op.bodies.values() for tensor in body.inputs]
-        return cls([*(op.name for op in everything), *arguments])
-
-    def take(self, wanted: str) -> str:
-        name = wanted
-        while name in self._last:
-            self._last[wanted] += 1
-            name = f"{wanted}_{self._last[wanted]}"
-        self._last[name] = 0
-        return name
-
-    def like(self, wanted: str, tensor: Tensor) -> Tensor:
-        """A new tensor of the same type and shape."""
-        return tensor._replace(name=self.take(wanted) + ":0")
+def tensor_like(tensor: Tensor, names: Names, wanted: str) -> Tensor:
+    """A new tensor of the same type and shape."""
+    return tensor._replace(name=names.take(wanted) + ":0")
 
 
 def op_of(tensor: str) -> str:

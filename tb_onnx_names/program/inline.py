@@ -7,7 +7,8 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.program.edit import Names, after, attributes, constant, folder_of, join, op_of
+from tb_onnx_names.names import Names
+from tb_onnx_names.program.edit import after, attributes, constant, folder_of, join, op_of, tensor_like
 from tb_onnx_names.program.functions import Function, FunctionOp
 from tb_onnx_names.program.program import Body, Op, Tensor
 
@@ -56,7 +57,7 @@ class Inliner:
         return self._body(function, CallSite(scope, prefix))
 
     def _body(self, function: Function, site: CallSite) -> Body:
-        inputs = tuple(self._names.like(self._wanted(op_of(t.name), site), t) for t in function.inputs)
+        inputs = tuple(tensor_like(t, self._names, self._wanted(op_of(t.name), site)) for t in function.inputs)
         ops: list[Op] = []
         outputs = self._inline(function, [tensor.name for tensor in inputs], site, ops, is_call=False)
         return Body(inputs, tuple(ops), outputs)
@@ -129,17 +130,19 @@ class Inliner:
 
         def branch(position: int) -> Body:
             body = self._body(branches[position], site._replace(depth=site.depth + position))
-            return Body((*body.inputs, self._names.like(join(site.prefix, "index"), index)), body.ops, body.outputs)
+            return Body(
+                (*body.inputs, tensor_like(index, self._names, join(site.prefix, "index"))), body.ops, body.outputs
+            )
 
         number = constant(take(join(site.prefix, "branch")), op.scope, first, tf.int32)
-        equal = self._names.like(join(site.prefix, "Equal"), Tensor("", tf.bool, ()))
+        equal = tensor_like(Tensor("", tf.bool, ()), self._names, join(site.prefix, "Equal"))
         attrs = attributes(T=tf.int32, incompatible_shape_error=True)
         test = Op(op_of(equal.name), "Equal", op.scope, (index.name, number.outputs[0].name), (equal,), attrs)
         chosen = branch(first)
         if first + 2 >= len(branches):
             rest = branch(len(branches) - 1)
         else:
-            inputs = tuple(self._names.like(op_of(tensor.name), tensor) for tensor in chosen.inputs)
+            inputs = tuple(tensor_like(tensor, self._names, op_of(tensor.name)) for tensor in chosen.inputs)
             name = take(join(site.prefix, "Case"))
             outputs = tuple(tensor._replace(name=f"{name}:{i}") for i, tensor in enumerate(op.outputs))
             inner = Op(name, "Case", op.scope, tuple(t.name for t in (inputs[-1], *inputs[:-1])), outputs)

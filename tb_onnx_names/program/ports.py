@@ -9,8 +9,9 @@ import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.mapping.schema import scopes_down_to
+from tb_onnx_names.names import Names
 from tb_onnx_names.options import Dim, InputSpec
-from tb_onnx_names.program.edit import Names, producers, stem, tensors_of
+from tb_onnx_names.program.edit import producers, stem, tensors_of
 from tb_onnx_names.program.program import Body, Op, Port, Program
 from tb_onnx_names.program.scope_names import is_named_by_user
 from tb_onnx_names.program.shapes import with_shapes, without_sizes

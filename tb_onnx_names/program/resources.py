@@ -8,7 +8,17 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tb_onnx_names.program.edit import REFUSAL, Names, arguments_of, attributes, constant, identity, op_of, refused
+from tb_onnx_names.names import Names
+from tb_onnx_names.program.edit import (
+    REFUSAL,
+    arguments_of,
+    attributes,
+    constant,
+    identity,
+    names_beside,
+    op_of,
+    refused,
+)
 from tb_onnx_names.program.program import Body, Op, Tensor, walk
 
 PASSING = frozenset({"Identity", "Enter", "Switch"})
@@ -65,7 +75,7 @@ def to_values(
     `table_of` gives the contents of a table by its handle, or why it cannot.
     """
     values = {op.outputs[0].name: op.outputs[0] for op in ops if op.type == "Variable"}
-    names = Names.of(ops)
+    names = names_beside(ops)
 
     def retyped(tensors: Iterable[Tensor]) -> tuple[Tensor, ...]:
         return tuple(

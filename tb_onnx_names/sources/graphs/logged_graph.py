@@ -11,8 +11,9 @@ from tensorflow.core.protobuf.config_pb2 import RunMetadata
 
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.mapping.schema import Source
+from tb_onnx_names.names import Names
 from tb_onnx_names.options import Options
-from tb_onnx_names.program.edit import REFUSAL, Names, readers, refused, stem, tensors_of
+from tb_onnx_names.program.edit import REFUSAL, readers, refused, stem, tensors_of
 from tb_onnx_names.program.program import Body, Loaded, Op, Port, Shape, Tensor, shape_of
 from tb_onnx_names.program.scope_names import scopes_by_name, with_scopes
 from tb_onnx_names.runs.graph_facts import RESULT_OPS, traced_functions

@@ -8,7 +8,8 @@ from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
 from tensorflow.core.protobuf.struct_pb2 import StructuredValue
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.program.edit import Names, producers
+from tb_onnx_names.names import Names
+from tb_onnx_names.program.edit import producers
 from tb_onnx_names.program.program import Op, walk
 from tb_onnx_names.sources.graphs.binding import restored_from
 from tb_onnx_names.sources.graphs.graph import handle_origins, uses_of

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program.edit import (
-    Names,
     folder_of,
     identity,
+    names_beside,
     op_of,
     ordered,
     producers,
     rewired,
+    tensor_like,
     through_identities,
 )
 from tb_onnx_names.program.inline import DEEPEST_NESTING
@@ -103,7 +104,7 @@ class _Builder:
     def __init__(self, ops: Sequence[Op], contexts: Mapping[str, tuple[Context, ...]]) -> None:
         self.made_by = producers(ops)
         self._contexts = contexts
-        self._names = Names.of(ops)
+        self._names = names_beside(ops)
         self._edges = {tensor.name for op in ops if op.type in ("Switch", "Enter") for tensor in op.outputs}
         self._merges = {op.inputs[0]: op for op in ops if op.type == "Merge" and _is_loop_merge(op, self.made_by)}
         self._edges |= {merge.outputs[0].name for merge in self._merges.values()}
@@ -152,7 +153,7 @@ class _Builder:
 
     def _body(self, aliases: Sequence[Sequence[Tensor]], results: Sequence[str], owner: Op) -> Body:
         """Each entry of `aliases` becomes one input, which stands for all of those tensors."""
-        inputs = tuple(self._names.like(op_of(same[0].name), same[0]) for same in aliases)
+        inputs = tuple(tensor_like(same[0], self._names, op_of(same[0].name)) for same in aliases)
         instead = {tensor.name: new.name for same, new in zip(aliases, inputs, strict=True) for tensor in same}
         ops = ordered(self.made_by, results, self._edges)
         own = {*instead, *producers(ops)}

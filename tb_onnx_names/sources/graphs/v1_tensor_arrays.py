@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import tensorflow as tf
 
-from tb_onnx_names.program.edit import Names, attributes, constant, folder_of, refused, stem
+from tb_onnx_names.names import Names
+from tb_onnx_names.program.edit import attributes, constant, folder_of, names_beside, refused, stem
 from tb_onnx_names.program.program import Op, Tensor
 from tb_onnx_names.program.resources import origins
 
@@ -18,7 +19,7 @@ _CARRYING = frozenset({"Identity", "Enter", "Exit", "Merge", "Switch", "NextIter
 def as_lists(ops: Sequence[Op]) -> list[Op]:
     """The ops are still those of 1.x control flow, with no bodies around the arrays."""
     arrays = {op.outputs[0].name: op for op in ops if op.type == "TensorArrayV3"}
-    origin, names = origins(ops, arrays), Names.of(ops)
+    origin, names = origins(ops, arrays), names_beside(ops)
     lists: set[str] = set()
     result: list[Op] = []
     for op in ops:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tb_onnx_names.program.edit import Names, constant, folder_of, join
+from tb_onnx_names.names import Names
+from tb_onnx_names.program.edit import constant, folder_of, join
 from tb_onnx_names.program.program import Op, Variable
 from tb_onnx_names.program.resources import Table
 from tb_onnx_names.sources.keras import generations

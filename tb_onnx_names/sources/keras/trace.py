@@ -8,7 +8,8 @@ from typing import Any
 import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.program.edit import Names, folder_of, join, refused
+from tb_onnx_names.names import Names
+from tb_onnx_names.program.edit import folder_of, join, refused
 from tb_onnx_names.program.flatten import Flat, flatten
 from tb_onnx_names.program.program import Op, Port, Program
 from tb_onnx_names.program.prune import prune

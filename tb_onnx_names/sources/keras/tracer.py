@@ -17,7 +17,8 @@ from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.python.autograph.core.ag_ctx import ControlStatusCtx, Status
 from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
 
-from tb_onnx_names.program.edit import Names, join
+from tb_onnx_names.names import Names
+from tb_onnx_names.program.edit import join
 from tb_onnx_names.sources.keras import corrections, generations, shortcuts
 from tb_onnx_names.sources.keras.hooks import Hooks, overridden
 from tb_onnx_names.sources.keras.twins import Stamps

@@ -10,7 +10,8 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.util.event_pb2 import Event
 
 from tb_onnx_names.mapping.schema import scopes_down_to
-from tb_onnx_names.program.edit import Names, join
+from tb_onnx_names.names import Names
+from tb_onnx_names.program.edit import join
 from tb_onnx_names.program.program import Program, Tensor
 from tb_onnx_names.runs import files
 

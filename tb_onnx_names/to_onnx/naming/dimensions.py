@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.program.edit import Names
+from tb_onnx_names.names import Names
 from tb_onnx_names.program.program import Port, Program
 from tb_onnx_names.to_onnx.ir.skeleton import Skeleton
 from tb_onnx_names.to_onnx.naming.rows import Shapes, first_dimensions

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from tb_onnx_names.mapping.schema import is_within
-from tb_onnx_names.program.edit import Names, join
+from tb_onnx_names.names import Names
+from tb_onnx_names.program.edit import join
 from tb_onnx_names.program.program import Program, Tensor
 from tb_onnx_names.to_onnx.ir import schemas
 from tb_onnx_names.to_onnx.ir.constants import Constant

@@ -1,6 +1,8 @@
 """The options of an export, which mean the same in the API, the command and the tab."""
 
 import os
+import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
@@ -35,9 +37,14 @@ class InputSpec:
         if not equals or not name.strip():
             raise ExportError(f"'{text}' is not a shape. Write NAME=DIMS, such as image=batch,224,224,3.")
         dims, _, dtype = rest.partition(":")
-        dims = dims.strip().strip("()[]").strip().removesuffix(",")
-        shape = tuple(_dim(dim, name) for dim in dims.split(",")) if dims else ()
-        return cls(name.strip(), shape, dtype.strip() or None)
+        return cls(name.strip(), parse_dims(dims, name), dtype.strip() or None)
+
+
+def parse_dims(text: str, input_name: str) -> tuple[Dim, ...]:
+    """Reads a shape as users type or paste it: `batch,224,224,3`, `(None, 224, 224, 3)` or `1 × 224 × 224 × 3`."""
+    bare = unicodedata.normalize("NFKC", text).strip().strip("()[]").strip().removesuffix(",").strip()
+    words = re.split(r"\s*[,×]\s*|\s+", bare) if bare else []
+    return tuple(_dim(word, input_name) for word in words)
 
 
 @dataclass(frozen=True)

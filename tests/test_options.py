@@ -8,7 +8,10 @@ from tests.support.contract import assert_exports
 from tests.support.networks import cnn, normal
 
 
-@pytest.mark.parametrize("text", ["x=batch,8,?", "x=(batch, 8, None)", " x = [batch,8,-1] ", "x=batch,8,?,"])
+@pytest.mark.parametrize(
+    "text",
+    ["x=batch,8,?", "x=(batch, 8, None)", " x = [batch,8,-1] ", "x=batch,8,?,", "x=batch × 8 × ?", "x=batch ８ ?"],
+)
 def test_a_shape_is_read_as_people_type_it(text):
     assert InputSpec.parse(text) == InputSpec("x", ("batch", 8, None))
 

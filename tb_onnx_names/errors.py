@@ -17,6 +17,16 @@ class UnsupportedOpsError(ExportError):
     """The model holds ops that cannot be converted. `mapping` marks each one."""
 
 
+class ChoiceError(ExportError):
+    """Only the user can tell which value an option should have."""
+
+    def __init__(self, message: str, option: str, candidates: Iterable[str | bool]) -> None:
+        super().__init__(message)
+        self.option = option
+        self.candidates = tuple(candidates)
+        """The values to choose among, the likeliest first."""
+
+
 class VerificationError(ExportError):
     """ONNX Runtime and TensorFlow disagree. `mapping` names the first scope that differs."""
 

@@ -53,6 +53,8 @@ class Options:
 
     weights: str | None = None
     untrained: bool = False
+    averaged: bool | None = None
+    """Whether to take the moving averages that a checkpoint holds beside its weights. None leaves it open."""
     signature: str | None = None
     input_signature: tuple[Any, ...] = ()
     """One `InputSpec` to an input, or a dict or list of them where a live model's argument is one."""
@@ -154,5 +156,5 @@ _NORMALIZERS: dict[str, Callable[[Any], Any]] = {
     "rename": lambda pairs: {_text(old): _text(new) for old, new in dict(pairs).items()},
     "custom_objects": dict,
     "opset": _opset,
-    **dict.fromkeys(["untrained", "optimize", "verify", "trust_code"], _switch),
+    **dict.fromkeys(["untrained", "averaged", "optimize", "verify", "trust_code"], _switch),
 }

@@ -14,6 +14,11 @@ def add_export_flags(parser: argparse.ArgumentParser) -> None:
     weights = group.add_mutually_exclusive_group()
     weights.add_argument("--weights", metavar="CHECKPOINT", help="a checkpoint (default: the run's newest)")
     weights.add_argument("--untrained", action="store_true", help="use seeded initial weights, and mark the file so")
+    group.add_argument(
+        "--averaged",
+        action=argparse.BooleanOptionalAction,
+        help="take the moving averages that a checkpoint holds, or the weights beside them",
+    )
     group.add_argument("--signature", metavar="NAME", help="which signature, or which logged graph")
     _repeatable(group, "--import", "imports", "MODULE", "a module or .py file with your own layers and activations")
     group.add_argument("--trust-code", action="store_true", help="let the model run Python code that it holds or names")

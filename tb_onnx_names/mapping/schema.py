@@ -119,6 +119,10 @@ class Source(TypedDict):
     checkpoint: str | None
     """The file or folder that gave the weights, relative to the experiment. None for a live model or no weights."""
     signature: NotRequired[str]
+    signatures: NotRequired[list[str]]
+    """All that the option `signature` can choose inside this model or graph, where there are several."""
+    averaged: NotRequired[bool]
+    """Whether moving averages were taken, where the checkpoint holds them beside its weights."""
     untrained: bool
 
 
@@ -129,6 +133,12 @@ class Verification(TypedDict):
     message: NotRequired[str]
     inputs: NotRequired[list[dict[str, list[int]]]]
     """The shapes of each set of inputs that was tried."""
+    error: NotRequired[float | None]
+    """The largest error of an output, with both sides run from the inputs. None where it is not a number."""
+    reference: NotRequired[str | None]
+    """What ran the model apart from our own reading of it. It completes "held against ...". None if nothing did."""
+    no_reference: NotRequired[str]
+    """Why nothing did, as a sentence."""
 
 
 class ModelMapping(TypedDict):

@@ -31,7 +31,7 @@ def stock(source: Path, output: Path) -> Cost:
 
 
 def ours(source: Path, output: Path, verify: bool, options: dict[str, Any] | None = None) -> Cost:
-    for module in ("pipeline", "sources.keras"):
+    for module in ("pipeline", "sources.keras.stored"):
         importlib.import_module(f"tb_onnx_names.{module}")
     import tb_onnx_names
 

@@ -16,6 +16,7 @@ from tb_onnx_names.mapping.schema import ModelMapping, Verification
 from tb_onnx_names.options import Options, Progress
 from tb_onnx_names.program.scopes import scope_outputs
 from tb_onnx_names.runs.stored import Stored
+from tb_onnx_names.sources.memory import Memory
 from tb_onnx_names.to_onnx.conversion import check_opset, convert
 from tb_onnx_names.to_onnx.describe import describe
 from tb_onnx_names.to_onnx.destination import destination, files_of, staged
@@ -36,20 +37,28 @@ class ExportResult:
 
 
 def export(
-    source: Any, path: str | os.PathLike[str] = "model.onnx", *, progress: Progress | None = None, **given: Any
+    source: Any,
+    path: str | os.PathLike[str] = "model.onnx",
+    *,
+    progress: Progress | None = None,
+    memory: Memory | None = None,
+    **given: Any,
 ) -> ExportResult:
     """Exports a run's folder, a model's file or folder, a Keras model or a `tf.function` to an ONNX file.
 
     The mapping is written beside it. `Options` lists the options. Raises `ExportError`, and then changes no file.
+    `memory` is for the tab's worker, which exports one model again and again.
     """
     options, path, progress = Options.of(**given), destination(path), progress or (lambda stage: None)
+    memory = memory or Memory()
     check_opset(options.opset)
     with _alone(), staged(path) as scratch:
         progress("load")
         source = _find(source, options, need_weights=True)
         with runs.unchanged(source) if isinstance(source, Stored) else contextlib.nullcontext():
-            loaded = sources.load(source, options)
-            conversion = convert(loaded, options, progress)
+            loaded = sources.load(source, options, memory=memory)
+            arguments = loaded.program, options.opset, options.optimize
+            conversion = memory.step("conversion", arguments, lambda: convert(loaded, options, progress))
 
             progress("write")
             metadata = {"untrained": "true"} if loaded.source["untrained"] else {}
@@ -69,11 +78,11 @@ def export(
     return ExportResult(path, mapping, tuple(file for file in files_of(path) if file.exists()))
 
 
-def preview(source: Any, **given: Any) -> ModelMapping:
+def preview(source: Any, *, memory: Memory | None = None, **given: Any) -> ModelMapping:
     """The scopes, ops, inputs and outputs that an export would have. It needs no weights, and converts nothing."""
     options = Options.of(**given)
     with _alone():
-        loaded = sources.load(_find(source, options, need_weights=False), options, weights=False)
+        loaded = sources.load(_find(source, options, need_weights=False), options, weights=False, memory=memory)
         return describe(loaded.program, scope_outputs(loaded.program), loaded.source)
 
 

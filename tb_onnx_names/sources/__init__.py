@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
-from typing import Any
-from weakref import WeakKeyDictionary
 
 import tensorflow as tf
 
@@ -17,62 +15,65 @@ from tb_onnx_names.program.program import Loaded, Program
 from tb_onnx_names.program.prune import prune
 from tb_onnx_names.program.refusals import refuse_marked, refuse_unsafe
 from tb_onnx_names.runs.stored import WHOLE_MODELS, Stored
+from tb_onnx_names.sources.memory import Memory
 
-_MODULES = {
-    "keras": "keras",
-    "function": "function",
-    "logged_graph": "graphs.logged_graph",
-    "saved_model": "graphs.saved_model",
-    "logged_model": "logged.read",
-}
-_STORED_GRAPHS = ("logged_graph", "saved_model")
+_TRACED_HERE = ("keras.stored", "keras.live", "function")
+_STORED_GRAPHS = ("graphs.logged_graph", "graphs.saved_model")
 """These hold more than the model, so they are cut and checked as they are read."""
 
-_last: WeakKeyDictionary[Program, tuple[Any, Program | None]] = WeakKeyDictionary()
-"""What was last made of a source's program, and for which options. None where that is the program itself."""
 
+def load(model: object, options: Options, weights: bool = True, memory: Memory | None = None) -> Loaded:
+    """Loads a `Stored`, a live Keras model or a `tf.function`. Without `weights`, it reads no values."""
+    memory = memory or Memory()
+    source = _source_of(model)
+    for_source, for_program = _split_signature(model, source, options)
+    # A source is imported only when it is needed, since importing Keras takes time.
+    read = import_module(f"{__name__}.{source}").load
+    loaded: Loaded = read(model, replace(options, input_signature=for_source), weights, memory)
 
-def load(model: Any, options: Options, weights: bool = True) -> Loaded:
-    """Loads a `Stored`, a live Keras model or a `tf.function`. Without `weights`, it reads no values.
+    def with_options() -> Program:
+        program = loaded.program
+        if source not in _STORED_GRAPHS:
+            program = _cut(program, options.inputs, options.outputs)
+        program = shaped(with_any_mask(program), for_program, options.rename)
+        return renamed(program, options.rename)
 
-    The same model with the same options gives the very same `program`, if its source does.
-    """
-    kind = _source_of(model)
-    # A model that is traced here is traced for the shapes given, unless they are for the inputs of a cut.
-    is_traced = kind in ("keras", "function") and not isinstance(model, tf.types.experimental.ConcreteFunction)
-    later = {*options.inputs, *options.rename.values()}
-    first = tuple(spec for spec in options.input_signature if is_traced and getattr(spec, "name", None) not in later)
-    signature = tuple(spec for spec in options.input_signature if spec not in first)
-    loaded: Loaded = import_module(f"{__name__}.{_MODULES[kind]}").load(
-        model, replace(options, input_signature=first), weights
-    )
-
-    key = options.inputs, options.outputs, signature, dict(options.rename)
-    known, program = _last.get(loaded.program, (None, None))
-    if known != key:
-        program = loaded.program if kind in _STORED_GRAPHS else _cut(loaded.program, options.inputs, options.outputs)
-        program = with_any_mask(program)
-        program = renamed(shaped(program, signature, options.rename), options.rename)
-        _last[loaded.program] = key, None if program is loaded.program else program
-    program = program or loaded.program
+    arguments = loaded.program, options.inputs, options.outputs, for_program, dict(options.rename)
+    program = memory.step("options", arguments, with_options)
     if weights:
-        if kind not in _STORED_GRAPHS:
+        if source not in _STORED_GRAPHS:
             refuse_unsafe(program.ops if isinstance(model, Stored) else ())
             refuse_marked(program.ops)
         _refuse_unknown_rank(program)
     return replace(loaded, program=program)
 
 
-def _source_of(model: Any) -> str:
+def _source_of(model: object) -> str:
+    """The name of the module that loads it."""
+    if isinstance(model, tf.types.experimental.PolymorphicFunction | tf.types.experimental.ConcreteFunction):
+        return "function"
     if not isinstance(model, Stored):
-        functions = tf.types.experimental.PolymorphicFunction, tf.types.experimental.ConcreteFunction
-        return "function" if isinstance(model, functions) else "keras"
+        return "keras.live"
     kind = model.checkpoint and model.checkpoint.kind
-    if kind in ("logged_model", "saved_model"):
-        return kind
+    if kind == "logged_model":
+        return "logged.read"
+    if kind == "saved_model":
+        return "graphs.saved_model"
     if kind not in WHOLE_MODELS and model.graph and model.graph.kind != "keras_json":
-        return "logged_graph"
-    return "keras"
+        return "graphs.logged_graph"
+    return "keras.stored"
+
+
+def _split_signature(model: object, source: str, options: Options) -> tuple[tuple[object, ...], tuple[object, ...]]:
+    """The entries of `input_signature` that the model is traced with, and those that are applied to its Program.
+
+    An entry for the input of a cut, or under a new name, can only be applied afterwards.
+    """
+    if source not in _TRACED_HERE or isinstance(model, tf.types.experimental.ConcreteFunction):
+        return (), options.input_signature
+    later_names = {*options.inputs, *options.rename.values()}
+    later = tuple(spec for spec in options.input_signature if getattr(spec, "name", None) in later_names)
+    return tuple(spec for spec in options.input_signature if spec not in later), later
 
 
 def _cut(program: Program, inputs: Sequence[str], outputs: Sequence[str]) -> Program:

@@ -14,12 +14,13 @@ from tb_onnx_names.program.scope_names import below, user_scopes
 from tb_onnx_names.sources.keras import live, ports
 from tb_onnx_names.sources.keras.captures import Captures
 from tb_onnx_names.sources.keras.trace import Traced, trace
+from tb_onnx_names.sources.memory import Memory
 
 FUNCTIONS = tf.types.experimental.PolymorphicFunction, tf.types.experimental.ConcreteFunction
 KIND = "tf.function"
 
 
-def load(function: Any, options: Options, weights: bool = True) -> Loaded:
+def load(function: Any, options: Options, weights: bool, memory: Memory) -> Loaded:
     return live.loaded(traced(function, options), KIND, options, weights)
 
 

@@ -27,18 +27,6 @@ class Conversion:
         return self.named.holders
 
 
-_last: dict[tuple[Program, int, bool], Conversion] = {}
-
-
-def convert(loaded: Loaded, options: Options, progress: Progress) -> Conversion:
-    """A source gives the same program for another checkpoint of its last model, so the last result is kept."""
-    key = (loaded.program, options.opset, options.optimize)
-    if key not in _last:
-        _last.clear()
-        _last[key] = _convert(loaded, options, progress)
-    return _last[key]
-
-
 def check_opset(opset: int) -> None:
     if opset > newest_opset():
         raise ExportError(
@@ -46,7 +34,7 @@ def check_opset(opset: int) -> None:
         )
 
 
-def _convert(loaded: Loaded, options: Options, progress: Progress) -> Conversion:
+def convert(loaded: Loaded, options: Options, progress: Progress) -> Conversion:
     progress("convert")
     program = _with_checked_ports(loaded.program)
     scopes = scope_outputs(program)

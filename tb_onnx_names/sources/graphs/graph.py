@@ -8,7 +8,7 @@ from typing import Any
 from tb_onnx_names.program.edit import op_of, producers
 from tb_onnx_names.program.functions import Function
 from tb_onnx_names.program.inline import Inliner
-from tb_onnx_names.program.program import Body, Op, Port, Program, walk
+from tb_onnx_names.program.program import Body, Op, Port, walk
 from tb_onnx_names.program.resources import PASSING, origins
 from tb_onnx_names.sources.graphs.v1_flow import Context, contexts_of
 
@@ -33,8 +33,6 @@ class StoredGraph:
     """For a traced function, whose variables have no names: the key in the checkpoint that each was matched to."""
     assets: Mapping[str, str] = field(default_factory=dict)
     """The file that a tensor stands for."""
-    exported: dict[Any, tuple["StoredGraph", Program]] = field(default_factory=dict, init=False)
-    """The last program that was made of it, by what decided on that."""
 
     @property
     def has_nameless_variables(self) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import partial
 
 import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
@@ -24,14 +24,15 @@ from tb_onnx_names.sources.graphs.graph_defs import GraphReader
 from tb_onnx_names.sources.graphs.loading import load_graph
 from tb_onnx_names.sources.graphs.matching import matched
 from tb_onnx_names.sources.graphs.training import is_training
+from tb_onnx_names.sources.memory import Memory
 from tb_onnx_names.sources.tf_checkpoint import CheckpointFile, TensorFile
 
 _GIVEN_NAME = "_user_specified_name"
 
 
-def load(stored: Stored, options: Options, weights: bool) -> Loaded:
+def load(stored: Stored, options: Options, weights: bool, memory: Memory) -> Loaded:
     assert stored.graph
-    graphs = _read(stored.graph, stored.label)
+    graphs = memory.model((stored.graph, stored.label), partial(_read, stored.graph, stored.label))
     is_needed = weights or any(graph.has_nameless_variables for graph in graphs)
     checkpoint = _opened(stored.checkpoint, stored.roots) if stored.checkpoint and is_needed else None
     graph = _chosen(graphs, checkpoint, options, stored.graph.name, may_guess=not weights)
@@ -41,7 +42,7 @@ def load(stored: Stored, options: Options, weights: bool) -> Loaded:
         signature=stored.graph.name,
         untrained=options.untrained,
     )
-    return load_graph(graph, checkpoint, stored, options, source, weights)
+    return load_graph(graph, checkpoint, stored, options, source, weights, memory)
 
 
 def _opened(checkpoint: Checkpoint, roots: tuple[str, ...]) -> TensorFile:
@@ -80,7 +81,6 @@ def _chosen(
     )
 
 
-@lru_cache(maxsize=1)
 def _read(logged: LoggedGraph, label: str) -> list[StoredGraph]:
     if logged.kind != "trace":
         return [_graph(logged.data, label, None)]

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
 
 from google.protobuf import empty_pb2, text_format
 from google.protobuf.message import DecodeError
@@ -30,30 +29,30 @@ from tb_onnx_names.sources.graphs.graph_defs import GraphReader, tensor_name
 from tb_onnx_names.sources.graphs.loading import load_graph
 from tb_onnx_names.sources.graphs.saved_functions import REMEDY, add_signature, traces
 from tb_onnx_names.sources.graphs.variables import without_call_numbers
+from tb_onnx_names.sources.memory import Memory
 from tb_onnx_names.sources.tf_checkpoint import KERAS_ATTRIBUTES, CheckpointFile
 
 _DEFAULT = "serving_default"
 _SETUP = "__saved_model_init_op"
 
 
-def load(stored: Stored, options: Options, weights: bool) -> Loaded:
+def load(stored: Stored, options: Options, weights: bool, memory: Memory) -> Loaded:
     assert stored.checkpoint
     folder, label = stored.checkpoint.path, stored.checkpoint.label
     file = files.stamp(os.path.join(folder, "saved_model.pb")) or files.stamp(os.path.join(folder, "saved_model.pbtxt"))
     if file is None:
         raise ExportError(f"The SavedModel '{label}' is gone. Save it again, or choose another with --weights.")
-    graph, signature = _read(file, label, options.signature)
+    graph, signature = memory.model((file, label, options.signature), lambda: _read(file, label, options.signature))
     prefix = os.path.join(folder, "variables", "variables")
     checkpoint = CheckpointFile(prefix, label) if weights and os.path.exists(prefix + ".index") else None
     source = Source(kind="SavedModel", checkpoint=None if options.untrained else label, untrained=options.untrained)
     if signature:
         source["signature"] = signature
     return load_graph(
-        graph, checkpoint, replace(stored, roots=(files.real(folder), *stored.roots)), options, source, weights
+        graph, checkpoint, replace(stored, roots=(files.real(folder), *stored.roots)), options, source, weights, memory
     )
 
 
-@lru_cache(maxsize=1)
 def _read(file: Stamp, label: str, wanted: str | None) -> tuple[StoredGraph, str | None]:
     meta = _meta_graph(file, label)
     name = _signature(meta, label, wanted)

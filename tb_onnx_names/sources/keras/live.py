@@ -12,10 +12,11 @@ from tb_onnx_names.options import Options
 from tb_onnx_names.program.program import Loaded
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.trace import Traced, trace_model
+from tb_onnx_names.sources.memory import Memory
 from tb_onnx_names.sources.seeded import seeded_weights
 
 
-def load(model: Any, options: Options, weights: bool) -> Loaded:
+def load(model: Any, options: Options, weights: bool, memory: Memory) -> Loaded:
     found = traced(model, options if weights else replace(options, untrained=True))
     return loaded(found, kind_of(model), options, weights)
 

@@ -2,12 +2,9 @@
 
 import json
 import os
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -26,50 +23,38 @@ from tb_onnx_names.sources.keras.files import KerasFile
 from tb_onnx_names.sources.keras.inference import SEED
 from tb_onnx_names.sources.keras.trace import Traced, cause_of, trace_model
 from tb_onnx_names.sources.lazy_weights import LazyWeights
+from tb_onnx_names.sources.memory import Memory
 from tb_onnx_names.sources.seeded import variable_shapes
 
 
-@dataclass(frozen=True, eq=False)
-class _Known:
-    """A model that holds no weights, and its trace."""
-
-    key: tuple[Any, ...]
-    built: Built
-    traced: Traced
-
-
-_recent: deque[_Known] = deque(maxlen=2)
-"""Another checkpoint of one of these gets the same program, which the pipeline has converted already."""
-
-
-def load(stored: Stored, options: Options, weights: bool) -> Loaded:
+def load(stored: Stored, options: Options, weights: bool, memory: Memory) -> Loaded:
     checkpoint = stored.checkpoint
-    reads = checkpoint if weights and not options.untrained else None
     if weights and not options.untrained and checkpoint is None:
         raise ExportError(f"'{stored.label}' has no weights. Give a checkpoint with --weights, or pass --untrained.")
+    read_from = checkpoint if weights and not options.untrained else None
     with KerasFile(checkpoint, stored.roots) if checkpoint else nullcontext() as file:
         config = _config(stored, file, options)
         trackable = checkpoint is not None and checkpoint.kind == "tf_checkpoint"
-        key = config, options.input_signature, trackable
-        known = next((each for each in _recent if each.key == key), None)
-        if known:  # Until it is known that loading left it as it was.
-            _recent.remove(known)
-        built = known.built if known else _build(config, trackable, stored.label)
-        traced = known.traced if known else None
-        if not built.model.built:  # Its first call makes its variables.
-            traced = _trace(built, options, needs_vocabulary=reads is not None)
-        binding = _bind(built, reads, file) if reads and file else None
-        is_changed = binding is not None and binding.changed_model
-        if traced is None or is_changed:
-            traced = _trace(built, options, needs_vocabulary=reads is not None)
-        if not (is_changed or traced.has_tables or _has_live_code(config, options)):
-            _recent.append(_Known(key, built, traced))
-        if reads and file:
+        built = memory.model(
+            (config, trackable, options.input_signature), lambda: _build(config, trackable, stored.label)
+        )
+        trace = partial(_trace, built, options, needs_vocabulary=read_from is not None)
+        is_reusable = False
+        try:
+            if not built.model.built:  # Its first call makes its variables.
+                memory.step("trace", built, trace)
+            binding = _bind(built, read_from, file) if read_from and file else None
+            holds_checkpoint = binding is not None and binding.changed_model
+            traced = trace() if holds_checkpoint else memory.step("trace", built, trace)
+            is_reusable = not (holds_checkpoint or traced.has_tables or _has_users_code(config))
+        finally:
+            if not is_reusable:
+                memory.release()
+        if read_from and file:
             with _reading(file.label):
                 file.check()
-    source = Source(
-        kind=f"Keras {config.generation} model", checkpoint=reads.label if reads else None, untrained=options.untrained
-    )
+    label = read_from.label if read_from else None
+    source = Source(kind=f"Keras {config.generation} model", checkpoint=label, untrained=options.untrained)
     return Loaded(traced.program, _weights(built, traced, binding) if weights else {}, source)
 
 
@@ -88,10 +73,9 @@ def _config(stored: Stored, file: KerasFile | None, options: Options) -> Config:
         return checked(tree, 3 if version.startswith("3") else 2, options, folders, Boundary(stored.roots))
 
 
-def _has_live_code(config: Config, options: Options) -> bool:
-    """The caller may change a class in place between two exports, or a global that it reads, as notebooks do."""
-    has_users = not all(generations.is_builtin(each) or only_computes(each) for each in config.objects.values())
-    return bool(options.custom_objects) or (has_users and not options.imports)
+def _has_users_code(config: Config) -> bool:
+    """Such code may read a global or a file, so it can trace differently the next time."""
+    return not all(generations.is_builtin(each) or only_computes(each) for each in config.objects.values())
 
 
 def _is_whole(checkpoint: Checkpoint | None) -> bool:

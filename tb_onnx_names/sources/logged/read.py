@@ -1,7 +1,7 @@
 """What `log_model` and `Callback` wrote: a model that was traced where its code was, and needs none of it here."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,18 +14,17 @@ from tb_onnx_names.program.refusals import refuse_unsafe
 from tb_onnx_names.runs.stored import Stored
 from tb_onnx_names.sources.lazy_weights import FilePart, LazyWeights, StoredArray
 from tb_onnx_names.sources.logged import file_format
+from tb_onnx_names.sources.memory import Memory
 from tb_onnx_names.sources.seeded import seeded_weights
 
-_decode = lru_cache(maxsize=2)(file_format.decode)
-"""Another step of one model gets the same program, which the pipeline has converted already."""
 
-
-def load(stored: Stored, options: Options, weights: bool = True) -> Loaded:
+def load(stored: Stored, options: Options, weights: bool, memory: Memory) -> Loaded:
     assert stored.checkpoint is not None
     folder, label = Path(stored.checkpoint.path), stored.checkpoint.label
     reads = weights and not options.untrained
     try:
-        program, kind = _decode((folder / file_format.MODEL).read_bytes())
+        data = (folder / file_format.MODEL).read_bytes()
+        program, kind = memory.model(data, lambda: file_format.decode(data))
         values = _weights(program, folder / file_format.WEIGHTS, label) if reads else {}
     except file_format.NewerFormat as error:
         raise ExportError(f"'{label}' was logged by a newer release: {error}. Upgrade tb-onnx-names.") from error

@@ -6,6 +6,7 @@ from google.protobuf import text_format
 
 import tb_onnx_names
 from tb_onnx_names import pipeline
+from tb_onnx_names.sources.memory import Memory
 from tests.support.contract import assert_exports, run_onnx
 from tests.support.graphs import data, dense, initialize, initializers, log_run, old_graph, paths, refusal, v1, weight
 
@@ -140,7 +141,8 @@ def test_another_checkpoint_of_one_graph_gives_the_same_program_with_other_weigh
         v1.train.Saver().save(session, str(run / "model.ckpt"), global_step=9, write_meta_graph=False)
         want = session.run(y, {x: X})
     both = [Options.of(weights=run / f"model.ckpt-{step}", rename={"y": "z"}) for step in (3, 9)]
-    first, second = (sources.load(runs.select(str(run), options), options) for options in both)
+    memory = Memory()
+    first, second = (sources.load(runs.select(str(run), options), options, memory=memory) for options in both)
     assert first.program is second.program
     assert not np.array_equal(first.weights["head/w"], second.weights["head/w"])
     got = run_onnx(onnx.load(tb_onnx_names.export(run, tmp_path / "m.onnx").path), {"feed/x": X})

@@ -1,3 +1,4 @@
+import importlib
 import shutil
 import sys
 import zipfile
@@ -13,7 +14,8 @@ import tb_onnx_names
 from tb_onnx_names import runs, sources
 from tb_onnx_names.options import Options
 from tb_onnx_names.pipeline import preview
-from tb_onnx_names.sources.keras import stored, twins
+from tb_onnx_names.sources.keras import twins
+from tb_onnx_names.sources.memory import Memory
 from tests.support.contract import assert_exports, run_onnx
 from tests.support.keras_models import both_generations, chain, dense_net, floats, log_json, paths, results, scrambled
 
@@ -110,13 +112,29 @@ def test_another_checkpoint_reuses_the_program_and_equals_a_fresh_export(k, tmp_
         path.parent.mkdir()
         scrambled(model, seed).compile(k.optimizers.SGD(0.1 / (seed + 1)), "mse")
         model.save(str(path))
-    one, two = (sources.load(runs.select(str(path), Options()), Options()) for path in (first, second))
-    assert one.program is two.program
-    tb_onnx_names.export(first, tmp_path / "first.onnx")
+    memory, stages = Memory(), []
+    tb_onnx_names.export(first, tmp_path / "first.onnx", memory=memory)
+    reused = tb_onnx_names.export(second, tmp_path / "reused.onnx", memory=memory, progress=stages.append)
+    assert "convert" not in stages
     data = floats(2, 4)
-    reused, _ = assert_exports(second, [data], results(model, data), tmp_path)
-    stored._recent.clear()
-    assert onnx.load(tb_onnx_names.export(second, tmp_path / "fresh.onnx").path) == reused
+    fresh, _ = assert_exports(second, [data], results(model, data), tmp_path)
+    assert onnx.load(reused.path) == fresh
+    memory.release()
+    tb_onnx_names.export(second, tmp_path / "again.onnx", memory=memory, progress=stages.append)
+    assert "convert" in stages
+
+
+def test_a_global_of_an_imported_module_is_read_at_every_export(tmp_path, monkeypatch):
+    (tmp_path / "scaled_layer.py").write_text(
+        "import keras\nSCALE = 2.0\nclass Scaled(keras.Layer):\n    def call(self, x):\n        return x * SCALE\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    module, memory, data = importlib.import_module("scaled_layer"), Memory(), floats(2, 4)
+    model = chain(keras, module.Scaled())
+    model.save(tmp_path / "model.keras")
+    for module.SCALE in 2.0, 5.0:
+        options = {"imports": ["scaled_layer"], "memory": memory}
+        assert_exports(tmp_path / "model.keras", [data], results(model, data), tmp_path, **options)
 
 
 def test_copies_of_equal_layers_give_the_file_that_building_each_gives(tmp_path, monkeypatch):
@@ -130,7 +148,6 @@ def test_copies_of_equal_layers_give_the_file_that_building_each_gives(tmp_path,
     model, data = scrambled(keras.Model(x, y)), floats(2, 6, 6, 4)
     model.save(tmp_path / "model.keras")
     copied, mapping = assert_exports(tmp_path / "model.keras", [data], results(model, data), tmp_path)
-    stored._recent.clear()
     monkeypatch.setattr(twins, "copy_equal_layers", lambda hooks: None)
     built = tb_onnx_names.export(tmp_path / "model.keras", tmp_path / "built.onnx")
     assert onnx.load(built.path) == copied
@@ -190,7 +207,6 @@ def test_untrained_weights_are_seeded_and_are_not_the_checkpoints(k, tmp_path):
     assert preview(run)["variables"]
     files = []
     for index in range(2):
-        stored._recent.clear()
         result = tb_onnx_names.export(run, tmp_path / f"{index}.onnx", untrained=True)
         files.append(result.path.read_bytes())
         model.save(str(run / "model.keras"))

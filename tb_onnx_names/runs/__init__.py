@@ -1,4 +1,13 @@
-"""What a run holds, and which graph and weights an export takes from it. Local folders need no TensorFlow."""
+"""What a run holds, and which graph and weights an export takes from it. Local folders need no TensorFlow.
+
+The command and the API call `select`, and the tab calls `describe`. Both take these steps:
+
+1. `lookup` and `given` work out what the user's paths point at.
+2. `inventory` gathers the graphs (`events`, `graph_candidates`) and the checkpoints (`experiment`, `candidates`).
+3. `choice` tells which checkpoints may be the newest, from their names (`steps`) and what is in them (`contents`).
+4. `pairing` joins one graph to one checkpoint, or raises one of the `refusals`.
+5. `snapshot` holds the checkpoint still for the export, which gets a `Stored`.
+"""
 
 from tb_onnx_names.runs.lookup import describe, select
 from tb_onnx_names.runs.run import CheckpointInfo, Run

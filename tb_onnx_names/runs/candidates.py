@@ -5,7 +5,6 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +13,7 @@ from tb_onnx_names.runs.stored import WHOLE_MODELS, FileKind, Stamp
 
 LOGGED_MODELS = "onnx_names"
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
+SAVED_MODEL_FOLDERS = ("variables", "assets")
 _KERAS_FOLDER = ("config.json", "metadata.json", "model.weights.h5")
 _SHARD = re.compile(r"_\d{5}\.weights\.h5$")
 _SUFFIXES: dict[str, FileKind] = {
@@ -25,6 +25,7 @@ _SUFFIXES: dict[str, FileKind] = {
     ".hdf": "hdf5_weights",
     ".hd5": "hdf5_weights",
 }
+_SUFFIX = re.compile(f"({'|'.join(map(re.escape, _SUFFIXES))})$")
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,15 @@ class Boundary:
 
 @dataclass(eq=False)
 class Candidate:
+    """A checkpoint that an export may take: weights alone, or a whole model."""
+
     named_kind: FileKind
+    """The kind that its name suggests. `contents.kind` is the kind that it turns out to be."""
     path: str
     members: tuple[str, ...]
     """The files that its name implies. The first one dates it."""
     label: str
+    """Its path from the experiment's folder, as messages show it."""
     boundary: Boundary
     certain: bool = True
     """Whether it is known to be this run's. Others are offered, and never chosen."""
@@ -68,6 +73,7 @@ class Candidate:
 
     @cached_property
     def stamps(self) -> tuple[Stamp, ...]:
+        """All its files that exist, the first member first."""
         paths = list(self.members)
         if self.path.endswith(contents.SHARD_LIST):
             if self.boundary.holds(self.path) and (shard_list := files.stamp(self.path)):
@@ -88,7 +94,7 @@ class Candidate:
 
     @property
     def is_whole(self) -> bool:
-        """A damaged HDF5 file counts, since it may be a whole model."""
+        """Whether it brings its own graph. A damaged HDF5 file counts, since it may be a whole model."""
         return self.contents.kind in WHOLE_MODELS or bool(self.contents.damage and self.named_kind == "hdf5_weights")
 
 
@@ -108,51 +114,59 @@ def folder_model(folder: str, listing: files.Listing) -> Found | None:
     return None
 
 
+def held_by(folder: str, listing: files.Listing) -> Iterator[Found]:
+    """The model that a folder is, or else the checkpoints in it. A SavedModel may share its folder with others."""
+    if model := folder_model(folder, listing):
+        yield model
+    if not model or model[0] == "saved_model":
+        yield from in_folder(folder, listing)
+
+
+def not_among(found: list[Candidate], known: list[Candidate]) -> list[Candidate]:
+    """Each of those found once, unless it is known under another path. Links and model folders give second paths."""
+    by_file = {files.real(each.members[0]): each for each in reversed(known + found)} if found else {}
+    return [each for each in found if by_file[files.real(each.members[0])] is each]
+
+
 def in_folder(folder: str, listing: files.Listing) -> Iterator[Found]:
     """The checkpoints among a folder's own files."""
     parts = defaultdict(list)
     sharded = {name.removesuffix(contents.SHARD_LIST) for name in listing.files if name.endswith(contents.SHARD_LIST)}
     for name in listing.files:
+        path = files.join(folder, name)
         if name.endswith(".index") or ".data-" in name:
             if (prefix := state_file.prefix_of(name)) != name:
-                parts[prefix].append(files.join(folder, name))
-        elif (kind := kind_by_name(name)) and not (sharded and _SHARD.sub("", name) in sharded):
-            yield kind, files.join(folder, name), (files.join(folder, name),)
+                parts[prefix].append(path)
+        elif (kind := kind_by_name(name)) and _SHARD.sub("", name) not in sharded:
+            yield kind, path, (path,)
     for prefix, paths in parts.items():
-        # Other programs write .index files too.
-        if not paths[0].endswith(".index") or re.search("ckpt|checkpoint|model|weights", prefix):
+        # Names are in order, so data files come before the index. An index alone may be another program's.
+        has_data = not paths[0].endswith(".index")
+        if has_data or re.search("ckpt|checkpoint|model|weights", prefix):
             yield "tf_checkpoint", files.join(folder, prefix), tuple(reversed(paths))
 
 
 def kind_by_name(name: str) -> FileKind | None:
-    name = name.lower()
-    if not name.endswith(tuple(_SUFFIXES)):
-        return None
-    return next(kind for suffix, kind in _SUFFIXES.items() if name.endswith(suffix))
-
-
-def looks_like_keras(path: str) -> bool:
-    """For a file that the user named, whatever its extension."""
-    with suppress(OSError), files.opened(path) as file:
-        return bool(kind_by_name(path)) or file.read(4) == b"\x89HDF"
-    return False
+    suffix = _SUFFIX.search(name.lower())
+    return _SUFFIXES[suffix[0]] if suffix else None
 
 
 def shard_list_of(path: str) -> str:
     """The `.weights.json` that a shard belongs to, or the path itself."""
-    for shard_list in _SHARD.sub(contents.SHARD_LIST, path), path.removesuffix(".weights.h5") + contents.SHARD_LIST:
-        if files.stamp(shard_list) and (_SHARD.search(path) or not files.stamp(path)):
-            return shard_list
-    return path
+    if _SHARD.search(path):
+        shard_list = _SHARD.sub(contents.SHARD_LIST, path)
+    else:
+        # Given `a.weights.h5` and a shard size, Keras writes `a.weights.json` instead.
+        shard_list = path if files.stamp(path) else path.removesuffix(".weights.h5") + contents.SHARD_LIST
+    return shard_list if files.stamp(shard_list) else path
 
 
 def _files_below(folder: str, kind: FileKind) -> Iterator[str]:
     """A SavedModel may share its folder with a run, so only its own parts count."""
+    pending = [folder]
     if kind == "saved_model":
-        pending = [files.join(folder, "variables"), files.join(folder, "assets")]
+        pending = [files.join(folder, part) for part in SAVED_MODEL_FOLDERS]
         yield files.join(folder, "keras_metadata.pb")
-    else:
-        pending = [folder]
     while pending:
         listing = files.listing(current := pending.pop())
         yield from (files.join(current, name) for name in listing.files)

@@ -18,6 +18,8 @@ _FOR_THE_PROJECTOR = "keras_embedding.ckpt"
 
 @dataclass(frozen=True)
 class Evidence:
+    """What is known of a run, beside its checkpoints' names and times."""
+
     state_files: Sequence[Stamp]
     restarts: Sequence[float]
     """When each of the run's event files was begun."""
@@ -58,16 +60,19 @@ def _newest_of(members: list[Candidate], evidence: Evidence) -> list[Candidate]:
     keys = steps.order([member.name for member in members])
     if keys is None:
         return [member for member in members if evidence.fits(member)]
-    ranked = sorted(zip(keys, members, strict=True), key=lambda pair: pair[0], reverse=True)
-    top_key, top = next(((key, member) for key, member in ranked if evidence.fits(member)), ((), None))
+    key_of = dict(zip(members, keys, strict=True))
+    ranked = sorted(members, key=key_of.__getitem__, reverse=True)
+    # `fits` opens a checkpoint, so it is asked last, and of as few as possible.
+    top = next(filter(evidence.fits, ranked), None)
     if top is None:
         return []
-    ties = [member for key, member in ranked if key == top_key and evidence.fits(member)]
-    later = (member for key, member in ranked if key < top_key and _written_after(member, top, evidence))
+    ties = [each for each in ranked if key_of[each] == key_of[top] and evidence.fits(each)]
+    later = (each for each in ranked if key_of[each] < key_of[top] and _written_after(each, top, evidence))
     return ties + list(islice(filter(evidence.fits, later), 1))
 
 
 def _written_after(lower: Candidate, top: Candidate, evidence: Evidence) -> bool:
+    """Whether a lower step was written after a higher one, in a way that copying the run does not explain."""
     if lower.modified - top.modified > MUCH_LATER:
         return True
     # Training began anew between the two. A copy cannot look like this: it dates each file after every beginning.

@@ -22,8 +22,11 @@ class Contents:
     kind: FileKind | None
     """None for a file that is no checkpoint, such as a data set in HDF5."""
     damage: str | None = None
+    """Why it cannot be used, as the end of a sentence: `it is empty`."""
     architecture: int | None = None
+    """Of a whole Keras model: see `keras_json.architecture`."""
     signatures: tuple[str, ...] = ()
+    """Of a SavedModel, the default first."""
 
 
 @lru_cache(maxsize=1 << 16)
@@ -45,11 +48,11 @@ def inspect(named_kind: FileKind, path: str, stamps: tuple[Stamp, ...]) -> Conte
                 _check_shards(stamps)
             case _:
                 kind, config = keras_config(path, stamps)
-                return Contents(
-                    kind, architecture=keras_json.architecture(keras_json.parse(config)) if config else None
-                )
+                architecture = keras_json.architecture(keras_json.parse(config)) if config else None
+                return Contents(kind, architecture=architecture)
         return Contents(named_kind)
     except ValueError as error:
+        # A plain ValueError is ours, and worded for the user. Its subclasses come from parsers.
         return Contents(named_kind, str(error)[:200].rstrip(".") if type(error) is ValueError else "it is corrupt")
     except PermissionError:
         return Contents(named_kind, "this user may not read it")
@@ -59,7 +62,7 @@ def inspect(named_kind: FileKind, path: str, stamps: tuple[Stamp, ...]) -> Conte
 
 def keras_config(path: str, stamps: tuple[Stamp, ...]) -> tuple[FileKind | None, bytes | None]:
     """The kind of a Keras file or folder, and the model's JSON if it holds that."""
-    if stamps[0].path != path:
+    if stamps[0].path != path:  # a folder, whose first file is its config.json
         hdf5_root.read(files.join(path, "model.weights.h5"))
         return "keras", files.read(stamps[0], keras_json.LARGEST_JSON)
     with files.opened(path) as file:
@@ -107,10 +110,12 @@ def _check_shards(stamps: tuple[Stamp, ...]) -> None:
 def _saved_model(folder: str, stamps: tuple[Stamp, ...]) -> Contents:
     if stamps[0].path.endswith(".pbtxt"):
         text = files.read(stamps[0], graph_candidates.LARGEST_TEXT_GRAPH).decode("utf-8-sig")
+        # TensorBoard does not ship the message type SavedModel, so the text of its only meta graph is cut out.
+        # A text with several is left for the export to judge.
         body = text.partition("meta_graphs")[2].partition("{")[2].rpartition("}")[0]
         meta_graphs = [] if "meta_graphs" in body else [text_format.Parse(body, meta_graph_pb2.MetaGraphDef())]
     else:
-        # SavedModel has meta_graphs = 2. TensorBoard does not ship the message type.
+        # The field `meta_graphs` has the number 2.
         fields = UnknownFieldSet(Empty.FromString(files.read(stamps[0], events.LARGEST_GRAPH)))
         meta_graphs = [meta_graph_pb2.MetaGraphDef.FromString(f.data) for f in fields if f.field_number == 2]
         if not meta_graphs:

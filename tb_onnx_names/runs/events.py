@@ -1,9 +1,9 @@
 """Finds the graphs in an event file, which may be huge and still growing, without parsing its other events."""
 
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import lru_cache
 from threading import Lock
 from typing import BinaryIO, NamedTuple
@@ -24,7 +24,9 @@ _HEADER = 12
 _CHECKSUM = 4
 _EDGE = 256
 """How much of a large event is read, at either end, to tell whether it holds a graph."""
-_GRAPH_FIELDS = b"\x22\x4a"  # the keys of Event.graph_def and Event.meta_graph_def
+_GRAPH_EVENT = re.compile(rb"(\x09.{8})?+(\x10[\x80-\xff]*.)?+[\x22\x4a]", re.DOTALL)
+"""How a serialized Event with a graph begins: its time (key 09) and its step (key 10), either of which may be absent,
+and then the key of `graph_def` (22) or `meta_graph_def` (4a)."""
 _PLUGINS: dict[str, GraphKind] = {"graph_keras_model": "keras_json", "graph_run_metadata_graph": "trace"}
 _length_at = struct.Struct("<Q").unpack_from
 
@@ -48,61 +50,58 @@ class GraphRecord(NamedTuple):
         return graphs[self.name]
 
 
-@dataclass
-class _Progress:
-    """How far a file was read. Event files only grow, so the next look starts there."""
-
-    stamp: Stamp | None = None
-    offset: int = 0
-    last_bytes: bytes = b""
-    graphs: dict[str, GraphRecord] = field(default_factory=dict)
-    lock: Lock = field(default_factory=Lock)
-
-
 def is_event_file(name: str) -> bool:
     return "tfevents" in name and not name.endswith(".profile-empty")
 
 
 def graph_records(event_file: Stamp) -> list[GraphRecord]:
     """The last whole graph of each name. What follows a torn record is ignored, as TensorBoard ignores it."""
-    progress = _progress(event_file.path)
-    with progress.lock:
-        if progress.stamp != event_file:
-            with suppress(OSError), files.opened(event_file.path) as file:
-                if not _has_only_grown(file, event_file, progress):
-                    progress.offset, progress.graphs = 0, {}
-                _advance(file, event_file, progress)
-                progress.stamp, progress.last_bytes = event_file, _bytes_before(file, progress.offset)
-        return list(progress.graphs.values())
+    return _reader_of(event_file.path).graph_records(event_file)
 
 
-@lru_cache(maxsize=1 << 16)
-def _progress(path: str) -> _Progress:
-    return _Progress()
+class _Reader:
+    """Remembers how far one file was read. Event files only grow, so the next look starts there."""
+
+    def __init__(self, path: str) -> None:
+        self._path, self._lock = path, Lock()
+        self._stamp: Stamp | None = None
+        self._offset = 0
+        self._last_bytes = b""
+        self._graphs: dict[str, GraphRecord] = {}
+
+    def graph_records(self, now: Stamp) -> list[GraphRecord]:
+        with self._lock:
+            if self._stamp != now:
+                with suppress(OSError), files.opened(self._path) as file:
+                    if not self._has_only_grown(file, now):
+                        self._offset, self._graphs = 0, {}
+                    self._read_on(file, now.size)
+                    self._stamp, self._last_bytes = now, _bytes_before(file, self._offset)
+            return list(self._graphs.values())
+
+    def _has_only_grown(self, file: BinaryIO, now: Stamp) -> bool:
+        if not self._stamp or now.inode != self._stamp.inode or now.size <= self._stamp.size:
+            return False
+        return _bytes_before(file, self._offset) == self._last_bytes
+
+    def _read_on(self, file: BinaryIO, size: int) -> None:
+        likely, self._offset = _skim(file, self._offset, size)
+        for offset in likely:
+            with suppress(ValueError, DecodeError):
+                checksum, event = _read_event(file, offset)
+                for graph in _graphs_in(event):
+                    if event.meta_graph_def and graph.name in self._graphs:
+                        continue  # FileWriter logs each graph again in this form
+                    record = GraphRecord(self._path, offset, checksum, graph.name, graph.kind, event.wall_time)
+                    self._graphs[graph.name] = record
 
 
-def _has_only_grown(file: BinaryIO, now: Stamp, progress: _Progress) -> bool:
-    then = progress.stamp
-    if not then or now.inode != then.inode or now.size <= then.size:
-        return False
-    return _bytes_before(file, progress.offset) == progress.last_bytes
+_reader_of = lru_cache(maxsize=1 << 16)(_Reader)
 
 
 def _bytes_before(file: BinaryIO, offset: int) -> bytes:
     file.seek(max(offset - _EDGE, 0))
     return file.read(min(offset, _EDGE))
-
-
-def _advance(file: BinaryIO, event_file: Stamp, progress: _Progress) -> None:
-    likely, progress.offset = _skim(file, progress.offset, event_file.size)
-    for offset in likely:
-        with suppress(ValueError, DecodeError):
-            checksum, event = _read_event(file, offset)
-            for graph in _graphs_in(event):
-                if event.meta_graph_def and graph.name in progress.graphs:
-                    continue  # FileWriter logs each graph again in this form
-                record = GraphRecord(event_file.path, offset, checksum, graph.name, graph.kind, event.wall_time)
-                progress.graphs[graph.name] = record
 
 
 def _skim(file: BinaryIO, offset: int, size: int) -> tuple[list[int], int]:
@@ -122,33 +121,22 @@ def _skim(file: BinaryIO, offset: int, size: int) -> tuple[list[int], int]:
             data = file.read(_EDGE)
             file.seek(end - _EDGE)
             data += file.read(_EDGE + _HEADER)
-        if b"graph" in data or _is_graph_event(data):
+        # A summary that holds a graph has "graph" in the name of its plugin.
+        if b"graph" in data or _GRAPH_EVENT.match(data):
             likely.append(offset)
         offset = end
     return likely, offset
 
 
-def _is_graph_event(data: bytes) -> bool:
-    """Looks at the key that follows the event's time and its step, either of which may be absent."""
-    try:
-        at = 9 if data[0] == 0x09 else 0
-        if data[at] == 0x10:
-            at += 1
-            while data[at] & 0x80:
-                at += 1
-            at += 1
-        return data[at] in _GRAPH_FIELDS
-    except IndexError:
-        return False
-
-
 def _read_event(file: BinaryIO, offset: int) -> tuple[int, event_pb2.Event]:
+    """The record at an offset, as its checksum and its event. Raises ValueError or DecodeError if it is damaged."""
     file.seek(offset)
     length = int.from_bytes(file.read(_HEADER)[:8], "little")
     if length > LARGEST_GRAPH:
         raise ValueError("the event is larger than any graph")
     data = file.read(length)
     checksum = google_crc32c.value(data)
+    # The record holds the checksum rotated and shifted, which TensorFlow calls "masked".
     masked = ((checksum >> 15 | checksum << 17) + 0xA282EAD8) & 0xFFFFFFFF
     if file.read(_CHECKSUM) != masked.to_bytes(_CHECKSUM, "little"):
         raise ValueError("the event's checksum is wrong")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.runs import candidates, events, files, state_file
 from tb_onnx_names.runs.candidates import Boundary, Candidate
-from tb_onnx_names.runs.graph_candidates import GraphFile
+from tb_onnx_names.runs.graph_candidates import Graph, graph_file
 from tb_onnx_names.runs.stored import Stamp
 
 PARTS = ("train", "validation")
@@ -25,7 +25,7 @@ class Holdings:
 
     checkpoints: list[Candidate] = field(default_factory=list)
     state_files: list[Stamp] = field(default_factory=list)
-    graph_files: list[GraphFile] = field(default_factory=list)
+    graph_files: list[Graph] = field(default_factory=list)
     experiments: list[str] = field(default_factory=list)
     """The other experiments at which the search stopped."""
     outside: list[str] = field(default_factory=list)
@@ -38,6 +38,7 @@ def event_files(folder: str) -> list[Stamp]:
 
 
 def is_experiment(folder: str, listing: files.Listing | None = None) -> bool:
+    """Whether a folder, or its `train` or `validation` folder, holds event files."""
     listing = listing or files.listing(folder)
     parts = [files.listing(files.join(folder, part)) for part in PARTS if part in listing.folders]
     return any(events.is_event_file(name) for each in [listing, *parts] for name in each.files)
@@ -63,38 +64,38 @@ def enclosing(folder: str, stop: Callable[[str], bool]) -> str | None:
 
 def search(top: str, boundary: Boundary, prefix: str = "", skip: Callable[[str], bool] | None = None) -> Holdings:
     """Collects all below `top`, short of other experiments. Each label is `prefix` and the path from `top`."""
-    found, seen = Holdings(), set()
+    found = Holdings()
     linked: list[Candidate] = []
     for folder, listing, certain in _walk(top, boundary, found, skip):
-        model = candidates.folder_model(folder, listing)
-        in_files = [] if model and model[0] != "saved_model" else candidates.in_folder(folder, listing)
-        for kind, path, members in [*filter(None, [model]), *in_files]:
+        for kind, path, members in candidates.held_by(folder, listing):
             label = (prefix + (files.relative(path, top) or "")).rstrip("/") or files.name(top)
-            candidate = Candidate(kind, path, members, label, boundary, certain)
-            (linked if files.name(members[0]) in listing.links else found.checkpoints).append(candidate)
-        for name in listing.files:
-            if name == state_file.STATE_FILE or (name.endswith((".pb", ".pbtxt")) and not _NO_GRAPHS.fullmatch(name)):
-                path = files.join(folder, name)
-                if certain and boundary.holds(path) and (stamp := files.stamp(path)):
-                    if name == state_file.STATE_FILE:
-                        found.state_files.append(stamp)
-                    else:
-                        found.graph_files.append(GraphFile(stamp, f"{prefix}{files.relative(path, top)}"))
-    if linked:
-        # `latest.keras`, as a link to one of the others, is no second checkpoint.
-        seen = {files.real(candidate.members[0]) for candidate in found.checkpoints}
-    for candidate in linked:
-        if (target := files.real(candidate.members[0])) not in seen:
-            seen.add(target)
-            candidate.certain &= not _is_neighbours(target, top, boundary)
-            found.checkpoints.append(candidate)
+            is_link = files.name(members[0]) in listing.links
+            (linked if is_link else found.checkpoints).append(Candidate(kind, path, members, label, boundary, certain))
+        for name in filter(_is_state_or_graph, listing.files):
+            path = files.join(folder, name)
+            if certain and boundary.holds(path) and (stamp := files.stamp(path)):
+                if name == state_file.STATE_FILE:
+                    found.state_files.append(stamp)
+                else:
+                    found.graph_files.append(graph_file(stamp, f"{prefix}{files.relative(path, top)}"))
+    # `latest.keras`, as a link to one of the others, is no second checkpoint.
+    for candidate in candidates.not_among(linked, found.checkpoints):
+        candidate.certain &= not _is_neighbours(files.real(candidate.members[0]), top, boundary)
+        found.checkpoints.append(candidate)
     return found
+
+
+def _is_state_or_graph(name: str) -> bool:
+    return name == state_file.STATE_FILE or (name.endswith((".pb", ".pbtxt")) and not _NO_GRAPHS.fullmatch(name))
 
 
 def _walk(
     top: str, boundary: Boundary, found: Holdings, skip: Callable[[str], bool] | None
 ) -> Iterator[tuple[str, files.Listing, bool]]:
-    """Yields each folder once, with whether it is certainly the experiment's. Links are followed last."""
+    """Yields each folder once, with whether it is certainly the experiment's, and notes in `found` where it stops.
+
+    Links are followed last, so that a folder that has two names is known by its real one.
+    """
     real_top = files.real(top)
     pending, seen, file_count = deque([(top, real_top, True)]), set(), 0
     while pending:
@@ -117,8 +118,8 @@ def _walk(
         model = candidates.folder_model(folder, listing)
         for name in reversed(listing.folders):
             path = files.join(folder, name)
-            is_models = model and (model[0] != "saved_model" or name in ("variables", "assets"))
-            if is_models or _NO_MODELS.fullmatch(name) or (skip and skip(path)):
+            is_in_model = model and (model[0] != "saved_model" or name in candidates.SAVED_MODEL_FOLDERS)
+            if is_in_model or _NO_MODELS.fullmatch(name) or (skip and skip(path)):
                 continue
             if name not in listing.links:
                 pending.appendleft((path, files.join(real, name), certain))

@@ -7,7 +7,8 @@ import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO, NamedTuple
+from types import ModuleType
+from typing import BinaryIO, NamedTuple
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.runs.stored import Stamp
@@ -24,6 +25,7 @@ class Listing(NamedTuple):
     files: list[str]
     folders: list[str]
     links: set[str]
+    """Those of the files and folders that are symbolic links."""
 
 
 def is_remote(path: str) -> bool:
@@ -121,15 +123,13 @@ def _list_local(folder: str, found: Listing) -> None:
         for entry in entries:
             if _HIDDEN.match(entry.name):
                 continue
-            try:
+            with suppress(OSError):  # a link that loops
                 if entry.is_file():
                     found.files.append(entry.name)
                 elif entry.is_dir():
                     found.folders.append(entry.name)
                 if entry.is_symlink():
                     found.links.add(entry.name)
-            except OSError:  # a link that loops
-                continue
 
 
 def _list_remote(folder: str, found: Listing) -> None:
@@ -141,7 +141,8 @@ def _list_remote(folder: str, found: Listing) -> None:
 
 
 @contextmanager
-def _gfile(path: str) -> Iterator[Any]:
+def _gfile(path: str) -> Iterator[ModuleType]:
+    """`tf.io.gfile`, ready for the scheme of a URL, with its errors as `OSError`s."""
     import tensorflow as tf
 
     scheme = path.partition("://")[0]

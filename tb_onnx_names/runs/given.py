@@ -1,6 +1,7 @@
 """The checkpoint that a user's path names, as the source or as the option `weights`."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 
 from tb_onnx_names.errors import ExportError, listed
@@ -12,6 +13,7 @@ from tb_onnx_names.runs.stored import WHOLE_MODELS
 
 
 def given_weights(options: Options, inventory: Inventory) -> Candidate:
+    """The checkpoint that the option `weights` names. It may not put another model in the place of the source."""
     given = _weights(options, inventory)
     if given.contents.kind in WHOLE_MODELS and not given.contents.damage and not _may_replace(given, inventory):
         raise ExportError(
@@ -33,19 +35,30 @@ def owner(path: str) -> str:
 
 def checkpoint_at(path: str, inventory: Inventory) -> Candidate | None:
     """The checkpoint that the user named. Naming it allows it, with the folder that it is a link into."""
+    # A folder gives way to a TensorFlow checkpoint whose prefix is the folder's name.
     if files.is_folder(path) and not files.stamp(path + ".index"):
         found = candidates.folder_model(path, files.listing(path))
     else:
-        folder, wanted = files.parent(path), (path, state_file.prefix_of(path))
-        found = next((each for each in candidates.in_folder(folder, files.listing(folder)) if each[1] in wanted), None)
-        if not found and files.stamp(path) and candidates.looks_like_keras(path):
-            found = candidates.kind_by_name(path) or "hdf5_weights", path, (path,)
+        found = _in_file(path)
     if not found:
         return None
     kind, path, members = found
     own = [files.real(files.parent(members[0])), files.parent(files.real(members[0]))]
     label = files.relative(path, inventory.experiment) or files.name(path)
     return Candidate(kind, path, members, label, Boundary(tuple(dict.fromkeys([*own, *inventory.boundary.folders]))))
+
+
+def _in_file(path: str) -> candidates.Found | None:
+    """The checkpoint that a file is, or is a part of. An HDF5 file that the user names may have any extension."""
+    folder = files.parent(path)
+    for kind, own_path, members in candidates.in_folder(folder, files.listing(folder)):
+        if own_path in (path, state_file.prefix_of(path)):
+            return kind, own_path, members
+    if files.stamp(path):
+        with suppress(OSError), files.opened(path) as file:
+            if candidates.kind_by_name(path) or file.read(4) == b"\x89HDF":
+                return candidates.kind_by_name(path) or "hdf5_weights", path, (path,)
+    return None
 
 
 def _weights(options: Options, inventory: Inventory) -> Candidate:
@@ -62,10 +75,10 @@ def _weights(options: Options, inventory: Inventory) -> Candidate:
         )
     if paths:
         return checkpoint_at(paths[0], inventory) or _newest_in(paths[0], typed, inventory, options)
-    with_label = (each for each in inventory.holdings.checkpoints if typed in (each.label, files.name(each.path)))
-    if len(matches := list(with_label)) == 1:
+    matches = [each for each in inventory.holdings.checkpoints if typed in (each.label, files.name(each.path))]
+    if len(matches) == 1:
         return matches[0]
-    known = [each.label for each in inventory.holdings.checkpoints if each.contents.kind]
+    known = [each.label for each in inventory.checkpoints]
     remedy = f"'{inventory.label}' has {listed(known)}." if known else "Give a model, a weights file or its prefix."
     raise ExportError(f"There is no checkpoint '{typed}' to take weights from. {remedy}")
 
@@ -79,11 +92,10 @@ def _may_replace(whole: Candidate, inventory: Inventory) -> bool:
 
 
 def _newest_in(folder: str, typed: str, inventory: Inventory, options: Options) -> Candidate:
+    """The newest checkpoint of a folder that `weights` names, judged against the source's graphs."""
     there = replace(inventory, within=folder, given_model=None)
     there.graphs, there.keras_model = inventory.graphs, inventory.keras_model
-    newest = pairing.finalists(there, options.signature) or [
-        each for each in there.holdings.checkpoints if each.contents.kind
-    ]
+    newest = pairing.finalists(there, options.signature) or there.checkpoints
     if not newest:
         raise ExportError(f"The folder '{typed}' holds no checkpoint. Give --weights a model, or a weights file.")
     if len(newest) > 1:

@@ -1,10 +1,7 @@
 """A graph that a run offers, from an event file or a file of its own. Its bytes are read only when needed."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
@@ -17,79 +14,66 @@ from tb_onnx_names.runs.stored import GraphKind, LoggedGraph, Stamp
 
 GRAPH_SUFFIXES = (".pb", ".pbtxt", ".meta", ".json")
 LARGEST_TEXT_GRAPH = 64 << 20
-
-
-class GraphFile(NamedTuple):
-    """A `.pb`, `.pbtxt` or `.meta` file, or what `model.to_json()` gave."""
-
-    stamp: Stamp
-    name: str
-
-    @property
-    def kind(self) -> GraphKind:
-        return "keras_json" if self.name.lower().endswith(".json") else "graph_def"
-
-    def read(self) -> LoggedGraph:
-        match self.name.lower().rpartition(".")[2]:
-            case "json":
-                return LoggedGraph(self.name, self.kind, files.read(self.stamp, keras_json.LARGEST_JSON))
-            case "pbtxt":
-                data = _parse_text(self.stamp)
-            case "meta":
-                meta_graph = meta_graph_pb2.MetaGraphDef.FromString(files.read(self.stamp, events.LARGEST_GRAPH))
-                data = meta_graph.graph_def.SerializeToString(deterministic=True)
-            case _:
-                data = files.read(self.stamp, events.LARGEST_GRAPH)
-        return LoggedGraph(self.name, self.kind, data)
+_DAMAGE = OSError, ValueError, RecursionError, DecodeError, text_format.Error
 
 
 @dataclass(frozen=True)
 class Graph:
-    place: events.GraphRecord | GraphFile
-
-    @property
-    def name(self) -> str:
-        return self.place.name
-
-    @property
-    def kind(self) -> GraphKind:
-        return self.place.kind
-
-    @property
-    def damage(self) -> str | None:
-        """The refusal, if it cannot be read."""
-        facts = _facts(self)
-        return facts if isinstance(facts, str) else None
+    name: str
+    """What the option `signature` calls it."""
+    kind: GraphKind
+    place: events.GraphRecord | Stamp
+    """A record of an event file, or a file of its own."""
 
     @property
     def facts(self) -> GraphFacts:
-        facts = _facts(self)
-        if isinstance(facts, str):
-            raise ExportError(facts)
-        return facts
+        return _facts(self)
 
     def read(self) -> LoggedGraph:
-        with _reading(self.name):
-            return self.place.read()
+        try:
+            if isinstance(self.place, events.GraphRecord):
+                return self.place.read()
+            return LoggedGraph(self.name, self.kind, _read_file(self.place))
+        except _DAMAGE as error:
+            raise ExportError(_unreadable(self.name, error)) from error
+
+
+def graph_file(file: Stamp, name: str) -> Graph:
+    """A `.pb`, `.pbtxt` or `.meta` file, or what `model.to_json()` gave."""
+    return Graph(name, "keras_json" if name.lower().endswith(".json") else "graph_def", file)
 
 
 def logged_graphs(event_files: list[Stamp]) -> dict[str, Graph]:
     """The newest graph of each name."""
     records = [record for event_file in event_files for record in events.graph_records(event_file)]
-    return {record.name: Graph(record) for record in sorted(records, key=lambda record: record.wall_time)}
+    records.sort(key=lambda record: record.wall_time)
+    return {record.name: Graph(record.name, record.kind, record) for record in records}
 
 
 @lru_cache(maxsize=1 << 14)
-def _facts(graph: Graph) -> GraphFacts | str:
+def _facts(graph: Graph) -> GraphFacts:
     try:
-        with _reading(graph.name):
-            return facts_of(graph.place.read())
+        return facts_of(graph.read())
     except ExportError as error:
-        return str(error)
+        return GraphFacts(damage=str(error))
+    except _DAMAGE as error:
+        return GraphFacts(damage=_unreadable(graph.name, error))
+
+
+def _read_file(file: Stamp) -> bytes:
+    """A Keras model's JSON, or a serialized `GraphDef`."""
+    suffix = file.path.lower().rpartition(".")[2]
+    if suffix == "pbtxt":
+        return _parse_text(file)
+    data = files.read(file, keras_json.LARGEST_JSON if suffix == "json" else events.LARGEST_GRAPH)
+    if suffix == "meta":
+        return bytes(meta_graph_pb2.MetaGraphDef.FromString(data).graph_def.SerializeToString(deterministic=True))
+    return data
 
 
 @lru_cache(maxsize=2)
 def _parse_text(file: Stamp) -> bytes:
+    """A `.pbtxt` file may hold a `GraphDef` or a `MetaGraphDef`. If it is neither, the first error says more."""
     text = files.read(file, LARGEST_TEXT_GRAPH).decode("utf-8-sig")
     try:
         graph_def = text_format.Parse(text, graph_pb2.GraphDef())
@@ -101,12 +85,8 @@ def _parse_text(file: Stamp) -> bytes:
     return bytes(graph_def.SerializeToString(deterministic=True))
 
 
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except UnicodeDecodeError as error:
-        raise ExportError(f"The graph '{name}' is not UTF-8 text. Save it as UTF-8.") from error
-    except (OSError, ValueError, RecursionError, DecodeError, text_format.Error) as error:
-        cause = getattr(error, "strerror", None) or str(error)[:300].rstrip(".")
-        raise ExportError(f"The graph '{name}' cannot be read: {cause}. Save or log it again.") from error
+def _unreadable(name: str, error: Exception) -> str:
+    if isinstance(error, UnicodeDecodeError):
+        return f"The graph '{name}' is not UTF-8 text. Save it as UTF-8."
+    cause = getattr(error, "strerror", None) or str(error)[:300].rstrip(".")
+    return f"The graph '{name}' cannot be read: {cause}. Save or log it again."

@@ -23,21 +23,25 @@ _TENSORFLOW_OP = re.compile(r"[A-Z_][\w>]*")
 
 @dataclass(frozen=True)
 class GraphFacts:
-    needs_weights: bool
+    needs_weights: bool = True
     framework: str | None = None
     """The maker of a graph that is not TensorFlow's."""
     architecture: int | None = None
-    """Of a Keras model."""
+    """Of a Keras model: see `keras_json.architecture`."""
+    damage: str | None = None
+    """The refusal, if the graph cannot be read."""
 
 
 def facts_of(graph: LoggedGraph) -> GraphFacts:
     """Raises ValueError or DecodeError if it is no graph."""
     if graph.kind == "keras_json":
-        return GraphFacts(True, architecture=keras_json.architecture(keras_json.parse(graph.data)))
+        return GraphFacts(architecture=keras_json.architecture(keras_json.parse(graph.data)))
     graph_defs = graph_defs_of(graph)
     functions = [function for graph_def in graph_defs for function in graph_def.library.function]
+    # A frozen graph may keep its step counter, which is a variable and no weight.
     types = {op.op for graph_def in graph_defs for op in graph_def.node if not op.name.startswith("global_step")}
     types |= {op.op for function in functions for op in function.node_def}
+    # A call of a function looks like an op whose type is the function's name.
     types -= {function.signature.name for function in functions}
     if not types or "" in types:
         raise ValueError("it holds no ops")

@@ -13,24 +13,28 @@ CPU_SECONDS = 1
 class ParentsFile:
     """A file that the parent process has open."""
 
-    def read(self, size: int) -> Any:
-        return _call("read", size)
+    def read(self, size: int) -> bytes:
+        return bytes(_call("read", size))
 
-    def seek(self, offset: int, whence: int = 0) -> Any:
-        return _call("seek", offset, whence)
+    def seek(self, offset: int, whence: int = 0) -> None:
+        _call("seek", offset, whence)
 
-    def tell(self) -> Any:
-        return _call("tell")
+    def tell(self) -> int:
+        return int(_call("tell"))
 
 
-def _call(name: str, *arguments: Any) -> Any:
+def _call(name: str, *arguments: object) -> Any:
+    """Sends the parent a request, and waits for its reply."""
     pickle.dump((name, arguments), sys.stdout.buffer)
     sys.stdout.buffer.flush()
     return pickle.load(sys.stdin.buffer)
 
 
-def _root(path: str | None) -> tuple[Any, ...]:
-    """Only the names of the members are read, so no external link is followed."""
+def _root(path: str | None) -> tuple[set[str], set[str], bytes | None] | tuple[()]:
+    """The fields of `hdf5_root.Root`, or nothing for a damaged file.
+
+    Only the names of the members are read, so no external link is followed.
+    """
     try:
         # A lock would make the training job fail when it next saves to this file.
         with h5py.File(path, locking=False) if path else h5py.File(ParentsFile()) as file:
@@ -47,4 +51,5 @@ if __name__ == "__main__":
     while True:
         if sys.platform != "win32":
             signal.setitimer(signal.ITIMER_VIRTUAL, CPU_SECONDS)  # its signal ends the process
+        # The reply to an answer is the next path.
         path = _call("answer", *_root(path))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tb_onnx_names.runs import experiment, files
-from tb_onnx_names.runs.candidates import LOGGED_MODELS, Boundary, Candidate
+from tb_onnx_names.runs.candidates import LOGGED_MODELS, Boundary, Candidate, not_among
 from tb_onnx_names.runs.experiment import PARTS, Holdings
-from tb_onnx_names.runs.graph_candidates import Graph, GraphFile, logged_graphs
+from tb_onnx_names.runs.graph_candidates import Graph, graph_file, logged_graphs
 from tb_onnx_names.runs.stored import Stamp
 
 _BEGUN = re.compile(r"tfevents\.(\d{9,10})\.")
@@ -18,9 +18,12 @@ class Inventory:
     label: str
     """The source, as messages name it."""
     run: str
+    """The folder whose event files count first."""
     experiment: str
     roots: tuple[str, ...] = ()
+    """TensorBoard's log folders."""
     model_dirs: tuple[str, ...] = ()
+    """The folders of `--onnx_names_model_dir`."""
     within: str | None = None
     """The folder that the user pointed at, if that is not the whole experiment."""
     given_graph: Graph | None = None
@@ -45,7 +48,7 @@ class Inventory:
         graphs: dict[str, Graph] = {}
         for event_files in self._event_files.values():
             for name, graph in logged_graphs([each for each in event_files if not _is_picture(each)]).items():
-                if name not in graphs and not graph.damage:
+                if name not in graphs and not graph.facts.damage:
                     graphs[name] = graph
         return graphs or {graph.name: graph for graph in self.graph_files((".pb", ".pbtxt"))}
 
@@ -53,7 +56,7 @@ class Inventory:
     def picture(self) -> Graph | None:
         """The graph that `log_model` logs for the Graphs tab. It shows the scopes, and cannot be exported."""
         pictures = [each for event_files in self._event_files.values() for each in event_files if _is_picture(each)]
-        return next((graph for graph in logged_graphs(pictures).values() if not graph.damage), None)
+        return next((graph for graph in logged_graphs(pictures).values() if not graph.facts.damage), None)
 
     @cached_property
     def holdings(self) -> Holdings:
@@ -65,9 +68,14 @@ class Inventory:
         found = experiment.search(top, self.boundary, f"{prefix}/" if prefix else "")
         for model_dir, mirror in self._mirrors:
             more = self._search_model_dir(model_dir, mirror)
-            found.checkpoints += _others(more.checkpoints, found.checkpoints)
+            found.checkpoints += not_among(more.checkpoints, found.checkpoints)
             found.state_files += more.state_files
         return found
+
+    @property
+    def checkpoints(self) -> list[Candidate]:
+        """The holdings' checkpoints, without the files that only have such a name. It opens them all."""
+        return [each for each in self.holdings.checkpoints if each.contents.kind]
 
     @cached_property
     def offered(self) -> list[Candidate]:
@@ -75,7 +83,7 @@ class Inventory:
         found: list[Candidate] = []
         for model_dir in self.model_dirs:
             more = self._search_model_dir(model_dir, model_dir).checkpoints
-            found += _others(more, self.holdings.checkpoints + found)
+            found += not_among(more, self.holdings.checkpoints + found)
         for candidate in found:
             candidate.certain = False
         return found
@@ -83,8 +91,7 @@ class Inventory:
     @cached_property
     def keras_model(self) -> Candidate | None:
         """A stored Keras model that can lend its architecture to weights, if all such models have the same one."""
-        stored = [self.given_model] if self.given_model else self.holdings.checkpoints
-        models = [each for each in stored if each.certain and each.contents.architecture]
+        models = [each for each in self.holdings.checkpoints if each.certain and each.contents.architecture]
         return models[0] if len({model.contents.architecture for model in models}) == 1 else None
 
     @property
@@ -95,14 +102,13 @@ class Inventory:
         return [float(match[1]) for match in begun if match]
 
     def graph_files(self, suffixes: tuple[str, ...]) -> list[Graph]:
-        graphs = (Graph(file) for file in self.holdings.graph_files if file.name.endswith(suffixes))
-        return [graph for graph in graphs if not graph.damage]
+        return [each for each in self.holdings.graph_files if each.name.endswith(suffixes) and not each.facts.damage]
 
     def meta_graph(self, checkpoint: Candidate) -> Graph | None:
         """The graph that `Saver` wrote beside a checkpoint."""
         path = checkpoint.path + ".meta"
         stamp = checkpoint.named_kind == "tf_checkpoint" and checkpoint.boundary.holds(path) and files.stamp(path)
-        return Graph(GraphFile(stamp, checkpoint.label + ".meta")) if stamp else None
+        return graph_file(stamp, checkpoint.label + ".meta") if stamp else None
 
     @cached_property
     def _event_files(self) -> dict[str, list[Stamp]]:
@@ -112,11 +118,12 @@ class Inventory:
 
     @cached_property
     def _mirrors(self) -> list[tuple[str, str]]:
-        """None where two log folders have an experiment of this relative path: it could be either one's."""
-        if not self.model_dirs or self.within:
-            return []
+        """Each model folder, with its "mirror": the folder in it that has the experiment's relative path.
+
+        There is none where two log folders have an experiment of that path, since it could be either one's.
+        """
         paths = [path for root in self.roots if (path := files.relative(self.experiment, root)) is not None]
-        if not paths:
+        if not self.model_dirs or self.within or not paths:
             return []
         path = min(paths, key=len)
         namesakes = {files.real(folder) for root in self.roots if experiment.is_experiment(folder := _at(root, path))}
@@ -125,6 +132,7 @@ class Inventory:
         return [(model_dir, _at(model_dir, path)) for model_dir in self.model_dirs]
 
     def _search_model_dir(self, model_dir: str, top: str) -> Holdings:
+        """Searches a part of a model folder, but not the mirrors of other experiments."""
         own = [files.join(self.experiment, part) for part in PARTS]
 
         def belongs_to_another(folder: str) -> bool:
@@ -144,9 +152,3 @@ def _is_picture(event_file: Stamp) -> bool:
 
 def _at(folder: str, path: str) -> str:
     return files.join(folder, *path.split("/")) if path else folder
-
-
-def _others(found: list[Candidate], known: list[Candidate]) -> list[Candidate]:
-    """A model folder may overlap the log folder, or another model folder."""
-    seen = {files.real(candidate.members[0]) for candidate in known} if found else set()
-    return [candidate for candidate in found if files.real(candidate.members[0]) not in seen]

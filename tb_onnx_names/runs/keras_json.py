@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 
 LARGEST_JSON = 64 << 20
 DEEPEST_NESTING = 100
+Json = dict[str, Any]
+"""A JSON object from a file, whose values may be anything."""
 _SIZES = ("units", "filters", "kernel_size", "strides", "input_dim", "output_dim", "num_heads", "key_dim")
 
 
 class Layer(NamedTuple):
     path: str
     type: str
-    config: dict[str, Any]
-    reads: list[str]
-    """The paths of the layers whose outputs it takes."""
+    config: Json
     is_operation: bool
     """A plain operation of a Keras 3 model, such as `x + y`, is listed like a layer and has no scope."""
 
 
-def parse(data: bytes | str) -> dict[str, Any]:
+def parse(data: bytes | str) -> Json:
     """Raises ValueError unless the text describes a Keras object."""
     if len(data) > LARGEST_JSON:
         raise ValueError(f"its JSON has {len(data):,} bytes, and the limit is {LARGEST_JSON:,}")
@@ -32,24 +32,20 @@ def parse(data: bytes | str) -> dict[str, Any]:
     return dict(model)
 
 
-def layers(model: dict[str, Any], scope: str = "", depth: int = 0) -> Iterator[Layer]:
+def layers(model: Json, scope: str = "", depth: int = 0) -> Iterator[Layer]:
     """Yields each layer, followed by those of a nested model."""
     if depth > DEEPEST_NESTING:
         raise ValueError(f"its models are nested more than {DEEPEST_NESTING} deep")
     config = model["config"]
     entries = config.get("layers") if isinstance(config, dict) else config
-    previous: list[str] = []
     for entry in filter(_is_object, entries if isinstance(entries, list) else ()):
         own = entry["config"] if isinstance(entry["config"], dict) else {}
         path = f"{scope}{own.get('name') or entry.get('name') or entry['class_name']}"
-        calls = entry.get("inbound_nodes")
-        reads = previous if calls is None else [scope + name for name in named_layers(calls)]
-        yield Layer(path, entry["class_name"], own, reads, str(entry.get("module")).startswith("keras.src.ops"))
+        yield Layer(path, entry["class_name"], own, str(entry.get("module")).startswith("keras.src.ops"))
         yield from layers(entry, path + "/", depth + 1)
-        previous = [path]
 
 
-def named_layers(structure: Any) -> list[str]:
+def named_layers(structure: object) -> list[str]:
     """The layers that a nest of `[layer, call, output]` references names, in order."""
     names, pending = [], [structure]
     while pending:
@@ -63,7 +59,7 @@ def named_layers(structure: Any) -> list[str]:
     return names
 
 
-def architecture(model: dict[str, Any]) -> int | None:
+def architecture(model: Json) -> int | None:
     """Equal for a logged model and a stored copy of it, and different for other layers. None if it lists none."""
     described = tuple(
         (layer.path, layer.type.rpartition(">")[2], repr([_plain(layer.config.get(key)) for key in _SIZES]))
@@ -73,7 +69,7 @@ def architecture(model: dict[str, Any]) -> int | None:
     return hash(described) if described else None
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """Keras writes a tuple as a list, or wraps it, depending on the format."""
     match value:
         case {"class_name": "__tuple__", "items": items} | {"class_name": "__tuple__", "config": items}:
@@ -81,7 +77,7 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def _is_object(value: Any) -> bool:
+def _is_object(value: object) -> bool:
     return (
         isinstance(value, dict)
         and isinstance(value.get("class_name"), str)

@@ -9,7 +9,7 @@ from tb_onnx_names.options import Options
 from tb_onnx_names.runs import candidates, experiment, files, pairing, refusals
 from tb_onnx_names.runs.candidates import Candidate
 from tb_onnx_names.runs.given import checkpoint_at, given_weights, owner
-from tb_onnx_names.runs.graph_candidates import GRAPH_SUFFIXES, Graph, GraphFile
+from tb_onnx_names.runs.graph_candidates import GRAPH_SUFFIXES, graph_file
 from tb_onnx_names.runs.inventory import Inventory
 from tb_onnx_names.runs.run import Run
 from tb_onnx_names.runs.stored import Stored
@@ -37,6 +37,7 @@ def select(source: AnyPath, options: Options, *, need_weights: bool = True) -> S
 
 
 def _open(typed: str) -> tuple[Inventory, Candidate | None]:
+    """What there is to choose among for a source, and the checkpoint if the source itself is one."""
     if not typed or "\0" in typed:
         raise ExportError(f"{typed!r} is not a path. Give a run's folder, or a model's file or folder.")
     path = owner(files.normal(typed))
@@ -50,9 +51,9 @@ def _open(typed: str) -> tuple[Inventory, Candidate | None]:
     inventory = _in_its_experiment(inventory)
     is_graph = path.lower().endswith(GRAPH_SUFFIXES) and not candidates.kind_by_name(path)
     if is_graph and (stamp := files.stamp(path)):
-        graph = Graph(GraphFile(stamp, files.name(path)))
-        if graph.damage:
-            raise ExportError(graph.damage)
+        graph = graph_file(stamp, files.name(path))
+        if graph.facts.damage:
+            raise ExportError(graph.facts.damage)
         saved_with = checkpoint_at(path, inventory) if path.endswith(".meta") else None
         return replace(inventory, given_graph=graph, within=None), saved_with
     if given := checkpoint_at(path, inventory):
@@ -80,14 +81,16 @@ def _in_its_experiment(inventory: Inventory) -> Inventory:
 def _folder(inventory: Inventory, folder: str) -> Inventory:
     """A folder that is no run: checkpoints, or a log folder."""
     holdings = inventory.holdings
+
+    def as_typed(path: str) -> str:
+        return files.join(inventory.label, files.relative(path, folder) or "")
+
     if len(holdings.experiments) == 1 and not holdings.checkpoints:
         (only,) = holdings.experiments
-        label = files.join(inventory.label, files.relative(only, folder) or "")
-        return Inventory(label, only, only, (folder,))
+        return Inventory(as_typed(only), only, only, (folder,))
     if holdings.experiments:
-        runs = sorted(files.join(inventory.label, files.relative(each, folder) or "") for each in holdings.experiments)
-        models = [files.join(inventory.label, files.relative(each.path, folder) or "") for each in holdings.checkpoints]
-        raise ExportError(f"'{inventory.label}' holds more than one run or model. Name one of {listed(runs + models)}.")
+        held = sorted(map(as_typed, holdings.experiments)) + [as_typed(each.path) for each in holdings.checkpoints]
+        raise ExportError(f"'{inventory.label}' holds more than one run or model. Name one of {listed(held)}.")
     if not holdings.checkpoints and not holdings.graph_files and not holdings.outside:
         raise ExportError(
             f"'{inventory.label}' holds no event files, models or checkpoints. Give a run's folder, or a model's file."

@@ -41,16 +41,7 @@ def pair(inventory: Inventory, options: Options, given: Candidate | None = None,
     newest = [each for each in newest if options.signature in each.contents.signatures] or newest
     if need_weights and not options.untrained:
         return _with_newest(inventory, options, newest)
-    whole = [each for each in newest if each.is_whole and not each.contents.damage]
-    if options.untrained and inventory.graphs:
-        # A SavedModel keeps no initializers.
-        whole = [each for each in whole if each.named_kind != "saved_model"]
-    if whole:
-        return _with_checkpoint(inventory, options, whole[0], need_weights)
-    usable = next((each for each in newest if not each.contents.damage), None)
-    if newest and not usable and not inventory.graphs:
-        raise _damaged(inventory, newest[0])
-    return Pair(_graph(inventory, options.signature, usable), None if options.untrained else usable)
+    return _without_weights(inventory, options, newest, need_weights)
 
 
 def finalists(inventory: Inventory, signature: str | None = None) -> list[Candidate]:
@@ -58,7 +49,6 @@ def finalists(inventory: Inventory, signature: str | None = None) -> list[Candid
     graphs = inventory.graphs
     asked = graphs.get(signature or "") or inventory.given_graph
     logged = logged_architecture(inventory)
-
     holdings = inventory.holdings
     has_logged_model = any(each.named_kind == "logged_model" for each in holdings.checkpoints)
 
@@ -67,7 +57,7 @@ def finalists(inventory: Inventory, signature: str | None = None) -> list[Candid
         if not found.kind:
             return False
         if not candidate.is_whole:
-            # Even weights that it cannot take may show a logged model to be out of date.
+            # Weights need a graph. A logged model cannot take them, but they may show that it is out of date.
             return bool(graphs or has_logged_model or inventory.meta_graph(candidate) or inventory.keras_model)
         if asked and asked.kind == "keras_json":
             return found.architecture == logged or bool(found.damage)
@@ -90,6 +80,7 @@ def default_graph(inventory: Inventory) -> Graph | None:
 
 
 def _with_newest(inventory: Inventory, options: Options, newest: list[Candidate]) -> Pair:
+    """For an export with weights, where the user chose none: there must be one newest checkpoint, or no need of any."""
     if not any(each.is_whole for each in newest):
         graph = _graph(inventory, options.signature, newest[0] if newest else None)
         if isinstance(graph, Graph) and not graph.facts.needs_weights:
@@ -106,7 +97,23 @@ def _with_newest(inventory: Inventory, options: Options, newest: list[Candidate]
     return _with_checkpoint(inventory, options, newest[0], True)
 
 
+def _without_weights(inventory: Inventory, options: Options, newest: list[Candidate], need_weights: bool) -> Pair:
+    """For a preview or an untrained export, which need only a graph. Any of the newest checkpoints will do."""
+    usable = [each for each in newest if not each.contents.damage]
+    whole = [each for each in usable if each.is_whole]
+    if options.untrained and inventory.graphs:
+        # A SavedModel keeps no initializers.
+        whole = [each for each in whole if each.named_kind != "saved_model"]
+    if whole:
+        return _with_checkpoint(inventory, options, whole[0], need_weights)
+    if newest and not usable and not inventory.graphs:
+        raise _damaged(inventory, newest[0])
+    weights = usable[0] if usable else None
+    return Pair(_graph(inventory, options.signature, weights), None if options.untrained else weights)
+
+
 def _with_checkpoint(inventory: Inventory, options: Options, checkpoint: Candidate, need_weights: bool) -> Pair:
+    """Finds the graph for a checkpoint that was chosen. A preview does without one that is damaged."""
     found, signature = checkpoint.contents, options.signature
     if found.damage:
         if need_weights or not inventory.graphs:
@@ -139,19 +146,22 @@ def _graph(inventory: Inventory, signature: str | None, weights: Candidate | Non
     if not graph:
         if inventory.keras_model:
             return inventory.keras_model
-        stored = [each for each in inventory.holdings.checkpoints if each.contents.kind]
-        if weights and (whole := [each for each in stored if each.is_whole]):
+        if weights and (whole := [each for each in inventory.checkpoints if each.is_whole]):
             raise refusals.no_graph_for(weights, whole)
-        raise refusals.no_graph(inventory.label, [weights] if weights else stored)
+        raise refusals.no_graph(inventory.label, [weights] if weights else inventory.checkpoints)
+    if graph.facts.damage:
+        raise ExportError(graph.facts.damage)
     if graph.facts.framework:
         raise refusals.foreign(inventory.label, graph.facts.framework)
     return graph
 
 
 def _damaged(inventory: Inventory, checkpoint: Candidate) -> ExportError:
+    """The refusal of a damaged checkpoint. It offers the newest whole one, of the same pattern if there is one."""
+
     def closeness(other: Candidate) -> tuple[bool, int, float]:
         return other.name.pattern == checkpoint.name.pattern, other.name.step or 0, other.modified
 
-    others = sorted((each for each in inventory.holdings.checkpoints if each.certain), key=closeness, reverse=True)
-    whole = next((each for each in others if each.contents.kind and not each.contents.damage), None)
+    others = sorted(inventory.holdings.checkpoints, key=closeness, reverse=True)
+    whole = next((each for each in others if each.certain and each.contents.kind and not each.contents.damage), None)
     return refusals.damaged(checkpoint, whole)

@@ -1,12 +1,9 @@
 """Why a run cannot be exported as it is, each with its remedy."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal
 
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.runs.candidates import Candidate
-
-State = Literal["ready", "choice", "damaged", "no_weights", "no_graph", "foreign"]
 
 _ONE_LINE = (
     "`tb_onnx_names.log_model(model, logdir, step=step)` after training, or "
@@ -14,28 +11,37 @@ _ONE_LINE = (
 )
 
 
-class Refusal(ExportError):
-    """`state` is how the tab lists a run that is refused in this way."""
-
-    state: State = "damaged"
+class NoGraph(ExportError):
+    """The run holds no graph to put weights into."""
 
 
-def no_graph(run: str, weights: Sequence[Candidate]) -> Refusal:
+class NoWeights(ExportError):
+    """The run holds a graph, and no weights for it."""
+
+
+class Foreign(ExportError):
+    """The run's graph is not TensorFlow's."""
+
+
+class Undecided(ExportError):
+    """Only the user can tell which checkpoint or graph is meant."""
+
+
+def no_graph(run: str, weights: Sequence[Candidate]) -> ExportError:
     cause = f"'{run}' holds no graph and no whole model"
     if weights:
         cause += f", only the weights {_labels(weights, 3)}"
-    return _refusal("no_graph", f"{cause}. Keras logs no graph for a subclassed model. Add {_ONE_LINE}.")
+    return NoGraph(f"{cause}. Keras logs no graph for a subclassed model. Add {_ONE_LINE}.")
 
 
-def no_graph_for(weights: Candidate, whole: Sequence[Candidate]) -> Refusal:
-    return _refusal(
-        "no_graph",
+def no_graph_for(weights: Candidate, whole: Sequence[Candidate]) -> ExportError:
+    return NoGraph(
         f"'{weights.label}' holds only weights, and {_labels(whole, 3)} cannot take them in place of its own. "
-        f"Load them into your model and save it whole, or add {_ONE_LINE}.",
+        f"Load them into your model and save it whole, or add {_ONE_LINE}."
     )
 
 
-def no_weights(run: str, others: Sequence[Candidate], outside: Sequence[str]) -> Refusal:
+def no_weights(run: str, others: Sequence[Candidate], outside: Sequence[str]) -> ExportError:
     message = f"'{run}' has a graph but no weights of its own."
     if unlike := [each for each in others if each.certain and each.contents.architecture]:
         message += f" The layers of {_labels(unlike, 3)} are not those that the run logged."
@@ -43,57 +49,46 @@ def no_weights(run: str, others: Sequence[Candidate], outside: Sequence[str]) ->
         message += f" {_labels(uncertain, 3)} may belong to another run."
     if outside:
         message += f" The link {listed(outside, 3)} leads outside the folders given, and was not followed."
-    return _refusal(
-        "no_weights",
+    return NoWeights(
         f"{message} Save weights into the run's folder with `ModelCheckpoint` or `Saver`, or add {_ONE_LINE}. "
         "For weights kept elsewhere, give --weights, or start TensorBoard with --onnx_names_model_dir. "
-        "To review the names without weights, export with --untrained.",
+        "To review the names without weights, export with --untrained."
     )
 
 
-def foreign(run: str, framework: str) -> Refusal:
+def foreign(run: str, framework: str) -> ExportError:
     remedy = {"PyTorch": "Export it with `torch.onnx.export`.", "ONNX": "Use the ONNX file that it was logged from."}
-    return _refusal(
-        "foreign",
+    return Foreign(
         f"'{run}' holds a graph from {framework}, not from TensorFlow. "
-        + remedy.get(framework, "Export it with that framework's own tools."),
+        + remedy.get(framework, "Export it with that framework's own tools.")
     )
 
 
-def several_checkpoints(run: str, finalists: Sequence[Candidate]) -> Refusal:
-    return _refusal(
-        "choice",
+def several_checkpoints(run: str, finalists: Sequence[Candidate]) -> ExportError:
+    return Undecided(
         f"Any of {_labels(finalists)} could be the checkpoint that you want of '{run}': their names and times do not "
-        "tell. Choose one with --weights.",
+        "tell. Choose one with --weights."
     )
 
 
-def several_graphs(run: str, names: Iterable[str]) -> Refusal:
-    return _refusal("choice", f"'{run}' holds the graphs {listed(names)}. Choose one with --signature.")
+def several_graphs(run: str, names: Iterable[str]) -> ExportError:
+    return Undecided(f"'{run}' holds the graphs {listed(names)}. Choose one with --signature.")
 
 
-def unknown_graph(run: str, name: str, names: Sequence[str]) -> Refusal:
+def unknown_graph(run: str, name: str, names: Sequence[str]) -> ExportError:
     remedy = f"Choose among {listed(names)} with --signature." if names else "Leave --signature out."
-    return _refusal("choice", f"'{run}' has no graph or signature '{name}'. {remedy}")
+    return Undecided(f"'{run}' has no graph or signature '{name}'. {remedy}")
 
 
-def damaged(checkpoint: Candidate, whole: Candidate | None) -> Refusal:
+def damaged(checkpoint: Candidate, whole: Candidate | None) -> ExportError:
     if checkpoint.is_outside:
         remedy = "Name the file itself with --weights, or give TensorBoard its folder with --onnx_names_model_dir."
     else:
         remedy = "If it is still being written, wait and export again. Otherwise save or copy it again."
     if whole:
         remedy += f" '{whole.label}' is whole: choose it with --weights."
-    return _refusal(
-        "damaged", f"The checkpoint '{checkpoint.label}' cannot be used: {checkpoint.contents.damage}. {remedy}"
-    )
+    return ExportError(f"The checkpoint '{checkpoint.label}' cannot be used: {checkpoint.contents.damage}. {remedy}")
 
 
 def _labels(checkpoints: Sequence[Candidate], most: int = 12) -> str:
     return listed((checkpoint.label for checkpoint in checkpoints), most)
-
-
-def _refusal(state: State, message: str) -> Refusal:
-    refusal = Refusal(message)
-    refusal.state = state
-    return refusal

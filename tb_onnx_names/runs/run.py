@@ -4,17 +4,25 @@ import hashlib
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.schema import ModelMapping
 from tb_onnx_names.options import Options
-from tb_onnx_names.runs import pairing
+from tb_onnx_names.runs import pairing, refusals
 from tb_onnx_names.runs.candidates import Candidate
 from tb_onnx_names.runs.graph_candidates import Graph
 from tb_onnx_names.runs.inventory import Inventory
 from tb_onnx_names.runs.outline import outline
-from tb_onnx_names.runs.refusals import Refusal, State
 from tb_onnx_names.runs.stored import FileKind, Stored
+
+State = Literal["ready", "choice", "damaged", "no_weights", "no_graph", "foreign"]
+_STATES: dict[type[ExportError], State] = {
+    refusals.Undecided: "choice",
+    refusals.NoWeights: "no_weights",
+    refusals.NoGraph: "no_graph",
+    refusals.Foreign: "foreign",
+}
 
 
 @dataclass(frozen=True)
@@ -40,9 +48,7 @@ class Run:
 
     @property
     def state(self) -> State:
-        if self._refusal is None:
-            return "ready"
-        return self._refusal.state if isinstance(self._refusal, Refusal) else "damaged"
+        return _STATES.get(type(self._refusal), "damaged") if self._refusal else "ready"
 
     @property
     def remedy(self) -> str:
@@ -57,6 +63,7 @@ class Run:
 
     @property
     def graph(self) -> str | None:
+        """The one of `graphs` that an export takes without `signature`. None where that is a choice."""
         graph = pairing.default_graph(self._inventory) if self.graphs else None
         return graph.name if graph else None
 
@@ -110,12 +117,13 @@ class Run:
 
     @cached_property
     def _refusal(self) -> ExportError | None:
+        """What an export without options would raise."""
         refusal = self._refusal_of(None)
         if refusal and self.graphs and not self.graph:
             # A choice of graphs is none where each lacks weights.
-            each = [self._refusal_of(name) for name in self.graphs]
-            if all(isinstance(other, Refusal) and other.state == "no_weights" for other in each):
-                return each[0]
+            by_graph = [self._refusal_of(name) for name in self.graphs]
+            if all(isinstance(each, refusals.NoWeights) for each in by_graph):
+                return by_graph[0]
         return refusal
 
     def _refusal_of(self, signature: str | None) -> ExportError | None:

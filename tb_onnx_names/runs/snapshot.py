@@ -6,7 +6,7 @@ import tempfile
 import time
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from tb_onnx_names.errors import ExportError
@@ -43,12 +43,9 @@ def pin(candidate: Candidate) -> tuple[Checkpoint, tuple[str, ...]]:
     return checkpoint, (*roots, folder)
 
 
-@contextmanager
-def unchanged(stored: Stored) -> Iterator[None]:
+def unchanged(stored: Stored) -> AbstractContextManager[None]:
     """Refuses, on entry and on exit, if the checkpoint is no longer the one that was chosen."""
-    checkpoint = stored.checkpoint
-    with watching(checkpoint.label if checkpoint else "", checkpoint.stamps if checkpoint else ()):
-        yield
+    return watching(stored.checkpoint.label, stored.checkpoint.stamps) if stored.checkpoint else nullcontext()
 
 
 @contextmanager

@@ -12,7 +12,9 @@ from tb_onnx_names.runs.stored import Stamp
 STATE_FILE = "checkpoint"
 LARGEST_STATE_FILE = 4 << 20
 _NEWEST = re.compile(r"""^[^\S\r\n]*model_checkpoint_path\s*:\s*["'“‘]?([^\r\n]*)""", re.MULTILINE)
+"""The line that names the newest checkpoint, from its opening quote on. People edit it, in any editor."""
 _CLOSING = re.compile(r"""(?<!\\)["”]|(?<!\\)['’](?!\w)""")
+"""A closing quote: one that is neither escaped nor an apostrophe within a word."""
 _PART = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
 
 
@@ -33,6 +35,7 @@ def newest_paths(state_file: Stamp) -> tuple[str, ...]:
     except (OSError, ValueError):
         return ()
     folder, paths = files.parent(state_file.path), []
+    # Of several such lines, the last counts.
     for line in _NEWEST.findall(text.replace("\r", "\n"))[-1:]:
         written = _CLOSING.split(line)[0].strip()
         spellings = [written]  # as typed by hand, with a Windows path's backslashes left single

@@ -12,6 +12,7 @@ _NUMBER = re.compile(
     r"|(?<![a-z])(?:nan|(?:(?<![^-_=/])-)?inf)(?![a-z])",
     re.ASCII | re.IGNORECASE,
 )
+"""A date with a time of day, a number such as `10`, `-0.35` or `1.2e-05`, or a loss of `nan` or `inf`."""
 _STEP_AND_LOSS = re.compile(r"(\d+)\.\d(?:\.\d+\.\d)*\.\d\d+|\d\.\d\d+\.(\d+)")
 """`model.10.0.35.h5` and `model.0.35.10.h5`. Other chains of dots could be read either way, and hold no step."""
 _WORD_BEFORE = re.compile(r"([a-z]+)([-_=:. ]*)$", re.IGNORECASE)
@@ -19,10 +20,13 @@ _WORD_AFTER = re.compile(r"[-_]?(epoch|step|iter)s?(?![a-z]|[-_=]?\d)", re.IGNOR
 _COUNTERS = (r"e|ep|epochs?", r"s|steps?|it|iters?|iterations?|b|batch")
 """Words that mark a number as a count of training, the coarser first."""
 _SERIALS = re.compile(r"model|weights?|ckpt|cp|chkpt|checkpoint|snapshot|save|v|version")
+"""Words that a step may follow with no gap, as in `model9`."""
 _MEASURES = re.compile(r".*(loss|acc|accuracy|auc|score|mae|mse|error|err|iou|dice|precision|recall|reward)|val")
+"""Words that mark a number as a result of training, which says nothing of order."""
 _SETTINGS = re.compile(
     r"fold|split|seed|trial|run|exp|rank|worker|member|task|lr|bs|size|units?|layers?|depth|width|dim|hidden"
 )
+"""Words that mark a number as a part of the model's name."""
 
 
 class Step(NamedTuple):
@@ -30,6 +34,7 @@ class Step(NamedTuple):
     rank: int | None
     """0 for an epoch, 1 for a step or batch, None where no word says what it counts."""
     in_folder: bool
+    """Whether it stands in the name of a folder above the checkpoint."""
 
 
 class Name(NamedTuple):
@@ -57,6 +62,7 @@ def parse(label: str) -> Name:
 
 def order(names: Sequence[Name]) -> list[tuple[int, ...]] | None:
     """A key for each name of one pattern that sorts them by training time. None if the names do not tell."""
+    # A column holds the numbers at one place of the pattern. Only those that vary tell anything.
     columns = [column for column in zip(*(name.steps for name in names), strict=True) if len(set(column)) > 1]
     marked = sorted((column for column in columns if column[0].rank is not None), key=lambda c: c[0].rank or 0)
     unmarked = [column for column in columns if column[0].rank is None]
@@ -78,7 +84,7 @@ def _read(match: re.Match[str], before: str) -> tuple[str, list[int], int | None
         return "{time}", [int(re.sub(r"\D", "", text))], None
     found = _WORD_BEFORE.search(before[-40:])
     word, gap = (found[1].lower(), found[2]) if found else ("", "")
-    if _SETTINGS.fullmatch(word) or (word, gap, text) == ("h", "", "5"):
+    if _SETTINGS.fullmatch(word) or (word, gap, text) == ("h", "", "5"):  # fold2, or the end of `.h5`
         return text, [], None
     after = _WORD_AFTER.match(match.string, match.end())
     counted = after[1].lower() if after else word

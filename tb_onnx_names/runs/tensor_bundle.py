@@ -1,6 +1,7 @@
 """Tells whether a TensorFlow checkpoint is whole, from its `.index` file: a LevelDB table of where each tensor lies."""
 
 from collections.abc import Iterator, Sequence
+from io import BytesIO
 
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
@@ -35,38 +36,38 @@ def check(prefix: str, stamps: Sequence[Stamp]) -> None:
 
 
 def _values(table: bytes) -> Iterator[bytes]:
-    (_, _, start, size), _ = _varints(table, len(table) - _FOOTER, 4)
-    read = 0
-    for handle in _block(table, start, size):
-        (start, size), _ = _varints(handle, 0, 2)
-        if start < read:
+    """The table's values in order. Its footer locates a block whose values locate the blocks of data."""
+    footer = BytesIO(table[-_FOOTER:])
+    _, _, start, size = (_varint(footer) for _ in range(4))
+    end_of_last = 0
+    for handle in map(BytesIO, _block(table, start, size)):
+        start, size = _varint(handle), _varint(handle)
+        if start < end_of_last:
             raise ValueError("blocks overlap")
-        read = start + size
+        end_of_last = start + size
         yield from _block(table, start, size)
 
 
 def _block(table: bytes, start: int, size: int) -> Iterator[bytes]:
+    """The values of one block. It ends in a list of 4-byte offsets and their count, and is followed by its codec."""
     if table[start + size]:
         raise ValueError("TensorFlow does not compress this table")
-    restarts = int.from_bytes(table[start + size - 4 : start + size], "little")
-    at, end = start, start + size - 4 * (restarts + 1)
-    while at < end:
-        (_, key_size, value_size), at = _varints(table, at, 3)
-        at += key_size + value_size
-        yield table[at - value_size : at]
+    block = table[start : start + size]
+    entries, end = BytesIO(block), len(block) - 4 * (int.from_bytes(block[-4:], "little") + 1)
+    while entries.tell() < end:
+        _, key_size, value_size = (_varint(entries) for _ in range(3))
+        yield entries.read(min(key_size + value_size, end))[key_size:]
 
 
-def _varints(data: bytes, at: int, count: int) -> tuple[list[int], int]:
-    values = []
-    for _ in range(count):
-        value = 0
-        for shift in range(0, 70, 7):
-            value |= (data[at] & 0x7F) << shift
-            at += 1
-            if data[at - 1] < 0x80:
-                break
-        values.append(value)
-    return values, at
+def _varint(stream: BytesIO) -> int:
+    """A number in groups of seven bits, the lowest first. The top bit of each byte says that more follow."""
+    value = 0
+    for shift in range(0, 70, 7):
+        (byte,) = stream.read(1)
+        value |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            break
+    return value
 
 
 def _numbers(message: bytes) -> dict[int, int]:

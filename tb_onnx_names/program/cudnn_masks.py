@@ -11,15 +11,7 @@ from functools import cache
 import tensorflow as tf
 
 from tb_onnx_names.names import Names
-from tb_onnx_names.program.edit import (
-    names_beside,
-    producers,
-    readers,
-    rewired,
-    rewritten,
-    tensors_of,
-    through_identities,
-)
+from tb_onnx_names.program import edit
 from tb_onnx_names.program.flatten import flatten
 from tb_onnx_names.program.program import Body, Op, Program, Tensor, walk
 
@@ -28,13 +20,14 @@ def with_any_mask(program: Program) -> Program:
     ops = list(walk(program.ops))
     if not any(op.type == "CudnnRNNV3" for op in ops):
         return program
-    made_by, read_by, names = producers(ops), readers(ops), names_beside(program.ops)
-    tensors = tensors_of(Body(tuple(port.tensor for port in program.inputs), program.ops, ()))
+    made_by, read_by, names = edit.producers(ops), edit.readers(ops), edit.names_beside(program.ops)
+    tensors = edit.tensors_of(Body(tuple(port.tensor for port in program.inputs), program.ops, ()))
+    # By the name of the op that each goes before or after.
     packs: dict[str, Op] = {}
     unpacks: dict[str, Op] = {}
 
     def maker(tensor: str, op_type: str) -> Op | None:
-        op = made_by.get(through_identities(made_by, tensor))
+        op = made_by.get(edit.through_identities(made_by, tensor))
         return op if op and op.type == op_type else None
 
     for op in ops:
@@ -45,17 +38,21 @@ def with_any_mask(program: Program) -> Program:
         # Going backwards, Keras reverses each row up to its length, before the op and after it.
         mask, first = tensors[cast.inputs[0]], maker(op.inputs[0], "ReverseSequence") or op
         packs[first.name] = _composite(names, op, "PackSteps", _pack, [tensors[first.inputs[0]], mask])
-        after = read_by.get(op.outputs[0].name, [])
-        for last in [op][: len(after)] if first is op else [each for each in after if each.type == "ReverseSequence"]:
+        ends = read_by.get(op.outputs[0].name, [])
+        if ends and first is op:
+            ends = [op]
+        for last in [end for end in ends if end is op or end.type == "ReverseSequence"]:
             unpacks[last.name] = _composite(names, op, "UnpackSteps", _unpack, [last.outputs[0], mask])
     instead = {unpack.inputs[0]: unpack.outputs[0].name for unpack in unpacks.values()}
 
     def rewrite(op: Op) -> list[Op]:
-        before = rewired([packs[op.name]], instead) if op.name in packs else []
-        (op,) = rewired([replace(op, inputs=(before[0].outputs[0].name, *op.inputs[1:])) if before else op], instead)
-        return [*before, op, *([unpacks[op.name]] if op.name in unpacks else [])]
+        steps = [op]
+        if pack := packs.get(op.name):
+            steps = [pack, replace(op, inputs=(pack.outputs[0].name, *op.inputs[1:]))]
+        steps = edit.rewired(steps, instead)
+        return [*steps, unpacks[op.name]] if op.name in unpacks else steps
 
-    return replace(program, ops=rewritten(program.ops, rewrite))
+    return replace(program, ops=edit.rewritten(program.ops, rewrite))
 
 
 def _pack(steps: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:

@@ -8,15 +8,7 @@ from functools import cached_property
 import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError, listed
-from tb_onnx_names.program.edit import (
-    names_beside,
-    op_of,
-    port_for,
-    producers,
-    rewired,
-    tensors_of,
-    upstream,
-)
+from tb_onnx_names.program import edit
 from tb_onnx_names.program.ports import named_outputs
 from tb_onnx_names.program.program import Body, Op, Port, Program, Tensor
 from tb_onnx_names.program.scopes import scope_outputs
@@ -30,9 +22,8 @@ class Places:
 
     def __init__(self, views: Sequence[Program], whole: Program, hidden: Iterable[str] = ()) -> None:
         self._views, self._whole = views, whole
-        self._main = {t.name: t for op in whole.ops for t in op.outputs} | {
-            p.tensor.name: p.tensor for p in whole.inputs
-        }
+        tensors = [tensor for op in whole.ops for tensor in op.outputs] + [port.tensor for port in whole.inputs]
+        self._main = {tensor.name: tensor for tensor in tensors}
         for name in hidden:
             self._main.pop(name, None)
 
@@ -65,8 +56,8 @@ class Places:
                 raise _inside(name, role)
             if tensor := self._main.get(spelling if ":" in spelling else spelling + ":0"):
                 known = [port for port in first.inputs if port.tensor.name == tensor.name]
-                return known or [port_for(tensor)]
-        everything = tensors_of(Body((), self._whole.ops, ()))
+                return known or [edit.port_for(tensor)]
+        everything = edit.tensors_of(Body((), self._whole.ops, ()))
         if path in everything or path + ":0" in everything:
             raise _inside(name, role)
         raise self._unknown(name, role)
@@ -74,7 +65,7 @@ class Places:
     def _unknown(self, name: str, role: str) -> ExportError:
         first = self._views[0]
         own = [port.name for port in (first.inputs if role == "input" else named_outputs(first))]
-        known = list(dict.fromkeys([*own, *self._scopes, *map(op_of, self._main)]))
+        known = list(dict.fromkeys([*own, *self._scopes, *map(edit.op_of, self._main)]))
         ending = [other for other in known if other.lower().endswith("/" + name.lower())]
         near = ending[:6] or difflib.get_close_matches(name, known[:20_000], 5)
         hint = f"Did you mean {listed(near).replace(' and ', ' or ')}?" if near else ""
@@ -89,25 +80,23 @@ def cut(program: Program, inputs: Sequence[Port], outputs: Sequence[Port]) -> Pr
     """Of the program's own inputs, those stay that the outputs still need, after the new ones."""
     outputs = outputs or program.outputs
     given = {port.tensor.name for port in inputs}
-    kept = upstream(producers(program.ops), [port.tensor.name for port in outputs], given)
+    kept = edit.upstream(edit.producers(program.ops), [port.tensor.name for port in outputs], given)
     ops: Sequence[Op] = [op for op in program.ops if op in kept]
-    read = {name for op in ops for name in op.inputs} | {port.tensor.name for port in outputs}
+    read = edit.inputs_of(ops) | {port.tensor.name for port in outputs}
     if idle := [port.name for port in inputs if port.tensor.name not in read]:
         raise ExportError(
             f"The outputs {listed(port.name for port in outputs)} are not computed from {listed(idle)}. "
             "Choose inputs that come before the outputs."
         )
     # An op may still be needed for another of its outputs, and then its tensor cannot be the input itself.
-    names = names_beside(program.ops)
+    names = edit.names_beside(program.ops)
     instead = {t.name: names.take(op.name) + ":0" for op in ops for t in op.outputs if t.name in given}
 
     def moved(ports: Iterable[Port]) -> tuple[Port, ...]:
-        return tuple(
-            replace(p, tensor=p.tensor._replace(name=instead.get(p.tensor.name, p.tensor.name))) for p in ports
-        )
+        return tuple(edit.with_tensor(port, instead.get(port.tensor.name, port.tensor.name)) for port in ports)
 
     others = [port for port in program.inputs if port.tensor.name in read - given]
-    ops = rewired(ops, instead)
+    ops = edit.rewired(ops, instead)
     return replace(program, inputs=moved([*inputs, *others]), outputs=moved(outputs), ops=tuple(ops))
 
 

@@ -1,18 +1,15 @@
 """Small tools for making, renaming and walking the ops of a Program."""
 
-import re
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
 from tb_onnx_names.names import Names
 from tb_onnx_names.program.program import Body, Op, Port, Tensor, walk
-
-_NUMBER = re.compile(r"(_\d+)+$")
 
 REFUSAL = "_refusal"
 """An attribute that says why an op cannot be exported. It counts only if the op is still there after the cut."""
@@ -30,6 +27,11 @@ def tensor_like(tensor: Tensor, names: Names, wanted: str) -> Tensor:
     return tensor._replace(name=names.take(wanted) + ":0")
 
 
+def as_outputs_of(name: str, tensors: Iterable[Tensor]) -> tuple[Tensor, ...]:
+    """Tensors of the same types and shapes, named as the outputs of the op `name`."""
+    return tuple([tensor._replace(name=f"{name}:{index}") for index, tensor in enumerate(tensors)])
+
+
 def op_of(tensor: str) -> str:
     return tensor.rpartition(":")[0]
 
@@ -37,6 +39,11 @@ def op_of(tensor: str) -> str:
 def port_for(tensor: Tensor) -> Port:
     """Named after the tensor: `split` for `split:0`, and `split_1` for `split:1`."""
     return Port(tensor.name.removesuffix(":0").replace(":", "_"), tensor)
+
+
+def with_tensor(port: Port, name: str) -> Port:
+    """The same port, on another tensor of the same type and shape."""
+    return replace(port, tensor=port.tensor._replace(name=name))
 
 
 def folder_of(name: str) -> str:
@@ -47,25 +54,20 @@ def join(*parts: str) -> str:
     return "/".join(filter(None, parts))
 
 
-def after(outer: str, name: str) -> str:
-    """`name` without the end of `outer` that it begins with. Importing a graph puts more in front of `outer` alone."""
-    while outer and not name.startswith(outer + "/"):
-        outer = outer.partition("/")[2]
-    return name[len(outer) + 1 :] if outer else name
-
-
-def attributes(**values: Any) -> dict[str, AttrValue]:
+def attributes(**values: tf.DType | str | bool | int) -> dict[str, AttrValue]:
     """Encodes dtypes, text, switches and whole numbers."""
-    kinds = {str: "s", bool: "b", int: "i"}
-    return {
-        key: AttrValue(type=value.as_datatype_enum)
-        if isinstance(value, tf.DType)
-        else AttrValue(**{kinds[type(value)]: value.encode() if isinstance(value, str) else value})
-        for key, value in values.items()
-    }
+    encoded = {}
+    for key, value in values.items():
+        if isinstance(value, tf.DType):
+            encoded[key] = AttrValue(type=value.as_datatype_enum)
+        elif isinstance(value, str):
+            encoded[key] = AttrValue(s=value.encode())
+        else:
+            encoded[key] = AttrValue(b=value) if isinstance(value, bool) else AttrValue(i=value)
+    return encoded
 
 
-def constant(name: str, scope: str, value: Any, dtype: tf.DType | None = None) -> Op:
+def constant(name: str, scope: str, value: ArrayLike, dtype: tf.DType | None = None) -> Op:
     proto = tf.make_tensor_proto(value, dtype)
     output = Tensor(name + ":0", tf.as_dtype(proto.dtype), np.shape(value))
     return Op(name, "Const", scope, (), (output,), {"value": AttrValue(tensor=proto), **attributes(dtype=output.dtype)})
@@ -83,6 +85,14 @@ def producers(ops: Iterable[Op]) -> dict[str, Op]:
     return {tensor.name: op for op in ops for tensor in op.outputs}
 
 
+def inputs_of(ops: Iterable[Op]) -> set[str]:
+    return {name for op in ops for name in op.inputs}
+
+
+def outputs_of(ops: Iterable[Op]) -> list[str]:
+    return [tensor.name for op in ops for tensor in op.outputs]
+
+
 def readers(ops: Iterable[Op]) -> dict[str, list[Op]]:
     found: dict[str, list[Op]] = {}
     for op in ops:
@@ -93,14 +103,7 @@ def readers(ops: Iterable[Op]) -> dict[str, list[Op]]:
 
 def upstream(made_by: Mapping[str, Op], tensors: Iterable[str], stop: Container[str] = ()) -> set[Op]:
     """The ops that `tensors` are computed by, looking no further than the tensors in `stop`."""
-    found: set[Op] = set()
-    pending = list(tensors)
-    while pending:
-        name = pending.pop()
-        if name not in stop and (op := made_by.get(name)) and op not in found:
-            found.add(op)
-            pending += op.inputs
-    return found
+    return set(ordered(made_by, tensors, stop))
 
 
 def downstream(read_by: Mapping[str, Sequence[Op]], tensors: Iterable[str], stop: Container[str] = ()) -> set[Op]:
@@ -145,6 +148,7 @@ def ordered(made_by: Mapping[str, Op], tensors: Iterable[str], stop: Container[s
     """Like `upstream`, with each op after those that it reads."""
     found: list[Op] = []
     seen: set[Op] = set()
+    # A name is a tensor to look into. An op has had its inputs looked into, and is next.
     pending: list[str | Op] = [*reversed(list(tensors))]
     while pending:
         item = pending.pop()
@@ -159,19 +163,15 @@ def ordered(made_by: Mapping[str, Op], tensors: Iterable[str], stop: Container[s
 def tensors_of(body: Body) -> dict[str, Tensor]:
     """Every tensor by its name, in inner bodies too."""
     ops = list(walk(body.ops))
-    bodies = [body, *(inner for op in ops for inner in op.bodies.values())]
-    return {t.name: t for group in (*(b.inputs for b in bodies), *(op.outputs for op in ops)) for t in group}
+    arguments = [tensor for op in ops for inner in op.bodies.values() for tensor in inner.inputs]
+    results = [tensor for op in ops for tensor in op.outputs]
+    return {tensor.name: tensor for tensor in (*body.inputs, *arguments, *results)}
 
 
 def through_identities(made_by: Mapping[str, Op], name: str) -> str:
     while (op := made_by.get(name)) and op.type == "Identity":
         name = op.inputs[0]
     return name
-
-
-def stem(name: str) -> str:
-    """The last part of a name, without the number that TensorFlow adds to tell ops apart: `a/mul_2` gives `mul`."""
-    return _NUMBER.sub("", name.rpartition("/")[2])
 
 
 def invariants(loop: Op) -> list[bool]:

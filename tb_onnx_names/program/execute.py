@@ -9,14 +9,11 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import context
-from tensorflow.python.eager import execute as eager
-from tensorflow.python.framework import op_def_registry
 
-from tb_onnx_names.program import missing_kernels
+from tb_onnx_names.program import missing_kernels, tf_private
 from tb_onnx_names.program.program import Body, Op, Program, Weights
 
-Observer = Callable[[str, Any], Any]
+Observer = Callable[[str, tf.Tensor], tf.Tensor]
 """Is shown each tensor of the main graph, by name, and returns the tensor to go on with."""
 
 HELD_IN_FLOAT32 = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
@@ -29,20 +26,21 @@ def run(
     program: Program, feeds: Mapping[str, np.ndarray], weights: Weights, tensors: Sequence[str]
 ) -> list[np.ndarray]:
     """The values of tensors of the main graph."""
-    found = dict.fromkeys(tensors)
+    wanted = set(tensors)
+    found: dict[str, np.ndarray] = {}
 
-    def keep(name: str, tensor: Any) -> Any:
-        if name in found:
+    def keep(name: str, tensor: tf.Tensor) -> tf.Tensor:
+        if name in wanted:
             found[name] = as_array(tensor)
         return tensor
 
     observe(program, feeds, weights, keep)
-    return [found[name] for name in tensors]  # type: ignore[misc]
+    return [found[name] for name in tensors]
 
 
 def observe(program: Program, feeds: Mapping[str, np.ndarray], weights: Weights, observer: Observer) -> None:
     # On the CPU, since a GPU multiplies float32 with fewer bits by default.
-    with context.eager_mode(), tf.device("/CPU:0"):
+    with tf_private.eager_mode(), tf.device("/CPU:0"):
         inputs = [port.tensor for port in program.inputs]
         values = [observer(each.name, as_tensor(feeds[each.name], each.dtype)) for each in inputs]
         _run_body(Body(tuple(inputs), program.ops, ()), values, weights, observer)
@@ -50,21 +48,23 @@ def observe(program: Program, feeds: Mapping[str, np.ndarray], weights: Weights,
 
 def compute(op: Op, arrays: Sequence[np.ndarray], dtypes: Sequence[tf.DType]) -> list[np.ndarray]:
     """The outputs of one op that reads no variable."""
-    with context.eager_mode(), tf.device("/CPU:0"):
+    with tf_private.eager_mode(), tf.device("/CPU:0"):
         return [as_array(tensor) for tensor in _run_op(op, list(map(as_tensor, arrays, dtypes)), {})]
 
 
-def as_tensor(array: np.ndarray, dtype: tf.DType) -> Any:
+def as_tensor(array: np.ndarray, dtype: tf.DType) -> tf.Tensor:
     return tf.constant(np.asarray(array, dtype.as_numpy_dtype), dtype)
 
 
-def as_array(tensor: Any) -> np.ndarray:
+def as_array(tensor: tf.Tensor) -> np.ndarray:
     """A view of the tensor. bfloat16 and 8-bit floats become float32, as they do in the ONNX file."""
-    array = np.asarray(tensor._numpy(), object if tensor.dtype == tf.string else None)
+    array = np.asarray(tf_private.array_view(tensor), object if tensor.dtype == tf.string else None)
     return array.astype(np.float32) if tensor.dtype.name in HELD_IN_FLOAT32 else array
 
 
-def _run_body(body: Body, inputs: Sequence[Any], weights: Weights, observer: Observer | None = None) -> list[Any]:
+def _run_body(
+    body: Body, inputs: Sequence[tf.Tensor], weights: Weights, observer: Observer | None = None
+) -> list[tf.Tensor]:
     values = {tensor.name: value for tensor, value in zip(body.inputs, inputs, strict=True)}
     readers = Counter([*body.outputs, *(name for op in body.ops for name in op.inputs)])
     for op in body.ops:
@@ -78,7 +78,7 @@ def _run_body(body: Body, inputs: Sequence[Any], weights: Weights, observer: Obs
     return [values[name] for name in body.outputs]
 
 
-def _run_op(op: Op, inputs: list[Any], weights: Weights) -> Sequence[Any]:
+def _run_op(op: Op, inputs: list[tf.Tensor], weights: Weights) -> Sequence[tf.Tensor]:
     if op.definition:
         return _run_body(op.definition(), inputs, weights)
     match op.type:
@@ -104,13 +104,13 @@ def _run_op(op: Op, inputs: list[Any], weights: Weights) -> Sequence[Any]:
             initializer = tf.lookup.KeyValueTensorInitializer(keys, values)
             return [tf.lookup.StaticHashTable(initializer, default, experimental_is_anonymous=True).lookup(queries)]
     if op.type in missing_kernels.CUDNN:
-        return missing_kernels.recur(op.attr("rnn_mode"), op.attr("time_major", True), *inputs)
+        return missing_kernels.recur(op.attr("rnn_mode"), op.attr("time_major", True), inputs)
     if op.type in _CHANNELS_LAST_ONLY and op.attr("data_format", "").startswith("NC"):
         return _run_channels_last(op, inputs)
     return _run_on_cpu(op, inputs, {})
 
 
-def _run_on_cpu(op: Op, inputs: list[Any], changed: Mapping[str, Any]) -> Sequence[Any]:
+def _run_on_cpu(op: Op, inputs: list[tf.Tensor], changed: Mapping[str, Any]) -> Sequence[tf.Tensor]:
     if op.type not in missing_kernels.CONVOLUTIONS:
         return _run_kernel(op, inputs, changed)
     dilations = changed.get("dilations", op.attr("dilations"))
@@ -119,12 +119,12 @@ def _run_on_cpu(op: Op, inputs: list[Any], changed: Mapping[str, Any]) -> Sequen
     )
 
 
-def _run_kernel(op: Op, inputs: list[Any], changed: Mapping[str, Any]) -> Sequence[Any]:
+def _run_kernel(op: Op, inputs: list[tf.Tensor], changed: Mapping[str, object]) -> Sequence[tf.Tensor]:
     attrs = tuple(itertools.chain.from_iterable((name, changed.get(name, value)) for name, value in _attrs(op)))
-    return eager.execute(op.type.encode(), len(op.outputs), inputs, attrs, context.context())
+    return tf_private.run_kernel(op.type, len(op.outputs), inputs, attrs)
 
 
-def _constant(op: Op) -> Any:
+def _constant(op: Op) -> tf.Tensor:
     return as_tensor(op.attr("value"), op.outputs[0].dtype)
 
 
@@ -138,10 +138,10 @@ _CHANNELS_LAST_ONLY = {
 """Graphs from GPU machines hold these with channels first, for which TensorFlow has no CPU kernel."""
 
 
-def _run_channels_last(op: Op, inputs: list[Any]) -> Sequence[Any]:
+def _run_channels_last(op: Op, inputs: list[tf.Tensor]) -> Sequence[tf.Tensor]:
     layout = op.attr("data_format")
     last = [0, *range(2, len(layout)), 1]
-    changed: dict[str, Any] = {"data_format": "".join(layout[axis] for axis in last)}
+    changed: dict[str, object] = {"data_format": "".join(layout[axis] for axis in last)}
     for name in ("strides", "dilations", "ksize", "explicit_paddings"):
         if values := op.attr(name):
             changed[name] = np.reshape(values, (len(last), -1))[last].ravel().tolist()
@@ -153,11 +153,12 @@ def _run_channels_last(op: Op, inputs: list[Any]) -> Sequence[Any]:
 
 
 @lru_cache(_OPS_IN_A_LOOP)
-def _attrs(op: Op) -> list[tuple[str, Any]]:
-    return [(each.name, _attr(op, each.name)) for each in op_def_registry.get(op.type).attr if each.name in op.attrs]
+def _attrs(op: Op) -> list[tuple[str, object]]:
+    declared = tf_private.op_definition(op.type).attr
+    return [(each.name, _attr(op, each.name)) for each in declared if each.name in op.attrs]
 
 
-def _attr(op: Op, name: str) -> Any:
+def _attr(op: Op, name: str) -> object:
     attr = op.attrs[name]
     match attr.WhichOneof("value"):
         case "s":

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import tensorflow as tf
-from tensorflow.python.ops.handle_data_util import get_resource_handle_data
 
+from tb_onnx_names.program import tf_private
 from tb_onnx_names.program.edit import op_of, refused, rewritten, tensors_of
 from tb_onnx_names.program.functions import FunctionOp, live_function
 from tb_onnx_names.program.inline import Inliner
-from tb_onnx_names.program.program import Body, Op, Tensor, Variable, walk
+from tb_onnx_names.program.program import Body, Op, Tensor, Variable, shape_of, walk
 from tb_onnx_names.program.prune import prune
 from tb_onnx_names.program.resources import Table, is_write, origins, state_refusal, to_values
 from tb_onnx_names.program.shapes import is_vague, with_shapes
@@ -67,7 +67,9 @@ def flatten(
     function = live_function(graph, inputs, outputs)
     nodes = [_variable(node) if f"{node.name}:0" in variables else node for node in function.nodes]
     body = inliner.run(function._replace(nodes=nodes), prefix, scope)
-    renamed = inliner.copies.setdefault(graph, [{t.name: u.name for t, u in zip(inputs, body.inputs, strict=True)}])[0]
+    # The inliner records no names for a graph that has nothing but its inputs.
+    arguments = {old.name: new.name for old, new in zip(inputs, body.inputs, strict=True)}
+    renamed = inliner.copies.setdefault(graph, [arguments])[0]
     owners = {op_of(renamed[name]): variable for name, variable in variables.items() if name in renamed}
     ops = tuple(replace(op, scope=owners[op.name].scope) if op.name in owners else op for op in body.ops)
     handles = [renamed[name] for name in variables if graph.get_tensor_by_name(name).dtype == tf.resource]
@@ -86,9 +88,8 @@ def flatten(
 def _variable(node: FunctionOp) -> FunctionOp:
     (value,) = node.outputs
     if value.dtype == tf.resource and node.live is not None:
-        (held,) = get_resource_handle_data(node.live.outputs[0]).shape_and_type
-        shape = tf.TensorShape(held.shape)
-        value = Tensor(value.name, tf.as_dtype(held.dtype), None if shape.rank is None else tuple(shape))
+        (held,) = tf_private.handle_data(node.live.outputs[0]).shape_and_type
+        value = Tensor(value.name, tf.as_dtype(held.dtype), shape_of(held.shape))
     return node._replace(type="Variable", inputs=(), outputs=(value,), attrs={})
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
-from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
 
+from tb_onnx_names.program import tf_private
 from tb_onnx_names.program.program import Tensor
 
 
@@ -32,10 +32,7 @@ class Function(NamedTuple):
 
 
 def live_tensor(tensor: tf.Tensor) -> Tensor:
-    # The public `shape` builds a TensorShape, which costs as much as the rest of reading an op.
-    dims, unknown_rank = tensor._shape
-    shape = None if unknown_rank else tuple([None if dim == -1 else dim for dim in dims])
-    return Tensor(tensor.name, tensor.dtype.base_dtype, shape)
+    return Tensor(tensor.name, tensor.dtype.base_dtype, tf_private.static_shape(tensor))
 
 
 def live_function(graph: tf.Graph, inputs: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor]) -> Function:
@@ -49,18 +46,12 @@ def live_function(graph: tf.Graph, inputs: Sequence[tf.Tensor], outputs: Sequenc
         reads = [name if ":" in name else name + ":0" for name in node.input if name[0] != "^"]
         attrs = {key: node.attr[key] for key in node.attr if key[0] != "_"}
         op_type = op.type
-        if graph._is_function(op_type):  # A Defun is called by an op that bears its name.
+        if tf_private.is_function(graph, op_type):  # A Defun is called by an op that bears its name.
             op_type, attrs = "PartitionedCall", {"f": AttrValue(func={"name": op_type})}
         nodes.append(FunctionOp(op.name, op_type, reads, tuple(map(live_tensor, op.outputs)), attrs, (), op))
 
     def callee(name: str) -> Function:
-        owner = graph
-        while (function := owner._get_function(name)) is None:
-            owner = owner.outer_graph
-        if not hasattr(function, "graph"):  # A Defun, such as those that tf.nn.ctc_loss loops with.
-            with owner.as_default():
-                inner = function_def_to_graph(function.definition, include_library_functions=True)
-            return live_function(inner, inner.inputs, inner.outputs)
-        return live_function(function.graph, function.graph.inputs, function.graph.outputs)
+        inner = tf_private.function_graph(graph, name)
+        return live_function(inner, inner.inputs, inner.outputs)
 
     return Function("", tuple(map(live_tensor, inputs)), nodes, [tensor.name for tensor in outputs], callee)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError
+from tb_onnx_names.mapping.scope_rules import name_within
 from tb_onnx_names.names import Names
-from tb_onnx_names.program.edit import after, attributes, constant, folder_of, join, op_of, tensor_like
+from tb_onnx_names.program.edit import as_outputs_of, attributes, constant, folder_of, join, op_of, tensor_like
 from tb_onnx_names.program.functions import Function, FunctionOp
 from tb_onnx_names.program.program import Body, Op, Tensor
 
@@ -65,7 +66,9 @@ class Inliner:
     def _inline(
         self, function: Function, arguments: Sequence[str], site: CallSite, ops: list[Op], *, is_call: bool
     ) -> tuple[str, ...]:
+        """Appends the function's ops to `ops`, and returns the names of its results."""
         self._check_size(function, site)
+        # What each tensor of the function is called in the program.
         known = {tensor.name: argument for tensor, argument in zip(function.inputs, arguments, strict=True)}
         if function.nodes and (live := function.nodes[0].live) is not None:
             self.copies.setdefault(live.graph, []).append(known)
@@ -76,13 +79,12 @@ class Inliner:
         calls = {tensor.name: node.name for node in function.nodes if node.type in CALLS for tensor in node.outputs}
         for node in function.nodes:
             name, inputs = names[node.name], tuple([known[read] for read in node.inputs])
+            # Tracing puts an Identity before each result, which is no op of the user's.
             if node.type == "Identity" and node.outputs[0].name in returned and _RETURN.fullmatch(node.name):
                 known[node.outputs[0].name] = inputs[0]
                 if not node.controls:
                     continue
-            outputs = node.outputs
-            if name != node.name:
-                outputs = tuple([tensor._replace(name=f"{name}:{index}") for index, tensor in enumerate(outputs)])
+            outputs = node.outputs if name == node.name else as_outputs_of(name, node.outputs)
             if waits := [*node.controls, *(calls[read] for read in node.inputs if read in calls)]:
                 self.controls[name] = [names[wait] for wait in waits if wait in names]
             op = Op(name, node.type, self._scope_of(node, site), inputs, outputs, node.attrs)
@@ -130,9 +132,8 @@ class Inliner:
 
         def branch(position: int) -> Body:
             body = self._body(branches[position], site._replace(depth=site.depth + position))
-            return Body(
-                (*body.inputs, tensor_like(index, self._names, join(site.prefix, "index"))), body.ops, body.outputs
-            )
+            own_index = tensor_like(index, self._names, join(site.prefix, "index"))
+            return Body((*body.inputs, own_index), body.ops, body.outputs)
 
         number = constant(take(join(site.prefix, "branch")), op.scope, first, tf.int32)
         equal = tensor_like(Tensor("", tf.bool, ()), self._names, join(site.prefix, "Equal"))
@@ -144,15 +145,12 @@ class Inliner:
         else:
             inputs = tuple(tensor_like(tensor, self._names, op_of(tensor.name)) for tensor in chosen.inputs)
             name = take(join(site.prefix, "Case"))
-            outputs = tuple(tensor._replace(name=f"{name}:{i}") for i, tensor in enumerate(op.outputs))
+            outputs = as_outputs_of(name, op.outputs)
             inner = Op(name, "Case", op.scope, tuple(t.name for t in (inputs[-1], *inputs[:-1])), outputs)
             rest = Body(inputs, tuple(self._case(inner, branches, first + 1, site)), tuple(t.name for t in outputs))
         bodies = {"then_branch": chosen, "else_branch": rest}
-        return [
-            number,
-            test,
-            Op(op.name, "If", op.scope, (equal.name, *op.inputs[1:], index.name), op.outputs, {}, bodies),
-        ]
+        choice = Op(op.name, "If", op.scope, (equal.name, *op.inputs[1:], index.name), op.outputs, {}, bodies)
+        return [number, test, choice]
 
     def _callee(self, function: Function, name: str) -> Function:
         if name not in self._functions:
@@ -160,7 +158,7 @@ class Inliner:
         return self._functions[name]
 
     def _wanted(self, name: str, site: CallSite) -> str:
-        return f"{site.prefix}/{after(site.repeated, name)}" if site.prefix else name
+        return f"{site.prefix}/{name_within(site.repeated, name)}" if site.prefix else name
 
     def _check_size(self, function: Function, site: CallSite) -> None:
         self._count += len(function.nodes) + 1

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.mapping.schema import scopes_down_to
+from tb_onnx_names.mapping.scope_rules import stem
 from tb_onnx_names.names import Names
 from tb_onnx_names.options import Dim, InputSpec
-from tb_onnx_names.program.edit import producers, stem, tensors_of
+from tb_onnx_names.program.edit import producers, tensors_of
 from tb_onnx_names.program.program import Body, Op, Port, Program
 from tb_onnx_names.program.scope_names import is_named_by_user
 from tb_onnx_names.program.shapes import with_shapes, without_sizes
@@ -29,6 +29,8 @@ def named_outputs(program: Program) -> tuple[Port, ...]:
     names, unused = Names([*scopes, *own]), scopes.difference(own)
 
     def name_of(port: Port) -> str:
+        if not _MADE_UP.fullmatch(port.name):
+            return port.name
         op = made_by.get(port.tensor.name)
         while op and op.type == "Identity" and not op.scope and stem(op.name) == "Identity":
             op = made_by.get(op.inputs[0])
@@ -39,9 +41,7 @@ def named_outputs(program: Program) -> tuple[Port, ...]:
             return names.take(op.scope or op.name.rpartition("/")[2])
         return port.name if port.name.startswith("output") and len(program.outputs) > 1 else names.take("output")
 
-    return tuple(
-        replace(port, name=name_of(port)) if _MADE_UP.fullmatch(port.name) else port for port in program.outputs
-    )
+    return tuple(replace(port, name=name_of(port)) for port in program.outputs)
 
 
 def renamed(program: Program, rename: Mapping[str, str]) -> Program:
@@ -54,6 +54,7 @@ def renamed(program: Program, rename: Mapping[str, str]) -> Program:
         unique = [names.take(name) if name in unique[:index] else name for index, name in enumerate(unique)]
     if unknown := [name for name in rename if name not in unique and all(name != port.name for port in before)]:
         raise ExportError(f"There is no input or output {listed(unknown)} to rename. The model has {listed(unique)}.")
+    # `rename` may also call an output by the name that TensorFlow made up, unless another port now has that name.
     final = [
         rename.get(name, name if old.name in unique else rename.get(old.name, name))
         for name, old in zip(unique, before, strict=True)
@@ -66,7 +67,7 @@ def renamed(program: Program, rename: Mapping[str, str]) -> Program:
     return replace(program, inputs=ports[: len(program.inputs)], outputs=ports[len(program.inputs) :])
 
 
-def shaped(program: Program, signature: Sequence[Any], rename: Mapping[str, str]) -> Program:
+def shaped(program: Program, signature: Sequence[object], rename: Mapping[str, str]) -> Program:
     """Applies `input_signature`, whose entries go by an input's name, before or after `rename`, or else by position."""
     specs = list(_flat(signature))
     position = {rename[port.name]: index for index, port in enumerate(program.inputs) if port.name in rename}
@@ -88,9 +89,8 @@ def shaped(program: Program, signature: Sequence[Any], rename: Mapping[str, str]
         index = position.get(spec.name or "", index)
         port = _applied(inputs[index], spec)
         inputs[index] = replace(port, name=spec.name) if spec.name and spec.name not in position else port
-    changed = [
-        (old.tensor, new.tensor) for old, new in zip(program.inputs, inputs, strict=True) if old.tensor != new.tensor
-    ]
+    pairs = zip(program.inputs, inputs, strict=True)
+    changed = [(old.tensor, new.tensor) for old, new in pairs if old.tensor != new.tensor]
     if not changed:
         return program if tuple(inputs) == program.inputs else replace(program, inputs=tuple(inputs))
     resized = [old.name for old, new in changed if old.shape and new.shape and old.shape[0] not in (None, new.shape[0])]
@@ -124,6 +124,7 @@ def _applied(port: Port, spec: InputSpec) -> Port:
                 f"The input '{port.name}' has the shape {tf.TensorShape(own)}, which cannot become {spec.shape}. "
                 "Only the first dimension and free ones can be changed."
             )
+        # Where the spec leaves a dimension open, the name that it had stays. Only the first may lose its size.
         before = port.dims or own
         dims = [dim or (before[0] if own[0] is None else None) for dim in dims[:1]]
         dims += [size or dim or name for size, dim, name in zip(own[1:], spec.shape[1:], before[1:], strict=True)]
@@ -133,14 +134,13 @@ def _applied(port: Port, spec: InputSpec) -> Port:
 
 def _paths(program: Program) -> set[str]:
     """No tensor may take the name of a scope whose value it does not hold."""
-    return {
-        path for scope in {*program.scope_outputs, *(op.scope for op in program.ops)} for path in scopes_down_to(scope)
-    }
+    scopes = {*program.scope_outputs, *(op.scope for op in program.ops)}
+    return {path for scope in scopes for path in scopes_down_to(scope)}
 
 
-def _flat(specs: Any) -> Iterator[InputSpec]:
+def _flat(specs: object) -> Iterator[InputSpec]:
     if isinstance(specs, InputSpec):
         yield specs
-    else:
+    elif isinstance(specs, Mapping | Sequence):
         for item in specs.values() if isinstance(specs, Mapping) else specs:
             yield from _flat(item)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from tb_onnx_names.program.edit import producers, upstream
+from tb_onnx_names.program.edit import inputs_of, producers, upstream
 from tb_onnx_names.program.program import Body, Op
 
 T = TypeVar("T")
@@ -27,12 +27,12 @@ def _prune_if(op: Op, wanted: list[int]) -> Op:
     bodies = {key: _giving(body, wanted) for key, body in op.bodies.items()}
     used = sorted({index for body in bodies.values() for index in _used_inputs(body)})
     bodies = {key: replace(body, inputs=_pick(body.inputs, used)) for key, body in bodies.items()}
-    return replace(
-        op, inputs=(op.inputs[0], *_pick(op.inputs[1:], used)), outputs=_pick(op.outputs, wanted), bodies=bodies
-    )
+    inputs = (op.inputs[0], *_pick(op.inputs[1:], used))
+    return replace(op, inputs=inputs, outputs=_pick(op.outputs, wanted), bodies=bodies)
 
 
 def _prune_while(op: Op, wanted: list[int]) -> Op:
+    """Keeps the loop variables that are wanted or that the condition reads, and then those that these need."""
     cond, body = _giving(op.bodies["cond"], [0]), op.bodies["body"]
     made_by = producers(body.ops)
     position = {tensor.name: index for index, tensor in enumerate(body.inputs)}
@@ -43,7 +43,7 @@ def _prune_while(op: Op, wanted: list[int]) -> Op:
         carried |= pending
         results = [body.outputs[index] for index in pending]
         found = upstream(made_by, results, seen)
-        read = {*results, *(name for inner in found for name in inner.inputs)}
+        read = inputs_of(found).union(results)
         seen |= read
         pending = {position[name] for name in read if name in position} - carried
     kept = sorted(carried)
@@ -58,7 +58,7 @@ def _giving(body: Body, wanted: list[int]) -> Body:
 
 
 def _used_inputs(body: Body) -> list[int]:
-    read = {*body.outputs, *(name for op in body.ops for name in op.inputs)}
+    read = inputs_of(body.ops).union(body.outputs)
     return [index for index, tensor in enumerate(body.inputs) if tensor.name in read]
 
 

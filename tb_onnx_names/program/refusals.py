@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.program.edit import REFUSAL
@@ -29,18 +30,20 @@ _UNSAFE = {
 def danger_of(op: Op) -> str | None:
     if op.type == "PrintV2" and not op.attr("output_stream", "").startswith("file:"):
         return None
-    return next((danger for danger, types in _UNSAFE.items() if types.fullmatch(op.type)), None)
+    return _danger_of_type(op.type)
+
+
+@cache
+def _danger_of_type(op_type: str) -> str | None:
+    return next((danger for danger, types in _UNSAFE.items() if types.fullmatch(op_type)), None)
 
 
 def refuse_unsafe(ops: Iterable[Op]) -> None:
-    by_type: dict[tuple[str, bool], list[Op]] = {}
+    names: dict[tuple[str, str], list[str]] = {}
     for op in walk(ops):
-        by_type.setdefault((op.type, op.type == "PrintV2" and not danger_of(op)), []).append(op)
-    found = [
-        f"{listed((op.name for op in same), 3)} ({same[0].type}) {danger}"
-        for same in by_type.values()
-        if (danger := danger_of(same[0]))
-    ]
+        if danger := danger_of(op):
+            names.setdefault((op.type, danger), []).append(op.name)
+    found = [f"{listed(same, 3)} ({op_type}) {danger}" for (op_type, danger), same in names.items()]
     if found:
         raise ExportError(
             f"The graph cannot be exported, and none of it was run: {'; '.join(found)}. An ONNX model only computes. "

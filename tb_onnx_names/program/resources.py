@@ -9,16 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from tb_onnx_names.names import Names
-from tb_onnx_names.program.edit import (
-    REFUSAL,
-    arguments_of,
-    attributes,
-    constant,
-    identity,
-    names_beside,
-    op_of,
-    refused,
-)
+from tb_onnx_names.program import edit
+from tb_onnx_names.program.edit import REFUSAL, attributes, constant, refused
 from tb_onnx_names.program.program import Body, Op, Tensor, walk
 
 PASSING = frozenset({"Identity", "Enter", "Switch"})
@@ -48,8 +40,10 @@ def origins(ops: Iterable[Op], handles: Iterable[str]) -> dict[str, str]:
             if op.type != "Identity" or op.outputs[0].dtype == tf.resource:
                 found |= {tensor.name: found[op.inputs[0]] for tensor in op.outputs}
         elif op.bodies:
-            copies = [body.inputs for body in op.bodies.values()] + [op.outputs] * (op.type == "While")
-            for name, *tensors in zip(arguments_of(op), *copies, strict=True):
+            copies = [body.inputs for body in op.bodies.values()]
+            if op.type == "While":
+                copies.append(op.outputs)
+            for name, *tensors in zip(edit.arguments_of(op), *copies, strict=True):
                 if name in found and tensors[0].dtype == tf.resource:
                     found |= {tensor.name: found[name] for tensor in tensors}
     return found
@@ -75,7 +69,7 @@ def to_values(
     `table_of` gives the contents of a table by its handle, or why it cannot.
     """
     values = {op.outputs[0].name: op.outputs[0] for op in ops if op.type == "Variable"}
-    names = names_beside(ops)
+    names = edit.names_beside(ops)
 
     def retyped(tensors: Iterable[Tensor]) -> tuple[Tensor, ...]:
         return tuple(
@@ -105,7 +99,7 @@ def _read(op: Op, value: Tensor, names: Names) -> list[Op]:
     dtype, attrs = value.dtype, op.attrs
     match op.type:
         case "ReadVariableOp":
-            return [identity(op.name, op.scope, op.inputs[0], op.outputs[0])]
+            return [edit.identity(op.name, op.scope, op.inputs[0], op.outputs[0])]
         case "ResourceGather":
             axis = constant(names.take(op.name + "/axis"), op.scope, op.attr("batch_dims"), tf.int32)
             attrs = {key: attrs[key] for key in ("batch_dims", "Tindices")} | attributes(Tparams=dtype, Taxis=tf.int32)
@@ -119,7 +113,7 @@ def _read(op: Op, value: Tensor, names: Names) -> list[Op]:
             return [constant(op.name, op.scope, True)]
     if op.type in PASSING:
         return [replace(op, attrs={**attrs, **attributes(T=dtype)})]
-    return [refused(op, state_refusal(op_of(value.name), op)) if is_write(op) else op]
+    return [refused(op, state_refusal(edit.op_of(value.name), op)) if is_write(op) else op]
 
 
 def _lookup(op: Op, table: Table | str | None, contents: list[Op], names: Names) -> list[Op]:

@@ -8,6 +8,7 @@ from tb_onnx_names.program.program import Op, Program, Tensor, walk
 
 SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 _DATA, _SHAPE, _CONSTANT = 2, 1, 0
+"""A tensor's level: it depends on the values of the inputs, only on their shapes, or on neither."""
 
 
 def scope_outputs(program: Program) -> dict[str, tuple[Tensor, ...]]:
@@ -18,14 +19,14 @@ def scope_outputs(program: Program) -> dict[str, tuple[Tensor, ...]]:
     """
     ops = list(walk(program.ops))
     tensors = {port.tensor.name: port.tensor for port in program.inputs}
-    weight = dict.fromkeys(tensors, _DATA)
+    level_of = dict.fromkeys(tensors, _DATA)
     scope_of: dict[str, str] = {}
     read_in: dict[str, set[str]] = {port.tensor.name: {""} for port in program.outputs}
     for op in ops:
-        level = max([weight.get(name, _DATA) for name in op.inputs], default=_CONSTANT)
+        level = max([level_of.get(name, _DATA) for name in op.inputs], default=_CONSTANT)
         for tensor in op.outputs:
             tensors[tensor.name], scope_of[tensor.name] = tensor, op.scope
-            weight[tensor.name] = min(level, _SHAPE) if op.type in SHAPE_OPS else level
+            level_of[tensor.name] = min(level, _SHAPE) if op.type in SHAPE_OPS else level
         for name in op.inputs:
             read_in.setdefault(name, set()).add(op.scope)
         for body in op.bodies.values():
@@ -33,10 +34,10 @@ def scope_outputs(program: Program) -> dict[str, tuple[Tensor, ...]]:
             for name in body.outputs:
                 read_in.setdefault(name, set()).add(op.scope)
 
-    lineage = cache(lambda scope: tuple(scopes_down_to(scope)))
-    found: dict[str, list[str]] = {path: [] for scope in _in_order(program, ops, weight) for path in lineage(scope)}
+    ancestry = cache(lambda scope: tuple(scopes_down_to(scope)))
+    found: dict[str, list[str]] = {path: [] for scope in _in_order(program, ops, level_of) for path in ancestry(scope)}
     for name, scope in scope_of.items():
-        for path in reversed(lineage(scope)):
+        for path in reversed(ancestry(scope)):
             if all(is_within(reader, path) for reader in read_in.get(name, ())):
                 break
             found[path].append(name)
@@ -44,18 +45,19 @@ def scope_outputs(program: Program) -> dict[str, tuple[Tensor, ...]]:
     def outputs(path: str) -> Iterable[str]:
         if returned := [name for name in program.scope_outputs.get(path, ()) if name in tensors]:
             return returned
-        highest = max((weight[name] for name in found[path]), default=_CONSTANT)
-        return [name for name in found[path] if weight[name] == highest]
+        highest = max((level_of[name] for name in found[path]), default=_CONSTANT)
+        return [name for name in found[path] if level_of[name] == highest]
 
     return {path: tuple(tensors[name] for name in outputs(path)) for path in found}
 
 
-def _in_order(program: Program, ops: list[Op], weight: dict[str, int]) -> list[str]:
+def _in_order(program: Program, ops: list[Op], level_of: dict[str, int]) -> list[str]:
     """Scopes by their first op that computes, since weights and constants are often all made up front."""
+    # Whether that op computes, and its place. Places are even, so that a scope with no op fits in between.
     first: dict[str, tuple[bool, int]] = {}
     position = {port.tensor.name: -1 for port in program.inputs}
     for index, op in enumerate(ops):
-        computes = any(weight[tensor.name] for tensor in op.outputs)
+        computes = any(level_of[tensor.name] for tensor in op.outputs)
         position |= {tensor.name: index for tensor in op.outputs}
         if op.scope not in first or (computes and not first[op.scope][0]):
             first[op.scope] = computes, 2 * index

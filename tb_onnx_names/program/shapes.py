@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import tensorflow as tf
+from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.core.framework.node_def_pb2 import NodeDef
-from tensorflow.python.framework import op_def_registry
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program.edit import REFUSAL, downstream, invariants, readers, rewritten
-from tb_onnx_names.program.functions import live_tensor
 from tb_onnx_names.program.program import Body, Op, Shape, Tensor, walk
+from tb_onnx_names.program.tf_private import op_definition, static_shape
 
 _LARGEST_SHAPE_CONSTANT = 256
 
@@ -107,11 +107,11 @@ class _Inference:
             with self._graph.as_default():
                 items = _Items(tf.raw_ops.Fill(dims=tf.raw_ops.Pack(values=[inputs[1]]), value=0).shape[0])
         elif op.type == "TensorListFromTensor":
-            shape = live_tensor(inputs[0]).shape
+            shape = static_shape(inputs[0])
             items = _Items(shape[0], shape[1:], True) if shape else _Items(None, None, True)
         elif items and op.type == "TensorListSetItem":
             length = None if op.attr("resize_if_index_out_of_bounds") else items.length
-            items = _either(items, _Items(length, live_tensor(inputs[2]).shape, True))
+            items = _either(items, _Items(length, static_shape(inputs[2]), True))
         elif op.type != "Identity":
             if items and items.shape is not None and op.type in ("TensorListGetItem", "TensorListStack"):
                 results[0].set_shape(items.shape if op.type == "TensorListGetItem" else (items.length, *items.shape))
@@ -180,23 +180,23 @@ class _Inference:
             self._lists.pop(name, None)
 
     def _shape(self, name: str) -> Shape:
-        return live_tensor(self._live[name]).shape
+        return static_shape(self._live[name])
 
     def _found(self, tensors: Iterable[Tensor]) -> tuple[Tensor, ...]:
         return tuple(tensor._replace(shape=self._shape(tensor.name)) for tensor in tensors)
 
     def _placeholder(self, tensor: Tensor) -> tf.Tensor:
-        shape = tf.TensorShape(tensor.shape).as_proto()
-        return self._build(
-            "Placeholder", {"dtype": {"type": tensor.dtype.as_datatype_enum}, "shape": {"shape": shape}}, []
-        )[0]
+        attrs = {"dtype": AttrValue(type=tensor.dtype.as_datatype_enum)}
+        attrs["shape"] = AttrValue(shape=tf.TensorShape(tensor.shape).as_proto())
+        return self._build("Placeholder", attrs, [])[0]
 
-    def _build(self, kind: str, attrs: dict[str, object], inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+    def _build(self, kind: str, attrs: dict[str, AttrValue], inputs: list[tf.Tensor]) -> list[tf.Tensor]:
         node = NodeDef(name=self._graph.unique_name("op"), op=kind, attr=attrs)
         return tf.Operation.from_node_def(node, self._graph, inputs=inputs).outputs
 
 
 def _either(first: _Items | None, second: _Items | None) -> _Items | None:
+    """What holds of a list that may be either of two."""
     if not first or not second:
         return None
     written = [items.shape for items in (first, second) if items.is_written] or [None]
@@ -205,9 +205,10 @@ def _either(first: _Items | None, second: _Items | None) -> _Items | None:
 
 
 def _is_opaque(op: Op) -> bool:
+    """Whether the op is not rebuilt, so that its outputs keep the shapes that they have."""
     if op.type == "Const":
         return math.prod(size or 0 for size in op.outputs[0].shape or ()) > _LARGEST_SHAPE_CONSTANT
     if op.type in ("Variable", "Placeholder") or op.definition or REFUSAL in op.attrs:
         return True
-    op_def = op_def_registry.get(op.type)
+    op_def = op_definition(op.type)
     return not op_def or op_def.HasField("deprecation") or any("func" in attr.type for attr in op_def.attr)

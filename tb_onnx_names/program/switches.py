@@ -3,15 +3,16 @@
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tb_onnx_names.program.edit import arguments_of, identity, invariants, producers, rewired, through_identities
 from tb_onnx_names.program.program import Body, Op, walk
 
-_SCALAR_OPS: dict[str, Callable[..., Any]] = {
-    **dict.fromkeys(["Identity", "Squeeze", "StopGradient"], lambda x: x),
+_SCALAR_OPS: dict[str, Callable[..., ArrayLike]] = {
+    **dict.fromkeys(["Identity", "Squeeze", "StopGradient", "Cast"], lambda x: x),
     **dict.fromkeys(["Add", "AddV2"], operator.add),
     **dict.fromkeys(["Select", "SelectV2"], np.where),
     "Sub": operator.sub,
@@ -26,7 +27,6 @@ _SCALAR_OPS: dict[str, Callable[..., Any]] = {
     "LogicalNot": np.logical_not,
     "LogicalAnd": np.logical_and,
     "LogicalOr": np.logical_or,
-    "Cast": lambda x: x,
 }
 
 
@@ -60,8 +60,7 @@ def masks_in(ops: Sequence[Op]) -> list[Mask]:
 
 def folded(body: Body) -> Body:
     """What is no longer needed is left for pruning."""
-    folder = _Folder(producers(walk(body.ops)))
-    return folder.fold(body)
+    return _Folder(producers(walk(body.ops))).fold(body)
 
 
 class _Folder:
@@ -69,6 +68,7 @@ class _Folder:
         self._made_by = made_by
         self._scalars: dict[str, np.ndarray] = {}
         self._all_kept: set[str] = set()
+        """The masks of dropout that keep every value."""
 
     def fold(self, body: Body) -> Body:
         ops: list[Op] = []

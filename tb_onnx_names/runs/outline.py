@@ -3,27 +3,18 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
-from functools import cache
-from itertools import islice
 from typing import Any
 
 from tensorboard.compat.proto import graph_pb2, node_def_pb2, types_pb2
 
-from tb_onnx_names.mapping.schema import (
-    FORMAT,
-    ModelMapping,
-    OpEntry,
-    PortEntry,
-    ScopeEntry,
-    Shape,
-    is_within,
-    scopes_down_to,
-)
+from tb_onnx_names.mapping.schema import FORMAT, ModelMapping, OpEntry, PortEntry, ScopeEntry, Shape, scopes_down_to
+from tb_onnx_names.mapping.scope_rules import NamedOp, below, scopes_by_name, top_scope
 from tb_onnx_names.runs import graph_facts, keras_json
 from tb_onnx_names.runs.stored import LoggedGraph
 
 DEEPEST_SCOPE = 100
 _INPUT_OPS = graph_facts.ARGUMENT_OPS | {"Placeholder"}
+_PLAIN_TYPES = {"StatelessIf": "If", "StatelessWhile": "While", "RefSwitch": "Switch", "RefEnter": "Enter"}
 _DTYPES = {"float": "float32", "double": "float64", "half": "float16"}
 
 
@@ -70,7 +61,7 @@ def _add_layers(mapping: ModelMapping, model: dict[str, Any]) -> None:
         mapping["outputs"].append(_port(name, layer, "", None, layer if layer in types else ""))
 
 
-def _ports(references: Any) -> list[tuple[str, str]]:
+def _ports(references: object) -> list[tuple[str, str]]:
     """Each input's or output's name, with its layer."""
     if isinstance(references, dict):
         return [(key, layer) for key, value in references.items() for layer in keras_json.named_layers(value)[:1]]
@@ -78,53 +69,34 @@ def _ports(references: Any) -> list[tuple[str, str]]:
 
 
 def _add_ops(mapping: ModelMapping, graph_def: graph_pb2.GraphDef) -> None:
-    inputs, computed, variables = [], [], []
-    for op in graph_def.node:
-        if op.op in _INPUT_OPS:
-            if _type(op) != types_pb2.DT_RESOURCE:
-                inputs.append(op)
-        elif op.op not in graph_facts.RESULT_OPS:
-            computed.append((op.name, op.op, op.input))
-            if op.op in graph_facts.VARIABLE_OPS:
-                variables.append(op)
-    names = {name for name, _, _ in computed}
+    ops = [op for op in graph_def.node if op.op not in graph_facts.RESULT_OPS]
+    named = {op.name: _named(op) for op in ops}
+    by_name = scopes_by_name(named.values())
+    computed = [op for op in ops if op.op not in _INPUT_OPS]
+    top = top_scope({by_name[named[op.name].name] for op in computed if op.op not in ("Identity", "NoOp")})
+    scope_of = {name: below(by_name[op.name], top) for name, op in named.items()}
 
-    @cache
-    def users_scope(path: str) -> str:
-        """TensorFlow names an op's helpers after the op (`add/y`, `kernel/Assign`), which makes no scope."""
-        op = next((ancestor for ancestor in islice(scopes_down_to(path), DEEPEST_SCOPE) if ancestor in names), None)
-        return "/".join(path.split("/", DEEPEST_SCOPE)[:DEEPEST_SCOPE]) if op is None else op.rpartition("/")[0]
-
-    working = (name for name, kind, _ in computed if kind not in ("Identity", "NoOp"))
-    top = _top_scope({users_scope(name.rpartition("/")[0]) for name in working})
     mapping["name"] = top or mapping["name"]
-
-    def scope_of(name: str) -> str:
-        scope = users_scope(name.rpartition("/")[0])
-        return scope[len(top) + 1 :] if top and is_within(scope, top) else scope
-
-    mapping["inputs"] = [_port(op.name, op.name, _dtype(op), _shape(op), scope_of(op.name)) for op in inputs]
-    mapping["ops"] = [
-        OpEntry(
-            name=name,
-            type=kind,
-            scope=scope_of(name),
-            nodes=[],
-            inputs=[tensor if ":" in tensor else tensor + ":0" for tensor in reads if tensor[:1] != "^"],
-        )
-        for name, kind, reads in computed
-    ]
+    for op in ops:
+        if named[op.name].type == "Placeholder":
+            mapping["inputs"].append(_port(op.name, op.name, _dtype(op), _shape(op), scope_of[op.name]))
     parameters: Counter[str] = Counter()
-    for op in variables:
-        size = math.prod(dim for dim in _shape(op) or () if isinstance(dim, int))
-        parameters.update(dict.fromkeys(scopes_down_to(scope_of(op.name)), size))
+    for op in computed:
+        reads = [tensor if ":" in tensor else tensor + ":0" for tensor in op.input if not tensor.startswith("^")]
+        mapping["ops"].append(OpEntry(name=op.name, type=op.op, scope=scope_of[op.name], nodes=[], inputs=reads))
+        if op.op in graph_facts.VARIABLE_OPS:
+            size = math.prod(dim for dim in _shape(op) or () if isinstance(dim, int))
+            parameters.update(dict.fromkeys(scopes_down_to(scope_of[op.name]), size))
     mapping["scopes"] = _scopes(dict.fromkeys(op["scope"] for op in mapping["ops"]), parameters)
 
 
-def _top_scope(scopes: set[str]) -> str:
-    """The scope that holds all computation and has child scopes. It becomes the graph's name."""
-    tops = {scope.partition("/")[0] for scope in scopes}
-    return tops.pop() if len(tops) == 1 and scopes != tops else ""
+def _named(op: node_def_pb2.NodeDef) -> NamedOp:
+    """The op as the rules for scopes take it. Of a name with too many parts, the first ones and the last stay."""
+    *folders, last = op.name.split("/")
+    name = "/".join([*folders[:DEEPEST_SCOPE], last])
+    if op.op in _INPUT_OPS:
+        return NamedOp(name, "Capture" if _type(op) == types_pb2.DT_RESOURCE else "Placeholder")
+    return NamedOp(name, "Variable" if op.op in graph_facts.VARIABLE_OPS else _PLAIN_TYPES.get(op.op, op.op))
 
 
 def _scopes(paths: Iterable[str], parameters: Counter[str]) -> list[ScopeEntry]:

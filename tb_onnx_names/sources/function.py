@@ -7,10 +7,11 @@ import tensorflow as tf
 from tensorflow.python.util import nest
 
 from tb_onnx_names.errors import ExportError
+from tb_onnx_names.mapping.scope_rules import below
 from tb_onnx_names.options import InputSpec, Options
 from tb_onnx_names.program.flatten import flatten
 from tb_onnx_names.program.program import Loaded, Port, Program
-from tb_onnx_names.program.scope_names import below, user_scopes
+from tb_onnx_names.program.scope_names import user_scopes
 from tb_onnx_names.sources.keras import live, ports
 from tb_onnx_names.sources.keras.captures import Captures
 from tb_onnx_names.sources.keras.trace import Traced, trace

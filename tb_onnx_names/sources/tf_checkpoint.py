@@ -12,7 +12,6 @@ import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
-from tensorflow.python.training.py_checkpoint_reader import NewCheckpointReader
 
 from tb_onnx_names.errors import ExportError
 
@@ -36,11 +35,11 @@ def open_checkpoint(prefix: str) -> tuple[Any, tempfile.TemporaryDirectory[str] 
     TensorFlow takes a prefix for a pattern, so one with `[`, `*` or `?` in it is read through links.
     """
     if not glob.has_magic(prefix):
-        return NewCheckpointReader(prefix), None
+        return tf.compat.v1.train.NewCheckpointReader(prefix), None
     links = tempfile.TemporaryDirectory()
     for path in glob.glob(glob.escape(prefix) + ".*"):
         os.symlink(os.path.abspath(path), os.path.join(links.name, "weights" + path[len(prefix) :]))
-    return NewCheckpointReader(os.path.join(links.name, "weights")), links
+    return tf.compat.v1.train.NewCheckpointReader(os.path.join(links.name, "weights")), links
 
 
 class TensorFile(Protocol):

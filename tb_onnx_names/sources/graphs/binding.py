@@ -64,13 +64,11 @@ def _slots(
     """The graph's own savers say where each variable is stored. Without one, it is stored under its name."""
     if graph.keys is not None:
         return [Slot(graph.keys[op.name])]
-    assigned = [use.inputs[1] for use in graph.setup_uses.get(op.name, ()) if use.type.startswith("Assign")]
-    restored = [restored_from(value, graph.setup_made_by) for value in assigned]
+    restored = [restored_from(value, graph.setup_made_by) for value in graph.assigned_to(op.name)]
     saved = list(dict.fromkeys(slot for slot in restored if slot and slot.key in entries))
     # A second saver that loads moving averages into the model does not make them the model's weights.
-    return (
-        [slot for slot in saved if slot.key == op.name] or saved or by_name.get(op.attr("shared_name") or op.name, [])
-    )
+    own = [slot for slot in saved if slot.key == op.name]
+    return own or saved or by_name.get(op.attr("shared_name") or op.name, [])
 
 
 def _check(op: Op, name: str, slots: list[Slot], checkpoint: TensorFile) -> None:
@@ -81,12 +79,16 @@ def _check(op: Op, name: str, slots: list[Slot], checkpoint: TensorFile) -> None
         )
     entry, (tensor,) = checkpoint.entries[slots[0].key], op.outputs
     shape = np.broadcast_to(0, entry.shape)[_slices(slots[0].part)].shape if slots[0].part else entry.shape
-    if not tf.TensorShape(tensor.shape).is_compatible_with(shape) or tensor.dtype != entry.dtype:
-        wanted, held = (tensor.shape, shape) if tensor.dtype == entry.dtype else (tensor.dtype.name, entry.dtype.name)
-        raise ExportError(
-            f"The variable '{name}' needs {'the shape' if tensor.dtype == entry.dtype else 'the type'} {wanted}, but "
-            f"'{checkpoint.label}' holds {held}. Choose another checkpoint with --weights."
-        )
+    if tensor.dtype != entry.dtype:
+        needed, held = f"the type {tensor.dtype.name}", entry.dtype.name
+    elif not tf.TensorShape(tensor.shape).is_compatible_with(shape):
+        needed, held = f"the shape {tensor.shape}", str(shape)
+    else:
+        return
+    raise ExportError(
+        f"The variable '{name}' needs {needed}, but '{checkpoint.label}' holds {held}. "
+        "Choose another checkpoint with --weights."
+    )
 
 
 def _read(checkpoint: TensorFile, slot: Slot) -> np.ndarray:

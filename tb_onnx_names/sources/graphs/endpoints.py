@@ -7,9 +7,9 @@ from functools import cached_property
 
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.program.cut import Places, cut
-from tb_onnx_names.program.edit import REFUSAL, downstream, port_for, readers
-from tb_onnx_names.program.program import Op, Port, Program, Tensor, walk
-from tb_onnx_names.program.scope_names import is_named_by_user, top_scope, with_scopes
+from tb_onnx_names.program.edit import REFUSAL, downstream, inputs_of, outputs_of, port_for, readers
+from tb_onnx_names.program.program import Op, Port, Program, Tensor
+from tb_onnx_names.program.scope_names import is_named_by_user, top_scope_of, without_top_scope
 from tb_onnx_names.program.scopes import SHAPE_OPS
 from tb_onnx_names.sources.graphs.graph import StoredGraph
 from tb_onnx_names.sources.graphs.training import Outputs, forward_ops
@@ -22,7 +22,7 @@ class Endpoints:
 
     def __init__(self, graph: StoredGraph) -> None:
         self._graph = graph
-        self._piped = {t.name for op in graph.ops if _PIPELINE.fullmatch(op.type) for t in op.outputs}
+        self._piped = set(outputs_of(op for op in graph.ops if _PIPELINE.fullmatch(op.type)))
         declared = {port.tensor.name: port for port in graph.inputs or ()}
         inputs = [*declared.values(), *(port_for(tensor) for tensor in self._fed() if tensor.name not in declared)]
         self._sources = [port.tensor.name for port in inputs if not _is_switch(port.tensor)]
@@ -30,11 +30,8 @@ class Endpoints:
         given = {port.tensor.name for port in inputs}
         ops = [op for op in graph.ops if not (op.outputs and all(tensor.name in given for tensor in op.outputs))]
         own = cut(Program("", tuple(inputs), tuple(outputs), tuple(ops), {}), (), ())
-        scopes = {op.name: op.scope for op in walk(graph.ops)}
-        self.top = top_scope(own.ops, self._sources, scopes)
-        self.whole = replace(
-            own, name=self.top or "model", inputs=tuple(inputs), ops=with_scopes(ops, scopes, self.top)
-        )
+        self.top = top_scope_of(own.ops, self._sources)
+        self.whole = Program(self.top or "model", tuple(inputs), own.outputs, without_top_scope(ops, self.top), {})
         """Every op of the graph, with every tensor that can be fed as an input."""
 
     def chosen(
@@ -85,7 +82,7 @@ class Endpoints:
 
     def _every_end(self) -> list[Port]:
         ops = [op for op in forward_ops(self._graph.ops) if op.outputs and op.inputs]
-        read = {name for op in ops for name in op.inputs}.union(self._graph.contexts)
+        read = inputs_of(ops).union(self._graph.contexts)
         return [port_for(op.outputs[0]) for op in ops if not any(tensor.name in read for tensor in op.outputs)]
 
     def _fed(self) -> list[Tensor]:
@@ -108,8 +105,7 @@ class Endpoints:
         return [tensor for op in ops if is_fed(op) for tensor in op.outputs]
 
     def _ports(self, tensors: Sequence[str]) -> list[Port]:
-        made_by = self._graph.made_by
-        return [port_for(tensor) for name in tensors for tensor in made_by[name].outputs if tensor.name == name]
+        return [port_for(self._graph.tensor(name)) for name in tensors]
 
 
 def _is_switch(tensor: Tensor) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from tb_onnx_names.program.edit import op_of, producers
 from tb_onnx_names.program.functions import Function
 from tb_onnx_names.program.inline import Inliner
-from tb_onnx_names.program.program import Body, Op, Port, walk
+from tb_onnx_names.program.program import Body, Op, Port, Tensor, walk
 from tb_onnx_names.program.resources import PASSING, origins
 from tb_onnx_names.sources.graphs.v1_flow import Context, contexts_of
 
@@ -41,6 +41,13 @@ class StoredGraph:
     @cached_property
     def made_by(self) -> dict[str, Op]:
         return producers(self.ops)
+
+    def tensor(self, name: str) -> Tensor:
+        return next(tensor for tensor in self.made_by[name].outputs if tensor.name == name)
+
+    def assigned_to(self, variable: str) -> list[str]:
+        """The tensors that initialize or restore a variable."""
+        return [use.inputs[1] for use in self.setup_uses.get(variable, ()) if use.type.startswith("Assign")]
 
     @cached_property
     def variables(self) -> dict[str, Op]:

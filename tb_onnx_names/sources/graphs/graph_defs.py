@@ -2,32 +2,33 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
-from tensorflow.python.framework import op_def_registry
+from tensorflow.core.framework.op_def_pb2 import OpDef
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program.edit import REFUSAL, attributes, op_of
 from tb_onnx_names.program.functions import Function, FunctionOp
 from tb_onnx_names.program.inline import MOST_OPS
 from tb_onnx_names.program.program import Tensor, shape_of
+from tb_onnx_names.program.tf_private import op_definition
+from tb_onnx_names.runs.graph_facts import ARGUMENT_OPS, VARIABLE_OPS
 
 LONGEST_NAME = 2048
 
-_VARIABLES = frozenset({"Variable", "VariableV2", "VarHandleOp"})
 _ON_REFERENCES = frozenset({"RefIdentity", "RefSwitch", "RefMerge", "RefEnter", "RefExit", "RefNextIteration"})
 _LAST_WITH_EMPTY_FOR_UNKNOWN = 21
 """Up to this version of the format, a placeholder of unknown shape was written like a scalar."""
 
 
 class _Signature(NamedTuple):
-    inputs: Sequence[Any]
-    outputs: Sequence[Any]
+    inputs: Sequence[OpDef.ArgDef]
+    outputs: Sequence[OpDef.ArgDef]
     defaults: Mapping[str, AttrValue | None]
 
 
@@ -69,14 +70,15 @@ class GraphReader:
             raise self._damaged("two of its ops have one name")
         if len(longest := max(by_name, key=len, default="")) > LONGEST_NAME:
             raise self._damaged(f"the name '{longest[:60]}...' has more than {LONGEST_NAME} characters")
-        given, nodes = set(flat.values()), []
-        for node_def in self._in_order(by_name, by_name if roots is None else roots, flat):
-            nodes.append(self._node(node_def, flat))
+        given = set(flat.values())
+        nodes = [self._node(each, flat) for each in self._in_order(by_name, by_name if roots is None else roots, flat)]
         return self._connected(nodes, flat, given)
 
     def _in_order(
         self, by_name: Mapping[str, NodeDef], roots: Iterable[str], given: Mapping[str, str]
     ) -> list[NodeDef]:
+        """What `roots` need, each after what it reads. The op that closes a 1.x loop becomes a further root."""
+        # False while an op's inputs are being looked into, so that meeting it again shows a cycle.
         done = dict.fromkeys(given, True)
         found: list[NodeDef] = []
         later = list(roots)
@@ -92,9 +94,12 @@ class GraphReader:
                         raise self._damaged(f"'{reader}' reads '{name}', which it does not hold")
                     done[name] = False
                     pending.append((name, reader, True))
-                    for read in [read.removeprefix("^").partition(":")[0] for read in by_name[name].input][::-1]:
-                        closes_loop = by_name[name].op.endswith("Merge") and _is_back_edge(by_name.get(read))
-                        later.append(read) if closes_loop else pending.append((read, name, False))
+                    for tensor in reversed(by_name[name].input):
+                        read = tensor.removeprefix("^").partition(":")[0]
+                        if by_name[name].op.endswith("Merge") and _is_back_edge(by_name.get(read)):
+                            later.append(read)
+                        else:
+                            pending.append((read, name, False))
                 elif not done[name]:
                     raise self._damaged(f"'{name}' depends on itself")
         return found
@@ -130,13 +135,13 @@ class GraphReader:
             for index, dtype in enumerate(_dtypes(argument, attrs)):
                 flat[f"{name}:{argument.name}:{index}"] = f"{name}:{len(dtypes)}"
                 dtypes.append(_dtype(dtype))
-        if kind in _VARIABLES:
+        if kind in VARIABLE_OPS:
             kind, dtypes, shapes = "Variable", [_dtype(attrs["dtype"].type)], [shape_of(attrs["shape"].shape)]
         elif kind in _ON_REFERENCES:
             kind = kind.removeprefix("Ref")
         elif kind == "Const":
             shapes = [shape_of(attrs["value"].tensor.tensor_shape)]
-        elif kind in ("_Arg", "_DeviceArg"):
+        elif kind in ARGUMENT_OPS:
             kind = "Placeholder"
         elif kind.startswith("Placeholder") and not shapes:
             shapes = [shape_of(attrs["shape"].shape)]
@@ -163,12 +168,11 @@ class GraphReader:
                 elif read not in made:
                     raise self._damaged(f"'{node.name}' reads '{read}', which it does not hold")
             connected.append(node._replace(inputs=inputs))
-        return [
-            node._replace(outputs=tuple(unknown[node.name].values()) or (Tensor(node.name + ":0", tf.float32, None),))
-            if node.name in unknown
-            else node
-            for node in connected
-        ]
+        for index, node in enumerate(connected):
+            if node.name in unknown:
+                outputs = tuple(unknown[node.name].values()) or (Tensor(node.name + ":0", tf.float32, None),)
+                connected[index] = node._replace(outputs=outputs)
+        return connected
 
     def _is_old(self) -> bool:
         # Tools that edit graphs leave the version at 0, whatever wrote them.
@@ -190,19 +194,19 @@ def _argument(function: FunctionDef, index: int) -> Tensor:
 
 @cache
 def _signature(kind: str) -> _Signature | None:
-    if (op_def := op_def_registry.get(kind)) is None:
+    if (op_def := op_definition(kind)) is None:
         return None
     defaults = {attr.name: attr.default_value if attr.HasField("default_value") else None for attr in op_def.attr}
     return _Signature(tuple(op_def.input_arg), tuple(op_def.output_arg), defaults)
 
 
-def _count(argument: Any, attrs: Mapping[str, AttrValue]) -> int:
+def _count(argument: OpDef.ArgDef, attrs: Mapping[str, AttrValue]) -> int:
     if argument.type_list_attr:
         return len(attrs[argument.type_list_attr].list.type)
     return attrs[argument.number_attr].i if argument.number_attr else 1
 
 
-def _dtypes(argument: Any, attrs: Mapping[str, AttrValue]) -> Sequence[int]:
+def _dtypes(argument: OpDef.ArgDef, attrs: Mapping[str, AttrValue]) -> Sequence[int]:
     if argument.type_list_attr:
         return attrs[argument.type_list_attr].list.type
     return [attrs[argument.type_attr].type if argument.type_attr in attrs else argument.type] * _count(argument, attrs)

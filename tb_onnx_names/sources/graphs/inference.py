@@ -6,15 +6,15 @@ from dataclasses import replace
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.schema import scopes_down_to
+from tb_onnx_names.mapping.scope_rules import below
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.cut import cut
-from tb_onnx_names.program.edit import REFUSAL, constant, identity, op_of, producers, upstream
+from tb_onnx_names.program.edit import REFUSAL, constant, identity, inputs_of, op_of, producers, upstream, with_tensor
 from tb_onnx_names.program.ports import with_ops
 from tb_onnx_names.program.program import Body, Op, Port, Program, walk
 from tb_onnx_names.program.prune import prune
 from tb_onnx_names.program.refusals import refuse_marked, refuse_unsafe
 from tb_onnx_names.program.resources import to_values
-from tb_onnx_names.program.scope_names import below
 from tb_onnx_names.program.shapes import is_vague, with_shapes
 from tb_onnx_names.program.switches import folded, masks_in
 from tb_onnx_names.sources.graphs import v1_session
@@ -51,7 +51,7 @@ class Exporter:
                 raise ExportError(f"The graph of '{graph.label}' has no inputs. Name the tensors to feed with --input.")
         if graph.inputs and graph.outputs and not options.inputs and not options.outputs:
             # A signature keeps an input that it does not read.
-            read = {name for op in part.ops for name in op.inputs}
+            read = inputs_of(part.ops)
             kept = [port for port in graph.inputs if port in program.inputs or port.tensor.name not in read]
             program = replace(program, inputs=(*kept, *(port for port in program.inputs if port not in kept)))
         return self._with_input_scopes(with_variables(program, graph, endpoints.top))
@@ -83,11 +83,10 @@ class Exporter:
             have = inputs.union(producers(ops.values()))
             added = list(upstream(made_by, [name for op in added for name in waits.get(op.name, ())], have))
             ops |= {op.name: op for op in added}
-        read = {name for op in ops.values() for name in op.inputs} - inputs
+        read = inputs_of(ops.values()) - inputs
         more = [port for port in whole.inputs if port.tensor.name in read]
-        return replace(
-            part, inputs=(*part.inputs, *more), ops=tuple(ops[op.name] for op in whole.ops if op.name in ops)
-        )
+        in_order = tuple(ops[op.name] for op in whole.ops if op.name in ops)
+        return replace(part, inputs=(*part.inputs, *more), ops=in_order)
 
     def _simplified(self, part: Program, given: Sequence[Port], *, is_strict: bool) -> Program:
         """Leaves no handle, no 1.x control flow, and no switch."""
@@ -96,18 +95,15 @@ class Exporter:
         outputs = tuple(port.tensor.name for port in part.outputs)
         has_flow = any(op.type in FLOW_TYPES or op.type == "TensorArrayV3" for op in plain)
         ops = structured(as_lists(plain), outputs, self._graph.contexts) if has_flow else plain
-        fixed, body = self._switched_off(
-            [port for port in part.inputs if port not in given], Body((), tuple(ops), outputs)
-        )
+        own = [port for port in part.inputs if port not in given]
+        fixed, body = self._switched_off(own, Body((), tuple(ops), outputs))
 
-        read = {*body.outputs, *(name for op in body.ops for name in op.inputs)}
+        read = inputs_of(body.ops).union(body.outputs)
         inputs = tuple(p for p in part.inputs if p in given or (p.tensor.name in read and p.tensor.name not in fixed))
         final = body.ops
         if is_vague(final):
             final = with_shapes(final, [port.tensor for port in inputs], strict=is_strict and not _objections(body))
-        ports = (
-            replace(p, tensor=p.tensor._replace(name=name)) for p, name in zip(part.outputs, body.outputs, strict=True)
-        )
+        ports = map(with_tensor, part.outputs, body.outputs)
         program = with_ops(replace(part, inputs=inputs, outputs=tuple(ports)), final)
         if not has_flow or not all(map(v1_session.can_run, plain)):
             return program

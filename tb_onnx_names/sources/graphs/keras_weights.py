@@ -31,9 +31,8 @@ class KerasWeights:
                     for name in listed_in(group, "weight_names") if group else ():
                         key = f"{layer}/{name}"
                         array = self._arrays[key] = root.array(key)
-                        self.entries[key] = StoredTensor(
-                            key, name.removesuffix(":0"), tf.as_dtype(array.dtype), array.shape
-                        )
+                        dtype = tf.as_dtype(array.dtype)
+                        self.entries[key] = StoredTensor(key, name.removesuffix(":0"), dtype, array.shape)
         except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
             raise ExportError(f"'{self.label}' is damaged or incomplete. Choose another with --weights.") from error
 

@@ -11,11 +11,12 @@ from tensorflow.core.protobuf.config_pb2 import RunMetadata
 
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.mapping.schema import Source
+from tb_onnx_names.mapping.scope_rules import stem
 from tb_onnx_names.names import Names
 from tb_onnx_names.options import Options
-from tb_onnx_names.program.edit import REFUSAL, readers, refused, stem, tensors_of
+from tb_onnx_names.program.edit import REFUSAL, readers, refused, tensors_of
 from tb_onnx_names.program.program import Body, Loaded, Op, Port, Shape, Tensor, shape_of
-from tb_onnx_names.program.scope_names import scopes_by_name, with_scopes
+from tb_onnx_names.program.scope_names import with_named_scopes
 from tb_onnx_names.runs.graph_facts import RESULT_OPS, traced_functions
 from tb_onnx_names.runs.stored import Checkpoint, LoggedGraph, Stored
 from tb_onnx_names.sources.graphs.endpoints import Endpoints
@@ -111,7 +112,7 @@ def _graph(data: bytes, label: str, traced_shapes: Mapping[str, Shape] | None) -
     )
     if is_function:
         ops = _with_captures(ops, traced_shapes or {})
-    ops = with_scopes(ops, scopes_by_name(ops))
+    ops = with_named_scopes(ops)
     graph = StoredGraph(label, ops, controls, ops)
     if not is_function:
         return graph
@@ -166,5 +167,4 @@ def _results(graph: StoredGraph) -> list[Port] | None:
     read_by = readers(graph.ops)
     last = [op for op in graph.ops if re.fullmatch(r"Identity(_\d+)?", op.name) and op.outputs[0].name not in read_by]
     names = [op.inputs[0] for op in marks] or [op.outputs[0].name for op in last]
-    tensors = [tensor for name in names for tensor in graph.made_by[name].outputs if tensor.name == name]
-    return [Port(f"output_{index}", tensor) for index, tensor in enumerate(tensors)] or None
+    return [Port(f"output_{index}", graph.tensor(name)) for index, name in enumerate(names)] or None

@@ -10,7 +10,8 @@ from dataclasses import replace
 import tensorflow as tf
 
 from tb_onnx_names.errors import listed
-from tb_onnx_names.program.edit import downstream, folder_of, readers, refused, stem, upstream
+from tb_onnx_names.mapping.scope_rules import stem
+from tb_onnx_names.program.edit import downstream, folder_of, readers, refused, upstream
 from tb_onnx_names.program.program import Op, walk
 from tb_onnx_names.program.resources import to_values
 from tb_onnx_names.sources.graphs.graph import StoredGraph
@@ -55,7 +56,9 @@ class _Matcher:
             typed = [entry for entry in entries if entry.dtype == dtype]
             own = [entry for entry in typed if _is_in_scope(entry, self._scopes[name])]
             self._first[name] = self._in_role(name, own if len(own) >= crowd[self._scopes[name], dtype] else typed)
+        """For each variable, the stored tensors of its type, scope and role."""
         self._fitting = {name: _of_shape(graph.variables[name], entries) for name, entries in self._first.items()}
+        """Those of them that have its shape too."""
         self.left = dict(self._fitting)
         """The stored tensors that each variable may still be."""
         self._eliminate()

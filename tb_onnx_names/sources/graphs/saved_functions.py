@@ -1,11 +1,10 @@
 """The traced functions of a SavedModel that has no signature. One is given the signature that saving would have."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from tensorflow.core.framework.types_pb2 import DT_RESOURCE
 from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
-from tensorflow.core.protobuf.struct_pb2 import StructuredValue
+from tensorflow.core.protobuf.struct_pb2 import StructuredValue, TensorSpecProto
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.names import Names
@@ -44,9 +43,7 @@ def add_signature(meta: MetaGraphDef, name: str, setup: Sequence[Op], label: str
     if problem:
         raise ExportError(f"The SavedModel '{label}' has no signature, and its function '{name}' {problem}. {REMEDY}")
 
-    ops, keys, signature = Names(), Names(), meta.signature_def[name]
-    for node in meta.graph_def.node:
-        ops.take(node.name)
+    ops, keys, signature = Names(node.name for node in meta.graph_def.node), Names(), meta.signature_def[name]
     fed = []
     for (key, spec), argument in zip(inputs, arguments, strict=False):
         key = keys.take(key or spec.name or argument.name)
@@ -55,9 +52,8 @@ def add_signature(meta: MetaGraphDef, name: str, setup: Sequence[Op], label: str
         node.attr["shape"].shape.CopyFrom(spec.shape)
         signature.inputs[key].name = node.name
         fed.append(node.name)
-    call = meta.graph_def.node.add(
-        name=ops.take("StatefulPartitionedCall"), op="StatefulPartitionedCall", input=[*fed, *captured]
-    )
+    call = meta.graph_def.node.add(name=ops.take("StatefulPartitionedCall"), op="StatefulPartitionedCall")
+    call.input.extend([*fed, *captured])
     call.attr["f"].func.name = trace
     call.attr["Tin"].list.type.extend(argument.type for argument in arguments)
     call.attr["Tout"].list.type.extend(result.type for result in results)
@@ -66,7 +62,7 @@ def add_signature(meta: MetaGraphDef, name: str, setup: Sequence[Op], label: str
         signature.outputs[keys.take(key or f"output_{index}")].name = f"{call.name}:{index}"
 
 
-def _tensors(value: StructuredValue, key: str = "") -> Iterator[tuple[str, Any]]:
+def _tensors(value: StructuredValue, key: str = "") -> Iterator[tuple[str, TensorSpecProto]]:
     """The tensors' specs in the order of `tf.nest.flatten`, each with the nearest key that it lies under."""
     match value.WhichOneof("kind"):
         case "tensor_spec_value":

@@ -15,11 +15,11 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.mapping.schema import Source
 from tb_onnx_names.options import Options
-from tb_onnx_names.program.edit import op_of, producers
+from tb_onnx_names.program.edit import op_of
 from tb_onnx_names.program.functions import Function
 from tb_onnx_names.program.inline import CALLS
 from tb_onnx_names.program.program import Loaded, Port, Tensor
-from tb_onnx_names.program.scope_names import scopes_by_name, with_scopes
+from tb_onnx_names.program.scope_names import with_named_scopes
 from tb_onnx_names.runs import files
 from tb_onnx_names.runs.events import LARGEST_GRAPH
 from tb_onnx_names.runs.graph_candidates import LARGEST_TEXT_GRAPH
@@ -65,27 +65,23 @@ def _read(file: Stamp, label: str, wanted: str | None) -> tuple[StoredGraph, str
         except (LookupError, ValueError) as error:
             raise ExportError(f"The SavedModel '{label}' is damaged. Save it again.") from error
     signature = meta.signature_def[name] if name else SignatureDef()
-    ends = [
-        _tensor_of(info, key, label) for infos in (signature.inputs, signature.outputs) for key, info in infos.items()
-    ]
+    ends = [_tensor_of(info, key, label) for key, info in (*signature.inputs.items(), *signature.outputs.items())]
     # TensorFlow 2 keeps each signature in a function. In a 1.x graph, ops outside the signature are the user's too.
     main = reader.main(sorted(map(op_of, ends))) if objects else reader.main()
     body, controls = inlined(main._replace(outputs=ends))
-    ops = with_scopes(body.ops, scopes_by_name(body.ops))
-    made_by = producers(ops)
-    tensors = {
-        end: t for end, now in zip(ends, body.outputs, strict=True) for t in made_by[now].outputs if t.name == now
-    }
+    ops = with_named_scopes(body.ops)
+    made = {tensor.name: tensor for op in ops for tensor in op.outputs}
+    tensors = {end: made[name] for end, name in zip(ends, body.outputs, strict=True)}
     folder = os.path.dirname(file.path)
     input_order, output_order = _keras_order(folder)
+    outputs = _ports(signature.outputs, tensors, output_order, [t.name for node in main.nodes for t in node.outputs])
     graph = StoredGraph(
         label,
         ops,
         controls,
         setup=ops if setup is None else setup,
         inputs=_ports(signature.inputs, tensors, input_order, _argument_order(main)) if name else None,
-        outputs=_ports(signature.outputs, tensors, output_order, [t.name for n in main.nodes for t in n.outputs])
-        or None,
+        outputs=outputs or None,
         is_function=bool(objects),
         is_keras=any(child.local_name in KERAS_ATTRIBUTES for node in objects for child in node.children),
         assets={tensor_name(a.tensor_info.name): os.path.join(folder, "assets", a.filename) for a in _assets(meta)},
@@ -166,15 +162,18 @@ def _keras_order(folder: str) -> tuple[list[str], list[str]]:
     """The names of a Keras 2 model's input and output layers. Its protocol buffer is not known without tf_keras."""
     file = files.stamp(os.path.join(folder, "keras_metadata.pb"))
     try:
-        nodes = UnknownFieldSet(empty_pb2.Empty.FromString(files.read(file, LARGEST_TEXT_GRAPH) if file else b""))
-        fields = {
-            field.field_number: field.data for field in UnknownFieldSet(empty_pb2.Empty.FromString(nodes[0].data))
-        }
+        # The first field is the model's node, and its field 5 holds the model's JSON.
+        nodes = _fields(files.read(file, LARGEST_TEXT_GRAPH) if file else b"")
+        fields = {field.field_number: field.data for field in _fields(nodes[0].data)}
         config = json.loads(fields[5])["config"]
         inputs, outputs = ([str(layer[0]) for layer in config[key]] for key in ("input_layers", "output_layers"))
     except (OSError, ValueError, LookupError, TypeError, RecursionError, DecodeError):
         return [], []
     return inputs, outputs
+
+
+def _fields(message: bytes) -> UnknownFieldSet:
+    return UnknownFieldSet(empty_pb2.Empty.FromString(message))
 
 
 def _setup_roots(meta: MetaGraphDef) -> list[str]:

@@ -47,8 +47,9 @@ class Tables:
 
     def _value(self, tensor: str) -> np.ndarray | None:
         if slot := restored_from(tensor, self._graph.setup_made_by):
-            is_stored = self._checkpoint and slot.key in self._checkpoint.entries
-            return self._checkpoint.read(slot.key) if self._checkpoint and is_stored else None
+            if self._checkpoint and slot.key in self._checkpoint.entries:
+                return self._checkpoint.read(slot.key)
+            return None
         ops = self_contained(self._graph.setup_made_by, tensor)
         if ops and all(op.type in ("Const", "Identity") for op in ops):
             return ops[0].attr("value")
@@ -88,8 +89,6 @@ class Tables:
             seen.add(tensor)
             if op.type == "Const":
                 return os.fsdecode(b"".join(op.attrs["value"].tensor.string_val))
-            assigned = [
-                use.inputs[1] for use in self._graph.setup_uses.get(op.name, ()) if use.type.startswith("Assign")
-            ]
-            tensor = [*assigned, *op.inputs, tensor][0]
+            sources = [*self._graph.assigned_to(op.name), *op.inputs]
+            tensor = sources[0] if sources else tensor
         return self._graph.assets.get(tensor, "")

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from tb_onnx_names.mapping.schema import scopes_down_to
-from tb_onnx_names.program.edit import downstream, folder_of, readers, stem, upstream
+from tb_onnx_names.mapping.scope_rules import stem
+from tb_onnx_names.program.edit import downstream, folder_of, inputs_of, outputs_of, readers, upstream
 from tb_onnx_names.program.program import Op, walk
 from tb_onnx_names.program.resources import is_write
 from tb_onnx_names.program.scope_names import is_named_by_user
@@ -26,7 +27,7 @@ _BEFORE_LOG = frozenset({"Add", "AddV2", "Sub", "Maximum", "Minimum", "ClipByVal
 def gradients_in(ops: Sequence[Op]) -> set[Op]:
     """The gradients, and what is computed from them."""
     named = list(filter(_is_gradient, ops))
-    return downstream(readers(ops), _tensors(named)).union(named)
+    return downstream(readers(ops), outputs_of(named)).union(named)
 
 
 def is_training(ops: Sequence[Op]) -> bool:
@@ -36,7 +37,7 @@ def is_training(ops: Sequence[Op]) -> bool:
 def forward_ops(ops: Sequence[Op]) -> list[Op]:
     """What is left without gradients, writes, summaries and savers."""
     aside = [op for op in ops if is_write(op) or _HOUSEKEEPING.fullmatch(op.type) or _is_gradient(op)]
-    dropped = downstream(readers(ops), _tensors(aside)).union(aside)
+    dropped = downstream(readers(ops), outputs_of(aside)).union(aside)
     return [op for op in ops if op not in dropped]
 
 
@@ -52,11 +53,16 @@ class Outputs:
         self._gradients = gradients_in(graph.ops)
         self._read_by = readers(self._forward)
         self._data = downstream(self._read_by, self._sources, SHAPE_OPS)
+        """What is computed from the values of the sources."""
         self._totals = {op for op in self._forward if self._is_total(op)}
+        """Reductions to one number."""
         self._unreduced = readers(op for op in self._forward if op not in self._totals)
+        """The readers of each tensor, short of the totals."""
         self._layers = self._find_layers()
-        self._modelled = downstream(self._unreduced, _tensors(self._layers), SHAPE_OPS) | self._layers
-        self._core = upstream(graph.made_by, _tensors(self._layers))
+        self._modelled = downstream(self._unreduced, outputs_of(self._layers), SHAPE_OPS) | self._layers
+        """The layers and what follows them, up to the totals."""
+        self._core = upstream(graph.made_by, outputs_of(self._layers))
+        """The layers and all that they need: the model up to its last weight."""
         self.found, self.doubt = self._choose()
         """`doubt` says why `found` is only a guess."""
 
@@ -69,7 +75,7 @@ class Outputs:
 
     def _choose(self) -> tuple[list[str], str | None]:
         losses = self._find_losses()
-        scoring = downstream(self._read_by, _tensors(losses)) | losses
+        scoring = downstream(self._read_by, outputs_of(losses)) | losses
         ends = self._ends((self._modelled or self._data) - scoring if losses or self._gradients else self._data)
         if not losses and not self._gradients:
             # Summaries may read the result, or a statistic of it.
@@ -88,7 +94,7 @@ class Outputs:
         if not found or not has_loss:
             return "it is not clear where its loss begins"
         needs = [self._sources_of([name]) for name in found[:50]]
-        features = self._sources_of(_tensors(self._layers))
+        features = self._sources_of(outputs_of(self._layers))
         for name, sources in zip(found, needs, strict=False):
             if sources - features and not is_named_by_user(self._graph.made_by[name]):
                 return f"'{min(sources - features).removesuffix(':0')}' may be an input or a label"
@@ -99,15 +105,14 @@ class Outputs:
         variables = [op for op in self._graph.variables.values() if op.outputs[0].dtype.is_floating]
         constants = [op for op in self._forward if op.type == "Const" and op.outputs[0].dtype.is_floating]
         weights = variables or [op for op in constants if op.outputs[0].shape]
-        derived = downstream(self._unreduced, _tensors(weights), SHAPE_OPS).union(weights) - self._data
-        meeting = {op for name in _tensors(derived) for op in self._read_by.get(name, ())}
+        derived = downstream(self._unreduced, outputs_of(weights), SHAPE_OPS).union(weights) - self._data
+        meeting = {op for name in outputs_of(derived) for op in self._read_by.get(name, ())}
         unreduced = downstream(self._unreduced, self._sources, SHAPE_OPS)
         return {op for op in meeting & unreduced if not _SAMPLED_LOSS_SCOPE.search(op.name)}
 
     def _find_losses(self) -> set[Op]:
         made_by = self._graph.made_by
-        differentiated = [name for op in self._gradients for name in op.inputs]
-        scored = upstream(made_by, [*_tensors(self._totals), *differentiated])
+        scored = upstream(made_by, [*outputs_of(self._totals), *inputs_of(self._gradients)])
         with_layers = {path for op in self._layers for path in scopes_down_to(folder_of(op.name))}
         tail = [op for op in self._modelled if op not in self._core]
 
@@ -118,7 +123,7 @@ class Outputs:
         losses = {op for op in tail if _LOSS_TYPES.fullmatch(op.type)}
         meetings = {op for op in tail if op in scored and self._meets_labels(op)}
         # In `(net(x) - offset) - label`, only the last difference is the loss.
-        meetings -= upstream(made_by, [name for op in meetings | losses for name in op.inputs])
+        meetings -= upstream(made_by, inputs_of(meetings | losses))
         return losses | meetings | {op for op in tail if op in scored and is_in_loss_scope(op)}
 
     def _meets_labels(self, op: Op) -> bool:
@@ -165,12 +170,11 @@ class Outputs:
     def _last(self, tensors: Iterable[str]) -> list[str]:
         """Those that lead to none of the others, in the graph's order."""
         made_by, chosen = self._graph.made_by, set(tensors)
-        before = upstream(made_by, [read for name in chosen for read in made_by[name].inputs])
-        return [name for name in _tensors(op for op in self._forward if op not in before) if name in chosen]
+        before = upstream(made_by, inputs_of(made_by[name] for name in chosen))
+        return [name for name in outputs_of(op for op in self._forward if op not in before) if name in chosen]
 
     def _sources_of(self, tensors: Iterable[str]) -> set[str]:
-        ops = upstream(self._graph.made_by, tensors, self._sources)
-        return self._sources.intersection(name for op in ops for name in op.inputs)
+        return self._sources & inputs_of(upstream(self._graph.made_by, tensors, self._sources))
 
     def _is_total(self, op: Op) -> bool:
         """Whether the op reduces over every axis. TensorFlow names axes that the user gave `reduction_indices`."""
@@ -181,7 +185,3 @@ class Outputs:
 def _is_gradient(op: Op) -> bool:
     """Differentiating a `While` gives the forward loop more inputs: empty lists, made in the gradients' scope."""
     return op.type not in ("Const", "EmptyTensorList") and _GRADIENT_SCOPE.search(op.name) is not None
-
-
-def _tensors(ops: Iterable[Op]) -> list[str]:
-    return [tensor.name for op in ops for tensor in op.outputs]

@@ -5,17 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.program.edit import (
-    folder_of,
-    identity,
-    names_beside,
-    op_of,
-    ordered,
-    producers,
-    rewired,
-    tensor_like,
-    through_identities,
-)
+from tb_onnx_names.program import edit
+from tb_onnx_names.program.edit import folder_of, ordered, producers
 from tb_onnx_names.program.inline import DEEPEST_NESTING
 from tb_onnx_names.program.program import Body, Op, Tensor
 
@@ -49,7 +40,7 @@ def contexts_of(ops: Sequence[Op], controls: Mapping[str, Sequence[str]]) -> dic
                 f"'{op.name}' lies more than {DEEPEST_NESTING} branches and loops deep. Nest them less deeply."
             )
         if op.type == "Switch" and not _is_made_by(made_by, op.inputs[1], "LoopCond"):
-            predicate = through_identities(made_by, op.inputs[1])
+            predicate = edit.through_identities(made_by, op.inputs[1])
             found |= {t.name: (*around, Context(predicate, side)) for side, t in enumerate(op.outputs)}
         elif around:
             found |= dict.fromkeys([tensor.name for tensor in op.outputs] or [op.name + ":0"], around)
@@ -71,13 +62,15 @@ def pivots(ops: Sequence[Op], controls: Mapping[str, Sequence[str]]) -> dict[str
     relays: dict[str, list[str]] = {}
     for op in ops:
         waits = [name for wait in controls.get(op.name, ()) for name in relays.get(wait, [wait + ":0"])]
-        (relays if op.type == "NoOp" else found)[op.name] = list(dict.fromkeys(filter(is_pivot, waits)))
+        table = relays if op.type == "NoOp" else found
+        table[op.name] = list(dict.fromkeys(filter(is_pivot, waits)))
     return {name: waits for name, waits in found.items() if waits}
 
 
 def structured(ops: Sequence[Op], outputs: Iterable[str], contexts: Mapping[str, tuple[Context, ...]]) -> list[Op]:
     """Each `Exit`, and each `Merge` of a conditional, becomes an `Identity` of a result, and so keeps its name."""
     builder = _Builder(ops, contexts)
+    # The ops at the edge of each loop or conditional, by its depth (deepest first), its name and its folder.
     groups: dict[tuple[int, str, str], list[Op]] = {}
     for op in ops:
         if op.type in ("Enter", "Exit") or (op.type == "Merge" and not _is_loop_merge(op, builder.made_by)):
@@ -88,7 +81,8 @@ def structured(ops: Sequence[Op], outputs: Iterable[str], contexts: Mapping[str,
             groups.setdefault((-len(inside), inside[-1].name, folder), []).append(op)
     for key in sorted(groups, key=lambda key: key[0]):
         members = groups[key]
-        builder.add_if(members) if members[0].type == "Merge" else builder.add_while(members)
+        add = builder.add_if if members[0].type == "Merge" else builder.add_while
+        add(members)
     result = ordered(builder.made_by, outputs)
     to_come = set(producers(result))
     for op in result:
@@ -104,15 +98,12 @@ class _Builder:
     def __init__(self, ops: Sequence[Op], contexts: Mapping[str, tuple[Context, ...]]) -> None:
         self.made_by = producers(ops)
         self._contexts = contexts
-        self._names = names_beside(ops)
+        self._names = edit.names_beside(ops)
         self._edges = {tensor.name for op in ops if op.type in ("Switch", "Enter") for tensor in op.outputs}
         self._merges = {op.inputs[0]: op for op in ops if op.type == "Merge" and _is_loop_merge(op, self.made_by)}
         self._edges |= {merge.outputs[0].name for merge in self._merges.values()}
-        self._switches = {
-            op.inputs[0]: op
-            for op in ops
-            if op.type == "Switch" and _is_made_by(self.made_by, op.inputs[1], "LoopCond")
-        }
+        switches = [op for op in ops if op.type == "Switch"]
+        self._switches = {op.inputs[0]: op for op in switches if _is_made_by(self.made_by, op.inputs[1], "LoopCond")}
         self._placed: set[str] = set()
 
     def add_if(self, merges: list[Op]) -> None:
@@ -153,7 +144,7 @@ class _Builder:
 
     def _body(self, aliases: Sequence[Sequence[Tensor]], results: Sequence[str], owner: Op) -> Body:
         """Each entry of `aliases` becomes one input, which stands for all of those tensors."""
-        inputs = tuple(tensor_like(same[0], self._names, op_of(same[0].name)) for same in aliases)
+        inputs = tuple(edit.tensor_like(same[0], self._names, edit.op_of(same[0].name)) for same in aliases)
         instead = {tensor.name: new.name for same, new in zip(aliases, inputs, strict=True) for tensor in same}
         ops = ordered(self.made_by, results, self._edges)
         own = {*instead, *producers(ops)}
@@ -166,20 +157,20 @@ class _Builder:
             # A loop's condition and its body may share ops, and a name occurs once in a program.
             if op.name in self._placed:
                 name = self._names.take(op.name)
-                outputs = tuple(t._replace(name=f"{name}:{i}") for i, t in enumerate(op.outputs))
+                outputs = edit.as_outputs_of(name, op.outputs)
                 instead |= {old.name: new.name for old, new in zip(op.outputs, outputs, strict=True)}
                 ops[index] = replace(op, name=name, outputs=outputs)
             self._placed.add(op.name)
-        return Body(inputs, tuple(rewired(ops, instead)), tuple(instead.get(name, name) for name in results))
+        return Body(inputs, tuple(edit.rewired(ops, instead)), tuple(instead.get(name, name) for name in results))
 
     def _add(
         self, kind: str, inputs: tuple[str, ...], like: list[Tensor], bodies: dict[str, Body], ends: Mapping[int, Op]
     ) -> None:
         first = next(iter(ends.values()))
         name = self._names.take(folder_of(first.name) or kind)
-        outputs = tuple(tensor._replace(name=f"{name}:{index}") for index, tensor in enumerate(like))
+        outputs = edit.as_outputs_of(name, like)
         added = [Op(name, kind, first.scope, inputs, outputs, {}, bodies)]
-        added += [identity(op.name, op.scope, outputs[index].name, op.outputs[0]) for index, op in ends.items()]
+        added += [edit.identity(op.name, op.scope, outputs[index].name, op.outputs[0]) for index, op in ends.items()]
         self.made_by |= producers(added)
 
 

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
-from tensorflow.python.framework import op_def_registry
 
 from tb_onnx_names.program.edit import attributes, op_of
 from tb_onnx_names.program.program import Op, Reference, Tensor, Weights
 from tb_onnx_names.program.resources import is_write
+from tb_onnx_names.program.tf_private import op_definition
 
 
 def can_run(op: Op) -> bool:
     """A Session needs a CPU kernel for every op, even in a branch that is not taken, and has no variable to write."""
     is_channels_first = op.attr("data_format", "").startswith("NC")
-    return not (op.bodies or is_channels_first or is_write(op)) and op_def_registry.get(op.type) is not None
+    return not (op.bodies or is_channels_first or is_write(op)) and op_definition(op.type) is not None
 
 
 def run(

@@ -8,8 +8,9 @@ from dataclasses import replace
 
 import tensorflow as tf
 
+from tb_onnx_names.mapping.scope_rules import stem
 from tb_onnx_names.names import Names
-from tb_onnx_names.program.edit import attributes, constant, folder_of, names_beside, refused, stem
+from tb_onnx_names.program.edit import attributes, constant, folder_of, names_beside, refused
 from tb_onnx_names.program.program import Op, Tensor
 from tb_onnx_names.program.resources import origins
 
@@ -42,7 +43,7 @@ def _convert(op: Op, array: Op, names: Names) -> list[Op]:
     shape, (*given, flow) = element.outputs[0].name, op.inputs
     as_list = (_as_list(op.outputs[-1]),)
 
-    def as_type(kind: str, inputs: Sequence[str], outputs: tuple[Tensor, ...], **attrs: object) -> list[Op]:
+    def as_type(kind: str, inputs: Sequence[str], outputs: tuple[Tensor, ...], **attrs: tf.DType | int) -> list[Op]:
         encoded = attributes(element_dtype=array.attr("dtype"), **attrs)
         return [element, replace(op, type=kind, inputs=tuple(inputs), outputs=outputs, attrs=encoded)]
 

@@ -5,10 +5,10 @@ from collections import Counter
 from dataclasses import replace
 
 from tb_onnx_names.mapping.schema import is_within, scopes_down_to
+from tb_onnx_names.mapping.scope_rules import below
 from tb_onnx_names.names import Names
 from tb_onnx_names.program.edit import folder_of, join, rewritten
 from tb_onnx_names.program.program import Program, Variable, walk
-from tb_onnx_names.program.scope_names import below
 from tb_onnx_names.sources.graphs.graph import StoredGraph
 
 _NUMBERED = re.compile(r"(.+)_\d+")

@@ -1,0 +1,65 @@
+"""All that we use of TensorFlow and that it does not publish, apart from the patches in `sources/keras/patches/`.
+
+Nothing here changes TensorFlow. A new release may move any of it, and then this is the one file to mend.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.eager import context, execute
+from tensorflow.python.framework import function_def_to_graph, op_def_registry
+from tensorflow.python.ops import cond_v2, handle_data_util, while_v2
+from tensorflow.python.util import nest
+
+eager_mode = context.eager_mode
+"""Runs ops at once, also while a graph is being built. `tf.init_scope` does not where eager execution is off."""
+
+op_definition = op_def_registry.get
+"""The inputs, outputs and attributes of a type of op, or None for a type that is not known."""
+
+handle_data = handle_data_util.get_resource_handle_data
+"""The type and shape of the variable that a handle stands for."""
+
+functional_cond, functional_while = cond_v2.cond_v2, while_v2.while_loop
+"""One `If` or `While` op under the name given. The public functions add scopes, or build 1.x control flow."""
+
+flatten_with_paths = nest.flatten_with_tuple_paths
+"""`tf.nest.flatten` with the keys and positions that lead to each leaf."""
+
+
+def run_kernel(op_type: str, count: int, inputs: list[tf.Tensor], attrs: tuple[object, ...]) -> Sequence[tf.Tensor]:
+    """Runs an op of `count` outputs. `tf.raw_ops` wants arguments by name, and rejects attributes that it infers."""
+    return execute.execute(op_type.encode(), count, inputs, attrs, context.context())
+
+
+def array_view(tensor: tf.Tensor) -> np.ndarray:
+    """An eager tensor's own memory. `numpy()` makes a copy."""
+    return tensor._numpy()
+
+
+def static_shape(tensor: tf.Tensor) -> tuple[int | None, ...] | None:
+    """The public `shape` builds a `TensorShape`, which costs as much as the rest of reading an op."""
+    dims, unknown_rank = tensor._shape
+    return None if unknown_rank else tuple([None if dim == -1 else dim for dim in dims])
+
+
+def is_function(graph: tf.Graph, op_type: str) -> bool:
+    """Whether ops of this type call a `Defun` of that name."""
+    return graph._is_function(op_type)
+
+
+def function_graph(graph: tf.Graph, name: str) -> tf.Graph:
+    """The graph of a function that `graph` calls. The public way is to serialize the whole library."""
+    while (function := graph._get_function(name)) is None:
+        graph = graph.outer_graph
+    if hasattr(function, "graph"):
+        return function.graph
+    # A Defun, such as those that tf.nn.ctc_loss loops with, keeps only its definition.
+    with graph.as_default():
+        return function_def_to_graph.function_def_to_graph(function.definition, include_library_functions=True)
+
+
+def traces_of(function: tf.types.experimental.PolymorphicFunction) -> list[tf.types.experimental.ConcreteFunction]:
+    """Every trace that a `tf.function` has made. Publicly it only prints them."""
+    return function._list_all_concrete_functions()

@@ -1,7 +1,9 @@
 /** The plugin's routes, as functions. Each rejects with an `Error` whose message is fit to show. */
 
-import type { Command, ExportRequest, Job, Refusal, Review, Run, RunList } from "./protocol";
-import { POST_HEADERS } from "./protocol";
+import type { Command, Dims, ExportRequest, JobStatus, Refusal, Review, RunDetails, RunList } from "./protocol";
+
+/** A page of another site cannot send these. */
+const POST_HEADERS = { "Content-Type": "application/json", "X-Onnx-Names": "1" };
 
 async function ask<T>(url: string, init: RequestInit): Promise<T> {
   const response = await fetch(url, init).catch(() => {
@@ -28,26 +30,31 @@ function post<T>(route: string, body: object): Promise<T> {
 
 export const api = {
   runs: () => get<RunList>("runs", {}),
-  run: (run: string) => get<Run>("run", { run }),
+  run: (run: string) => get<RunDetails>("run", { run }),
   outline: (run: string, signature: string | null) => get<Review>("outline", { run, signature }),
-  preview: (request: ExportRequest) => post<Job>("preview", request),
-  export: (request: ExportRequest) => post<Job>("export", request),
+  dims: (input: string, text: string) => get<Dims>("dims", { input, text }),
+  preview: (request: Partial<ExportRequest>) => post<JobStatus>("preview", request),
+  export: (request: ExportRequest) => post<JobStatus>("export", request),
   command: (request: ExportRequest) => post<Command>("command", request),
-  cancel: (job: Job) => post<Job>("cancel", { job: job.id }),
-  review: (job: Job) => get<Review>("review", { job: job.id }),
+  cancel: (job: JobStatus) => post<JobStatus>("cancel", { job: job.id }),
+  review: (job: JobStatus) => get<Review>("review", { job: job.id }),
 };
 
-export function isActive(job: Job): boolean {
+export function isActive(job: JobStatus): boolean {
   return job.state === "queued" || job.state === "running";
 }
 
 /** Waits for a job to end, and reports each state before that. Aborting stops the waiting, not the job. */
-export async function follow(first: Job, signal: AbortSignal, report?: (job: Job) => void): Promise<Job> {
+export async function follow(
+  first: JobStatus,
+  signal: AbortSignal,
+  report?: (job: JobStatus) => void,
+): Promise<JobStatus> {
   let job = first;
   signal.throwIfAborted();
   while (isActive(job)) {
     report?.(job);
-    job = await get<Job>("job", { job: job.id, seen: String(job.revision) }, signal);
+    job = await get<JobStatus>("job", { job: job.id, seen: String(job.revision) }, signal);
     signal.throwIfAborted();
   }
   return job;

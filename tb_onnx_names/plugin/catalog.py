@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import msgspec
 
@@ -14,15 +13,22 @@ from tb_onnx_names import runs
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping import files as mapping_files
 from tb_onnx_names.mapping.schema import ModelMapping
-from tb_onnx_names.options import Options
-from tb_onnx_names.plugin.request import ExportRequest
+from tb_onnx_names.options import InputSpec, Options, parse_dims
+from tb_onnx_names.plugin.protocol import CheckpointEntry, ExportRequest, RunDetails, RunState, RunSummary
 from tb_onnx_names.plugin.settings import Settings
 from tb_onnx_names.runs import files
 from tb_onnx_names.runs.experiment import event_files
 from tb_onnx_names.runs.graph_candidates import logged_graphs
 from tb_onnx_names.runs.stored import WHOLE_MODELS, Stamp
 
-_STATES = {"choice": "ready", "damaged": "unreadable", "foreign": "not_tensorflow"}
+_STATES: dict[str, RunState] = {
+    "ready": "ready",
+    "choice": "ready",
+    "no_weights": "no_weights",
+    "no_graph": "no_graph",
+    "damaged": "unreadable",
+    "foreign": "not_tensorflow",
+}
 _UNCERTAIN = "It may belong to another run, or to other layers than this run logged."
 
 
@@ -50,28 +56,27 @@ class RunView:
         """Of the graphs in this run's own events. Its experiment's other runs offer them too, unless they clash."""
         return set(logged_graphs(event_files(self.folder)))
 
-    def summary(self) -> dict[str, Any]:
-        state = "imported" if self.imported else _STATES.get(self.run.state, self.run.state)
-        return {"id": run_id(self.name), "name": self.name, "state": state}
+    def summary(self) -> RunSummary:
+        return RunSummary(run_id(self.name), self.name, "imported" if self.imported else _STATES[self.run.state])
 
-    def details(self) -> dict[str, Any]:
+    def details(self) -> RunDetails:
         remedy = None if self.imported else self.settings.redact(self.run.remedy) or None
         # In the tab, the user chooses from a list and not by a flag.
         note = remedy and re.sub(r"Choose one with --\w+\.$", "Check the one that is selected.", remedy)
-        checkpoints = [
-            {"id": each.id, "label": each.label, "problem": self.settings.redact(problem) if problem else None}
-            for each in self._checkpoints
-            for problem in [each.damage or (None if each.certain else _UNCERTAIN)]
-        ]
-        return self.summary() | {
-            "remedy": None if self.run.state == "choice" else remedy,
-            "checkpoints": checkpoints,
-            "checkpoint": None if self.imported else self.run.default_id,
-            "checkpoint_note": note if self.run.state == "choice" else None,
-            "signatures": self._signatures,
-            "signature": self._selected_signature,
-            "version": self.run.fingerprint(Options(signature=self._selected_signature), self.run.default_id, False),
-        }
+        checkpoints = []
+        for each in self._checkpoints:
+            problem = each.damage or (None if each.certain else _UNCERTAIN)
+            checkpoints.append(CheckpointEntry(each.id, each.label, problem and self.settings.redact(problem)))
+        return RunDetails(
+            **msgspec.structs.asdict(self.summary()),
+            remedy=None if self.run.state == "choice" else remedy,
+            checkpoints=checkpoints,
+            checkpoint=None if self.imported else self.run.default_id,
+            checkpoint_note=note if self.run.state == "choice" else None,
+            signatures=self._signatures,
+            signature=self._selected_signature,
+            version=self.run.fingerprint(Options(signature=self._selected_signature), self.run.default_id, False),
+        )
 
     def outline(self, signature: str | None) -> ModelMapping:
         if self.imported:
@@ -96,7 +101,7 @@ class RunView:
         if signature and signature not in self._signatures:
             raise ExportError(f"'{self.name}' has no signature or graph '{signature}'. Choose another.")
         request = msgspec.structs.replace(request, checkpoint=wanted, signature=signature)
-        options = request.options(self.settings)
+        options = _options(request, self.settings)
         # The selected signature is the default checkpoint's. Another that lacks it takes its own.
         own = checkpoint.signatures if checkpoint else ()
         implied = _implied_among(own) if signature in own else self._implied_signature
@@ -123,6 +128,14 @@ class RunView:
     @property
     def _selected_signature(self) -> str | None:
         return self._implied_signature or next(iter(self._signatures), None)
+
+
+def _options(request: ExportRequest, settings: Settings) -> Options:
+    # The request's other fields are named as the options are.
+    given = msgspec.structs.asdict(request)
+    del given["run"], given["checkpoint"], given["shapes"]
+    specs = [InputSpec(name, parse_dims(text, name)) for name, text in request.shapes.items()]
+    return Options.of(**given, input_signature=specs, imports=settings.imports, trust_code=settings.trust_code)
 
 
 def _implied_among(signatures: tuple[str, ...]) -> str | None:

@@ -5,7 +5,7 @@ import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import Any, BinaryIO
+from typing import BinaryIO
 from urllib.parse import quote
 
 from werkzeug import Response
@@ -17,6 +17,7 @@ from tb_onnx_names.mapping.schema import ModelMapping
 from tb_onnx_names.mapping.table import to_csv
 from tb_onnx_names.plugin.cache import MODEL, Cache, chunks
 from tb_onnx_names.plugin.job import Job
+from tb_onnx_names.plugin.protocol import Download
 
 _MAPPING = files.mapping_path(MODEL).name
 _GONE = "That export is no longer in the cache. Export again."
@@ -29,22 +30,19 @@ def stem(run_name: str) -> str:
     return name[-_LONGEST_STEM:].strip("._-") or "model"
 
 
-def of_job(job: Job) -> list[dict[str, Any]]:
+def of_job(job: Job) -> list[Download]:
     sizes = job.outcome.sizes if job.kind == "export" else {}
-    links = of_mapping(f"job={job.id}", job.name, sizes[_MAPPING]) if _MAPPING in sizes else []
-    if job.state != "done" or MODEL not in sizes:
+    links = of_mapping(f"job={job.id}", job.run_name, sizes[_MAPPING]) if _MAPPING in sizes else []
+    if job.status.state != "done" or MODEL not in sizes:
         return links
     size = sum(sizes.values()) if _is_archive(job) else sizes[MODEL]
-    return [
-        {"file": "model", "url": f"download?job={job.id}&file=model", "name": _model_name(job), "bytes": size},
-        *links,
-    ]
+    return [Download("model", f"download?job={job.id}&file=model", _model_name(job), size), *links]
 
 
-def of_mapping(query: str, run_name: str, size: int | None) -> list[dict[str, Any]]:
+def of_mapping(query: str, run_name: str, size: int | None) -> list[Download]:
     return [
-        {"file": file, "url": f"download?{query}&file={file}", "name": _mapping_name(run_name, file), "bytes": bytes_}
-        for file, bytes_ in (("mapping", size), ("csv", None))
+        Download("mapping", f"download?{query}&file=mapping", _mapping_name(run_name, "mapping"), size),
+        Download("csv", f"download?{query}&file=csv", _mapping_name(run_name, "csv"), None),
     ]
 
 
@@ -65,7 +63,7 @@ def send_mapping(mapping: ModelMapping, run_name: str, file: str) -> Response:
 
 
 def send_model(job: Job, cache: Cache) -> Response:
-    if job.state != "done" or MODEL not in job.outcome.sizes:
+    if job.status.state != "done" or MODEL not in job.outcome.sizes:
         raise NotFound("That export has no model.")
     with ExitStack() as stack:
         if not (opened := cache.open(job.outcome.key, stack, job.outcome.sizes if _is_archive(job) else [MODEL])):
@@ -94,19 +92,17 @@ def archive(members: dict[str, BinaryIO]) -> Iterator[bytes]:
     yield pipe.drain()
 
 
-class _Pipe(io.RawIOBase):
-    """It cannot seek, so `zipfile` writes each size after its data."""
+class _Pipe(io.BytesIO):
+    """It does not tell its position, so `zipfile` never seeks, and writes each size after its data."""
 
-    def __init__(self) -> None:
-        self._pieces: list[bytes] = []
-
-    def write(self, data: Any) -> int:
-        self._pieces.append(bytes(data))
-        return len(data)
+    def tell(self) -> int:
+        raise OSError
 
     def drain(self) -> bytes:
-        pieces, self._pieces = self._pieces, []
-        return b"".join(pieces)
+        data = self.getvalue()
+        self.seek(0)
+        self.truncate()
+        return data
 
 
 def _is_archive(job: Job) -> bool:
@@ -114,7 +110,7 @@ def _is_archive(job: Job) -> bool:
 
 
 def _model_name(job: Job) -> str:
-    return stem(job.name) + (".zip" if _is_archive(job) else ".onnx")
+    return stem(job.run_name) + (".zip" if _is_archive(job) else ".onnx")
 
 
 def _mapping_name(run_name: str, file: str) -> str:

@@ -8,16 +8,13 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Literal
+
+import msgspec
 
 import tb_onnx_names
-from tb_onnx_names.options import Options
 from tb_onnx_names.plugin.catalog import RunView
-from tb_onnx_names.plugin.request import ExportRequest
-from tb_onnx_names.plugin.worker import Kind
+from tb_onnx_names.plugin.protocol import ExportRequest, JobStatus, Kind
 from tb_onnx_names.runs import files
-
-State = Literal["queued", "running", "done", "failed", "cancelled"]
 
 _LIBRARIES = frozenset({"tensorflow", "keras", "tf_keras", "tf2onnx", "onnx", "onnx_ir", "onnxruntime", "numpy"})
 _THIS_PROCESS = secrets.token_hex(16)
@@ -33,46 +30,29 @@ class Outcome:
     cached: bool = False
 
 
-@dataclass(eq=False)
 class Job:
-    """Only the queue changes it, under its lock."""
-
-    kind: Kind
-    request: ExportRequest
-    options: Options
-    name: str
-    """The run's."""
-    folder: str
-    checkpoint: str | None
-    """The label."""
-    version: tuple[str, str] = ("", "")
-    """The fingerprints of this export and of the run's newest checkpoint, when it was asked for."""
-    id: str = field(default_factory=lambda: secrets.token_hex(16))
-    asked: float = field(default_factory=time.monotonic)
-    cancelled: threading.Event = field(default_factory=threading.Event)
-    revision: int = 0
-    state: State = "queued"
-    stage: str | None = None
-    position: int | None = None
-    seconds: float | None = None
-    outcome: Outcome = Outcome()
-
-    @classmethod
-    def of(cls, kind: Kind, entry: RunView, request: ExportRequest) -> "Job":
-        request, options, checkpoint = entry.resolve(request)
-        job = cls(kind, request, options, entry.name, entry.folder, checkpoint.label if checkpoint else None)
-        job.version = job.version_in(entry)
-        return job
+    def __init__(self, kind: Kind, entry: RunView, request: ExportRequest) -> None:
+        self.request, self.options, checkpoint = entry.resolve(request)
+        self.kind = kind
+        self.needs_weights = kind == "export"
+        self.id = secrets.token_hex(16)
+        self.run_name, self.folder = entry.name, entry.folder
+        self.version = self.version_in(entry)
+        self.asked = time.monotonic()
+        self.cancelled = threading.Event()
+        self.outcome = Outcome()
+        self.status = JobStatus(self.id, self.request, checkpoint.label if checkpoint else None)
 
     @property
     def finished(self) -> bool:
-        return self.state not in ("queued", "running")
+        return self.status.state not in ("queued", "running")
 
-    @property
-    def needs_weights(self) -> bool:
-        return self.kind == "export"
+    def update(self, **changes: object) -> None:
+        """Replaces the status as a whole, so that a reader needs no lock. Only the queue calls it, under its own."""
+        self.status = msgspec.structs.replace(self.status, **changes, revision=self.status.revision + 1)
 
     def version_in(self, entry: RunView) -> tuple[str, str]:
+        """The fingerprints of this export, and of the run's newest checkpoint."""
         trained = replace(self.options, untrained=False)
         return entry.run.fingerprint(self.options, self.request.checkpoint), entry.run.fingerprint(trained)
 

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from functools import partial
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.plugin.job import Job, Outcome, State
+from tb_onnx_names.plugin.job import Job, Outcome
 from tb_onnx_names.plugin.lane import Lane
+from tb_onnx_names.plugin.protocol import JobState
 from tb_onnx_names.plugin.web import OWN_FAULT
 
 MAX_WAITING = 32
@@ -58,18 +59,13 @@ class Jobs:
         with self._changed:
             if not (job := self._jobs.get(job_id)):
                 raise ExportError("TensorBoard no longer knows that export. It may have restarted. Export again.")
-            self._changed.wait_for(lambda: seen is None or job.finished or job.revision > seen, POLL_SECONDS)
+            self._changed.wait_for(lambda: seen is None or job.finished or job.status.revision > seen, POLL_SECONDS)
             return job
-
-    def snapshot(self, job: Job) -> Job:
-        """A copy that does not change while it is read."""
-        with self._changed:
-            return Job(**vars(job))
 
     def latest_export(self, run_id: str) -> Job | None:
         with self._changed:
             of_run = (job for job in reversed(self._jobs.values()) if job.request.run == run_id)
-            return next((job for job in of_run if job.kind == "export" and job.state != "cancelled"), None)
+            return next((job for job in of_run if job.kind == "export" and job.status.state != "cancelled"), None)
 
     def cancel(self, job_id: str) -> Job:
         with self._changed:
@@ -106,8 +102,7 @@ class Jobs:
             with self._changed:
                 if self._waiting and (name == "main" or self._needs_spare()):
                     job = self._waiting.pop(0)
-                    job.state, job.position, job.revision = "running", None, job.revision + 1
-                    job.stage = "load" if self._lanes[name].is_warm else "start"
+                    job.update(state="running", position=None, stage="load" if self._lanes[name].is_warm else "start")
                     if name == "main":
                         self._running, self._running_since = job, time.monotonic()
                     self._announce()
@@ -120,26 +115,26 @@ class Jobs:
                 self._lanes[name].rest()
 
     def _needs_spare(self) -> bool:
-        if self._waiting[0].kind != "preview" or not self._running or self._running.stage == "start":
+        if self._waiting[0].kind != "preview" or not self._running or self._running.status.stage == "start":
             return False
         return self._lanes["spare"].is_warm or time.monotonic() - self._running_since > PATIENCE_SECONDS
 
     def _enter_stage(self, job: Job, stage: str) -> None:
         with self._changed:
-            if job is self._running and job.stage == "start":
+            if job is self._running and job.status.stage == "start":
                 self._running_since = time.monotonic()
-            if not job.finished and stage != job.stage:
-                job.stage, job.revision = stage, job.revision + 1
+            if not job.finished and stage != job.status.stage:
+                job.update(stage=stage)
                 self._announce()
 
-    def _finish(self, job: Job, state: State, outcome: Outcome) -> None:
-        job.state, job.outcome, job.stage, job.position = state, outcome, None, None
-        job.seconds, job.revision = time.monotonic() - job.asked, job.revision + 1
+    def _finish(self, job: Job, state: JobState, outcome: Outcome) -> None:
+        job.outcome = outcome
+        job.update(state=state, stage=None, position=None, seconds=time.monotonic() - job.asked)
 
     def _announce(self) -> None:
         for position, job in enumerate(self._waiting, start=self._running is not None):
-            if job.position != position:
-                job.position, job.revision = position, job.revision + 1
+            if job.status.position != position:
+                job.update(position=position)
         self._changed.notify_all()
 
     def _forget_one(self) -> None:

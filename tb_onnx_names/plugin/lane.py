@@ -63,7 +63,7 @@ class Lane:
 
     def _perform(self, job: Job, on_stage: Callable[[str], None]) -> Outcome:
         # A new look, since the run may have changed while the job waited.
-        entry = RunView(job.name, job.folder, self._settings)
+        entry = RunView(job.run_name, job.folder, self._settings)
         key = job.key_in(entry)
         if cached := cached_outcome(self._cache, key):
             return cached
@@ -71,7 +71,7 @@ class Lane:
         with self._cache.workspace() as workspace:
             folder = workspace / "result"
             folder.mkdir()
-            task = Task(job.kind, stored, vars(job.options), folder)
+            task = Task(job.kind, stored, job.options, folder)
             result = self._ready_worker().perform(task, on_stage, job.cancelled)
             if not result.has_mapping:
                 return Outcome(result.error)

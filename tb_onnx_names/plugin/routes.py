@@ -1,9 +1,9 @@
-"""The tab's routes, as frontend/src/protocol.ts declares them. Each only parses a request and words the answer."""
+"""The tab's routes, whose types are in `protocol.py`. Each only parses a request and words the answer."""
 
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from wsgiref.types import WSGIApplication
 
 import msgspec
 from tensorboard import plugin_util
@@ -15,16 +15,14 @@ from werkzeug.exceptions import NotFound
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.review import review
 from tb_onnx_names.mapping.schema import ModelMapping
-from tb_onnx_names.options import DEFAULT_OPSET, NEWEST_OPSET, OLDEST_OPSET
-from tb_onnx_names.plugin import catalog, downloads, web
+from tb_onnx_names.options import DEFAULT_OPSET, NEWEST_OPSET, OLDEST_OPSET, parse_dims
+from tb_onnx_names.plugin import catalog, downloads, protocol, web
 from tb_onnx_names.plugin.cache import Cache
 from tb_onnx_names.plugin.command_line import export_command_line
 from tb_onnx_names.plugin.job import Job
 from tb_onnx_names.plugin.jobs import Jobs
 from tb_onnx_names.plugin.lane import Lane, cached_outcome
-from tb_onnx_names.plugin.request import CancelRequest, ExportRequest
 from tb_onnx_names.plugin.settings import Settings
-from tb_onnx_names.plugin.worker import Kind
 
 _BUNDLE = Path(__file__).parent / "static" / "index.js"
 
@@ -45,12 +43,13 @@ class Plugin(base_plugin.TBPlugin):
     def frontend_metadata(self) -> base_plugin.FrontendMetadata:
         return base_plugin.FrontendMetadata(es_module_path="/index.js", tab_name="ONNX")
 
-    def get_plugin_apps(self) -> dict[str, Any]:
-        routes: dict[str, tuple[str, Any]] = {
+    def get_plugin_apps(self) -> dict[str, WSGIApplication]:
+        routes: dict[str, tuple[str, web.Handler]] = {
             "/index.js": ("GET", self._bundle),
             "/runs": ("GET", self._runs),
             "/run": ("GET", self._run),
             "/outline": ("GET", self._outline),
+            "/dims": ("GET", _dims),
             "/preview": ("POST", partial(self._submit, "preview")),
             "/export": ("POST", partial(self._submit, "export")),
             "/command": ("POST", self._command),
@@ -64,43 +63,42 @@ class Plugin(base_plugin.TBPlugin):
     def _bundle(self, request: Request) -> Response:
         return http_util.Respond(request, _BUNDLE.read_bytes(), "text/javascript")
 
-    def _runs(self, request: Request) -> dict[str, Any]:
-        entries = catalog.listed_runs(self._run_names(request), self._settings)
-        opsets = {"oldest": OLDEST_OPSET, "default": DEFAULT_OPSET, "newest": NEWEST_OPSET}
-        return {"runs": [entry.summary() for entry in entries], "opsets": opsets}
+    def _runs(self, request: Request) -> protocol.RunList:
+        runs = [entry.summary() for entry in catalog.listed_runs(self._run_names(request), self._settings)]
+        return protocol.RunList(runs, list(range(NEWEST_OPSET, OLDEST_OPSET - 1, -1)), DEFAULT_OPSET)
 
-    def _run(self, request: Request) -> dict[str, Any]:
+    def _run(self, request: Request) -> protocol.RunDetails:
         run_id = request.args["run"]
         entry, job = self._entry(request, run_id), self._jobs.latest_export(run_id)
         links = downloads.of_mapping(f"run={run_id}", entry.name, None) if entry.imported else []
-        return entry.details() | {"job": job and self._view(job, entry), "downloads": links}
+        return msgspec.structs.replace(entry.details(), job=job and self._view(job, entry), downloads=links)
 
-    def _outline(self, request: Request) -> dict[str, Any]:
+    def _outline(self, request: Request) -> protocol.Review:
         return _reviewed(self._entry(request, request.args["run"]).outline(request.args.get("signature")))
 
-    def _submit(self, kind: Kind, request: Request) -> dict[str, Any]:
-        asked = web.body(request, ExportRequest)
+    def _submit(self, kind: protocol.Kind, request: Request) -> protocol.JobStatus:
+        asked = web.body(request, protocol.ExportRequest)
         entry = self._entry(request, asked.run)
-        job = Job.of(kind, entry, asked)
+        job = Job(kind, entry, asked)
         self._jobs.submit(job, cached_outcome(self._cache, job.key_in(entry)))
         return self._view(job)
 
-    def _command(self, request: Request) -> dict[str, str]:
-        asked = web.body(request, ExportRequest)
+    def _command(self, request: Request) -> protocol.Command:
+        asked = web.body(request, protocol.ExportRequest)
         entry = self._entry(request, asked.run)
         _, options, checkpoint = entry.resolve(asked)
         options = replace(options, weights=self._settings.as_given(checkpoint.path) if checkpoint else None)
-        return {"command": export_command_line(entry.folder, downloads.stem(entry.name) + ".onnx", options)}
+        return protocol.Command(export_command_line(entry.folder, downloads.stem(entry.name) + ".onnx", options))
 
-    def _job(self, request: Request) -> dict[str, Any]:
+    def _job(self, request: Request) -> protocol.JobStatus:
         seen = request.args.get("seen", type=int)
         job = self._jobs.get(request.args["job"], seen)
-        return self._view(job, catalog.RunView(job.name, job.folder, self._settings) if seen is None else None)
+        return self._view(job, catalog.RunView(job.run_name, job.folder, self._settings) if seen is None else None)
 
-    def _cancel(self, request: Request) -> dict[str, Any]:
-        return self._view(self._jobs.cancel(web.body(request, CancelRequest).job))
+    def _cancel(self, request: Request) -> protocol.JobStatus:
+        return self._view(self._jobs.cancel(web.body(request, protocol.CancelRequest).job))
 
-    def _review(self, request: Request) -> dict[str, Any]:
+    def _review(self, request: Request) -> protocol.Review:
         return _reviewed(downloads.mapping_of(self._jobs.get(request.args["job"]), self._cache))
 
     def _download(self, request: Request) -> Response:
@@ -109,10 +107,10 @@ class Plugin(base_plugin.TBPlugin):
             if "run" in request.args:
                 entry = self._entry(request, request.args["run"])
                 return downloads.send_mapping(entry.outline(None), entry.name, file)
-            job = self._jobs.snapshot(self._jobs.get(request.args["job"]))
+            job = self._jobs.get(request.args["job"])
             if file == "model":
                 return downloads.send_model(job, self._cache)
-            return downloads.send_mapping(downloads.mapping_of(job, self._cache), job.name, file)
+            return downloads.send_mapping(downloads.mapping_of(job, self._cache), job.run_name, file)
         except ExportError as error:
             # With status 200, a browser would save the refusal as the file.
             raise NotFound(self._settings.redact(str(error))) from error
@@ -124,20 +122,21 @@ class Plugin(base_plugin.TBPlugin):
     def _entry(self, request: Request, run_id: str) -> catalog.RunView:
         return catalog.find(self._run_names(request), run_id, self._settings)
 
-    def _view(self, job: Job, entry: catalog.RunView | None = None) -> dict[str, Any]:
+    def _view(self, job: Job, entry: catalog.RunView | None = None) -> protocol.JobStatus:
         """With a new look at its run, it also tells whether the job is out of date."""
-        job = self._jobs.snapshot(job)
-        return {name: getattr(job, name) for name in ("id", "kind", "revision", "state", "stage", "position")} | {
-            "request": msgspec.structs.asdict(job.request),
-            "checkpoint": job.checkpoint,
-            "error": job.outcome.error and self._settings.redact(job.outcome.error),
-            "has_review": bool(job.outcome.sizes),
-            "cached": job.outcome.cached,
-            "seconds": job.seconds,
-            "out_of_date": entry is not None and job.version != job.version_in(entry),
-            "downloads": downloads.of_job(job),
-        }
+        return msgspec.structs.replace(
+            job.status,
+            error=job.outcome.error and self._settings.redact(job.outcome.error),
+            has_review=bool(job.outcome.sizes),
+            cached=job.outcome.cached,
+            out_of_date=entry is not None and job.version != job.version_in(entry),
+            downloads=downloads.of_job(job),
+        )
 
 
-def _reviewed(mapping: ModelMapping) -> dict[str, Any]:
-    return {"mapping": mapping, "findings": review(mapping)}
+def _dims(request: Request) -> protocol.Dims:
+    return protocol.Dims(list(parse_dims(request.args["text"], request.args["input"])))
+
+
+def _reviewed(mapping: ModelMapping) -> protocol.Review:
+    return protocol.Review(mapping, review(mapping))

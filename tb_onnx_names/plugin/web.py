@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import urlsplit
+from wsgiref.types import WSGIApplication
 
 import msgspec
 from tensorboard.backend import http_util
@@ -11,17 +12,20 @@ from werkzeug import Request, Response
 from werkzeug.exceptions import BadRequest, Forbidden, HTTPException, MethodNotAllowed, RequestEntityTooLarge
 
 from tb_onnx_names.errors import ExportError
+from tb_onnx_names.plugin.protocol import Refusal
 
 MAX_BODY_BYTES = 256 * 1024
 PROOF_HEADER = "X-Onnx-Names"
 OWN_FAULT = "The ONNX tab met a fault of its own. TensorBoard's log has the details."
 
+Handler = Callable[[Request], Response | msgspec.Struct]
+
 _logger = logging.getLogger(__name__)
 _Body = TypeVar("_Body")
 
 
-def route(method: str, handler: Callable[[Request], Any], redact: Callable[[str], str]) -> Callable[..., Any]:
-    """Makes a WSGI application of a handler that returns a `Response`, or a value to send as JSON."""
+def route(method: str, handler: Handler, redact: Callable[[str], str]) -> WSGIApplication:
+    """Makes a WSGI application of a handler that returns a `Response`, or a struct to send as JSON."""
 
     @Request.application
     def application(request: Request) -> Response:
@@ -32,16 +36,16 @@ def route(method: str, handler: Callable[[Request], Any], redact: Callable[[str]
             answer, status = handler(request), 200
         except ExportError as error:
             # A browser logs any other status as a fault of the page.
-            answer, status = {"error": redact(str(error))}, 200
+            answer, status = Refusal(redact(str(error))), 200
         except HTTPException as error:
-            answer, status = {"error": error.description}, error.code or 400
+            answer, status = Refusal(str(error.description)), error.code or 400
         except Exception:
             _logger.exception("The ONNX tab could not answer %r", request.path)
-            answer, status = {"error": OWN_FAULT}, 500
+            answer, status = Refusal(OWN_FAULT), 500
         if isinstance(answer, Response):
             return answer
         allow = [("Allow", method)] if status == MethodNotAllowed.code else None
-        return http_util.Respond(request, answer, "application/json", code=status, headers=allow)
+        return http_util.Respond(request, msgspec.to_builtins(answer), "application/json", code=status, headers=allow)
 
     return application
 

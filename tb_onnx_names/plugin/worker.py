@@ -14,14 +14,14 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO
 
 import msgspec
 
+from tb_onnx_names.options import Options
 from tb_onnx_names.plugin.cache import Cache
+from tb_onnx_names.plugin.protocol import Kind
 from tb_onnx_names.runs.stored import Stored
-
-Kind = Literal["export", "preview"]
 
 _START_SECONDS = 300
 _GRACE_SECONDS = {"export": 3, "preview": 10}
@@ -35,7 +35,7 @@ _logger = logging.getLogger(__name__)
 class Task:
     kind: Kind
     stored: Stored
-    options: dict[str, Any]
+    options: Options
     folder: Path
     """Where the files go."""
 

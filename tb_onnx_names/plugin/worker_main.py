@@ -17,7 +17,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 import msgspec
 
@@ -27,7 +27,12 @@ from tb_onnx_names.mapping.schema import ModelMapping
 from tb_onnx_names.plugin.cache import MODEL
 from tb_onnx_names.plugin.worker import Report, Result, Task
 
+if TYPE_CHECKING:
+    from tb_onnx_names.sources.memory import Memory
+
 _PR_SET_PDEATHSIG = 1
+_MEMORY_SECONDS = 600
+"""How long an idle worker holds on to the last model, which saves its next checkpoint the conversion."""
 
 
 class _Cancelled(BaseException):
@@ -43,20 +48,24 @@ def main() -> None:
     tasks: queue.SimpleQueue[tuple[Task, threading.Event]] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(inbox, tasks), daemon=True).start()
 
-    from tb_onnx_names import pipeline
+    from tb_onnx_names.sources.memory import Memory
 
     def report(message: Report) -> None:
         # Lone surrogates, from file names that are not UTF-8, are not JSON.
         print(json.dumps(msgspec.to_builtins(message), ensure_ascii=False), file=outbox, flush=True)
 
-    warm = False
+    memory, warm = Memory(), False
     while True:
         if not warm and tasks.empty():
-            _warm_up(pipeline)
+            _warm_up()
             warm = True
             report(Report())
-        task, cancelled = tasks.get()
-        report(Report(result=_perform(pipeline, task, cancelled, report)))
+        try:
+            task, cancelled = tasks.get(timeout=_MEMORY_SECONDS)
+        except queue.Empty:
+            memory.release()
+            continue
+        report(Report(result=_perform(task, memory, cancelled, report)))
         warm = warm or task.kind == "export"
         del task
 
@@ -84,17 +93,25 @@ def _listen(inbox: BinaryIO, tasks: queue.SimpleQueue) -> None:
         os._exit(1)
 
 
-def _warm_up(pipeline: Any) -> None:
+def _warm_up() -> None:
     """Exports a tiny model, since Keras, tf2onnx and ONNX Runtime load much of themselves on first use."""
     with suppress(Exception), tempfile.TemporaryDirectory() as folder:
         import keras
+
+        from tb_onnx_names import pipeline
 
         layers = [keras.Input((4, 4, 1)), keras.layers.Conv2D(1, 1), keras.layers.BatchNormalization()]
         keras.Sequential(layers).save(Path(folder, "tiny.keras"))
         pipeline.export(Path(folder, "tiny.keras"), Path(folder, MODEL))
 
 
-def _perform(pipeline: Any, task: Task, cancelled: threading.Event, report: Callable[[Report], None]) -> Result:
+def _perform(task: Task, memory: "Memory", cancelled: threading.Event, report: Callable[[Report], None]) -> Result:
+    from tensorflow.errors import ResourceExhaustedError
+
+    from tb_onnx_names import pipeline
+
+    options = vars(task.options) | {"memory": memory}
+
     def progress(stage: str) -> None:
         if cancelled.is_set():
             raise _Cancelled
@@ -108,12 +125,14 @@ def _perform(pipeline: Any, task: Task, cancelled: threading.Event, report: Call
         os.makedirs(tempfile.gettempdir(), exist_ok=True)
         progress("load")
         if task.kind == "preview":
-            keep(mapping := pipeline.preview(task.stored, **task.options))
+            keep(mapping := pipeline.preview(task.stored, **options))
         else:
-            mapping = pipeline.export(task.stored, task.folder / MODEL, progress=progress, **task.options).mapping
+            mapping = pipeline.export(task.stored, task.folder / MODEL, progress=progress, **options).mapping
     except _Cancelled:
         return Result("Cancelled.")
     except ExportError as error:
+        if isinstance(error.__cause__, (MemoryError, ResourceExhaustedError)):
+            memory.release()
         if error.mapping:
             with suppress(OSError):
                 keep(cast(ModelMapping, error.mapping))

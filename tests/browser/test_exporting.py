@@ -108,9 +108,9 @@ def test_a_bad_shape_or_name_is_refused_in_plain_words(tab, fresh):
     tab.open(fresh("cnn run"))
     shape = tab.role("textbox", "Shape of image")
     shape.fill("1, 2.5, 6, 3")
-    expect(shape).to_have_accessible_description("“2.5” is no dimension. Give a size, a name, or ?.")
+    expect(shape).to_have_accessible_description(re.compile("'2.5' in the shape of 'image' is no dimension"))
     tab.button("Export to ONNX").click()
-    expect(tab.role("alert")).to_contain_text("The shape of 'image' cannot be used")
+    expect(tab.role("alert")).to_contain_text("'2.5' in the shape of 'image'")
 
     shape.fill("")
     tab.role("textbox", "Name of output logits").fill("image")

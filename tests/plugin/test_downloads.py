@@ -2,15 +2,14 @@ import io
 import os
 import tracemalloc
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 from werkzeug.http import parse_options_header
 
-from tb_onnx_names.options import Options
 from tb_onnx_names.plugin import downloads
 from tb_onnx_names.plugin.cache import Cache
-from tb_onnx_names.plugin.job import Job, Outcome
-from tb_onnx_names.plugin.request import ExportRequest
+from tb_onnx_names.plugin.job import Outcome
 from tests.support.mappings import mapping
 
 
@@ -38,8 +37,9 @@ def test_a_model_with_external_data_is_streamed_as_one_archive(tmp_path):
         for name, data in members.items():
             (workspace / "result" / name).write_bytes(data)
         outcome = Outcome(key="key", sizes=cache.put("key", workspace / "result"))
-    job = Job("export", ExportRequest("id"), Options(), "big/train", "", None, state="done", outcome=outcome)
-    assert downloads.of_job(job)[0]["name"] == "big.zip"
+    status = SimpleNamespace(state="done")
+    job = SimpleNamespace(id="id", kind="export", run_name="big/train", status=status, outcome=outcome)
+    assert downloads.of_job(job)[0].name == "big.zip"
 
     tracemalloc.start()
     with (tmp_path / "big.zip").open("wb") as saved, downloads.send_model(job, cache) as response:

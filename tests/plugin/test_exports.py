@@ -70,7 +70,7 @@ def test_an_export_computes_what_keras_does_and_leaves_the_logs_alone(logs, boar
 
 
 def test_the_copied_command_gives_the_same_bytes(logs, board):
-    options = {"rename": {"score": "it's $HOME", "x": "-\x1bx"}, "shapes": {"x": ["rows", 3]}, "opset": 15}
+    options = {"rename": {"score": "it's $HOME", "x": "-\x1bx"}, "shapes": {"x": "rows × 3"}, "opset": 15}
     job = board.export("fit/train", optimize=False, **options)
     command = board.post("command", **job["request"])["command"]
     assert command.isprintable()

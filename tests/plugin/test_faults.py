@@ -100,7 +100,7 @@ def test_a_killed_worker_is_reported_and_replaced(board):
 def test_a_worker_without_memory_is_reported_and_the_next_export_works(board):
     worker = warm_worker(board)
     worker.rlimit(resource.RLIMIT_AS, (worker.memory_info().vms + 2**28, resource.RLIM_INFINITY))
-    job = board.wait(start(board, shapes={"x": [4_000_000, 3]}))
+    job = board.wait(start(board, shapes={"x": "4000000, 3"}))
     assert job["state"] == "failed"
     assert "memory" in job["error"].lower(), job["error"]
     warm_worker(board)

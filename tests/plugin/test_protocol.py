@@ -1,18 +1,6 @@
-import re
-from pathlib import Path
-from typing import is_typeddict
-
-import pytest
-
-from tb_onnx_names.mapping import schema as model
-from tb_onnx_names.mapping.review import Finding
-from tb_onnx_names.plugin.request import ExportRequest
-
-PROTOCOL = (Path(__file__).parents[2] / "frontend/src/protocol.ts").read_text(encoding="utf-8")
-SHARED = [*filter(is_typeddict, vars(model).values()), Finding, ExportRequest]
+from scripts import write_protocol
 
 
-@pytest.mark.parametrize("shared", SHARED)
-def test_the_page_declares_the_fields_that_python_does(shared):
-    body = re.search(rf"interface {shared.__name__} {{(.*?)\n}}", PROTOCOL, re.DOTALL)[1]
-    assert set(re.findall(r"^  (\w+)\??:", body, re.MULTILINE)) == set(shared.__annotations__)
+def test_the_pages_types_are_those_of_python():
+    written = write_protocol.TARGET.read_text(encoding="utf-8")
+    assert written == write_protocol.typescript(), "Run `python -m scripts.write_protocol`."

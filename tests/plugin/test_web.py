@@ -94,7 +94,7 @@ def test_a_path_is_no_id(board):
 
 def test_a_bad_option_is_refused_in_words(board):
     assert "13 or higher" in board.post("export", run=board.run, opset=3)["error"]
-    assert "'a b' in the shape of 'x'" in board.post("export", run=board.run, shapes={"x": ["a b"]})["error"]
+    assert "'2.5' in the shape of 'x'" in board.post("export", run=board.run, shapes={"x": "2.5"})["error"]
 
 
 @pytest.mark.parametrize("body", [b"", b"[]", b"\xff", b'{"run": 1}', pytest.param(b"[" * 99_999, id="deep")])

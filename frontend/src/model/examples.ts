@@ -1,7 +1,7 @@
 /** Random reviews for the tests: any nesting, odd names, and ops that share nodes across scopes. */
 
 import fc from "fast-check";
-import type { Mapping, Node, Op, Review } from "../protocol";
+import type { ModelMapping, NodeEntry, OpEntry, Review } from "../protocol";
 
 fc.configureGlobal({ seed: 1, numRuns: 200 });
 
@@ -10,12 +10,12 @@ const path = fc.array(word, { maxLength: 3 }).map((words) => words.join("/"));
 const step = fc.record({ scope: path, fate: fc.constantFrom("converted", "fused", "removed"), reads: fc.nat() });
 
 export const reviews: fc.Arbitrary<Review> = fc.array(step, { minLength: 1, maxLength: 30 }).map((steps) => {
-  const ops: Op[] = [];
-  const nodes: Node[] = [];
+  const ops: OpEntry[] = [];
+  const nodes: NodeEntry[] = [];
   steps.forEach(({ scope, fate, reads }, position) => {
     const inScope = (name: string) => (scope ? `${scope}/${name}` : name);
     const inputs = [position ? `${ops[reads % position]?.name}:0` : "x:0"];
-    const op: Op = { name: inScope(`op${position}`), type: "Sin", scope, fate, nodes: [], inputs };
+    const op: OpEntry = { name: inScope(`op${position}`), type: "Sin", scope, fate, nodes: [], inputs };
     if (fate === "converted") {
       const tensors = { inputs: nodes.at(-1)?.outputs ?? ["x"], outputs: [`t${position}`] };
       nodes.push({ name: inScope(`Cos_${position}`), type: "Cos", scope, ops: [], ...tensors });
@@ -27,7 +27,7 @@ export const reviews: fc.Arbitrary<Review> = fc.array(step, { minLength: 1, maxL
   return { mapping: mappingOf({ ops, nodes }), findings: [] };
 });
 
-export function mappingOf(parts: Partial<Mapping>): Mapping {
+export function mappingOf(parts: Partial<ModelMapping>): ModelMapping {
   return {
     format: 1,
     direction: "export",

@@ -28,6 +28,11 @@ export function formatShape(shape: Shape | undefined): string {
   return shape.length ? shape.map((dim) => dim ?? "?").join("×") : "scalar";
 }
 
+/** A shape as a user types it: `batch, 224, 224, 3`. */
+export function formatDims(shape: Shape): string {
+  return (shape ?? []).map((dim) => dim ?? "?").join(", ");
+}
+
 export function formatBytes(bytes: number): string {
   const power = Math.min(Math.floor(Math.log10(Math.max(bytes, 1)) / 3), 3);
   return `${Number((bytes / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB"][power]}`;

@@ -1,6 +1,6 @@
 /** A mapping as two trees of items, TensorFlow's and ONNX's, whose leaves link to each other. */
 
-import type { Check, Fate, Finding, Mapping, Node, Op, Review, Scope, Shape } from "../protocol";
+import type { Check, Fate, Finding, ModelMapping, NodeEntry, OpEntry, Review, ScopeEntry, Shape } from "../protocol";
 import { nameWithin } from "./format";
 
 export type Side = "tf" | "onnx";
@@ -36,13 +36,13 @@ export interface Item {
   /** The worst check of its outputs. */
   check?: Check;
   /** On both sides, the mapping's entry for the scope of this path. */
-  scope?: Scope;
-  op?: Op;
-  node?: Node;
+  scope?: ScopeEntry;
+  op?: OpEntry;
+  node?: NodeEntry;
 }
 
 export interface Index {
-  mapping: Mapping;
+  mapping: ModelMapping;
   findings: Finding[];
   roots: Record<Side, Item>;
   /** Each side's items without its root, every parent before its children. */

@@ -1,7 +1,5 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import fc from "fast-check";
-import { formatDims, parseDims } from "./dims";
 import { mappingOf } from "./examples";
 import { describes, outputsOf, type Settings, settingsOf, toRequest } from "./settings";
 
@@ -12,31 +10,13 @@ const settings = (edits: Partial<Settings>): Settings => ({
   ...edits,
 });
 
-test("any shape reads back as it was shown", () => {
-  const dim = fc.oneof(fc.integer({ min: 1 }), fc.constantFrom(null, "batch", "_n2", "高さ"));
-  fc.assert(fc.property(fc.array(dim), (dims) => assert.deepEqual(parseDims(formatDims(dims), dims).dims, dims)));
-});
-
-test("a shape may be pasted as Python, Keras or the tab print it", () => {
-  for (const text of ["(None, 3)", "[-1,3]", " ? × 3 ", "?, 3,", "? 3", "？，３"]) {
-    assert.deepEqual(parseDims(text, null).dims, [null, 3], text);
-  }
-});
-
-test("a shape that is none, or of another rank, says so", () => {
-  for (const text of ["0, 3", "1.5, 3", "-2, 3", "1,,3", "2x3", "99999999999999999999, 3"]) {
-    assert.match(parseDims(text, null).error ?? "", /is no dimension/, text);
-  }
-  assert.match(parseDims("3", ["batch", 3]).error ?? "", /Give 2 .* batch, 3/);
-});
-
 test("a request holds only real edits of ports that exist", () => {
   const rename = new Map([
     ["x", "x "],
     ["__proto__", " y "],
     ["cut_away", "z"],
   ]);
-  const request = toRequest(settings({ rename, shapes: new Map([["x", "batch,3"]]) }), ports);
+  const request = toRequest(settings({ rename, shapes: new Map([["x", "batch, 3"]]) }), ports);
   assert.equal(JSON.stringify([request.rename, request.shapes]), '[{"__proto__":"y"},{}]');
 });
 

@@ -1,12 +1,12 @@
 /** Python that reads one tensor of the exported file in ONNX Runtime. */
 
-import type { Mapping, Port } from "../protocol";
+import type { ModelMapping, PortEntry } from "../protocol";
 
 /** JSON's escapes are a subset of Python's. */
 const literal = (text: string) => JSON.stringify(text);
 
 /** `file` is the name of the download: an `.onnx` file, or a `.zip` of `model.onnx` with its external data. */
-export function snippet(mapping: Mapping, file: string, tensor: string, perm?: number[]): string {
+export function snippet(mapping: ModelMapping, file: string, tensor: string, perm?: number[]): string {
   return [
     "import numpy as np, onnx, onnxruntime as ort",
     "",
@@ -36,7 +36,7 @@ function session(file: string, extraOutput: string | null): string[] {
 }
 
 /** The sizes that verification ran with are known to fit the model, which 1 for every free dimension may not. */
-function example(port: Port, mapping: Mapping): string {
+function example(port: PortEntry, mapping: ModelMapping): string {
   const size = (shapes: Record<string, number[]>) =>
     Object.values(shapes)
       .flat()

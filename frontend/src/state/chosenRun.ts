@@ -3,11 +3,11 @@
 import { batch, computed, signal } from "@preact/signals";
 import { api, follow, isActive } from "../api";
 import { defaultSettings, describes, graphRequest, type Settings, settingsOf, toRequest } from "../model/settings";
-import type { Job, Review, Run } from "../protocol";
+import type { JobStatus, Review, RunDetails } from "../protocol";
 import { Preview } from "./preview";
 
 export interface Result {
-  job: Job;
+  job: JobStatus;
   review: Review | null;
 }
 
@@ -16,7 +16,7 @@ export class ChosenRun {
   readonly settings;
   readonly preview = new Preview();
   /** The export under way. "asking" until the server has taken it. */
-  readonly active = signal<Job | "asking" | null>(null);
+  readonly active = signal<JobStatus | "asking" | null>(null);
   /** Why the last request got no answer, or was refused before it became a job. */
   readonly error = signal<string | null>(null);
   readonly cancelled = signal(false);
@@ -49,7 +49,7 @@ export class ChosenRun {
     return this.hasModel.value && weighted && !this.active.value;
   });
 
-  constructor(run: Run, opset: number) {
+  constructor(run: RunDetails, opset: number) {
     this.run = signal(run);
     this.settings = signal(run.job ? restored(run, run.job) : defaultSettings(run, opset));
     this.picked = this.settings.value.checkpoint !== run.checkpoint;
@@ -90,7 +90,7 @@ export class ChosenRun {
   }
 
   /** Takes in what the run holds now. A user who picked no other checkpoint moves on to the new one. */
-  update(run: Run): void {
+  update(run: RunDetails): void {
     const before = this.run.value;
     const { checkpoint, signature, untrained } = this.settings.value;
     const keepCheckpoint = this.picked && run.checkpoints.some(({ id }) => id === checkpoint);
@@ -129,7 +129,7 @@ export class ChosenRun {
   }
 
   /** Follows an export to its end, and shows its result. */
-  private async attend(start: () => Promise<Job>): Promise<void> {
+  private async attend(start: () => Promise<JobStatus>): Promise<void> {
     batch(() => {
       this.active.value = "asking";
       this.error.value = null;
@@ -157,7 +157,7 @@ export class ChosenRun {
 }
 
 /** The settings of the run's last export, but with the newest checkpoint where that export is out of date. */
-function restored(run: Run, job: Job): Settings {
+function restored(run: RunDetails, job: JobStatus): Settings {
   const settings = settingsOf(job.request);
   const stale = job.out_of_date && !isActive(job);
   const gone = !settings.untrained && !run.checkpoints.some(({ id }) => id === settings.checkpoint);

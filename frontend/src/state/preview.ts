@@ -2,7 +2,7 @@
 
 import { batch, signal } from "@preact/signals";
 import { api, follow } from "../api";
-import type { ExportRequest, Job, Review } from "../protocol";
+import type { ExportRequest, JobStatus, Review } from "../protocol";
 
 export class Preview {
   readonly review = signal<Review | null>(null);
@@ -11,17 +11,17 @@ export class Preview {
   readonly error = signal<string | null>(null);
   readonly loading = signal(false);
   /** The worker's job, until it ends. */
-  readonly pending = signal<Job | null>(null);
+  readonly pending = signal<JobStatus | null>(null);
   /** Settles when the latest `load` has. */
   settled: Promise<void> = Promise.resolve();
   private abort = new AbortController();
-  private last: ExportRequest | null = null;
+  private last: Partial<ExportRequest> | null = null;
 
   /**
    * `exact` is false for a run that the worker cannot read. What is shown stays meanwhile, as far as it is likely to
    * hold, so that each new checkpoint of a training does not empty the form under the user's hands.
    */
-  load(request: ExportRequest, exact: boolean): void {
+  load(request: Partial<ExportRequest>, exact: boolean): void {
     this.stop();
     const { signal } = this.abort;
     const differs = (key: keyof ExportRequest) => JSON.stringify(request[key]) !== JSON.stringify(this.last?.[key]);
@@ -57,13 +57,13 @@ export class Preview {
     this.pending.value = null;
   }
 
-  private async loadOutline({ run, signature, outputs }: ExportRequest, signal: AbortSignal) {
+  private async loadOutline({ run = "", signature, outputs }: Partial<ExportRequest>, signal: AbortSignal) {
     if (outputs?.length || this.ports.value) return;
     const outline = await api.outline(run, signature ?? null);
     if (!signal.aborted && !this.ports.value) this.review.value = outline;
   }
 
-  private async loadExact(request: ExportRequest, signal: AbortSignal) {
+  private async loadExact(request: Partial<ExportRequest>, signal: AbortSignal) {
     const job = await follow(await api.preview(request), signal, (pending) => {
       this.pending.value = pending;
     });

@@ -48,7 +48,7 @@ export async function chooseRun(id: string | null): Promise<void> {
     const run = await api.run(id);
     if (id !== runId.value) return;
     if (chosen.value) chosen.value.update(run);
-    else chosen.value = new ChosenRun(run, runList.value.opsets.default);
+    else chosen.value = new ChosenRun(run, runList.value.default_opset);
   } catch (error) {
     if (id === runId.value) runsError.value = (error as Error).message;
   }

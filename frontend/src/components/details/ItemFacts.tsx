@@ -1,7 +1,7 @@
 import { describeLayout, formatShape, nameWithin, onnxShape, whole } from "../../model/format";
 import { type Index, type Item, makerId, nodeId } from "../../model/items";
 import { counterparts, holdsScopes } from "../../model/links";
-import type { Node, Op, ScopeOutput, Variable } from "../../protocol";
+import type { NodeEntry, OpEntry, ScopeOutput, VariableEntry } from "../../protocol";
 import { Code } from "../Code";
 import { explainFate, ItemLink } from "../marks";
 import { Checked, Fact, FactList, Tensor } from "./facts";
@@ -89,7 +89,7 @@ function Output({ output: { onnx, dtype, shape, perm }, converted }: { output: S
 }
 
 function Variables({ item, index }: Props) {
-  const within = ({ scope }: Variable) => scope === item.name || scope.startsWith(`${item.name}/`);
+  const within = ({ scope }: VariableEntry) => scope === item.name || scope.startsWith(`${item.name}/`);
   return (
     <>
       <FactList label="Variables" of={index.mapping.variables.filter(within)} layout="table">
@@ -116,7 +116,7 @@ function Variables({ item, index }: Props) {
   );
 }
 
-function OpFacts({ op, item, index }: Props & { op: Op }) {
+function OpFacts({ op, item, index }: Props & { op: OpEntry }) {
   const sourceOf = (tensor: string) =>
     index.mapping.inputs.find((port) => port.tensor === tensor)?.name ?? index.byId.get(makerId(tensor)) ?? tensor;
   return (
@@ -138,7 +138,7 @@ function OpFacts({ op, item, index }: Props & { op: Op }) {
   );
 }
 
-function NodeFacts({ node, index }: { node: Node; index: Index }) {
+function NodeFacts({ node, index }: { node: NodeEntry; index: Index }) {
   const holder = node.parent === undefined ? undefined : index.byId.get(nodeId(node.parent));
   return (
     <>

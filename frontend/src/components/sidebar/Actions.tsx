@@ -68,7 +68,7 @@ function CopyCommand({ chosen }: { chosen: ChosenRun }) {
   );
 }
 
-const MAPPING_FORMATS = { mapping: "JSON", csv: "CSV" };
+const MAPPING_FORMATS: Record<string, string> = { mapping: "JSON", csv: "CSV" };
 
 export function Downloads({ chosen }: { chosen: ChosenRun }) {
   const downloads = chosen.result.value?.job.downloads ?? chosen.run.value.downloads;

@@ -1,9 +1,9 @@
 /** The inputs and outputs, each with a name to edit, and each input with its dimensions. */
 
-import { useId } from "preact/hooks";
-import { formatDims, parseDims } from "../../model/dims";
-import { formatShape } from "../../model/format";
-import type { Port } from "../../protocol";
+import { useEffect, useId, useState } from "preact/hooks";
+import { api } from "../../api";
+import { formatDims, formatShape } from "../../model/format";
+import type { PortEntry } from "../../protocol";
 import type { ChosenRun } from "../../state/chosenRun";
 
 export function Ports({ chosen }: { chosen: ChosenRun }) {
@@ -42,7 +42,7 @@ function Pending({ chosen }: { chosen: ChosenRun }) {
   return <p class="hint">{chosen.preview.loading.value ? "Reading the model…" : "Not known"}</p>;
 }
 
-function Name({ chosen, port, kind }: { chosen: ChosenRun; port: Port; kind: string }) {
+function Name({ chosen, port, kind }: { chosen: ChosenRun; port: PortEntry; kind: string }) {
   const { rename } = chosen.settings.value;
   const text = rename.get(port.name) ?? port.name;
   return (
@@ -61,12 +61,12 @@ function Name({ chosen, port, kind }: { chosen: ChosenRun; port: Port; kind: str
   );
 }
 
-function Dims({ chosen, port }: { chosen: ChosenRun; port: Port }) {
+function Dims({ chosen, port }: { chosen: ChosenRun; port: PortEntry }) {
   const id = useId();
   const { shapes } = chosen.settings.value;
   const own = formatDims(port.shape);
   const text = shapes.get(port.name) ?? own;
-  const error = text.trim() ? parseDims(text, port.shape).error : undefined;
+  const error = useShapeError(port, text === own ? "" : text.trim());
   return (
     <div class={`port-dims ${text.trim() && text !== own ? "edited" : ""}`}>
       <input
@@ -87,4 +87,22 @@ function Dims({ chosen, port }: { chosen: ChosenRun; port: Port }) {
       )}
     </div>
   );
+}
+
+/** Asks the server, which has the one parser of shapes, what is wrong with a typed one. */
+function useShapeError({ name, shape }: PortEntry, text: string): string | undefined {
+  const [found, setFound] = useState<{ text: string; error: string }>();
+  useEffect(() => {
+    let wanted = true;
+    const check = async () => {
+      const { dims } = await api.dims(name, text);
+      if (shape && dims.length !== shape.length)
+        throw new Error(`Give ${shape.length} of them, such as ${formatDims(shape)}.`);
+    };
+    if (text) check().catch((error: Error) => wanted && setFound({ text, error: error.message }));
+    return () => {
+      wanted = false;
+    };
+  }, [name, shape, text]);
+  return found?.text === text ? found.error : undefined;
 }

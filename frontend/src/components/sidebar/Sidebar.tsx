@@ -25,8 +25,7 @@ export function Sidebar() {
 
 function Options({ chosen }: { chosen: ChosenRun }) {
   const { opset, optimize, verify } = chosen.settings.value;
-  const { oldest, newest } = runList.value?.opsets ?? { oldest: opset, newest: opset };
-  const opsets = Array.from({ length: newest - oldest + 1 }, (_, back) => newest - back);
+  const opsets = runList.value?.opsets ?? [opset];
   return (
     <section>
       <Select label="Opset" value={String(opset)} onChange={(value) => chosen.change({ opset: Number(value) })}>

@@ -1,7 +1,7 @@
 import { counted } from "../../model/format";
-import type { Job, Stage } from "../../protocol";
+import type { JobStatus } from "../../protocol";
 
-const STAGES: [stage: Stage, step: string, doing: string][] = [
+const STAGES: [stage: string, step: string, doing: string][] = [
   ["start", "Start", "Starting TensorFlow…"],
   ["load", "Load", "Loading the model…"],
   ["convert", "Convert", "Converting ops to nodes…"],
@@ -11,9 +11,9 @@ const STAGES: [stage: Stage, step: string, doing: string][] = [
 ];
 
 interface Props {
-  job: Job | "asking";
+  job: JobStatus | "asking";
   /** This run's preview, while the worker has not finished it. */
-  preview: Job | null;
+  preview: JobStatus | null;
   onCancel: () => void;
 }
 

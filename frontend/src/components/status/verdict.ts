@@ -3,7 +3,7 @@
 import { checkSeries } from "../../model/checks";
 import { counted, formatError } from "../../model/format";
 import type { Index } from "../../model/items";
-import type { Job, RunState } from "../../protocol";
+import type { JobStatus, RunState } from "../../protocol";
 import type { ChosenRun } from "../../state/chosenRun";
 
 export interface Verdict {
@@ -51,7 +51,7 @@ function sizes(index: Index | null): Verdict["facts"] {
   return [name, source.kind, counted(scopes.length, "scope"), ops.length > 0 && counted(ops.length, "op")];
 }
 
-function success(job: Job, index: Index | null): Verdict {
+function success(job: JobStatus, index: Index | null): Verdict {
   const verification = index?.mapping.verification;
   const errors = index ? checkSeries(index).map(({ check }) => check.error ?? 0) : [];
   const verified = verification?.status === "passed";
@@ -69,7 +69,7 @@ function success(job: Job, index: Index | null): Verdict {
   };
 }
 
-function failure(job: Job, index: Index | null): Verdict {
+function failure(job: JobStatus, index: Index | null): Verdict {
   const differs = job.has_review && index?.mapping.verification.status === "failed";
   return { tone: "error", title: differs ? "Verification failed" : "Export refused", message: job.error };
 }

@@ -1,0 +1,133 @@
+"""All that crosses between the tab's routes and its page.
+
+`python -m scripts.write_protocol` writes the same types for the page, into frontend/src/protocol.ts.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from tb_onnx_names.mapping.review import Finding
+from tb_onnx_names.mapping.schema import ModelMapping
+from tb_onnx_names.options import DEFAULT_OPSET
+
+Kind = Literal["export", "preview"]
+JobState = Literal["queued", "running", "done", "failed", "cancelled"]
+RunState = Literal["ready", "no_weights", "no_graph", "not_tensorflow", "imported", "unreadable"]
+"""docs/tab.md says what each one allows."""
+
+
+class ExportRequest(Struct, frozen=True, forbid_unknown_fields=True):
+    """Any other key is refused, so a request can neither name a path nor grant trust."""
+
+    run: str
+    checkpoint: str | None = None
+    """An id. None takes the run's newest."""
+    signature: str | None = None
+    untrained: bool = False
+    shapes: dict[str, str] = {}
+    """Dimensions as the user typed them, by the input's name before `rename`."""
+    inputs: list[str] = []
+    outputs: list[str] = []
+    rename: dict[str, str] = {}
+    opset: int = DEFAULT_OPSET
+    optimize: bool = True
+    verify: bool = True
+
+
+class CancelRequest(Struct, forbid_unknown_fields=True):
+    job: str
+
+
+class Download(Struct):
+    file: str
+    """`model`, `mapping` or `csv`."""
+    url: str
+    name: str
+    """The name that it is saved under."""
+    bytes: int | None
+    """None where it is made on request."""
+
+
+class JobStatus(Struct):
+    id: str
+    request: ExportRequest
+    """What was asked for, with the run's defaults filled in."""
+    checkpoint: str | None
+    """The label of the checkpoint that it reads."""
+    revision: int = 0
+    """Grows with every change."""
+    state: JobState = "queued"
+    stage: str | None = None
+    """While it runs: `start` until the worker has imported TensorFlow, and then the stages of an export."""
+    position: int | None = None
+    """While it is queued: how many jobs go before it, the running one included."""
+    seconds: float | None = None
+    """From the request to the end."""
+    error: str | None = None
+    has_review: bool = False
+    """Whether it has a mapping: always when done, and for a failure that knows where it lies."""
+    cached: bool = False
+    out_of_date: bool = False
+    """Whether the run has since got a newer checkpoint, or this one changed."""
+    downloads: list[Download] = []
+
+
+class RunSummary(Struct):
+    id: str
+    """Opaque, and the same after TensorBoard restarts, so a link may hold it."""
+    name: str
+    state: RunState
+
+
+class RunList(Struct):
+    runs: list[RunSummary]
+    opsets: list[int]
+    default_opset: int
+
+
+class CheckpointEntry(Struct):
+    id: str
+    label: str
+    problem: str | None
+    """Why it is damaged, or may not be this run's."""
+
+
+class RunDetails(RunSummary):
+    remedy: str | None
+    """What is missing, and how to add it."""
+    checkpoints: list[CheckpointEntry]
+    checkpoint: str | None
+    """The id of the one to select."""
+    checkpoint_note: str | None
+    """Why the user should look at that choice, such as `best.keras` beside `last.keras`."""
+    signatures: list[str]
+    signature: str | None
+    """The one to select."""
+    version: str
+    """Changes when the graph or the checkpoint to select does."""
+    job: JobStatus | None = None
+    """The run's latest export that was not cancelled."""
+    downloads: list[Download] = []
+    """The mapping of an imported run."""
+
+
+class Review(Struct):
+    mapping: ModelMapping
+    findings: list[Finding]
+
+
+class Dims(Struct):
+    """A typed shape, as an export reads it."""
+
+    dims: list[int | str | None]
+
+
+class Command(Struct):
+    command: str
+
+
+class Refusal(Struct):
+    """What any route may answer in place of its own type."""
+
+    error: str

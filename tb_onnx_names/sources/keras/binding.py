@@ -13,7 +13,7 @@ from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.build import Built
-from tb_onnx_names.sources.keras.hooks import Hooks
+from tb_onnx_names.sources.keras.patches.hooks import Hooks
 from tb_onnx_names.sources.lazy_weights import Unread
 
 REMEDY = "Choose another checkpoint with --weights."

@@ -16,9 +16,10 @@ from keras.src.legacy.saving import json_utils, saving_options, saving_utils
 from keras.src.saving import serialization_lib
 from tensorflow.python.ops.resource_variable_ops import UninitializedVariable
 
-from tb_onnx_names.sources.keras import generations, normalization, shortcuts, twins
+from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.config import Config
-from tb_onnx_names.sources.keras.hooks import Hooks
+from tb_onnx_names.sources.keras.patches import normalization, shortcuts, twins
+from tb_onnx_names.sources.keras.patches.hooks import Hooks
 
 
 class Built:

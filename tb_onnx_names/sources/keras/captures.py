@@ -13,7 +13,7 @@ from tb_onnx_names.program.edit import constant, folder_of, join
 from tb_onnx_names.program.program import Op, Variable
 from tb_onnx_names.program.resources import Table
 from tb_onnx_names.sources.keras import generations
-from tb_onnx_names.sources.keras.tracer import Tracer
+from tb_onnx_names.sources.keras.patches.tracer import Tracer
 
 _TABLE_TYPES = (tf.string, tf.int64, tf.int32, tf.float32, tf.float64, tf.bool)
 

@@ -10,7 +10,7 @@ import keras
 from keras.src.backend.common import global_state
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.sources.keras.hooks import Hooks
+from tb_onnx_names.sources.keras.patches.hooks import Hooks
 
 PACKAGES = {2: "tf_keras", 3: "keras"}
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import tensorflow as tf
 
 from tb_onnx_names.sources.keras import generations
-from tb_onnx_names.sources.keras.tracer import Frame, Tracer
+from tb_onnx_names.sources.keras.patches.tracer import Frame, Tracer
 
 SEED = "seed_generator_state"
 """The name of the variable in a Keras 3 `SeedGenerator`, which is never saved."""

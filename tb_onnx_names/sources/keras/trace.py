@@ -13,13 +13,14 @@ from tb_onnx_names.program.edit import folder_of, join, refused
 from tb_onnx_names.program.flatten import Flat, flatten
 from tb_onnx_names.program.program import Op, Port, Program
 from tb_onnx_names.program.prune import prune
-from tb_onnx_names.sources.keras import normalization, ports
+from tb_onnx_names.sources.keras import ports
 from tb_onnx_names.sources.keras.captures import Captures
-from tb_onnx_names.sources.keras.composites import Composites
-from tb_onnx_names.sources.keras.hooks import Hooks
 from tb_onnx_names.sources.keras.inference import Refusals
-from tb_onnx_names.sources.keras.recurrent import Recurrent, State, without_cudnn
-from tb_onnx_names.sources.keras.tracer import Tracer
+from tb_onnx_names.sources.keras.patches import normalization
+from tb_onnx_names.sources.keras.patches.composites import Composites
+from tb_onnx_names.sources.keras.patches.hooks import Hooks
+from tb_onnx_names.sources.keras.patches.recurrent import Recurrent, State, without_cudnn
+from tb_onnx_names.sources.keras.patches.tracer import Tracer
 
 _COLOURS = re.compile(r"\x1b\[\d+m")
 

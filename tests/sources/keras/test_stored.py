@@ -14,7 +14,7 @@ import tb_onnx_names
 from tb_onnx_names import runs, sources
 from tb_onnx_names.options import Options
 from tb_onnx_names.pipeline import preview
-from tb_onnx_names.sources.keras import twins
+from tb_onnx_names.sources.keras.patches import twins
 from tb_onnx_names.sources.memory import Memory
 from tests.support.contract import assert_exports, run_onnx
 from tests.support.keras_models import both_generations, chain, dense_net, floats, log_json, paths, results, scrambled

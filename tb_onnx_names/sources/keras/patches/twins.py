@@ -14,7 +14,7 @@ from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.sources.keras import generations
-from tb_onnx_names.sources.keras.hooks import Hooks
+from tb_onnx_names.sources.keras.patches.hooks import Hooks
 
 _FAMILY = "_onnx_names_family"
 _MARKER = "PyFuncStateless"

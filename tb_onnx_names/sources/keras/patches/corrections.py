@@ -9,7 +9,7 @@ from keras.src import ops
 from keras.src.utils import numerical_utils
 
 from tb_onnx_names.sources.keras import generations
-from tb_onnx_names.sources.keras.hooks import Hooks
+from tb_onnx_names.sources.keras.patches.hooks import Hooks
 
 _ACROSS_THE_BATCH = (keras.layers.Lambda, keras.layers.MelSpectrogram)
 """These may let one sample's result depend on the others."""

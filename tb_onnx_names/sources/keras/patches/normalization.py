@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tb_onnx_names.sources.keras import generations
-from tb_onnx_names.sources.keras.hooks import Hooks, overridden
+from tb_onnx_names.sources.keras.patches.hooks import Hooks, overridden
 
 
 def read_variables(hooks: Hooks) -> None:

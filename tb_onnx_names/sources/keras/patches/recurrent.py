@@ -15,9 +15,9 @@ import keras
 import tensorflow as tf
 
 from tb_onnx_names.sources.keras import generations
-from tb_onnx_names.sources.keras.composites import Composite, Composites
-from tb_onnx_names.sources.keras.hooks import Hooks, overridden
-from tb_onnx_names.sources.keras.tracer import Tracer
+from tb_onnx_names.sources.keras.patches.composites import Composite, Composites
+from tb_onnx_names.sources.keras.patches.hooks import Hooks, overridden
+from tb_onnx_names.sources.keras.patches.tracer import Tracer
 
 _OPS = {"LSTMCell": "KerasLSTM", "GRUCell": "KerasGRU", "SimpleRNNCell": "KerasSimpleRNN"}
 _ON_CPU = {"use_cudnn": False, "_could_use_gpu_kernel": False}

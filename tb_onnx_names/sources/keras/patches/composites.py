@@ -22,9 +22,9 @@ from tb_onnx_names.program.edit import attributes
 from tb_onnx_names.program.flatten import flatten
 from tb_onnx_names.program.program import Body, Op, Tensor, Variable
 from tb_onnx_names.sources.keras import generations
-from tb_onnx_names.sources.keras.hooks import Hooks, overridden
-from tb_onnx_names.sources.keras.tracer import Tracer
-from tb_onnx_names.sources.keras.twins import marker
+from tb_onnx_names.sources.keras.patches.hooks import Hooks, overridden
+from tb_onnx_names.sources.keras.patches.tracer import Tracer
+from tb_onnx_names.sources.keras.patches.twins import marker
 
 
 class Composite(NamedTuple):

@@ -19,9 +19,10 @@ from tensorflow.python.eager.polymorphic_function.polymorphic_function import Fu
 
 from tb_onnx_names.names import Names
 from tb_onnx_names.program.edit import join
-from tb_onnx_names.sources.keras import corrections, generations, shortcuts
-from tb_onnx_names.sources.keras.hooks import Hooks, overridden
-from tb_onnx_names.sources.keras.twins import Stamps
+from tb_onnx_names.sources.keras import generations
+from tb_onnx_names.sources.keras.patches import corrections, shortcuts
+from tb_onnx_names.sources.keras.patches.hooks import Hooks, overridden
+from tb_onnx_names.sources.keras.patches.twins import Stamps
 
 _LIBRARIES = frozenset({"tensorflow", "keras", "tf_keras", "tb_onnx_names"})
 _FORBIDDEN = re.compile(r"^[^A-Za-z0-9.]|[^A-Za-z0-9_.\\/>-]")

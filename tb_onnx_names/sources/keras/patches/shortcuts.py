@@ -8,7 +8,7 @@ import tensorflow as tf
 from tensorflow.python.framework import op_def_library, ops
 
 from tb_onnx_names.sources.keras import generations
-from tb_onnx_names.sources.keras.hooks import Hooks
+from tb_onnx_names.sources.keras.patches.hooks import Hooks
 
 _PLAIN = frozenset({str, int, float, bool, type(None)})
 

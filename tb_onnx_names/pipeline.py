@@ -1,16 +1,14 @@
 """An export, from top to bottom."""
 
 import contextlib
-import gc
 import os
-import threading
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tb_onnx_names import runs, sources
 from tb_onnx_names.errors import VerificationError
+from tb_onnx_names.isolation import isolated
 from tb_onnx_names.mapping import files
 from tb_onnx_names.mapping.schema import ModelMapping, Verification
 from tb_onnx_names.options import Options, Progress
@@ -52,7 +50,7 @@ def export(
     options, path, progress = Options.of(**given), destination(path), progress or (lambda stage: None)
     memory = memory or Memory()
     check_opset(options.opset)
-    with _alone(), staged(path) as scratch:
+    with isolated(), staged(path) as scratch:
         progress("load")
         source = _find(source, options, need_weights=True)
         with runs.unchanged(source) if isinstance(source, Stored) else contextlib.nullcontext():
@@ -81,7 +79,7 @@ def export(
 def preview(source: Any, *, memory: Memory | None = None, **given: Any) -> ModelMapping:
     """The scopes, ops, inputs and outputs that an export would have. It needs no weights, and converts nothing."""
     options = Options.of(**given)
-    with _alone():
+    with isolated():
         loaded = sources.load(_find(source, options, need_weights=False), options, weights=False, memory=memory)
         return describe(loaded.program, scope_outputs(loaded.program), loaded.source)
 
@@ -90,20 +88,3 @@ def _find(source: Any, options: Options, need_weights: bool) -> Any:
     if isinstance(source, str | os.PathLike):
         return runs.select(os.fspath(source), options, need_weights=need_weights)
     return source
-
-
-_lock = threading.RLock()
-
-
-@contextlib.contextmanager
-def _alone() -> Iterator[None]:
-    """One export at a time, since tf2onnx and Keras keep global state, and with the garbage collector paused, since
-    it would walk all of TensorFlow's objects again and again while a graph grows."""
-    with _lock:
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
-            yield
-        finally:
-            if collecting:
-                gc.enable()

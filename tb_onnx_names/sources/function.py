@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.util import nest
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.scope_rules import below
@@ -14,6 +13,7 @@ from tb_onnx_names.program.program import Loaded, Port, Program
 from tb_onnx_names.program.scope_names import user_scopes
 from tb_onnx_names.sources.keras import live, ports
 from tb_onnx_names.sources.keras.captures import Captures
+from tb_onnx_names.sources.keras.patches.table import private
 from tb_onnx_names.sources.keras.trace import Traced, trace
 from tb_onnx_names.sources.memory import Memory
 
@@ -64,9 +64,9 @@ def _read(function: Any) -> Traced:
     captures = Captures(graph, zip(captured, graph.inputs[len(inputs) :], strict=True))
     if captures.empty_tables:
         raise ExportError(f"'{graph.name}' reads a table that is empty. Initialize it first.")
-    if not graph.outputs or len(graph.outputs) != len(nest.flatten(graph.structured_outputs)):
+    if not graph.outputs or len(graph.outputs) != len(tf.nest.flatten(graph.structured_outputs)):
         raise ExportError(f"'{graph.name}' must return dense tensors, and at least one, to be exported.")
-    outputs = list(ports.leaves(nest.pack_sequence_as(graph.structured_outputs, graph.outputs)))
+    outputs = list(ports.leaves(tf.nest.pack_sequence_as(graph.structured_outputs, graph.outputs)))
     flat = flatten(
         graph,
         inputs,
@@ -95,7 +95,7 @@ def _read(function: Any) -> Traced:
 def _input_names(function: Any, inputs: list[tf.Tensor]) -> list[str]:
     """A key of a dictionary, else the name that the placeholder was given."""
     arguments, keywords = function.structured_input_signature or ((), {})
-    found = nest.flatten_with_tuple_paths((arguments, keywords))
+    found = private("tensorflow.python.util.nest.flatten_with_tuple_paths")((arguments, keywords))
     keys = [path[-1] for path, spec in found if isinstance(spec, tf.TensorSpec)]
     keys = keys if len(keys) == len(inputs) else [None] * len(inputs)
     return [key if isinstance(key, str) else tensor.op.name for key, tensor in zip(keys, inputs, strict=True)]

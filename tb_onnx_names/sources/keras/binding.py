@@ -4,16 +4,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
-from keras.src.utils.naming import to_snake_case
-from tensorflow.python.ops.resource_variable_ops import BaseResourceVariable
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.build import Built
-from tb_onnx_names.sources.keras.patches.hooks import Hooks
+from tb_onnx_names.sources.keras.patches.table import private
 from tb_onnx_names.sources.lazy_weights import Unread
 
 REMEDY = "Choose another checkpoint with --weights."
@@ -25,7 +22,7 @@ class Binding:
         self.model, self.label = built.model, label
         self.arrays: dict[int, Any] = {}
         """Anything that NumPy can read, by the variable's key."""
-        self._loaders = [layer for layer in self.model._flatten_layers() if loads_itself(layer)]
+        self._loaders = [layer for layer in generations.all_layers(self.model) if loads_itself(layer)]
         self.assigns = bool(self._loaders)
         """Whether the variables get their values, since code that may read any of them runs as the model loads."""
         self.changed_model = self.assigns
@@ -49,11 +46,6 @@ class Binding:
                 f"{self.called(path)} needs a {name} of type {dtype}, but {self.label} holds {array.dtype}. {REMEDY}"
             )
         self.arrays[generations.key_of(variable)] = array
-
-    def watch(self, hooks: Hooks) -> None:
-        """Turns the assignments that a layer's own loading code makes into bindings."""
-        hooks.add(keras.Variable, "assign", self._assign)
-        hooks.add(BaseResourceVariable, "assign", self._assign)
 
     def begin(self, path: str) -> None:
         """Names the layer that the next assignments are for."""
@@ -91,10 +83,10 @@ class Binding:
     def called(self, path: str) -> str:
         return f"Layer '{path}'" if path else f"The model '{self.model.name}'"
 
-    def _assign(self, assign: Any, variable: Any, value: Any, *args: Any, **kwargs: Any) -> Any:
+    def assign(self, assign: Any, variable: Any, value: Any, *args: Any, **kwargs: Any) -> Any:
+        """Stands in for an assignment that a layer's own loading code makes."""
         self.bind(self._path, variable, value if isinstance(value, Unread) else np.asarray(value))
-        is_hollow = isinstance(variable, keras.Variable) or generations.key_of(variable) in self._built.hollow
-        if is_hollow and not self.assigns:
+        if self._built.variables.is_hollow(variable) and not self.assigns:
             return variable
         self.changed_model = True
         return assign(variable, np.asarray(value), *args, **kwargs)
@@ -112,8 +104,13 @@ def loads_itself(layer: Any) -> bool:
     return any(method is not None and not generations.is_builtin(method) for method in methods)
 
 
+def default_name(layer: object) -> str:
+    """`dense` for a Dense layer."""
+    return private("keras.src.utils.naming.to_snake_case")(type(layer).__name__)
+
+
 def is_made_up(layer: Any, *names: str) -> bool:
     """Whether these are all names that Keras gives to a layer of this class: `dense`, `dense_3`."""
-    stem = to_snake_case(type(layer).__name__).replace("_", "")
+    stem = default_name(layer).replace("_", "")
     stems = {stem, "model"} if stem == "functional" else {stem}
     return all(re.sub(r"_\d+$", "", name).replace("_", "") in stems for name in names)

@@ -6,16 +6,14 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras.src.saving import saving_lib
-from keras.src.saving.keras_saveable import KerasSaveable
-from keras.src.utils.naming import to_snake_case
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program.edit import join
 from tb_onnx_names.sources.keras import generations
-from tb_onnx_names.sources.keras.binding import Binding, loads_itself
+from tb_onnx_names.sources.keras.binding import Binding, default_name, loads_itself
 from tb_onnx_names.sources.keras.files import KerasFile
 from tb_onnx_names.sources.keras.hdf5 import Group
+from tb_onnx_names.sources.keras.patches.table import private
 
 _TRAINING = (keras.Metric, keras.Optimizer, keras.Loss)
 
@@ -52,17 +50,16 @@ class _Walk:
 
     def _attributes(self, layer: Any) -> Iterator[tuple[str, Any]]:
         if self._generation == 2:
-            from tf_keras.src.saving.saving_lib import _walk_trackable
-
-            return _walk_trackable(layer)
+            return private("tf_keras.src.saving.saving_lib._walk_trackable")(layer)
         if generations.is_builtin(type(layer)) and generations.is_model(layer):
             return iter([("layers", layer.layers)])
-        return saving_lib._walk_saveable(layer)
+        return private("keras.src.saving.saving_lib._walk_saveable")(layer)
 
     def _is_saved(self, thing: Any) -> bool:
         if self._generation == 2:
             return generations.is_a(thing, "Layer") and not hasattr(thing, "update_state") or hasattr(thing, "adapt")
-        return isinstance(thing, KerasSaveable) and not isinstance(thing, _TRAINING)
+        saveable = private("keras.src.saving.keras_saveable.KerasSaveable")
+        return isinstance(thing, saveable) and not isinstance(thing, _TRAINING)
 
     def _members(self, container: Any, place: str, seen: set[int]) -> Iterator[tuple[Any, str]]:
         """Each lies under its class, numbered. Keras 2 neither counts a layer that it has met, nor looks deeper."""
@@ -72,7 +69,7 @@ class _Walk:
             is_nested = self._generation == 3 and isinstance(member, list | tuple | dict)
             if not (is_nested or self._is_saved(member)) or (self._generation == 2 and id(member) in self._places):
                 continue
-            kind = "container" if is_nested else to_snake_case(type(member).__name__)
+            kind = "container" if is_nested else default_name(member)
             member_place = join(place, f"{kind}_{counts[kind]}" if counts[kind] else kind)
             counts[kind] += 1
             if not is_nested:

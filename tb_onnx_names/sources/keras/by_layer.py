@@ -14,6 +14,7 @@ from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.binding import Binding
 from tb_onnx_names.sources.keras.files import KerasFile
 from tb_onnx_names.sources.keras.hdf5 import Group
+from tb_onnx_names.sources.keras.patches.table import private
 
 
 def bind(binding: Binding, file: KerasFile, check_names: bool) -> None:
@@ -41,7 +42,7 @@ def _bind(binding: Binding, path: str, layer: Any, variables: list[Any], group: 
     owners = _owners(layer, path)
     ours = [join(owners.get(id(v), path), generations.name_of(v)) for v in variables]
     stored = dict(zip(map(id, variables), _in_order(binding, path, ours, names, arrays), strict=True))
-    for inner in layer._flatten_layers() if path and generations.generation_of(layer) == 2 else ():
+    for inner in generations.all_layers(layer) if path and generations.generation_of(layer) == 2 else ():
         stored |= _from_cudnn(inner, stored)
     for variable, array in zip(variables, stored.values(), strict=True):
         binding.begin(owners.get(id(variable), path))
@@ -67,14 +68,14 @@ def _in_order(binding: Binding, path: str, ours: Sequence[str], names: Sequence[
 
 def _from_cudnn(layer: Any, stored: dict[int, Any]) -> dict[int, Any]:
     """The weights of a CuDNNLSTM or a CuDNNGRU have another order, and two biases."""
-    from tf_keras.src.saving.legacy.hdf5_format import _convert_rnn_weights
 
     if not (generations.is_a(layer, "LSTM") or generations.is_a(layer, "GRU")) or not layer.use_bias:
         return {}
     keys = [id(variable) for variable in (layer.cell.kernel, layer.cell.recurrent_kernel, layer.cell.bias)]
     if stored[keys[2]].shape != (2 * layer.cell.kernel.shape[1],):
         return {}
-    return dict(zip(keys, _convert_rnn_weights(layer, [np.asarray(stored[key]) for key in keys]), strict=True))
+    convert = private("tf_keras.src.saving.legacy.hdf5_format._convert_rnn_weights")
+    return dict(zip(keys, convert(layer, [np.asarray(stored[key]) for key in keys]), strict=True))
 
 
 def _short(name: str) -> str:

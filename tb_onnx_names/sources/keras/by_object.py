@@ -51,7 +51,7 @@ def bind(binding: Binding, prefix: str) -> None:
                 "that you mean with model.save_weights, or log it with tb_onnx_names.log_model."
             )
     matches, surplus = found[next(iter(best.values()))]
-    models = filter(generations.is_model, binding.model._flatten_layers())
+    models = filter(generations.is_model, generations.all_layers(binding.model))
     members = {id(layer) for model in models for layer in model.layers}
     for variable, layer, path, stored in matches:
         if id(layer) in members:

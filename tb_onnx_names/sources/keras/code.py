@@ -13,12 +13,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from keras.src import api_export
-from tensorflow.python.util import tf_export
-
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.options import Options
 from tb_onnx_names.sources.keras import generations
+from tb_onnx_names.sources.keras.patches.table import private
 
 _MATHEMATICS = re.compile(
     r"(tf_)?keras\.src\.(activations|ops|losses)\b|tensorflow\.python\.ops\.(signal\.|ragged\.|"
@@ -93,14 +91,14 @@ def operation_module(name: str) -> str | None:
 
 def tensorflow_symbol(name: str) -> Any:
     """What Keras 2 means by `math.add`."""
-    return tf_export.get_symbol_from_name(name)
+    return private("tensorflow.python.util.tf_export.get_symbol_from_name")(name)
 
 
 def _builtin(generation: int, module: str, name: str) -> Any:
     """Only modules that are imported already are looked at."""
     if module.partition(".")[0] in generations.PACKAGES.values():
         module = re.sub(r"^\w+", generations.PACKAGES[generation], module)
-    public = api_export.get_symbol_from_name(f"{module}.{name}") if generation == 3 else None
+    public = private("keras.src.api_export.get_symbol_from_name")(f"{module}.{name}") if generation == 3 else None
     return public or getattr(sys.modules.get(module), "__dict__", {}).get(name)
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from keras.src.utils.python_utils import func_load
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.options import Options
@@ -19,6 +18,7 @@ from tb_onnx_names.program.refusals import danger_of
 from tb_onnx_names.runs.candidates import Boundary
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.code import Code, only_computes, operation_module, tensorflow_symbol
+from tb_onnx_names.sources.keras.patches.table import private
 
 LARGEST_VOCABULARY = 256 << 20
 
@@ -193,7 +193,8 @@ class _Checker:
         keras = self._code.keras
         names = {"tf": tf, "np": np, "keras": keras, "K": keras.backend, "ops": getattr(keras, "ops", None)}
         stored = (config["code"], config["defaults"], config["closure"]) if "code" in config else config["value"]
-        return self._reference(f"lambda {len(self.objects)}", func_load(stored, globs=names | self._code.given))
+        function = private("keras.src.utils.python_utils.func_load")(stored, globs=names | self._code.given)
+        return self._reference(f"lambda {len(self.objects)}", function)
 
     def _reference(self, name: str, function: Any) -> dict[str, Any]:
         key = f"{getattr(function, '__module__', '')}>{name}"

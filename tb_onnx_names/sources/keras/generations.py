@@ -1,18 +1,23 @@
-"""Keras 3 is the package `keras` and Keras 2 is `tf_keras`, which is imported only for a model that needs it."""
+"""Keras 3 is the package `keras` and Keras 2 is `tf_keras`, which is imported only for a model that needs it.
+
+This module hides their differences, and is where the private attributes of their layers are read.
+"""
 
 import importlib
 import sys
-from collections import defaultdict
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
-from keras.src.backend.common import global_state
+import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.sources.keras.patches.hooks import Hooks
 
 PACKAGES = {2: "tf_keras", 3: "keras"}
+
+Layer: TypeAlias = keras.layers.Layer
+"""Also stands for a layer or model of Keras 2, whose class cannot be named without importing it."""
+AnyVariable: TypeAlias = keras.Variable | tf.Variable
 
 
 def package(generation: int) -> ModuleType:
@@ -50,6 +55,11 @@ def sublayers(layer: Any) -> list[Any]:
     return list(layer._flatten_layers(include_self=False, recursive=False))
 
 
+def all_layers(layer: Layer) -> list[Layer]:
+    """Itself, and all below it."""
+    return list(layer._flatten_layers())
+
+
 def own_variables(layer: Any) -> list[Any]:
     if generation_of(layer) == 3:
         return layer._trainable_variables + layer._non_trainable_variables
@@ -70,22 +80,3 @@ def unwrapped(variable: Any) -> Any:
 def name_of(variable: Any) -> str:
     """`kernel`, for what Keras 2 calls `dense/kernel:0`."""
     return variable.name.removesuffix(":0").rpartition("/")[2]
-
-
-def hold_global(hooks: Hooks, name: str, value: Any) -> None:
-    """Replaces one of Keras 3's settings, which are kept by thread, until the hooks end."""
-    hooks.callback(global_state.set_global_attribute, name, global_state.get_global_attribute(name))
-    global_state.set_global_attribute(name, value)
-
-
-def restart_names(hooks: Hooks) -> None:
-    """Keras numbers what has no name (`dense_7`) from counters of the process, so no two loads would agree."""
-    hold_global(hooks, "object_name_uids", defaultdict(int))
-    if backend := sys.modules.get("tf_keras.src.backend"):
-        counters: dict[Any, int] = defaultdict(int)
-        hooks.add(backend, "get_default_graph_uid_map", lambda original: counters)
-        hooks.add(
-            backend,
-            "unique_object_name",
-            lambda original, *args, avoid_observed_names=False, **kwargs: original(*args, **kwargs),
-        )

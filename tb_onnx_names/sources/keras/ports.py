@@ -166,7 +166,9 @@ def _has_inferred_input(model: Any, inputs: Any) -> bool:
     is_sequential = any(isinstance(model, package.Sequential) for package in generations.imported())
     is_made_up = all(re.fullmatch(r"input_layer(_\d+)?|.*_input", name) for name, _ in _named(inputs))
     return (
-        is_sequential and is_made_up and not any(getattr(each, "stateful", False) for each in model._flatten_layers())
+        is_sequential
+        and is_made_up
+        and not any(getattr(each, "stateful", False) for each in generations.all_layers(model))
     )
 
 

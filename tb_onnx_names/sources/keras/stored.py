@@ -16,11 +16,12 @@ from tb_onnx_names.runs.candidates import Boundary
 from tb_onnx_names.runs.stored import Checkpoint, Stored
 from tb_onnx_names.sources.keras import by_attribute, by_layer, by_object, generations
 from tb_onnx_names.sources.keras.binding import REMEDY, Binding, dtype_of
-from tb_onnx_names.sources.keras.build import Built
+from tb_onnx_names.sources.keras.build import Built, build_hollow
 from tb_onnx_names.sources.keras.code import only_computes
 from tb_onnx_names.sources.keras.config import Config, checked
 from tb_onnx_names.sources.keras.files import KerasFile
 from tb_onnx_names.sources.keras.inference import SEED
+from tb_onnx_names.sources.keras.patches.table import raise_if_about_versions
 from tb_onnx_names.sources.keras.trace import Traced, cause_of, trace_model
 from tb_onnx_names.sources.lazy_weights import LazyWeights
 from tb_onnx_names.sources.memory import Memory
@@ -84,10 +85,11 @@ def _is_whole(checkpoint: Checkpoint | None) -> bool:
 
 def _build(config: Config, trackable: bool, label: str) -> Built:
     try:
-        return Built(config, trackable)
+        return build_hollow(config, trackable)
     except ExportError:
         raise
     except Exception as error:
+        raise_if_about_versions(error)
         raise ExportError(
             f"Keras {config.generation} cannot build the model of '{label}': {cause_of(error)}. If it uses code of "
             "your own, name its module with --import, or log the model with tb_onnx_names.log_model."
@@ -95,14 +97,13 @@ def _build(config: Config, trackable: bool, label: str) -> Built:
 
 
 def _trace(built: Built, options: Options, needs_vocabulary: bool) -> Traced:
-    with built.without_values():
+    with built.variables.active():
         return trace_model(built.model, options.input_signature, needs_vocabulary=needs_vocabulary)
 
 
 def _bind(built: Built, checkpoint: Checkpoint, file: KerasFile) -> Binding:
     binding = Binding(built, checkpoint.label)
-    with _reading(checkpoint.label), built.without_values() as hooks:
-        binding.watch(hooks)
+    with _reading(checkpoint.label), built.variables.loading(binding.assign):
         is_hdf5 = checkpoint.kind.startswith("hdf5")
         if checkpoint.kind == "tf_checkpoint":
             by_object.bind(binding, checkpoint.path)
@@ -117,7 +118,9 @@ def _weights(built: Built, traced: Traced, binding: Binding | None) -> Weights:
     names = {op: variable.name for op, variable in traced.program.variables.items()}
     if binding is None:
         variable_shapes(traced.program)
-        return LazyWeights({op: partial(built.initial_value, v, names[op]) for op, v in traced.variables.items()})
+        return LazyWeights(
+            {op: partial(built.variables.initial_value, v, names[op]) for op, v in traced.variables.items()}
+        )
     # What reads a seed is refused later, with the reason.
     variables = {op: v for op, v in traced.variables.items() if v.name != SEED}
     if missing := [names[op] for op, v in variables.items() if generations.key_of(v) not in binding.arrays]:
@@ -138,6 +141,7 @@ def _reading(label: str) -> Iterator[None]:
     except ExportError:
         raise
     except Exception as error:  # json, zipfile, h5py and Keras raise a dozen unrelated types for damaged bytes.
+        raise_if_about_versions(error)
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else cause_of(error)
         raise ExportError(
             f"'{label}' cannot be read as a Keras model or its weights ({cause}). Save it again, or choose another "

@@ -20,6 +20,7 @@ from tb_onnx_names.sources.keras.patches import normalization
 from tb_onnx_names.sources.keras.patches.composites import Composites
 from tb_onnx_names.sources.keras.patches.hooks import Hooks
 from tb_onnx_names.sources.keras.patches.recurrent import Recurrent, State, without_cudnn
+from tb_onnx_names.sources.keras.patches.table import raise_if_about_versions
 from tb_onnx_names.sources.keras.patches.tracer import Tracer
 
 _COLOURS = re.compile(r"\x1b\[\d+m")
@@ -94,6 +95,7 @@ class _Call:
                 result = tracer.run(function, ports.with_specs(arguments, iter(self.inputs)))
                 self.outputs = [(key, self._tensor(value)) for key, value in ports.leaves(result)]
         except Exception as error:
+            raise_if_about_versions(error)
             where = f"Layer '{tracer.failed_in}' of '{name}'" if tracer.failed_in else f"'{name}'"
             shapes = ", ".join(f"'{spec.name}' {spec.dtype} {spec.shape}" for spec in self.specs)
             raise ExportError(

@@ -46,12 +46,11 @@ class Composites:
         self._marked: dict[tf.Operation, Composite] = {}
 
     def watch(self, hooks: Hooks) -> None:
-        hooks.add(keras.layers.RMSNormalization, "call", self._rms_normalization)
-        hooks.add(keras.layers.GroupNormalization, "call", self._group_normalization)
-        hooks.add(keras.layers.GroupQueryAttention, "_compute_attention", self._attention)
-        for package in generations.imported():
-            hooks.add(package.layers.LayerNormalization, "call", self._layer_normalization)
-            hooks.add(package.layers.MultiHeadAttention, "_compute_attention", self._attention)
+        hooks.add("*.layers.LayerNormalization.call", self._layer_normalization)
+        hooks.add("keras.layers.RMSNormalization.call", self._rms_normalization)
+        hooks.add("keras.layers.GroupNormalization.call", self._group_normalization)
+        hooks.add("*.layers.MultiHeadAttention._compute_attention", self._attention)
+        hooks.add("keras.layers.GroupQueryAttention._compute_attention", self._attention)
 
     def add(self, composite: Composite, dtype: Any, shapes: Sequence[Any]) -> list[tf.Tensor]:
         values = [
@@ -88,7 +87,7 @@ class Composites:
             return compute(inputs)[0]
         scale, center = layer.gamma is not None, layer.beta is not None
         attrs = {"axis": axis, "epsilon": float(layer.epsilon), "scale": scale, "center": center}
-        variables = [layer.gamma] * scale + [layer.beta] * center
+        variables = [each for each in (layer.gamma, layer.beta) if each is not None]
         composite = Composite("KerasLayerNormalization", attrs, compute, [inputs], variables)
         return self.add(composite, inputs.dtype, [inputs.shape])[0]
 

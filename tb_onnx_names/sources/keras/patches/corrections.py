@@ -5,8 +5,6 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from keras.src import ops
-from keras.src.utils import numerical_utils
 
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.patches.hooks import Hooks
@@ -16,15 +14,13 @@ _ACROSS_THE_BATCH = (keras.layers.Lambda, keras.layers.MelSpectrogram)
 
 
 def while_tracing(hooks: Hooks) -> None:
-    hooks.add(keras.layers.TimeDistributed, "call", _time_distributed)
-    hooks.add(numerical_utils, "encode_categorical_inputs", _encode)
-    hooks.add(ops, "adaptive_average_pool", partial(_adaptive_pool, ops.average_pool, tf.reduce_mean))
-    hooks.add(ops, "adaptive_max_pool", partial(_adaptive_pool, ops.max_pool, tf.reduce_max))
-    hooks.add(keras.layers.RandomCrop, "get_random_transformation", _crop_offsets)
-    hooks.add(keras.layers.CenterCrop, "_center_crop", _center_crop)
-    for package in generations.imported():
-        if package is not keras:
-            hooks.add(package.layers.RandomCrop, "call", _random_crop)
+    hooks.add("keras.layers.TimeDistributed.call", _time_distributed)
+    hooks.add("keras.src.utils.numerical_utils.encode_categorical_inputs", _encode)
+    hooks.add("keras.src.ops.adaptive_average_pool", partial(_adaptive_pool, keras.ops.average_pool, tf.reduce_mean))
+    hooks.add("keras.src.ops.adaptive_max_pool", partial(_adaptive_pool, keras.ops.max_pool, tf.reduce_max))
+    hooks.add("keras.layers.RandomCrop.get_random_transformation", _crop_offsets)
+    hooks.add("keras.layers.CenterCrop._center_crop", _center_crop)
+    hooks.add("tf_keras.layers.RandomCrop.call", _random_crop)
 
 
 def _time_distributed(call: Any, layer: Any, inputs: Any, training: Any = None, mask: Any = None) -> Any:
@@ -53,7 +49,7 @@ def _treats_rows_alone(layer: Any) -> bool:
         and not isinstance(each, _ACROSS_THE_BATCH)
         and not getattr(each, "stateful", False)
         and all(isinstance(operation, keras.Layer) for operation in getattr(each, "operations", ()))
-        for each in layer._flatten_layers()
+        for each in generations.all_layers(layer)
     )
 
 

@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager
 from functools import wraps
 from typing import Any
 
+from tb_onnx_names.sources.keras.patches import table
+
 _LOCK = threading.RLock()
 _ABSENT = object()
 
@@ -18,8 +20,21 @@ class Hooks(ExitStack):
         self.enter_context(_LOCK)
         return self
 
-    def add(self, owner: Any, name: str, hook: Callable[..., Any]) -> None:
-        """Calls of a class's method, or a module's function, become `hook(original, *args, **kwargs)`."""
+    def add(self, target: str, hook: Callable[..., Any]) -> None:
+        """Calls of a method or function that the table lists become `hook(original, *args, **kwargs)`."""
+        for owner, name in table.to_replace(target):
+            self._replace(owner, name, hook)
+
+    def skip(self, target: str) -> None:
+        self.add(target, lambda *args, **kwargs: None)
+
+    def hold_setting(self, name: str, value: object) -> None:
+        """Replaces one of Keras 3's settings, which it keeps by thread."""
+        settings = table.private("keras.src.backend.common.global_state")
+        self.callback(settings.set_global_attribute, name, settings.get_global_attribute(name))
+        settings.set_global_attribute(name, value)
+
+    def _replace(self, owner: object, name: str, hook: Callable[..., Any]) -> None:
         original, thread = getattr(owner, name), threading.get_ident()
 
         @wraps(original)
@@ -35,13 +50,9 @@ class Hooks(ExitStack):
             self.callback(delattr, owner, name)
         setattr(owner, name, hooked)
 
-    def skip(self, owner: Any, *names: str) -> None:
-        for name in names:
-            self.add(owner, name, lambda *args, **kwargs: None)
-
 
 @contextmanager
-def overridden(layer: Any, **values: Any) -> Iterator[None]:
+def overridden(layer: object, **values: object) -> Iterator[None]:
     """Sets attributes for a while, out of sight of Keras's attribute tracking."""
     state = vars(layer)
     before = {name: state.get(name, _ABSENT) for name in values}

@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.patches.hooks import Hooks, overridden
+from tb_onnx_names.sources.keras.patches.table import private
 
 
 def read_variables(hooks: Hooks) -> None:
-    for package in generations.imported():
-        hooks.add(package.layers.Normalization, "call", _call)
-        hooks.skip(package.layers.Normalization, "finalize_state")
+    hooks.add("*.layers.Normalization.call", _call)
+    hooks.skip("*.layers.Normalization.finalize_state")
 
 
 def _call(call: Any, layer: Any, inputs: Any) -> Any:
@@ -30,7 +29,7 @@ def _call(call: Any, layer: Any, inputs: Any) -> Any:
 
 def _is_stale(copy: Any, variable: Any) -> bool:
     """`set_weights` on a live model leaves the copy as it was, and that is what the model then computes with."""
-    if not isinstance(copy, tf.__internal__.EagerTensor):
+    if not isinstance(copy, private("tensorflow.__internal__.EagerTensor")):
         return False
     with tf.init_scope():
         value = tf.cast(getattr(variable, "_value", variable), copy.dtype)

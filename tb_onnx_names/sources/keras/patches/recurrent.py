@@ -11,7 +11,6 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
-import keras
 import tensorflow as tf
 
 from tb_onnx_names.sources.keras import generations
@@ -41,8 +40,7 @@ class Recurrent:
 
     def watch(self, hooks: Hooks) -> None:
         _hook_calls(hooks, self._one_way)
-        for package in generations.imported():
-            hooks.add(package.layers.Bidirectional, "call", partial(_by_keyword, self._both_ways))
+        hooks.add("*.layers.Bidirectional.call", partial(_by_keyword, self._both_ways))
 
     def _one_way(self, call: Any, layer: Any, sequences: Any, **kwargs: Any) -> Any:
         keeps_state, returns_state = layer.stateful, layer.return_state
@@ -127,12 +125,11 @@ def without_cudnn(hooks: Hooks) -> None:
 
 
 def _hook_calls(hooks: Hooks, hook: Callable[..., Any]) -> None:
-    hooks.add(keras.layers.RNN, "call", partial(_by_keyword, hook))
-    for package in generations.imported():
-        if package is not keras:
-            conv_rnn = next(base for base in package.layers.ConvLSTM2D.__mro__ if base.__name__ == "ConvRNN")
-            for owner in package.layers.RNN, package.layers.LSTM, package.layers.GRU, conv_rnn:
-                hooks.add(owner, "call", partial(_by_keyword, hook))
+    hook = partial(_by_keyword, hook)
+    hooks.add("*.layers.RNN.call", hook)
+    hooks.add("tf_keras.layers.LSTM.call", hook)
+    hooks.add("tf_keras.layers.GRU.call", hook)
+    hooks.add("tf_keras.src.layers.rnn.base_conv_rnn.ConvRNN.call", hook)
 
 
 def _by_keyword(hook: Callable[..., Any], call: Any, *args: Any, **kwargs: Any) -> Any:

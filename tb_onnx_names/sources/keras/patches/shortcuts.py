@@ -4,25 +4,22 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
-import tensorflow as tf
-from tensorflow.python.framework import op_def_library, ops
 
-from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.patches.hooks import Hooks
 
 _PLAIN = frozenset({str, int, float, bool, type(None)})
 
 
 def while_tracing(hooks: Hooks) -> None:
-    hooks.add(ops, "_create_c_op", _without_stack_trace)
-    hooks.add(op_def_library, "_SatisfiesTypeConstraint", _check_type)
-    hooks.add(tf, "is_tensor", _is_tensor)
-    generations.hold_global(hooks, "traceback_filtering", False)
+    hooks.add("tensorflow.python.framework.ops._create_c_op", _without_stack_trace)
+    hooks.add("tensorflow.python.framework.op_def_library._SatisfiesTypeConstraint", _check_type)
+    hooks.add("tensorflow.is_tensor", _is_tensor)
+    hooks.hold_setting("traceback_filtering", False)
 
 
 def while_building(hooks: Hooks) -> None:
-    hooks.add(keras.layers.Layer, "__setattr__", _set_attribute)
-    hooks.add(tf, "is_tensor", _is_tensor)
+    hooks.add("keras.layers.Layer.__setattr__", _set_attribute)
+    hooks.add("tensorflow.is_tensor", _is_tensor)
 
 
 def _without_stack_trace(create: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -30,17 +27,20 @@ def _without_stack_trace(create: Callable[..., Any], *args: Any, **kwargs: Any) 
 
 
 def _check_type(check: Callable[..., None], dtype: Any, attr: Any, param_name: str) -> None:
-    """TensorFlow words its complaint before it knows whether it has one."""
+    """TensorFlow formats its error message before it checks the type, so it is asked only about a wrong one."""
     if dtype not in attr.allowed_values.list.type:
         check(dtype, attr, param_name)
 
 
 def _is_tensor(is_tensor: Callable[[Any], bool], thing: Any) -> bool:
-    """Saying no takes TensorFlow a check against a protocol."""
+    """TensorFlow is slow to tell that something is no tensor, so the commonest such things are ruled out first."""
     return type(thing) not in _PLAIN and not isinstance(thing, keras.KerasTensor) and is_tensor(thing)
 
 
 def _set_attribute(track: Callable[..., None], layer: Any, name: str, value: Any) -> None:
-    """Three trackers look at every attribute for variables and layers."""
+    """Keras searches each new attribute for variables and layers, which a number or a string cannot hold."""
     is_plain = type(value) in _PLAIN and "_tracker" in vars(layer) and name not in vars(layer).get("_tracked", ())
-    (object.__setattr__ if is_plain else track)(layer, name, value)
+    if is_plain:
+        object.__setattr__(layer, name, value)
+    else:
+        track(layer, name, value)

@@ -4,27 +4,25 @@ The names of ops cannot tell: the second call of `tower` is named `tower_1`, and
 """
 
 import re
-import sys
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import keras
 import tensorflow as tf
-from keras.src.layers.preprocessing.data_layer import DataLayer
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
-from tensorflow.python.autograph.core.ag_ctx import ControlStatusCtx, Status
-from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
 
 from tb_onnx_names.names import Names
 from tb_onnx_names.program.edit import join
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.patches import corrections, shortcuts
+from tb_onnx_names.sources.keras.patches.fresh_state import start_fresh
 from tb_onnx_names.sources.keras.patches.hooks import Hooks, overridden
+from tb_onnx_names.sources.keras.patches.table import private
 from tb_onnx_names.sources.keras.patches.twins import Stamps
 
-_LIBRARIES = frozenset({"tensorflow", "keras", "tf_keras", "tb_onnx_names"})
+PolymorphicFunction: TypeAlias = tf.types.experimental.PolymorphicFunction
+
 _FORBIDDEN = re.compile(r"^[^A-Za-z0-9.]|[^A-Za-z0-9_.\\/>-]")
 
 
@@ -47,7 +45,7 @@ class Tracer(keras.StatelessScope):
 
     def __init__(self, *, hide_model: bool = True, autograph: bool = False) -> None:
         super().__init__()
-        self.graph = tf.__internal__.FuncGraph("traced")
+        self.graph = private("tensorflow.__internal__.FuncGraph")("traced")
         self.frame = Frame()
         self.frames: dict[tf.Operation, Frame] = {}
         self.layers: dict[str, Any] = {}
@@ -69,27 +67,26 @@ class Tracer(keras.StatelessScope):
         self._paths: dict[tuple[str, int], str] = {}
         self._names = Names()
         self._opened: dict[str, str] = {}
+        self._is_scope_asked_for = False
 
     def watch(self, hooks: Hooks) -> None:
-        hooks.add(tf.Graph, "_create_op_internal", self._create_op)
-        hooks.add(tf.Graph, "name_scope", self._name_scope)
-        hooks.add(Function, "__call__", self._call_function)
-        hooks.add(DataLayer, "__call__", self._call_layer)
-        for package in generations.imported():
-            layer = package.layers.Layer
-            hooks.add(layer, "__call__", self._call_layer)
-            hooks.add(package.layers.BatchNormalization, "call", self._batch_norm)
-            hooks.add(layer, "add_loss", self._add_loss)
-            hooks.skip(layer, "_clear_losses")
-            if package is not keras:
-                hooks.add(layer, "add_metric", self._add_loss)
-                hooks.skip(layer, "_set_save_spec")
+        hooks.add("tensorflow.Graph._create_op_internal", self._create_op)
+        hooks.add("tensorflow.Graph.name_scope", self._name_scope)
+        hooks.add("tensorflow.name_scope.__enter__", self._enter_asked_scope)
+        hooks.add("tensorflow.compat.v1.name_scope.__enter__", self._enter_asked_scope)
+        hooks.add("tensorflow.python.eager.polymorphic_function.polymorphic_function.Function.__call__", self._inline)
+        hooks.add("keras.src.layers.preprocessing.data_layer.DataLayer.__call__", self._call_layer)
+        hooks.add("*.layers.Layer.__call__", self._call_layer)
+        hooks.add("*.layers.BatchNormalization.call", self._batch_norm)
+        hooks.add("*.layers.Layer.add_loss", self._add_loss)
+        hooks.add("tf_keras.layers.Layer.add_metric", self._add_loss)
+        hooks.skip("*.layers.Layer._clear_losses")
+        hooks.skip("tf_keras.layers.Layer._set_save_spec")
         shortcuts.while_tracing(hooks)
         corrections.while_tracing(hooks)
-        generations.restart_names(hooks)
-        generations.hold_global(hooks, "name_scope_stack", [])
-        generations.hold_global(hooks, "current_call_ctx", None)
-        hooks.enter_context(warnings.catch_warnings(action="ignore"))
+        start_fresh(hooks)
+        hooks.hold_setting("name_scope_stack", [])
+        hooks.hold_setting("current_call_ctx", None)
         hooks.enter_context(self)
         hooks.enter_context(self.graph.as_default())
 
@@ -125,9 +122,11 @@ class Tracer(keras.StatelessScope):
             super().add_update(update)
 
     def _converted(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        if isinstance(function, Function) or not self._autograph:
+        if isinstance(function, PolymorphicFunction) or not self._autograph:
             return function
-        return tf.__internal__.autograph.tf_convert(function, ControlStatusCtx(Status.ENABLED))
+        contexts = private("tensorflow.python.autograph.core.ag_ctx")
+        convert = private("tensorflow.__internal__.autograph.tf_convert")
+        return convert(function, contexts.ControlStatusCtx(contexts.Status.ENABLED))
 
     def _create_op(self, original: Callable[..., tf.Operation], *args: Any, **kwargs: Any) -> tf.Operation:
         op = original(*args, **kwargs)
@@ -135,7 +134,7 @@ class Tracer(keras.StatelessScope):
         self.stamps.made.append(op)
         return op
 
-    def _call_function(self, original: Any, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    def _inline(self, original: object, function: PolymorphicFunction, /, *args: Any, **kwargs: Any) -> Any:
         """A `tf.function` is traced in line: its cached traces have no scopes, and ours must not join them."""
         return self._converted(function.python_function)(*args, **kwargs)
 
@@ -188,12 +187,16 @@ class Tracer(keras.StatelessScope):
             self.layers[self._paths[key]] = layer
         return self._paths[key]
 
+    def _enter_asked_scope(self, enter: Callable[..., str], scope: object) -> str:
+        """Users and Keras open a scope through `tf.name_scope`. TensorFlow's own ops have another way."""
+        self._is_scope_asked_for = True
+        try:
+            return enter(scope)
+        finally:
+            self._is_scope_asked_for = False
+
     def _name_scope(self, original: Any, graph: tf.Graph, name: str | None) -> AbstractContextManager[str]:
-        caller = sys._getframe(2)
-        while caller.f_code.co_name in ("__enter__", "enter_context") and caller.f_back:
-            caller = caller.f_back
-        module = caller.f_globals.get("__name__", "")
-        if module.partition(".")[0] not in _LIBRARIES or caller.f_code.co_name == "method_with_name_scope":
+        if self._is_scope_asked_for and not _is_opened_by_keras(self.frame.layer, name or ""):
             return self._user_scope(original(graph, name and _legal(name)), name or "")
         frame = self.frame
         if name and not frame.path and not graph._name_stack and self._is_hidden(frame.layer, name):
@@ -222,6 +225,16 @@ class Tracer(keras.StatelessScope):
 def _legal(name: str) -> str:
     """For the names of ops, which hold fewer characters than those of layers."""
     return _FORBIDDEN.sub(lambda found: "x" if found.start() == 0 else "_", name)
+
+
+def _is_opened_by_keras(layer: Any, name: str) -> bool:
+    """Keras opens a scope under the name of the layer that it calls. Keras 2's own layers open more inside that."""
+    if layer is None:
+        return False
+    if f"/{name.rstrip('/')}".endswith(f"/{layer.name}"):
+        return True
+    is_keras_code = generations.is_builtin(type(layer).call) and not generations.is_a(layer, "Lambda")
+    return is_keras_code and generations.generation_of(layer) == 2
 
 
 def _takes_by_position(layer: Any, count: int) -> bool:

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
-from keras.src.backend.common.masking import get_keras_mask
-from keras.src.saving import serialization_lib
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.patches.hooks import Hooks
+from tb_onnx_names.sources.keras.patches.table import private
 
 _FAMILY = "_onnx_names_family"
 _MARKER = "PyFuncStateless"
@@ -37,7 +36,7 @@ def copy_equal_layers(hooks: Hooks) -> None:
                 return _copy(firsts[key], settings["name"])
             # Inside a Sequential model, Keras would put off building it.
             with Hooks() as now:
-                generations.hold_global(now, "serialization_deferred_build_state", None)
+                now.hold_setting("serialization_deferred_build_state", None)
                 layer = original(config, *args, **kwargs)
             if _is_simple(layer):
                 vars(layer)[_FAMILY] = len(firsts)
@@ -45,7 +44,7 @@ def copy_equal_layers(hooks: Hooks) -> None:
             return layer
         return original(config, *args, **kwargs)
 
-    hooks.add(serialization_lib, "deserialize_keras_object", deserialize)
+    hooks.add("keras.src.saving.serialization_lib.deserialize_keras_object", deserialize)
 
 
 def _may_be_simple(config: dict[str, Any]) -> bool:
@@ -120,7 +119,7 @@ class Stamps:
 
     def _is_plain(self, tensor: Any) -> bool:
         is_here = tf.is_symbolic_tensor(tensor) and tensor.graph is self._graph is tf.compat.v1.get_default_graph()
-        return is_here and get_keras_mask(tensor) is None
+        return is_here and private("keras.src.backend.common.masking.get_keras_mask")(tensor) is None
 
     def _template(self, prefix: str, arguments: list[tf.Tensor], ops: list[tf.Operation], output: Any) -> Any:
         if not self._is_plain(output) or output.op not in ops or len(output.op.outputs) > 1:

@@ -1,0 +1,39 @@
+"""Keeps an export from touching its caller's process: other exports, the `random` stream and warnings."""
+
+import gc
+import random
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from types import SimpleNamespace
+from typing import cast
+
+_lock = threading.RLock()
+_is_ours = ContextVar("is_ours", default=False)
+"""True in the thread of an export, and in threads that it hands its context to."""
+_IGNORE_OURS = ("ignore", SimpleNamespace(match=lambda message: _is_ours.get()), Warning, None, 0)
+"""A filter of warnings. In place of a pattern for the message, it has a test of the thread."""
+
+
+@contextmanager
+def isolated() -> Iterator[None]:
+    """One export at a time, since tf2onnx and Keras keep global state.
+
+    Keras draws a seed with `random.randint` for every layer that it makes, and warns of things that only matter to
+    training. Neither reaches the caller, while the caller's other threads draw and warn as before.
+    """
+    with _lock, ExitStack() as stack:
+        stack.callback(_is_ours.reset, _is_ours.set(True))
+        callers, ours = random.randint, random.Random(0).randint
+        stack.callback(setattr, random, "randint", callers)
+        random.randint = lambda a, b: ours(a, b) if _is_ours.get() else callers(a, b)
+        filters = cast(list[object], warnings.filters)
+        filters.insert(0, _IGNORE_OURS)
+        stack.callback(filters.remove, _IGNORE_OURS)
+        # The garbage collector would walk all of TensorFlow's objects again and again while a graph grows.
+        if gc.isenabled():
+            gc.disable()
+            stack.callback(gc.enable)
+        yield

@@ -96,6 +96,8 @@ class NodeEntry(TypedDict):
     outputs: list[str]
     dtype: NotRequired[str]
     shape: NotRequired[Shape]
+    perms: NotRequired[dict[str, list[int]]]
+    """By output, where that is in another layout than TensorFlow's: what transposes it into TensorFlow's."""
     parent: NotRequired[str]
     """The `If`, `Loop` or `Scan` node whose subgraph holds it."""
     name_scope: NotRequired[str]

@@ -8,12 +8,12 @@ import tensorflow as tf
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.scope_rules import below
 from tb_onnx_names.options import InputSpec, Options
+from tb_onnx_names.program import tf_private
 from tb_onnx_names.program.flatten import flatten
 from tb_onnx_names.program.program import Loaded, Port, Program
 from tb_onnx_names.program.scope_names import user_scopes
 from tb_onnx_names.sources.keras import live, ports
 from tb_onnx_names.sources.keras.captures import Captures
-from tb_onnx_names.sources.keras.patches.table import private
 from tb_onnx_names.sources.keras.trace import Traced, trace
 from tb_onnx_names.sources.memory import Memory
 
@@ -37,7 +37,7 @@ def _own_arguments(function: Any, name: str, options: Options) -> ports.Argument
     """Its signature, or the arguments that it was traced with."""
     signature = function.input_signature
     if signature is None:
-        traces = [each.structured_input_signature for each in function._list_all_concrete_functions()]
+        traces = [each.structured_input_signature for each in tf_private.traces_of(function)]
         if len(traces) > 1 and not options.input_signature:
             raise ExportError(
                 f"'{name}' was traced for {len(traces)} kinds of arguments. Say which to export with input_signature."
@@ -95,7 +95,7 @@ def _read(function: Any) -> Traced:
 def _input_names(function: Any, inputs: list[tf.Tensor]) -> list[str]:
     """A key of a dictionary, else the name that the placeholder was given."""
     arguments, keywords = function.structured_input_signature or ((), {})
-    found = private("tensorflow.python.util.nest.flatten_with_tuple_paths")((arguments, keywords))
+    found = tf_private.flatten_with_paths((arguments, keywords))
     keys = [path[-1] for path, spec in found if isinstance(spec, tf.TensorSpec)]
     keys = keys if len(keys) == len(inputs) else [None] * len(inputs)
     return [key if isinstance(key, str) else tensor.op.name for key, tensor in zip(keys, inputs, strict=True)]

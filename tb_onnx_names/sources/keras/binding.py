@@ -10,6 +10,8 @@ import tensorflow as tf
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.build import Built
+from tb_onnx_names.sources.keras.generations import AnyVariable, Layer
+from tb_onnx_names.sources.keras.patches.hooks import Original
 from tb_onnx_names.sources.keras.patches.table import private
 from tb_onnx_names.sources.lazy_weights import Unread
 
@@ -30,7 +32,7 @@ class Binding:
         self._built = built
         self._path = ""
 
-    def bind(self, path: str, variable: Any, array: Any) -> None:
+    def bind(self, path: str, variable: AnyVariable, array: Any) -> None:
         shape, dtype, name = (
             tuple(generations.unwrapped(variable)._shape),
             dtype_of(variable),
@@ -57,7 +59,7 @@ class Binding:
             if hasattr(layer, "finalize_state"):
                 layer.finalize_state()
 
-    def check_names(self, path: str, layers: Sequence[Any], stored: Sequence[str | None]) -> None:
+    def check_names(self, path: str, layers: Sequence[Layer], stored: Sequence[str | None]) -> None:
         """Keras loads by position. Only names that it made up, and numbered differently, may differ."""
         names = {layer.name for layer in layers}
         reordered = names == set(stored)
@@ -69,7 +71,7 @@ class Binding:
                     f"'{layer.name}'{where}, so they are another model's. {REMEDY}"
                 )
 
-    def miscount(self, path: str, variables: Sequence[Any], arrays: Sequence[Any]) -> ExportError:
+    def miscount(self, path: str, variables: Sequence[AnyVariable], arrays: Sequence[Any]) -> ExportError:
         needs = ", ".join(f"{generations.name_of(v)} {tuple(v.shape)}" for v in variables) or "no weights"
         holds = ", ".join(str(tuple(array.shape)) for array in arrays) or "none"
         return ExportError(f"{self.called(path)} needs {needs}, but {self.label} holds {holds} for it. {REMEDY}")
@@ -83,7 +85,7 @@ class Binding:
     def called(self, path: str) -> str:
         return f"Layer '{path}'" if path else f"The model '{self.model.name}'"
 
-    def assign(self, assign: Any, variable: Any, value: Any, *args: Any, **kwargs: Any) -> Any:
+    def assign(self, assign: Original, variable: AnyVariable, value: Any, *args: Any, **kwargs: Any) -> Any:
         """Stands in for an assignment that a layer's own loading code makes."""
         self.bind(self._path, variable, value if isinstance(value, Unread) else np.asarray(value))
         if self._built.variables.is_hollow(variable) and not self.assigns:
@@ -92,11 +94,11 @@ class Binding:
         return assign(variable, np.asarray(value), *args, **kwargs)
 
 
-def dtype_of(variable: Any) -> np.dtype:
+def dtype_of(variable: AnyVariable) -> np.dtype:
     return np.dtype(tf.as_dtype(generations.unwrapped(variable).dtype).as_numpy_dtype)
 
 
-def loads_itself(layer: Any) -> bool:
+def loads_itself(layer: Layer) -> bool:
     """Whether it loads with the user's code, or is a Keras 2 `Discretization`, which keeps a summary of its data."""
     if generations.is_a(layer, "Discretization") and generations.own_variables(layer):
         return True
@@ -109,7 +111,7 @@ def default_name(layer: object) -> str:
     return private("keras.src.utils.naming.to_snake_case")(type(layer).__name__)
 
 
-def is_made_up(layer: Any, *names: str) -> bool:
+def is_made_up(layer: Layer, *names: str) -> bool:
     """Whether these are all names that Keras gives to a layer of this class: `dense`, `dense_3`."""
     stem = default_name(layer).replace("_", "")
     stems = {stem, "model"} if stem == "functional" else {stem}

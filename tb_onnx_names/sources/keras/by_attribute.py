@@ -12,6 +12,7 @@ from tb_onnx_names.program.edit import join
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.binding import Binding, default_name, loads_itself
 from tb_onnx_names.sources.keras.files import KerasFile
+from tb_onnx_names.sources.keras.generations import Layer
 from tb_onnx_names.sources.keras.hdf5 import Group
 from tb_onnx_names.sources.keras.patches.table import private
 
@@ -30,7 +31,7 @@ class _Walk:
         self._generation = generations.generation_of(binding.model)
         self._places: dict[int, str] = {}
 
-    def visit(self, layer: Any, place: str, path: str) -> None:
+    def visit(self, layer: Layer, place: str, path: str) -> None:
         if id(layer) in self._places:
             return
         self._places[id(layer)] = place
@@ -48,7 +49,7 @@ class _Walk:
                 for member, member_place in members:
                     self.visit(member, member_place, _path_of(member, path))
 
-    def _attributes(self, layer: Any) -> Iterator[tuple[str, Any]]:
+    def _attributes(self, layer: Layer) -> Iterator[tuple[str, Any]]:
         if self._generation == 2:
             return private("tf_keras.src.saving.saving_lib._walk_trackable")(layer)
         if generations.is_builtin(type(layer)) and generations.is_model(layer):
@@ -101,7 +102,7 @@ class _Walk:
         names = (group.attribute("name") for group in self._groups(join(place, "vars")))
         return next(filter(None, names), None)
 
-    def _load(self, layer: Any, place: str, path: str) -> None:
+    def _load(self, layer: Layer, place: str, path: str) -> None:
         variables, has_assets = generations.own_variables(layer), hasattr(layer, "load_assets")
         # Normalization and attention have weights or none, by their settings.
         may_have_some = hasattr(layer, "scale") or not generations.is_builtin(type(layer))
@@ -118,7 +119,7 @@ class _Walk:
         if has_assets:
             self._load_assets(layer, place, path)
 
-    def _load_assets(self, layer: Any, place: str, path: str) -> None:
+    def _load_assets(self, layer: Layer, place: str, path: str) -> None:
         self._binding.changed_model = True
         with self._file.assets(place) as folder:
             try:
@@ -131,5 +132,5 @@ class _Walk:
                 ) from error
 
 
-def _path_of(child: Any, path: str) -> str:
+def _path_of(child: Layer, path: str) -> str:
     return join(path, child.name) if generations.is_a(child, "Layer") else path

@@ -13,6 +13,7 @@ from tb_onnx_names.program.edit import join
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.binding import Binding
 from tb_onnx_names.sources.keras.files import KerasFile
+from tb_onnx_names.sources.keras.generations import AnyVariable, Layer
 from tb_onnx_names.sources.keras.hdf5 import Group
 from tb_onnx_names.sources.keras.patches.table import private
 
@@ -34,7 +35,7 @@ def bind(binding: Binding, file: KerasFile, check_names: bool) -> None:
     _bind(binding, "", model, generations.own_variables(model), root.group("top_level_model_weights"))
 
 
-def _bind(binding: Binding, path: str, layer: Any, variables: list[Any], group: Group | None) -> None:
+def _bind(binding: Binding, path: str, layer: Layer, variables: list[AnyVariable], group: Group | None) -> None:
     names = listed_in(group, "weight_names") if group else []
     arrays = [group.array(name) for name in names] if group else []
     if len(arrays) != len(variables):
@@ -66,7 +67,7 @@ def _in_order(binding: Binding, path: str, ours: Sequence[str], names: Sequence[
     return arrays
 
 
-def _from_cudnn(layer: Any, stored: dict[int, Any]) -> dict[int, Any]:
+def _from_cudnn(layer: Layer, stored: dict[int, Any]) -> dict[int, Any]:
     """The weights of a CuDNNLSTM or a CuDNNGRU have another order, and two biases."""
 
     if not (generations.is_a(layer, "LSTM") or generations.is_a(layer, "GRU")) or not layer.use_bias:
@@ -93,7 +94,7 @@ def _renumbered(names: Sequence[str]) -> list[Any]:
     return [(stem, ranks[stem, int(number)], weight) for stem, number, weight in parts]
 
 
-def _owners(layer: Any, path: str) -> dict[int, str]:
+def _owners(layer: Layer, path: str) -> dict[int, str]:
     found = {id(variable): path for variable in generations.own_variables(layer)}
     for child in generations.sublayers(layer) if path else ():
         found |= _owners(child, join(path, child.name))

@@ -13,6 +13,7 @@ from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.program.edit import join
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.binding import REMEDY, Binding
+from tb_onnx_names.sources.keras.generations import Layer
 from tb_onnx_names.sources.lazy_weights import Unread
 from tb_onnx_names.sources.tf_checkpoint import OBJECT_GRAPH, open_checkpoint
 
@@ -75,7 +76,7 @@ def _those_that_fit(best: dict[int, str], found: Any, shapes: Any) -> dict[int, 
     }
 
 
-def _matches(model: Any, nodes: Any, root: int) -> tuple[list[Any], list[str]]:
+def _matches(model: Layer, nodes: Any, root: int) -> tuple[list[Any], list[str]]:
     """Each variable with its layer, that layer's path and its stored attribute; and what is left over."""
     matches, surplus = [], []
     pending, seen = deque([(model, nodes[root], model, "")]), {id(model)}
@@ -103,7 +104,7 @@ def _is_switched_off(thing: Any, name: str) -> bool:
     return generations.is_a(thing, "Layer") and not generations.is_model(thing) and getattr(thing, name, True) is None
 
 
-def _check_name(binding: Binding, layer: Any, full_name: str) -> None:
+def _check_name(binding: Binding, layer: Layer, full_name: str) -> None:
     """Keras 2 stores `dense/kernel`, and Keras 3 no more than `kernel`."""
     *folders, _ = full_name.split("/")
     if folders and f"/{layer.name}/" not in f"/{full_name}" and generations.generation_of(layer) == 2:

@@ -31,25 +31,25 @@ def imported() -> list[Any]:
     return [sys.modules[name] for name in PACKAGES.values() if name in sys.modules]
 
 
-def generation_of(layer: Any) -> int:
+def generation_of(layer: Layer) -> int:
     return 3 if isinstance(layer, keras.layers.Layer) else 2
 
 
-def is_a(thing: Any, layer_class: str) -> bool:
+def is_a(thing: object, layer_class: str) -> bool:
     """Whether it is an instance of that class of `keras.layers`, in either generation."""
     return any(isinstance(thing, getattr(each.layers, layer_class, ())) for each in imported())
 
 
-def is_model(thing: Any) -> bool:
+def is_model(thing: object) -> bool:
     return any(isinstance(thing, each.Model) for each in imported())
 
 
-def is_builtin(code: Any) -> bool:
+def is_builtin(code: object) -> bool:
     """Whether a class or a function is Keras's own."""
     return (getattr(code, "__module__", None) or "").partition(".")[0] in PACKAGES.values()
 
 
-def sublayers(layer: Any) -> list[Any]:
+def sublayers(layer: Layer) -> list[Layer]:
     if generation_of(layer) == 3:
         return layer._layers
     return list(layer._flatten_layers(include_self=False, recursive=False))
@@ -60,23 +60,23 @@ def all_layers(layer: Layer) -> list[Layer]:
     return list(layer._flatten_layers())
 
 
-def own_variables(layer: Any) -> list[Any]:
+def own_variables(layer: Layer) -> list[AnyVariable]:
     if generation_of(layer) == 3:
         return layer._trainable_variables + layer._non_trainable_variables
     # A vocabulary is listed among the weights too.
     return [weight for weight in layer._trainable_weights + layer._non_trainable_weights if hasattr(weight, "dtype")]
 
 
-def key_of(variable: Any) -> int:
+def key_of(variable: AnyVariable) -> int:
     return id(variable if isinstance(variable, keras.Variable) else unwrapped(variable).handle)
 
 
-def unwrapped(variable: Any) -> Any:
+def unwrapped(variable: AnyVariable) -> AnyVariable:
     """The variable inside Keras 2's wrapper for mixed precision, or the first copy of a distributed one."""
     variable = getattr(variable, "_variable", variable)
     return getattr(variable, "_primary", variable)
 
 
-def name_of(variable: Any) -> str:
+def name_of(variable: AnyVariable) -> str:
     """`kernel`, for what Keras 2 calls `dense/kernel:0`."""
     return variable.name.removesuffix(":0").rpartition("/")[2]

@@ -1,7 +1,6 @@
 """Loads a model that lives in the caller's process, and leaves it as it was."""
 
 from dataclasses import replace
-from typing import Any
 
 import keras
 import numpy as np
@@ -9,19 +8,21 @@ import numpy as np
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.schema import Source
 from tb_onnx_names.options import Options
+from tb_onnx_names.program import tf_private
 from tb_onnx_names.program.program import Loaded
 from tb_onnx_names.sources.keras import generations
+from tb_onnx_names.sources.keras.generations import AnyVariable, Layer
 from tb_onnx_names.sources.keras.trace import Traced, trace_model
 from tb_onnx_names.sources.memory import Memory
 from tb_onnx_names.sources.seeded import seeded_weights
 
 
-def load(model: Any, options: Options, weights: bool, memory: Memory) -> Loaded:
+def load(model: Layer, options: Options, weights: bool, memory: Memory) -> Loaded:
     found = traced(model, options if weights else replace(options, untrained=True))
     return loaded(found, kind_of(model), options, weights)
 
 
-def traced(model: Any, options: Options) -> Traced:
+def traced(model: Layer, options: Options) -> Traced:
     if not generations.is_a(model, "Layer"):
         raise ExportError(
             f"A {type(model).__name__} is no model. Give a Keras model, a tf.function or, to export, a run's folder "
@@ -36,7 +37,7 @@ def traced(model: Any, options: Options) -> Traced:
     return trace_model(model, options.input_signature)
 
 
-def kind_of(model: Any) -> str:
+def kind_of(model: Layer) -> str:
     return f"Keras {generations.generation_of(model)} model"
 
 
@@ -51,6 +52,8 @@ def loaded(found: Traced, kind: str, options: Options, weights: bool) -> Loaded:
     return Loaded(program, {op: value_of(variable) for op, variable in found.variables.items()}, source)
 
 
-def value_of(variable: Any) -> np.ndarray:
+def value_of(variable: AnyVariable) -> np.ndarray:
     """Shares the variable's memory. TensorFlow gives a variable new memory when it is written while shared."""
-    return np.asarray((variable.value if isinstance(variable, keras.Variable) else variable).read_value()._numpy())
+    if isinstance(variable, keras.Variable):
+        variable = variable.value
+    return np.asarray(tf_private.array_view(variable.read_value()))

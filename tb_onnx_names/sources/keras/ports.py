@@ -12,6 +12,7 @@ import tensorflow as tf
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.options import InputSpec
 from tb_onnx_names.sources.keras import generations
+from tb_onnx_names.sources.keras.generations import Layer
 
 Arguments = tuple[Any, ...]
 """The positional arguments of a call, each an `InputSpec` or a dict, list or tuple of them."""
@@ -66,18 +67,18 @@ def specs_of(structure: Any, name: str, free_batch: bool = False) -> Any:
     return with_leaves(structure, (spec(key, tensor) for key, tensor in leaves(structure, name)))
 
 
-def output_names(model: Any) -> list[str] | None:
+def output_names(model: Layer) -> list[str] | None:
     """The keys of a functional model's outputs, or the names of the layers that make them."""
     graph = _graph_of(model)
     return None if graph is None else [name for name, _ in _named(graph[1])]
 
 
-def knows_types(model: Any) -> bool:
+def knows_types(model: Layer) -> bool:
     """Of its inputs, a subclassed model remembers only the shapes, unless it is of Keras 2 and was called here."""
     return bool(getattr(model, "_saved_model_arg_spec", None) or _graph_of(model) or model in FIRST_CALLS)
 
 
-def model_arguments(model: Any, signature: Arguments) -> Arguments:
+def model_arguments(model: Layer, signature: Arguments) -> Arguments:
     """The model's own inputs, as far as it knows them, with what `input_signature` says of them."""
     graph = _graph_of(model)
     is_inferred = graph is not None and _has_inferred_input(model, graph[0])
@@ -161,7 +162,7 @@ def _with_batch(shape: Any) -> Any:
     return ("batch", *shape[1:]) if shape and shape[0] is None else shape
 
 
-def _has_inferred_input(model: Any, inputs: Any) -> bool:
+def _has_inferred_input(model: Layer, inputs: Any) -> bool:
     """A Sequential model without an Input makes one up, with the size of the first batch that it sees."""
     is_sequential = any(isinstance(model, package.Sequential) for package in generations.imported())
     is_made_up = all(re.fullmatch(r"input_layer(_\d+)?|.*_input", name) for name, _ in _named(inputs))
@@ -172,7 +173,7 @@ def _has_inferred_input(model: Any, inputs: Any) -> bool:
     )
 
 
-def _graph_of(model: Any) -> tuple[Any, Any] | None:
+def _graph_of(model: Layer) -> tuple[Any, Any] | None:
     """The symbolic inputs and outputs of a functional or a built sequential model."""
     if generations.generation_of(model) == 3:
         graph = getattr(model, "_functional", None) or model
@@ -192,7 +193,7 @@ def _named(structure: Any) -> Iterator[tuple[str, Any]]:
         yield structure._keras_history[0].name, structure
 
 
-def _built_with(model: Any) -> Arguments:
+def _built_with(model: Layer) -> Arguments:
     """What a subclassed model remembers of its first call."""
     names = [parameter.name for parameter in parameters_of(model.call)]
     if getattr(model, "_saved_model_arg_spec", None):

@@ -15,6 +15,7 @@ from tb_onnx_names.program.program import Op, Port, Program
 from tb_onnx_names.program.prune import prune
 from tb_onnx_names.sources.keras import ports
 from tb_onnx_names.sources.keras.captures import Captures
+from tb_onnx_names.sources.keras.generations import Layer
 from tb_onnx_names.sources.keras.inference import Refusals
 from tb_onnx_names.sources.keras.patches import normalization
 from tb_onnx_names.sources.keras.patches.composites import Composites
@@ -34,7 +35,7 @@ class Traced:
     has_tables: bool
 
 
-def trace_model(model: Any, signature: ports.Arguments, needs_vocabulary: bool = True) -> Traced:
+def trace_model(model: Layer, signature: ports.Arguments, needs_vocabulary: bool = True) -> Traced:
     arguments = ports.model_arguments(model, signature)
     traced = trace(model, arguments, model.name, ports.output_names(model), needs_vocabulary)
     is_typed = any(spec.dtype for spec in ports.specs_in(signature)) or ports.knows_types(model)

@@ -22,7 +22,8 @@ from tb_onnx_names.program.edit import attributes
 from tb_onnx_names.program.flatten import flatten
 from tb_onnx_names.program.program import Body, Op, Tensor, Variable
 from tb_onnx_names.sources.keras import generations
-from tb_onnx_names.sources.keras.patches.hooks import Hooks, overridden
+from tb_onnx_names.sources.keras.generations import AnyVariable, Layer
+from tb_onnx_names.sources.keras.patches.hooks import Hooks, Original, overridden
 from tb_onnx_names.sources.keras.patches.tracer import Tracer
 from tb_onnx_names.sources.keras.patches.twins import marker
 
@@ -33,7 +34,7 @@ class Composite(NamedTuple):
     compute: Callable[..., Sequence[tf.Tensor]]
     """Runs the layer's own code on the op's inputs, short of its variables."""
     inputs: Sequence[tf.Tensor]
-    variables: Sequence[Any] = ()
+    variables: Sequence[AnyVariable] = ()
 
 
 class Composites:
@@ -76,7 +77,7 @@ class Composites:
         detached, plain = composite._replace(inputs=specs), self._plain
         return replace(op, type=composite.type, attrs=attrs, definition=cache(lambda: _define(detached, op, plain)))
 
-    def _layer_normalization(self, call: Any, layer: Any, inputs: Any) -> Any:
+    def _layer_normalization(self, call: Original, layer: Layer, inputs: tf.Tensor) -> Any:
         def compute(x: tf.Tensor) -> list[tf.Tensor]:
             # Keras 2 would use a batch norm in training mode for this.
             with overridden(layer, _fused=False):
@@ -91,14 +92,14 @@ class Composites:
         composite = Composite("KerasLayerNormalization", attrs, compute, [inputs], variables)
         return self.add(composite, inputs.dtype, [inputs.shape])[0]
 
-    def _rms_normalization(self, call: Any, layer: Any, x: Any) -> Any:
+    def _rms_normalization(self, call: Original, layer: Layer, x: tf.Tensor) -> Any:
         if (axis := _first_axis(layer, x)) is None:
             return call(layer, x)
         attrs = {"axis": axis, "epsilon": float(layer.epsilon)}
         composite = Composite("KerasRMSNormalization", attrs, lambda x: [call(layer, x)], [x], [layer.scale])
         return self.add(composite, x.dtype, [x.shape])[0]
 
-    def _group_normalization(self, call: Any, layer: Any, x: Any) -> Any:
+    def _group_normalization(self, call: Original, layer: Layer, x: tf.Tensor) -> Any:
         rank = (x.shape.rank or 0) if isinstance(x, tf.Tensor) else 0
         if rank < 3 or layer.axis not in (-1, 1, rank - 1) or x.dtype != layer.compute_dtype:
             return call(layer, x)
@@ -108,7 +109,7 @@ class Composites:
         composite = Composite("KerasGroupNormalization", attrs, lambda x: [call(layer, x)], [x], variables)
         return self.add(composite, x.dtype, [x.shape])[0]
 
-    def _attention(self, attend: Any, layer: Any, *args: Any, **kwargs: Any) -> Any:
+    def _attention(self, attend: Original, layer: Layer, *args: Any, **kwargs: Any) -> Any:
         given = inspect.signature(attend).bind(layer, *args, **kwargs).arguments
         query, key, value, mask = given["query"], given["key"], given["value"], given.get("attention_mask")
         frame = self._tracer.frame
@@ -135,7 +136,7 @@ class Composites:
         return self.add(Composite("KerasAttention", attrs, compute, inputs), value.dtype, [shape])[0], None
 
 
-def _first_axis(layer: Any, x: Any) -> int | None:
+def _first_axis(layer: Layer, x: tf.Tensor) -> int | None:
     """None unless the layer normalizes the last axes of a tensor of its own type."""
     if not isinstance(x, tf.Tensor) or not x.shape.rank or x.dtype != layer.compute_dtype:
         return None

@@ -7,7 +7,8 @@ import keras
 import tensorflow as tf
 
 from tb_onnx_names.sources.keras import generations
-from tb_onnx_names.sources.keras.patches.hooks import Hooks
+from tb_onnx_names.sources.keras.generations import Layer
+from tb_onnx_names.sources.keras.patches.hooks import Hooks, Original
 
 _ACROSS_THE_BATCH = (keras.layers.Lambda, keras.layers.MelSpectrogram)
 """These may let one sample's result depend on the others."""
@@ -23,7 +24,7 @@ def while_tracing(hooks: Hooks) -> None:
     hooks.add("tf_keras.layers.RandomCrop.call", _random_crop)
 
 
-def _time_distributed(call: Any, layer: Any, inputs: Any, training: Any = None, mask: Any = None) -> Any:
+def _time_distributed(call: Original, layer: Layer, inputs: tf.Tensor, training: Any = None, mask: Any = None) -> Any:
     """With a free length, Keras takes as many steps as the batch has rows. With a fixed one, it repeats the layer."""
     inner = layer.layer
 
@@ -43,7 +44,7 @@ def _time_distributed(call: Any, layer: Any, inputs: Any, training: Any = None, 
     return keras.ops.swapaxes(tf.map_fn(lambda each: step(*each), by_time, fn_output_signature=dtype), 0, 1)
 
 
-def _treats_rows_alone(layer: Any) -> bool:
+def _treats_rows_alone(layer: Layer) -> bool:
     return all(
         generations.is_builtin(type(each))
         and not isinstance(each, _ACROSS_THE_BATCH)
@@ -53,14 +54,16 @@ def _treats_rows_alone(layer: Any) -> bool:
     )
 
 
-def _encode(encode: Any, inputs: Any, output_mode: str, depth: int, dtype: Any, **rest: Any) -> Any:
+def _encode(encode: Original, inputs: tf.Tensor, output_mode: str, depth: int, dtype: Any, **rest: Any) -> Any:
     """Always dense. Keras drops a last axis of size 1 before a one-hot encoding, and cannot test a free one."""
     if output_mode == "one_hot" and isinstance(inputs, tf.Tensor) and inputs.shape[1:][-1:].as_list() == [None]:
         return keras.ops.one_hot(inputs, depth, dtype=dtype)
     return encode(inputs, output_mode, depth, dtype, **rest | {"sparse": False})
 
 
-def _adaptive_pool(pool: Any, reduce: Any, adaptive: Any, x: Any, output_size: Any, data_format: str) -> Any:
+def _adaptive_pool(
+    pool: Original, reduce: Original, adaptive: Original, x: tf.Tensor, output_size: Any, data_format: str
+) -> Any:
     """Keras also pools with a window one too long, which does not trace where an axis is pooled whole."""
     axes = range(x.shape.rank)[slice(2, None) if data_format == "channels_first" else slice(1, -1)]
     wanted = dict(zip(axes, [output_size] * len(axes) if isinstance(output_size, int) else output_size, strict=True))
@@ -73,7 +76,7 @@ def _adaptive_pool(pool: Any, reduce: Any, adaptive: Any, x: Any, output_size: A
     return adaptive(x, output_size, data_format)
 
 
-def _center_crop(crop: Any, layer: Any, x: Any, interpolation: str = "bilinear") -> Any:
+def _center_crop(crop: Original, layer: Layer, x: tf.Tensor, interpolation: str = "bilinear") -> Any:
     """An image that is smaller than the crop is resized. Keras's trace takes a free size to be large enough."""
     sides = slice(-2, None) if layer.data_format == "channels_first" else slice(-3, -1)
     if x.shape[sides].is_fully_defined():
@@ -88,12 +91,12 @@ def _center_crop(crop: Any, layer: Any, x: Any, interpolation: str = "bilinear")
     return tf.ensure_shape(cropped, shape)
 
 
-def _crop_offsets(draw: Any, layer: Any, data: Any, training: Any = True, **rest: Any) -> Any:
+def _crop_offsets(draw: Original, layer: Layer, data: Any, training: Any = True, **rest: Any) -> Any:
     """Inference does not use them, and they do not trace with free sizes."""
     return None if training is False else draw(layer, data, training=training, **rest)
 
 
-def _random_crop(call: Any, layer: Any, inputs: Any, training: Any = True) -> Any:
+def _random_crop(call: Original, layer: Layer, inputs: tf.Tensor, training: Any = True) -> Any:
     """Keras 2 traces its random branch even where `training` is false."""
     if training is not False:
         return call(layer, inputs, training=training)

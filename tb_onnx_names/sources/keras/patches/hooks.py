@@ -9,6 +9,9 @@ from typing import Any
 
 from tb_onnx_names.sources.keras.patches import table
 
+Original = Callable[..., Any]
+"""The method or function that a hook stands in for. It is the hook's first argument."""
+
 _LOCK = threading.RLock()
 _ABSENT = object()
 

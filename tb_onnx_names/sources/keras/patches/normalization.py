@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tb_onnx_names.sources.keras.patches.hooks import Hooks, overridden
+from tb_onnx_names.sources.keras.generations import AnyVariable, Layer
+from tb_onnx_names.sources.keras.patches.hooks import Hooks, Original, overridden
 from tb_onnx_names.sources.keras.patches.table import private
 
 
@@ -14,7 +15,7 @@ def read_variables(hooks: Hooks) -> None:
     hooks.skip("*.layers.Normalization.finalize_state")
 
 
-def _call(call: Any, layer: Any, inputs: Any) -> Any:
+def _call(call: Original, layer: Layer, inputs: tf.Tensor) -> Any:
     if layer.input_mean is not None:
         return call(layer, inputs)
     variables = {"mean": layer.adapt_mean, "variance": layer.adapt_variance}
@@ -27,7 +28,7 @@ def _call(call: Any, layer: Any, inputs: Any) -> Any:
         return call(layer, inputs)
 
 
-def _is_stale(copy: Any, variable: Any) -> bool:
+def _is_stale(copy: Any, variable: AnyVariable) -> bool:
     """`set_weights` on a live model leaves the copy as it was, and that is what the model then computes with."""
     if not isinstance(copy, private("tensorflow.__internal__.EagerTensor")):
         return False

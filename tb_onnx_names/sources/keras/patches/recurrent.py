@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tb_onnx_names.sources.keras import generations
+from tb_onnx_names.sources.keras.generations import Layer
 from tb_onnx_names.sources.keras.patches.composites import Composite, Composites
-from tb_onnx_names.sources.keras.patches.hooks import Hooks, overridden
+from tb_onnx_names.sources.keras.patches.hooks import Hooks, Original, overridden
 from tb_onnx_names.sources.keras.patches.tracer import Tracer
 
 _OPS = {"LSTMCell": "KerasLSTM", "GRUCell": "KerasGRU", "SimpleRNNCell": "KerasSimpleRNN"}
@@ -42,7 +43,7 @@ class Recurrent:
         _hook_calls(hooks, self._one_way)
         hooks.add("*.layers.Bidirectional.call", partial(_by_keyword, self._both_ways))
 
-    def _one_way(self, call: Any, layer: Any, sequences: Any, **kwargs: Any) -> Any:
+    def _one_way(self, call: Original, layer: Layer, sequences: Any, **kwargs: Any) -> Any:
         keeps_state, returns_state = layer.stateful, layer.return_state
         if keeps_state and kwargs.get("initial_state") is None and not isinstance(sequences, list):
             kwargs["initial_state"] = tf.nest.pack_sequence_as(layer.states, self._state_of(layer, sequences).last)
@@ -54,7 +55,7 @@ class Recurrent:
             self.states[id(layer)].last[:] = tf.nest.flatten(states)
         return _sequence_of(layer, [output, *states]) if returns_state else output
 
-    def _both_ways(self, call: Any, layer: Any, sequences: Any, **kwargs: Any) -> Any:
+    def _both_ways(self, call: Original, layer: Layer, sequences: Any, **kwargs: Any) -> Any:
         halves = [layer.forward_layer, layer.backward_layer]
         forward, backward = map(_describe, halves)
         if not forward or layer.stateful or forward["go_backwards"] or backward != forward | {"go_backwards": True}:
@@ -66,7 +67,7 @@ class Recurrent:
         return results[0] if len(results) == 1 else _sequence_of(layer, results)
 
     def _as_one_op(
-        self, call: Any, layer: Any, directions: list[Any], attrs: Any, sequences: Any, kwargs: dict[str, Any]
+        self, call: Original, layer: Layer, directions: list[Layer], attrs: Any, sequences: Any, kwargs: dict[str, Any]
     ) -> list[Any]:
         def run(sequences: Any, **kwargs: Any) -> list[Any]:
             with ExitStack() as stack:
@@ -105,7 +106,7 @@ class Recurrent:
         shapes += [[x.shape[0], units]] * (len(cells) * (2 if op_type == "KerasLSTM" else 1))
         return self._composites.add(Composite(op_type, attrs, compute, [x, *masks, *states], weights), x.dtype, shapes)
 
-    def _state_of(self, layer: Any, sequences: tf.Tensor) -> State:
+    def _state_of(self, layer: Layer, sequences: tf.Tensor) -> State:
         if id(layer) not in self.states:
             batch = sequences.shape[1 if getattr(layer, "time_major", False) else 0]
             first = [
@@ -117,7 +118,7 @@ class Recurrent:
 
 
 def without_cudnn(hooks: Hooks) -> None:
-    def on_cpu(call: Any, layer: Any, sequences: Any, **kwargs: Any) -> Any:
+    def on_cpu(call: Original, layer: Layer, sequences: Any, **kwargs: Any) -> Any:
         with overridden(layer, **_ON_CPU):
             return call(layer, sequences, **kwargs)
 
@@ -132,13 +133,13 @@ def _hook_calls(hooks: Hooks, hook: Callable[..., Any]) -> None:
     hooks.add("tf_keras.src.layers.rnn.base_conv_rnn.ConvRNN.call", hook)
 
 
-def _by_keyword(hook: Callable[..., Any], call: Any, *args: Any, **kwargs: Any) -> Any:
+def _by_keyword(hook: Callable[..., Any], call: Original, *args: Any, **kwargs: Any) -> Any:
     """The generations order these arguments differently."""
     (_, layer), (_, sequences), *rest = inspect.signature(call).bind(*args, **kwargs).arguments.items()
     return hook(call, layer, sequences, **dict(rest))
 
 
-def _describe(layer: Any) -> dict[str, Any] | None:
+def _describe(layer: Layer) -> dict[str, Any] | None:
     """The attributes of the layer's op, or None where it computes with code of the user's."""
     cell: Any = getattr(layer, "cell", None)
     if type(cell).__name__ not in _OPS or getattr(layer, "time_major", False):
@@ -158,5 +159,5 @@ def _describe(layer: Any) -> dict[str, Any] | None:
     }
 
 
-def _sequence_of(layer: Any, results: list[Any]) -> Any:
+def _sequence_of(layer: Layer, results: list[Any]) -> Any:
     return tuple(results) if generations.generation_of(layer) == 3 else results

@@ -5,6 +5,7 @@ from typing import Any
 
 import keras
 
+from tb_onnx_names.sources.keras.generations import Layer
 from tb_onnx_names.sources.keras.patches.hooks import Hooks
 
 _PLAIN = frozenset({str, int, float, bool, type(None)})
@@ -37,7 +38,7 @@ def _is_tensor(is_tensor: Callable[[Any], bool], thing: Any) -> bool:
     return type(thing) not in _PLAIN and not isinstance(thing, keras.KerasTensor) and is_tensor(thing)
 
 
-def _set_attribute(track: Callable[..., None], layer: Any, name: str, value: Any) -> None:
+def _set_attribute(track: Callable[..., None], layer: Layer, name: str, value: Any) -> None:
     """Keras searches each new attribute for variables and layers, which a number or a string cannot hold."""
     is_plain = type(value) in _PLAIN and "_tracker" in vars(layer) and name not in vars(layer).get("_tracked", ())
     if is_plain:

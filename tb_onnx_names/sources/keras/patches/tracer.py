@@ -6,7 +6,7 @@ The names of ops cannot tell: the second call of `tower` is named `tower_1`, and
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
@@ -15,13 +15,12 @@ from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tb_onnx_names.names import Names
 from tb_onnx_names.program.edit import join
 from tb_onnx_names.sources.keras import generations
+from tb_onnx_names.sources.keras.generations import Layer
 from tb_onnx_names.sources.keras.patches import corrections, shortcuts
 from tb_onnx_names.sources.keras.patches.fresh_state import start_fresh
-from tb_onnx_names.sources.keras.patches.hooks import Hooks, overridden
+from tb_onnx_names.sources.keras.patches.hooks import Hooks, Original, overridden
 from tb_onnx_names.sources.keras.patches.table import private
 from tb_onnx_names.sources.keras.patches.twins import Stamps
-
-PolymorphicFunction: TypeAlias = tf.types.experimental.PolymorphicFunction
 
 _FORBIDDEN = re.compile(r"^[^A-Za-z0-9.]|[^A-Za-z0-9_.\\/>-]")
 
@@ -122,7 +121,7 @@ class Tracer(keras.StatelessScope):
             super().add_update(update)
 
     def _converted(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        if isinstance(function, PolymorphicFunction) or not self._autograph:
+        if isinstance(function, tf.types.experimental.PolymorphicFunction) or not self._autograph:
             return function
         contexts = private("tensorflow.python.autograph.core.ag_ctx")
         convert = private("tensorflow.__internal__.autograph.tf_convert")
@@ -134,11 +133,13 @@ class Tracer(keras.StatelessScope):
         self.stamps.made.append(op)
         return op
 
-    def _inline(self, original: object, function: PolymorphicFunction, /, *args: Any, **kwargs: Any) -> Any:
+    def _inline(
+        self, original: object, function: tf.types.experimental.PolymorphicFunction, /, *args: Any, **kwargs: Any
+    ) -> Any:
         """A `tf.function` is traced in line: its cached traces have no scopes, and ours must not join them."""
         return self._converted(function.python_function)(*args, **kwargs)
 
-    def _call_layer(self, original: Callable[..., Any], layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _call_layer(self, original: Callable[..., Any], layer: Layer, /, *args: Any, **kwargs: Any) -> Any:
         outer = self.frame
         # Keras 2 wraps plain operations, such as `x + y`, in layers that the user never made.
         if layer is outer.layer or type(layer).__module__ == "tf_keras.src.layers.core.tf_op_layer":
@@ -166,17 +167,19 @@ class Tracer(keras.StatelessScope):
         self.returned.setdefault(path, []).extend(filter(tf.is_symbolic_tensor, results))
         return result
 
-    def _add_loss(self, original: Any, layer: Any, *args: Any, **kwargs: Any) -> None:
+    def _add_loss(self, original: Original, layer: Layer, *args: Any, **kwargs: Any) -> None:
         self.losses += filter(tf.is_symbolic_tensor, tf.nest.flatten([args, kwargs]))
 
-    def _batch_norm(self, call: Callable[..., Any], layer: Any, inputs: Any, training: Any = None, **rest: Any) -> Any:
+    def _batch_norm(
+        self, call: Callable[..., Any], layer: Layer, inputs: tf.Tensor, training: Any = None, **rest: Any
+    ) -> Any:
         if training is not True or not layer.trainable:
             return call(layer, inputs, training=training, **rest)
         result = tf.identity(call(layer, inputs, training=False, **rest))
         self.trains.add(result.op)
         return result
 
-    def _path_of(self, layer: Any, outer: Frame) -> str:
+    def _path_of(self, layer: Layer, outer: Frame) -> str:
         key = outer.scope, id(layer)
         if key not in self._paths:
             is_outermost = outer.layer is None and not outer.scope and generations.is_model(layer)
@@ -195,7 +198,7 @@ class Tracer(keras.StatelessScope):
         finally:
             self._is_scope_asked_for = False
 
-    def _name_scope(self, original: Any, graph: tf.Graph, name: str | None) -> AbstractContextManager[str]:
+    def _name_scope(self, original: Original, graph: tf.Graph, name: str | None) -> AbstractContextManager[str]:
         if self._is_scope_asked_for and not _is_opened_by_keras(self.frame.layer, name or ""):
             return self._user_scope(original(graph, name and _legal(name)), name or "")
         frame = self.frame
@@ -203,7 +206,7 @@ class Tracer(keras.StatelessScope):
             name = None
         return original(graph, name and _legal(name))
 
-    def _is_hidden(self, layer: Any, name: str) -> bool:
+    def _is_hidden(self, layer: Layer, name: str) -> bool:
         return layer in self.outermost and name.removesuffix("/") == layer.name
 
     @contextmanager
@@ -227,7 +230,7 @@ def _legal(name: str) -> str:
     return _FORBIDDEN.sub(lambda found: "x" if found.start() == 0 else "_", name)
 
 
-def _is_opened_by_keras(layer: Any, name: str) -> bool:
+def _is_opened_by_keras(layer: Layer, name: str) -> bool:
     """Keras opens a scope under the name of the layer that it calls. Keras 2's own layers open more inside that."""
     if layer is None:
         return False
@@ -237,7 +240,7 @@ def _is_opened_by_keras(layer: Any, name: str) -> bool:
     return is_keras_code and generations.generation_of(layer) == 2
 
 
-def _takes_by_position(layer: Any, count: int) -> bool:
+def _takes_by_position(layer: Layer, count: int) -> bool:
     """Whether `training` is among the first `count` arguments of the layer."""
     if generations.generation_of(layer) == 3:
         return "training" in layer.call_signature_parameters[:count]

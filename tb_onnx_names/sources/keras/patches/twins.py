@@ -12,6 +12,7 @@ from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.sources.keras import generations
+from tb_onnx_names.sources.keras.generations import Layer
 from tb_onnx_names.sources.keras.patches.hooks import Hooks
 from tb_onnx_names.sources.keras.patches.table import private
 
@@ -55,7 +56,7 @@ def _may_be_simple(config: dict[str, Any]) -> bool:
     return is_builtin and "name" in config["config"] and "shared_object_id" not in config and not is_mapped
 
 
-def _is_simple(layer: Any) -> bool:
+def _is_simple(layer: Layer) -> bool:
     """Whether all that tells it from a twin is its name and the variables that its attributes hold."""
     return (
         generations.is_builtin(type(layer))
@@ -65,7 +66,7 @@ def _is_simple(layer: Any) -> bool:
     )
 
 
-def _copy(layer: Any, name: str) -> Any:
+def _copy(layer: Layer, name: str) -> Any:
     copies = {id(variable): copy.copy(variable) for variable in generations.own_variables(layer)}
     state = {key: copies.get(id(value), value) for key, value in vars(layer).items()}
     for key in "_trainable_variables", "_non_trainable_variables":
@@ -95,7 +96,9 @@ class Stamps:
         """Every op of the trace so far."""
         self.flattened: dict[tf.Operation, Op] = {}
 
-    def call(self, call: Callable[..., Any], layer: Any, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def call(
+        self, call: Callable[..., Any], layer: Layer, name: str, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
         """`name` is the layer's, as the names of ops can hold it."""
         inputs = tf.nest.flatten(args) if _FAMILY in vars(layer) else ()
         has_options = any(value is not None and value is not False for value in kwargs.values())

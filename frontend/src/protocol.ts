@@ -212,6 +212,8 @@ export interface NodeEntry {
   outputs: string[];
   dtype?: string;
   shape?: Shape;
+  /** By output, where that is in another layout than TensorFlow's: what transposes it into TensorFlow's. */
+  perms?: Record<string, number[]>;
   /** The `If`, `Loop` or `Scan` node whose subgraph holds it. */
   parent?: string;
   /** In an import, TensorFlow's name scope that holds its ops. */

@@ -20,6 +20,11 @@ def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
             yield from all_nodes(graph.node)
 
 
+def all_graphs(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
+    """A graph, and then its subgraphs at any depth."""
+    return [graph, *(inner for node in all_nodes(graph.node) for _, inner in subgraphs_of(node))]
+
+
 def reads_of(node: onnx.NodeProto) -> list[str]:
     """The names that a node reads, with those that its subgraphs take from outside."""
     names = [name for name in node.input if name]

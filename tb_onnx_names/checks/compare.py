@@ -7,10 +7,6 @@ from tb_onnx_names.mapping.schema import Check
 TOLERANCES = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
 """By the narrowest float that a value was computed in. ONNX holds attributes such as epsilon in float32."""
 
-SATURATED_SCALE = 1e-2
-"""The least scale of what a sigmoid and its like give. Runtimes compute those to about 1e-7 of their range, however
-near to zero the result is."""
-
 _SMALLEST_SCALE = 1e-30
 """TensorFlow flushes subnormal numbers to zero and ONNX Runtime does not, so nothing below this has a scale."""
 
@@ -23,7 +19,7 @@ def compare(got: np.ndarray, want: np.ndarray, tolerance: float | None = None, l
     if got.shape != want.shape:
         return _failed(tolerance, f"its shape is {got.shape}, not {want.shape}")
     if want.dtype.kind in "OSU":
-        got, want = _as_bytes(got), _as_bytes(want)
+        got, want = as_bytes(got), as_bytes(want)
     elif got.dtype != want.dtype:
         return _failed(tolerance, f"its type is {got.dtype}, not {want.dtype}")
     if not want.size:
@@ -69,5 +65,7 @@ def _largest_difference(got: np.ndarray, want: np.ndarray) -> float:
         return _largest(got - want)
 
 
-def _as_bytes(array: np.ndarray) -> np.ndarray:
-    return np.array([each.encode() if isinstance(each, str) else each for each in array.ravel().tolist()], object)
+def as_bytes(array: np.ndarray) -> np.ndarray:
+    """Text as TensorFlow holds it."""
+    data = [item.encode(errors="surrogateescape") if isinstance(item, str) else item for item in array.ravel().tolist()]
+    return np.array(data, object).reshape(array.shape)

@@ -7,12 +7,17 @@ from typing import Any
 import numpy as np
 import onnx
 
+from tb_onnx_names.onnx_walk import all_graphs, inputs_of
+
 _MOVING = {
     "Cast", "Concat", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Tile",
     "Transpose", "Unsqueeze",
 }  # fmt: skip
 _ON_INDICES = {"Add", "Sub", "Where", "Clip", "Max", "Min", "Abs"}
 _INTEGERS = (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
+
+Readers = dict[str, list[tuple[onnx.NodeProto, int]]]
+"""The nodes that read each tensor, and as which of their inputs."""
 
 
 @dataclass
@@ -24,31 +29,32 @@ class Domain:
     marks: list[float] = field(default_factory=list)
     """The values are tested for being one of these, as for a mask."""
     thresholds: list[float] = field(default_factory=list)
+    """The values are tested for lying above or below these, as for buckets."""
 
 
 def domains(model: onnx.ModelProto) -> dict[str, Domain]:
-    readers = defaultdict(list)
+    readers: Readers = defaultdict(list)
     tensors: dict[str, onnx.TensorProto] = {}
-    graphs = [model.graph]
-    for graph in graphs:
+    for graph in all_graphs(model.graph):
         tensors |= {tensor.name: tensor for tensor in graph.initializer}
         for node in graph.node:
-            graphs += [attribute.g for attribute in node.attribute if attribute.type == attribute.GRAPH]
             if node.op_type == "Constant" and node.attribute[0].name == "value":
                 tensors[node.output[0]] = node.attribute[0].t
             for index, name in enumerate(node.input):
                 readers[name].append((node, index))
-    return {value.name: _follow(value, readers, tensors) for value in model.graph.input if value.name not in tensors}
+    return {value.name: _follow(value, readers, tensors) for value in inputs_of(model.graph)}
 
 
-def _follow(start: onnx.ValueInfoProto, readers: dict[str, Any], tensors: dict[str, onnx.TensorProto]) -> Domain:
+def _follow(start: onnx.ValueInfoProto, readers: Readers, tensors: dict[str, onnx.TensorProto]) -> Domain:
+    """Follows an input through the nodes that pass its values on, and notes what the others ask of them."""
+
     def known(name: str) -> list[Any]:
         tensor = tensors.get(name)
         small = tensor is not None and tensor.data_location != tensor.EXTERNAL and np.prod(tensor.dims) <= 4096
         return onnx.numpy_helper.to_array(tensor).ravel().tolist() if tensor is not None and small else []
 
     domain, bounds = Domain(), []
-    whole = {start.name: start.type.tensor_type.elem_type in _INTEGERS}
+    is_integer = {start.name: start.type.tensor_type.elem_type in _INTEGERS}
     pending = [start.name]
     for name in pending:
         for node, index in readers.get(name, ()):
@@ -59,22 +65,22 @@ def _follow(start: onnx.ValueInfoProto, readers: dict[str, Any], tensors: dict[s
             elif node.op_type == "OneHot" and index == 0:
                 bounds += known(node.input[1])
             elif node.op_type == "LabelEncoder":
-                domain.keys += [
-                    key
-                    for kind in ("keys_strings", "keys_int64s")
-                    if kind in attrs
-                    for key in onnx.helper.get_attribute_value(attrs[kind])
-                ]
+                for kind in attrs.keys() & {"keys_strings", "keys_int64s"}:
+                    domain.keys += onnx.helper.get_attribute_value(attrs[kind])
             elif node.op_type == "Equal":
                 domain.marks += known(node.input[1 - index])[:1]
             elif node.op_type in ("Less", "LessOrEqual", "Greater", "GreaterOrEqual"):
                 domain.thresholds += [each for each in known(node.input[1 - index]) if np.isfinite(each)]
-            elif (node.op_type in _MOVING and (index == 0 or node.op_type == "Concat")) or (
-                node.op_type in _ON_INDICES and whole[name]
-            ):
+            elif _passes_on(node, index, is_integer[name]):
                 for output in node.output:
-                    if output not in whole:
-                        whole[output] = attrs["to"].i in _INTEGERS if node.op_type == "Cast" else whole[name]
+                    if output not in is_integer:
+                        is_integer[output] = attrs["to"].i in _INTEGERS if node.op_type == "Cast" else is_integer[name]
                         pending.append(output)
     domain.bound = int(min(bounds)) if bounds else None
     return domain
+
+
+def _passes_on(node: onnx.NodeProto, index: int, is_integer: bool) -> bool:
+    """Whether what is asked of the node's outputs is asked of its input `index` too."""
+    moves = node.op_type in _MOVING and (index == 0 or node.op_type == "Concat")
+    return moves or (is_integer and node.op_type in _ON_INDICES)

@@ -1,14 +1,14 @@
 """The inputs to verify on: the user's own, or seeded ones that the model can take."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
 
 from tb_onnx_names.checks.domains import Domain, domains
-from tb_onnx_names.checks.sample import MOST_VALUES, Feeds, Input, inputs_of, read_sample
+from tb_onnx_names.checks.sample import MOST_VALUES, Feeds, Input, declared_inputs, read_sample
 from tb_onnx_names.errors import ExportError
 
 # For each of two trials, the sizes to offer until the model takes one. Odd and unequal sizes show most, but a U-Net
@@ -25,42 +25,51 @@ _SMALL_MODEL, _SMALL_EXAMPLE = 2**20, 2**12
 """Values. Below both, the first trial has a larger batch, which then costs next to nothing."""
 
 
-def trials(model: onnx.ModelProto, sample: Any = None) -> list[Iterator[Feeds]]:
-    """One entry to each trial. Each offers inputs until the caller finds some that the model takes."""
-    inputs = inputs_of(model)
+def offers_for(model: onnx.ModelProto, sample: object = None) -> list[Iterator[Feeds]]:
+    """For each trial of an ONNX model, the inputs to offer it. The user's sample makes the only trial."""
+    inputs = declared_inputs(model)
     if sample is not None:
         return [iter([read_sample(sample, inputs)])]
-    found = domains(model)
-
-    def offers(trial: int) -> Iterator[Feeds]:
-        choices = _shapes(model, inputs, trial)
-        for cautious in (False, True):
-            for shapes in choices:
-                draw = _Draw(trial, cautious)
-                yield {x.name: draw(x, shape, found[x.name]) for x, shape in zip(inputs, shapes, strict=True)}
-
-    return [offers(0), offers(1)]
+    found, weights = domains(model), [tensor.dims for tensor in model.graph.initializer]
+    return [generated(inputs, found, weights, trial) for trial in (0, 1)]
 
 
-def _shapes(model: onnx.ModelProto, inputs: list[Input], trial: int) -> list[tuple[tuple[int, ...], ...]]:
+def generated(
+    inputs: Sequence[Input], known: Mapping[str, Domain], weights: Sequence[Sequence[int]] = (), trial: int = 1
+) -> Iterator[Feeds]:
+    """Seeded inputs to offer until the model takes some. Trial 1 has a batch of 1, and trial 0 a larger one.
+
+    `known` has the domains of any of the inputs, and `weights` the shapes of the model's weights.
+    """
+    choices = _shapes(inputs, weights, trial)
+    for cautious in (False, True):
+        for shapes in choices:
+            draw = _Draw(trial, cautious)
+            yield {x.name: draw(x, shape, known.get(x.name, Domain())) for x, shape in zip(inputs, shapes, strict=True)}
+
+
+def _shapes(inputs: Sequence[Input], weights: Sequence[Sequence[int]], trial: int) -> list[tuple[tuple[int, ...], ...]]:
+    """The shapes to offer, in order. Free dimensions after the batch take the two sizes of a pair in turn."""
     inner = list(dict.fromkeys(dim for each in inputs for dim in each.dims[1:] if isinstance(dim, str)))
-    image = any(sum(isinstance(dim, str) for dim in each.dims[1:]) > 1 for each in inputs)
-    pairs = (_IMAGES if image else _LENGTHS)[trial]
-    # A free size may still have to match another, or a weight, as with learned positions.
-    stored = sorted({size for tensor in model.graph.initializer for size in tensor.dims if 1 < size <= 512})
-    pairs = [pair for first, second in pairs for pair in ((first, second), (first, first))]
+    is_image = any(sum(isinstance(dim, str) for dim in each.dims[1:]) > 1 for each in inputs)
+    pairs = []
+    for first, second in (_IMAGES if is_image else _LENGTHS)[trial]:
+        pairs += [(first, second), (first, first)]
+    # A free size may still have to match a weight, as with learned positions.
+    stored = sorted({size for shape in weights for size in shape if 1 < size <= 512})
     pairs += [(size, size) for size in stored[:16]]
-    small = sum(math.prod(tensor.dims) for tensor in model.graph.initializer) < _SMALL_MODEL
+    is_small = sum(map(math.prod, weights)) < _SMALL_MODEL
 
     def shapes(pair: tuple[int, int], batch: int) -> tuple[tuple[int, ...], ...]:
         sizes = dict(zip(inner, pair * len(inner), strict=False))
         return tuple(tuple(sizes.get(dim, batch) if isinstance(dim, str) else dim for dim in x.dims) for x in inputs)
 
-    def values(pair: tuple[int, int], batch: int) -> int:
-        return sum(map(math.prod, shapes(pair, batch)))
-
-    batches = {pair: 1 if trial else 13 if small and values(pair, 1) < _SMALL_EXAMPLE else 2 for pair in pairs}
-    allowed = [shapes(pair, batch) for pair, batch in batches.items() if values(pair, batch) <= MOST_VALUES]
+    choices = []
+    for pair in pairs:
+        is_cheap = is_small and sum(map(math.prod, shapes(pair, 1))) < _SMALL_EXAMPLE
+        first_batch = 13 if is_cheap else 2
+        choices.append(shapes(pair, 1 if trial else first_batch))
+    allowed = [choice for choice in choices if sum(map(math.prod, choice)) <= MOST_VALUES]
     if not allowed:
         raise ExportError(
             f"The inputs would hold more than {MOST_VALUES} values, the limit for verification. "

@@ -3,13 +3,15 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 
 from tb_onnx_names.errors import ExportError, listed
+from tb_onnx_names.mapping.onnx_file import declared_shape
+from tb_onnx_names.onnx_walk import inputs_of
 
 Feeds = dict[str, np.ndarray]
 
@@ -21,24 +23,20 @@ class Input(NamedTuple):
     name: str
     dtype: np.dtype
     dims: tuple[int | str, ...]
+    """Sizes, and the names of free dimensions. One name means one size."""
+
+    @classmethod
+    def of(cls, name: str, dtype: np.dtype, shape: Sequence[int | str | None]) -> "Input":
+        """A free dimension with no name is the batch if it comes first, and else has a size of its own."""
+        return cls(name, dtype, tuple(dim or (f"{name} {axis}" if axis else "batch") for axis, dim in enumerate(shape)))
 
 
-def inputs_of(model: onnx.ModelProto) -> list[Input]:
-    constants = {tensor.name for tensor in model.graph.initializer}
-    return [
-        Input(
-            value.name,
-            onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type),
-            tuple(
-                dim.dim_value
-                if dim.dim_value > 0
-                else dim.dim_param or ("batch" if axis == 0 else f"{value.name} {axis}")
-                for axis, dim in enumerate(value.type.tensor_type.shape.dim)
-            ),
-        )
-        for value in model.graph.input
-        if value.name not in constants
-    ]
+def declared_inputs(model: onnx.ModelProto) -> list[Input]:
+    inputs = []
+    for value in inputs_of(model.graph):
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+        inputs.append(Input.of(value.name, dtype, declared_shape(value.type) or ()))
+    return inputs
 
 
 def read_sample(sample: Any, inputs: list[Input]) -> Feeds:
@@ -46,15 +44,11 @@ def read_sample(sample: Any, inputs: list[Input]) -> Feeds:
     names = [each.name for each in inputs]
     if isinstance(sample, str | os.PathLike):
         sample = _load(sample)
-    if isinstance(sample, Mapping) and list(sample) == [f"arr_{i}" for i in range(len(names))] != names:
-        sample = list(sample.values())  # What np.savez calls arrays that were given no names.
+    unnamed = [f"arr_{index}" for index in range(len(names))]  # What np.savez calls arrays that were given no names.
+    if isinstance(sample, Mapping) and list(sample) == unnamed and names != unnamed:
+        sample = list(sample.values())
     if not isinstance(sample, Mapping):
-        listing = (
-            isinstance(sample, list | tuple)
-            and len(sample) == len(names)
-            and (len(names) > 1 or hasattr(sample[0], "shape"))
-        )
-        sample = dict(zip(names, sample if listing else [sample], strict=False))
+        sample = dict(zip(names, sample if _lists_arrays(sample, len(names)) else [sample], strict=False))
     if missing := [name for name in names if name not in sample]:
         raise ExportError(
             f"The sample has no array for {listed(missing)}. It has {listed(sample) or 'none'}. "
@@ -72,7 +66,12 @@ def read_sample(sample: Any, inputs: list[Input]) -> Feeds:
     return feeds
 
 
-def _load(path: Any) -> Any:
+def _lists_arrays(sample: object, count: int) -> bool:
+    """Whether it is a list of one array to an input. For a single input, a list may also be the rows of its array."""
+    return isinstance(sample, list | tuple) and len(sample) == count and (count > 1 or hasattr(sample[0], "shape"))
+
+
+def _load(path: str | os.PathLike[str]) -> np.ndarray | Feeds:
     try:
         loaded = np.load(os.path.expanduser(path), allow_pickle=False)
         if isinstance(loaded, np.ndarray):
@@ -100,17 +99,11 @@ def _fitted(array: np.ndarray, spec: Input, sizes: dict[str, int]) -> np.ndarray
             f"The sample for '{spec.name}' has shape {array.shape}, "
             f"but the input takes ({wanted}), with 1 to {MOST_VALUES} values."
         )
-    if spec.dtype == object and array.dtype.kind in "OSU":
-        return np.array(
-            [each.decode() if isinstance(each, bytes) else each for each in array.ravel().tolist()], object
-        ).reshape(array.shape)
-    if (
-        spec.dtype == object
-        or array.dtype.kind not in "biuf"
-        or (spec.dtype.kind != "f" and (array.astype(spec.dtype) != array).any())
-    ):
-        raise ExportError(
-            f"The sample for '{spec.name}' holds {array.dtype} values "
-            f"that are not {'text' if spec.dtype == object else spec.dtype}."
-        )
-    return array.astype(spec.dtype)
+    if spec.dtype == object:
+        if array.dtype.kind in "OSU":
+            texts = [each.decode() if isinstance(each, bytes) else each for each in array.ravel().tolist()]
+            return np.array(texts, object).reshape(array.shape)
+    elif array.dtype.kind in "biuf" and (spec.dtype.kind == "f" or (array.astype(spec.dtype) == array).all()):
+        return array.astype(spec.dtype)
+    wanted = "text" if spec.dtype == object else spec.dtype.name
+    raise ExportError(f"The sample for '{spec.name}' holds {array.dtype} values that are not {wanted}.")

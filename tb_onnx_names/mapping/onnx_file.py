@@ -10,6 +10,7 @@ from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.files import DEEPEST_SCOPE
 from tb_onnx_names.mapping.schema import FORMAT, ModelMapping, NodeEntry, PortEntry, Shape, VariableEntry
 from tb_onnx_names.mapping.scopes import build_scopes
+from tb_onnx_names.onnx_walk import inputs_of, subgraphs_of
 
 
 def scope_of(node: onnx.NodeProto) -> str:
@@ -64,7 +65,7 @@ def describe(path: Path) -> ModelMapping:
     nodes = list(_nodes(model.graph, None))
     read_in = {tensor: node["scope"] for node in reversed(nodes) for tensor in node["inputs"]}
     weights = {tensor.name: _variable(tensor, read_in) for tensor in model.graph.initializer}
-    inputs = [_port(value, "") for value in model.graph.input if value.name not in weights]
+    inputs = [_port(value, "") for value in inputs_of(model.graph)]
     made_in = {tensor: node["scope"] for node in nodes for tensor in node["outputs"]}
     return ModelMapping(
         format=FORMAT,
@@ -100,9 +101,8 @@ def _nodes(graph: onnx.GraphProto, parent: NodeEntry | None) -> Iterator[NodeEnt
         if parent:
             node["parent"] = parent["name"]
         yield node
-        for attribute in proto.attribute:
-            if attribute.HasField("g"):
-                yield from _nodes(attribute.g, node)
+        for _, body in subgraphs_of(proto):
+            yield from _nodes(body, node)
 
 
 def _port(value: onnx.ValueInfoProto, scope: str) -> PortEntry:

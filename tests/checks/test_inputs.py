@@ -5,13 +5,14 @@ import pytest
 from keras import layers
 
 import tb_onnx_names
-from tb_onnx_names.checks.inputs import trials
+from tb_onnx_names.checks.domains import Domain
+from tb_onnx_names.checks.inputs import generated, offers_for
 from tb_onnx_names.checks.sample import Input, read_sample
 
 
 def first_inputs(x, y, tmp_path):
     result = tb_onnx_names.export(keras.Model(x, y), tmp_path / "model.onnx")
-    return next(trials(onnx.load(result.path))[0])["x"]
+    return next(offers_for(onnx.load(result.path))[0])["x"]
 
 
 @pytest.mark.parametrize("dtype", ["int32", "float32"])
@@ -27,6 +28,13 @@ def test_strings_come_from_the_vocabulary_and_from_outside_it(tmp_path):
     words = set(first_inputs(x, layers.StringLookup(vocabulary=["ash", "elm", "oak"])(x), tmp_path).flat)
     assert words & {"ash", "elm", "oak"}
     assert words - {"ash", "elm", "oak"}
+
+
+def test_inputs_are_generated_without_an_onnx_model():
+    inputs = [Input.of("tokens", np.dtype("int32"), (None, None)), Input.of("image", np.dtype("float32"), (None, 4))]
+    feeds = next(generated(inputs, {"tokens": Domain(bound=3)}))
+    assert [(array.dtype, array.shape) for array in feeds.values()] == [("int32", (1, 12)), ("float32", (1, 4))]
+    assert set(feeds["tokens"].flat) == {0, 1, 2}
 
 
 INPUTS = [Input("a", np.dtype("float32"), ("batch", 2)), Input("b", np.dtype("int32"), ("batch",))]

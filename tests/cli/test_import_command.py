@@ -91,6 +91,15 @@ def test_rounding_excuses_a_difference_but_not_a_nan(capfd, monkeypatch, last, s
     assert "NaNs" in done["error"] if status else "magnifies rounding" in done["verification"]["message"]
 
 
+def test_a_float16_tensor_loosens_only_the_checks_that_come_after_it(capfd, monkeypatch):
+    nodes = "half = Cast <to = 10> (x) y = Abs (x)"
+    onnx.save(parse(f"g (float[n, 4] x) => (float16[n, 4] half, float[n, 4] y) {{ {nodes} }}"), "net.onnx")
+    assert [port["check"]["tolerance"] for port in report(capfd)["outputs"]] == [1e-2, 1e-4]
+    off_by_a_thousandth = registry.Handler(lambda node: tf.abs(node.tensor(0)) * 1.001, built_in=False)
+    monkeypatch.setitem(registry._USER_HANDLERS, ("", "Abs"), {1: off_by_a_thousandth})
+    assert "(Abs) is the first to differ" in report(capfd, status=1)["error"]
+
+
 def test_shapes_and_samples_say_what_to_verify_on(capfd, monkeypatch):
     fixed = report(capfd, "--shape", "input.1=n,3,6,5")
     assert fixed["inputs"][0]["shape"] == ["n", 3, 6, 5]

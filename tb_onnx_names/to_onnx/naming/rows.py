@@ -3,10 +3,12 @@
 A tensor that comes from inputs with one first dimension still has it, unless a node on the way changed it.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import onnx
+
+from tb_onnx_names.onnx_walk import all_nodes
 
 Shapes = dict[str, list[int | str | None]]
 
@@ -27,12 +29,11 @@ def first_dimensions(graph: onnx.GraphProto, shapes: Shapes) -> dict[str, str]:
     # These had their first axis resized after the batch was lost. That axis may be time, which a later node shows.
     doubtful: set[str] = set()
     for node in graph.node:
-        came = set().union(*(origins.get(name, ()) for each in _within(node) for name in each.input))
+        came = set().union(*(origins.get(name, ()) for each in all_nodes([node]) for name in each.input))
         if node.op_type in _SELECTING or _resizes(node, shapes, leading, constants):
             came.add(_RESIZED)
-        is_doubtful = _changes_first_axis(node, shapes, constants) or (
-            not doubtful.isdisjoint(node.input) and not _replaces_first_axis(node, shapes, constants)
-        )
+        stays_doubtful = not doubtful.isdisjoint(node.input) and not _replaces_first_axis(node, shapes, constants)
+        is_doubtful = stays_doubtful or _changes_first_axis(node, shapes, constants)
         for name in node.output:
             first = (shapes.get(name) or [None])[0]
             origins[name] = came
@@ -47,21 +48,12 @@ def first_dimensions(graph: onnx.GraphProto, shapes: Shapes) -> dict[str, str]:
     return found
 
 
-def _within(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
-    yield node
-    for attribute in node.attribute:
-        for inner in attribute.g.node:
-            yield from _within(inner)
-
-
 def _resizes(node: onnx.NodeProto, shapes: Shapes, leading: Collection[str], constants: Mapping[str, Any]) -> bool:
     if node.op_type not in _RESIZING or (node.op_type in ("Reshape", "Pad") and node.input[1] not in constants):
         return False
     before, after = shapes.get(node.input[0], []), shapes.get(node.output[0], [])
-    return any(
-        dim in leading and dim not in after and not _spares(node, axis, len(before), constants)
-        for axis, dim in enumerate(before)
-    )
+    lost = [axis for axis, dim in enumerate(before) if dim in leading and dim not in after]
+    return not all(_spares(node, axis, len(before), constants) for axis in lost)
 
 
 def _spares(node: onnx.NodeProto, axis: int, rank: int | None, constants: Mapping[str, Any]) -> bool:
@@ -101,9 +93,8 @@ def _replaces_first_axis(node: onnx.NodeProto, shapes: Shapes, constants: Mappin
         case "Transpose":
             return any(attribute.ints[0] for attribute in node.attribute)
         case "Gather":
-            is_scalar = shapes.get(node.input[1]) == [] or (
-                node.input[1] in constants and not constants[node.input[1]].dims
-            )
+            indices = node.input[1]
+            is_scalar = not constants[indices].dims if indices in constants else shapes.get(indices) == []
             return is_scalar and not _spares(node, 0, None, constants)
         case "Reshape":
             return node.input[1] not in constants

@@ -77,9 +77,8 @@ class TensorflowBackend(Backend):
     @classmethod
     def supports_device(cls, device: str) -> bool:
         kind, _, index = str(device).upper().partition(":")
-        return index in ("", "0") and (
-            kind == "CPU" or (kind == "CUDA" and bool(tf.config.list_physical_devices("GPU")))
-        )
+        exists = kind == "CPU" or (kind == "CUDA" and bool(tf.config.list_physical_devices("GPU")))
+        return exists and index in ("", "0")
 
     @classmethod
     def is_compatible(cls, model: ModelSource, device: str = "CPU", **kwargs: Any) -> bool:

@@ -141,10 +141,8 @@ class OpBuilder:
             frozenset(function.input) - set(bound),
         )
         self._build_all(called_sites(function.node, site, nest=definition.function is not None), inner, {})
-        return [
-            inner.read(name) if wanted else None
-            for name, wanted in zip(function.output, site.proto.output, strict=False)
-        ]
+        outputs = zip(function.output, site.proto.output, strict=False)
+        return [inner.read(name) if wanted else None for name, wanted in outputs]
 
     def _attribute(self, attribute: onnx.AttributeProto, site: PlacedNode, frame: VisibleValues) -> Any:
         value = helper.get_attribute_value(attribute)
@@ -177,6 +175,12 @@ def _stored(tensor: onnx.TensorProto | onnx.SparseTensorProto, name: str) -> Imp
     return ImportedValue(array, narrow=dtypes.narrow(code), name=allowed(name.rpartition("/")[2]))
 
 
+def _as_value(result: object) -> ImportedValue:
+    if isinstance(result, ImportedValue):
+        return result
+    return ImportedValue(result if isinstance(result, np.ndarray | np.generic) else tf.convert_to_tensor(result))
+
+
 def _apply(handler: Handler, node: HandlerNode) -> list[ImportedValue]:
     """Calls a handler, and does for it what its traits ask."""
     given = [value for value in node.inputs if value]
@@ -186,16 +190,10 @@ def _apply(handler: Handler, node: HandlerNode) -> list[ImportedValue]:
         raise ExportError("TensorFlow cannot compute with floats of 8 bits or fewer, or with integers of 4 or fewer")
     half = given[0].dtype if handler.widen and given and given[0].dtype in dtypes.HALVES else None
     if half:
-        node = replace(
-            node, inputs=[each.cast(tf.float32) if each and each.dtype == half else each for each in node.inputs]
-        )
+        widened = [each.cast(tf.float32) if each and each.dtype == half else each for each in node.inputs]
+        node = replace(node, inputs=widened)
     results = handler.convert(node)
-    outputs = [
-        each
-        if isinstance(each, ImportedValue)
-        else ImportedValue(each if isinstance(each, np.ndarray | np.generic) else tf.convert_to_tensor(each))
-        for each in (results if isinstance(results, list | tuple) else [results])
-    ]
+    outputs = [_as_value(each) for each in (results if isinstance(results, list | tuple) else [results])]
     if half:
         return [output.cast(half) if output.dtype == tf.float32 else output for output in outputs]
     if handler.kind == "moves":

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import context
 
 from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import Kind
 from tb_onnx_names.backend.values import ImportedValue, is_static
+from tb_onnx_names.program.tf_private import eager_mode
 
 MOST_FOLDED = 1 << 16
 """Elements. TensorFlow folds larger constants itself when the graph first runs."""
@@ -37,7 +37,7 @@ def precomputed(function: Callable[..., Sequence[tf.Tensor]], *arguments: Any) -
     """Calls a function of small tensors: at once, giving arrays, if every argument is a plain number."""
     if not is_static(*arguments) or any(abs(argument) > MOST_FOLDED for argument in arguments):
         return function(*arguments)
-    with context.eager_mode():
+    with eager_mode():
         return [np.asarray(result) for result in function(*arguments)]
 
 
@@ -95,7 +95,7 @@ def _eagerly(node: HandlerNode, apply: Apply, arrays: list[Any]) -> list[Importe
     inputs = [
         value and ImportedValue(array, narrow=value.narrow) for value, array in zip(node.inputs, arrays, strict=True)
     ]
-    with context.eager_mode():
+    with eager_mode():
         try:
             outputs = apply(replace(node, inputs=inputs))
         except tf.errors.OpError:

@@ -10,6 +10,7 @@ from tensorflow.core.framework import tensor_pb2
 
 from tb_onnx_names.backend import dtypes
 from tb_onnx_names.backend.values import Elements, ImportedValue
+from tb_onnx_names.checks.compare import as_bytes
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.onnx_file import declared_shape
 
@@ -79,10 +80,8 @@ def from_fetch(fetched: Any, value: ImportedValue) -> Any:
         return array.astype(helper.tensor_dtype_to_np_dtype(value.narrow)) if value.narrow else array
     if contents.optional and not len(fetched):
         return None
-    elements = [
-        _decoded(_parsed(part))
-        for part in (_parsed(fetched[0]) if contents.optional and contents.sequence else fetched)
-    ]
+    parts = _parsed(fetched[0]) if contents.optional and contents.sequence else fetched
+    elements = [_decoded(_parsed(part)) for part in parts]
     return elements if contents.sequence else elements[0]
 
 
@@ -95,11 +94,7 @@ def _array(given: Any, dtype: tf.DType, name: str, *, narrow: bool = False) -> n
     wanted = np.dtype(dtype.as_numpy_dtype)
     if dtype == tf.string:
         if all(isinstance(item, str | bytes) for item in array.flat):
-            texts = [
-                item.encode(errors="surrogateescape") if isinstance(item, str) else item
-                for item in array.ravel().tolist()
-            ]
-            return np.array(texts, object).reshape(array.shape)
+            return as_bytes(array)
     elif array.dtype == wanted:
         return array
     elif array.dtype.kind not in "OSUMm" and (array.dtype.kind != "c" or dtype.is_complex):

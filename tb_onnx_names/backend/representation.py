@@ -111,11 +111,8 @@ class TensorflowRep(BackendRep):
     def describe_failure(self, error: tf.errors.OpError) -> str:
         # TensorFlow puts the stack of the op's creation before its own message.
         message = error.message.partition("\n\nOriginal stack trace")[0]
-        lines = [
-            line
-            for line in message.splitlines()
-            if line.strip() and not re.match(r"\s|Graph exec|Detected at|Node:", line)
-        ]
+        is_preamble = re.compile(r"\s|$|Graph exec|Detected at|Node:").match
+        lines = [line for line in message.splitlines() if not is_preamble(line)]
         reason = first_line(ValueError(lines[0] if lines else message))
         op_names = re.findall(r"\{\{node ([^}]+)\}\}", message)
         makers = {op.name: site for op, site in self.converted.lineage.ops().items()}

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import tensorflow as tf
 from onnx import helper
+from onnxruntime import InferenceSession
 
 from tb_onnx_names.backend import ports
 from tb_onnx_names.backend.conversion import ops_behind
@@ -31,9 +32,8 @@ class Tapper:
         # An output that nothing reads may be left undefined, as the mask of an old Dropout is.
         read = {*rep.outputs, *(name for site in rep.converted.sites for name in reads_of(site.proto))}
         made = (name for site in rep.converted.sites for name in site.proto.output if name in read)
-        self.names = [
-            name for name in made if self._values[name].constant is None and self.can_exchange(self._values[name])
-        ]
+        computed = [name for name in made if self._values[name].constant is None]
+        self.names = [name for name in computed if self.can_exchange(self._values[name])]
         """The computed tensors that ONNX Runtime can hand over, in order."""
         unique = Names(self._values).take
         self._size_names = {name: unique(f"size of {name}") for name in self.names}
@@ -88,9 +88,8 @@ class Tapper:
         results = {}
         for name in self.names:
             held = self._values[name].data.name
-            results[name] = (
-                given[held] if firsts[held] in self._rep.inputs else graph.get_tensor_by_name(f"checked/{held}")
-            )
+            is_input = firsts[held] in self._rep.inputs
+            results[name] = given[held] if is_input else graph.get_tensor_by_name(f"checked/{held}")
         return graph, {tensor.op: (firsts[held], tensor) for held, tensor in given.items()}, results
 
     @staticmethod
@@ -111,7 +110,7 @@ def _portions(sizes: dict[str, int]) -> list[list[str]]:
     return portions
 
 
-def _session(model: onnx.ModelProto, taps: Sequence[str]) -> Any:
+def _session(model: onnx.ModelProto, taps: Sequence[str]) -> InferenceSession:
     try:
         return runtime.session(model, taps)
     except runtime.RUNTIME_ERRORS as error:

@@ -116,9 +116,8 @@ class ImportedValue:
 
     def _make(self, order: Order | None) -> tf.Tensor:
         if self.constant is not None:
-            return tf.constant(
-                self.data.transpose(order) if order else self.data, self.dtype, name=self.name or "Const"
-            )
+            array = self.data.transpose(order) if order else self.data
+            return tf.constant(array, self.dtype, name=self.name or "Const")
         return tf.transpose(self.data, [self.axis(axis) for axis in order or range(self.rank)])
 
     def elements(self) -> tf.Tensor:

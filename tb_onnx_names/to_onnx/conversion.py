@@ -38,10 +38,8 @@ def convert(loaded: Loaded, options: Options, progress: Progress) -> Conversion:
     progress("convert")
     program = _with_checked_ports(loaded.program)
     scopes = scope_outputs(program)
-    kept = (
-        frozenset() if options.optimize else frozenset(tensor.name for tensors in scopes.values() for tensor in tensors)
-    )
-    draft = lowering.lower(program, options.opset, kept)
+    kept = [] if options.optimize else [tensor.name for tensors in scopes.values() for tensor in tensors]
+    draft = lowering.lower(program, options.opset, frozenset(kept))
     if reasons := lowering.unsupported(draft):
         mapping = describe(program, scopes, loaded.source)
         for op in mapping["ops"]:
@@ -72,8 +70,6 @@ def _with_checked_ports(program: Program) -> Program:
             ops.append(Op(f"{port.name} (copy)", "Identity", "", (port.tensor.name,), (tensor,)))
             port = replace(port, tensor=tensor)
         outputs.append(port)
-    return (
-        replace(program, ops=tuple(ops), outputs=tuple(outputs), reference=None)
-        if len(ops) > len(program.ops)
-        else program
-    )
+    if len(ops) == len(program.ops):
+        return program
+    return replace(program, ops=tuple(ops), outputs=tuple(outputs), reference=None)

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Mapping as ReadOnlyDict
+from collections.abc import Sequence
 from typing import Any
 
 import onnx
 
 from tb_onnx_names.mapping import schema
+from tb_onnx_names.mapping.onnx_file import declared_shape
 from tb_onnx_names.mapping.scopes import build_scopes
 from tb_onnx_names.program.program import Port, Program, Tensor, walk
 from tb_onnx_names.to_onnx.ir.draft import Held, nodes_of
@@ -31,7 +33,7 @@ def describe(
     outputs = {path: [_output(each, holders.get(each.name), checks) for each in scopes[path]] for path in scopes}
     made_in = {tensor.name: op.scope for op in program.ops for tensor in op.outputs}
     graph = named.skeleton.model.graph if named else onnx.GraphProto()
-    shapes = {value.name: _declared(value) for value in (*graph.input, *graph.output)}
+    shapes = {value.name: declared_shape(value.type) for value in (*graph.input, *graph.output)}
     return schema.ModelMapping(
         format=schema.FORMAT,
         direction="export",
@@ -47,12 +49,8 @@ def describe(
     )
 
 
-def _shape(dims: Any) -> schema.Shape:
+def _shape(dims: Sequence[int | str | None] | None) -> schema.Shape:
     return None if dims is None else list(dims)
-
-
-def _declared(value: onnx.ValueInfoProto) -> schema.Shape:
-    return [dim.dim_param or dim.dim_value for dim in value.type.tensor_type.shape.dim]
 
 
 def _port(

@@ -3,10 +3,9 @@
 Protocol buffers allow this: a message is its fields one after another, and every length is known from the shapes.
 """
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import onnx
@@ -15,6 +14,7 @@ from google.protobuf.internal.encoder import _VarintBytes
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program.program import Weights
+from tb_onnx_names.to_onnx.ir.constants import Constant
 from tb_onnx_names.to_onnx.ir.skeleton import Initializer, Skeleton
 
 MOST_BYTES = 2**31 - 2**24
@@ -32,13 +32,12 @@ def write_model(skeleton: Skeleton, weights: Weights, metadata: Mapping[str, str
     model = onnx.ModelProto()
     model.CopyFrom(skeleton.model)
     onnx.helper.set_model_props(model, dict(metadata))
-    kept: dict[Any, np.ndarray] = {}
+    kept: dict[Constant, np.ndarray] = {}
     streamed = [each for each in skeleton.initializers if each.elem != ir.DataType.STRING]
     for each in skeleton.initializers:
         if each.elem == ir.DataType.STRING:
-            model.graph.initializer.append(
-                onnx.numpy_helper.from_array(each.constant.evaluate(weights, kept), each.name)
-            )
+            texts = each.constant.evaluate(weights, kept)
+            model.graph.initializer.append(onnx.numpy_helper.from_array(texts, each.name))
 
     def write_values(file: BinaryIO, initializer: Initializer, location: str) -> onnx.TensorProto:
         reference = initializer.header()
@@ -77,9 +76,8 @@ def _field_head(number: int, length: int) -> bytes:
 
 def _initializer_head(initializer: Initializer) -> bytes:
     """All of one entry of the graph's initializers but its values."""
-    head = initializer.header().SerializeToString() + _field_head(
-        onnx.TensorProto.RAW_DATA_FIELD_NUMBER, initializer.nbytes
-    )
+    head = initializer.header().SerializeToString()
+    head += _field_head(onnx.TensorProto.RAW_DATA_FIELD_NUMBER, initializer.nbytes)
     return _field_head(onnx.GraphProto.INITIALIZER_FIELD_NUMBER, len(head) + initializer.nbytes) + head
 
 
@@ -89,7 +87,6 @@ def _write_array(file: BinaryIO, initializer: Initializer, array: np.ndarray) ->
             f"'{initializer.name}' needs values of shape {initializer.dims}, but the checkpoint gives {array.shape}. "
             "Choose another checkpoint with --weights."
         )
-    if math.prod(array.shape):
-        file.write(
-            np.ascontiguousarray(array, initializer.elem.numpy().newbyteorder("<")).reshape(-1).view(np.uint8).data
-        )
+    if array.size:
+        little_endian = np.ascontiguousarray(array, initializer.elem.numpy().newbyteorder("<"))
+        file.write(little_endian.reshape(-1).view(np.uint8).data)

@@ -44,11 +44,10 @@ def converted(x: ImportedValue, code: int, saturate: bool) -> ImportedValue:
     low, high = integer_range(code)
     whole = tf.cast(x.held(), tf.int64)
     # An integer wraps around. A float that is out of range is undefined, and 0 in ONNX's reference.
-    fitted = (
-        whole * tf.cast((whole >= low) & (whole <= high), tf.int64)
-        if x.dtype.is_floating
-        else (whole - low) % (high - low + 1) + low
-    )
+    if x.dtype.is_floating:
+        fitted = whole * tf.cast((whole >= low) & (whole <= high), tf.int64)
+    else:
+        fitted = (whole - low) % (high - low + 1) + low
     return ImportedValue(tf.cast(fitted, dtype), x.order, code)
 
 

@@ -109,11 +109,10 @@ def pad_or_crop(x: tf.Tensor, pads: Sequence[tuple[Size, Size]], fill: Any = Non
     growth = [(larger(before, 0), larger(after, 0)) for before, after in pads]
     if not all(is_zero(size) for pair in growth for size in pair):
         fill = "" if fill is None and x.dtype == tf.string else fill
-        x = (
-            tf.raw_ops.Pad(input=x, paddings=vector(growth))
-            if fill is None
-            else tf.pad(x, vector(growth), constant_values=fill)
-        )
+        if fill is None:
+            x = tf.raw_ops.Pad(input=x, paddings=vector(growth))
+        else:
+            x = tf.pad(x, vector(growth), constant_values=fill)
     return cropped(x, pads)
 
 
@@ -140,10 +139,8 @@ def sliced(x: tf.Tensor, starts: Sequence[Size], ends: Sequence[Size], steps: Se
 
 
 def move_axis(x: tf.Tensor, source: int, target: int) -> tf.Tensor:
-    return _moved(x, source, target) if source != target else x
-
-
-def _moved(x: tf.Tensor, source: int, target: int) -> tf.Tensor:
+    if source == target:  # Then the rank need not be known.
+        return x
     rank = rank_of(x)
     perm = list(range(rank))
     perm.insert(positive_axis(target, rank), perm.pop(positive_axis(source, rank)))

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.ops import cond_v2, while_v2
 
 from tb_onnx_names.backend import dtypes
 from tb_onnx_names.backend.handlers.common import as_size, move_axis
@@ -15,6 +14,7 @@ from tb_onnx_names.backend.node import HandlerNode, Subgraph
 from tb_onnx_names.backend.registry import handles
 from tb_onnx_names.backend.values import Elements, ImportedValue, size_of
 from tb_onnx_names.errors import ExportError
+from tb_onnx_names.program.tf_private import functional_cond, functional_while
 
 
 @dataclass(frozen=True)
@@ -61,13 +61,10 @@ def if_(node: HandlerNode) -> list[ImportedValue]:
         forms.append([Form.of(value) for value in outputs])
         return [value.tensor() for value in outputs]
 
-    scope = tf.get_current_name_scope()
-    results = cond_v2.cond_v2(
-        _scalar(condition), lambda: branch(branches[0]), lambda: branch(branches[1]), f"{scope}/If/"
-    )
-    return [
-        one.joined(other).value(result) for one, other, result in zip(*forms, tf.nest.flatten(results), strict=True)
-    ]
+    name = f"{tf.get_current_name_scope()}/If/"
+    results = functional_cond(_scalar(condition), lambda: branch(branches[0]), lambda: branch(branches[1]), name)
+    joined = [one.joined(other) for one, other in zip(*forms, strict=True)]
+    return [form.value(result) for form, result in zip(joined, tf.nest.flatten(results), strict=True)]
 
 
 @handles("Loop", containers=True)
@@ -81,7 +78,7 @@ def loop(node: HandlerNode) -> list[ImportedValue]:
     first = ImportedValue(_scalar(condition) if condition else tf.constant(True))
     state = [first, *(node.value(index) for index in range(2, len(node.inputs)))]
     most = _scalar(limit) if limit else as_size(np.iinfo(np.int64).max)
-    return _repeat(step, lambda turn, state: (turn < most) & state[0], state, body)[1:]
+    return _repeat(step, lambda turn, state, _: (turn < most) & state[0], state, body)[1:]
 
 
 @handles("Scan", since=9)
@@ -92,20 +89,18 @@ def scan(node: HandlerNode) -> list[ImportedValue]:
 def _scan(node: HandlerNode, inputs: list[ImportedValue], directions: list[int] | None) -> list[ImportedValue]:
     count = node.attrs["num_scan_inputs"]
     state, body = inputs[:-count], node.attrs["body"]
-    settings = zip(
-        inputs[-count:], node.attrs.get("scan_input_axes") or [0] * count, directions or [0] * count, strict=True
-    )
+    input_axes = node.attrs.get("scan_input_axes") or [0] * count
+    settings = zip(inputs[-count:], input_axes, directions or [0] * count, strict=True)
     scanned = [_flipped(move_axis(value.tensor(), axis, 0), backward) for value, axis, backward in settings]
     length = as_size(size_of(scanned[0], 0))
 
     def step(turn: tf.Tensor, state: list[ImportedValue]) -> list[ImportedValue]:
         return body.build([*state, *(ImportedValue(tf.gather(tensor, turn)) for tensor in scanned)])
 
-    results = _repeat(step, lambda turn, _: turn < length, state, body, scanned[0].shape[0])
+    results = _repeat(step, lambda turn, *_: turn < length, state, body, scanned[0].shape[0])
     stacks = results[len(state) :]
-    axes, backwards = (
-        node.attrs.get(name) or [0] * len(stacks) for name in ("scan_output_axes", "scan_output_directions")
-    )
+    axes = node.attrs.get("scan_output_axes") or [0] * len(stacks)
+    backwards = node.attrs.get("scan_output_directions") or [0] * len(stacks)
     placed = [
         ImportedValue(move_axis(_flipped(stack.tensor(), backward), 0, axis))
         for stack, axis, backward in zip(stacks, axes, backwards, strict=True)
@@ -123,7 +118,7 @@ def scan_of_batches(node: HandlerNode) -> list[ImportedValue]:
     def step(turn: tf.Tensor, _: list[ImportedValue]) -> list[ImportedValue]:
         return _scan(node, [ImportedValue(tf.gather(tensor, turn)) for tensor in inputs], node.attrs.get("directions"))
 
-    return _repeat(step, lambda turn, _: turn < count, [], node.attrs["body"], inputs[0].shape[0])
+    return _repeat(step, lambda turn, *_: turn < count, [], node.attrs["body"], inputs[0].shape[0])
 
 
 def _flipped(x: tf.Tensor, backward: int) -> tf.Tensor:
@@ -132,7 +127,7 @@ def _flipped(x: tf.Tensor, backward: int) -> tf.Tensor:
 
 def _repeat(
     step: Callable[[tf.Tensor, list[ImportedValue]], list[ImportedValue]],
-    goes_on: Callable[[tf.Tensor, Sequence[tf.Tensor]], tf.Tensor],
+    goes_on: Callable[[tf.Tensor, Sequence[tf.Tensor], Sequence[tf.Tensor]], tf.Tensor],
     initial: list[ImportedValue],
     body: Subgraph,
     turns: int | None = None,
@@ -171,18 +166,11 @@ def _repeat(
         lists = [
             tf.raw_ops.EmptyTensorList(element_shape=-1, max_num_elements=-1, element_dtype=dtype) for dtype in stacked
         ]
+        state = [_held_to(value.tensor(), form) for value, form in zip(initial, forms, strict=True)]
+        start = [as_size(0), state, lists]
+        invariants = [tf.TensorShape([]), [form.shape for form in forms], [tf.TensorShape([])] * len(lists)]
         try:
-            done, state, lists = while_v2.while_loop(
-                lambda turn, state, _: goes_on(turn, state),
-                advance,
-                [
-                    as_size(0),
-                    [_held_to(value.tensor(), form) for value, form in zip(initial, forms, strict=True)],
-                    lists,
-                ],
-                [tf.TensorShape([]), [form.shape for form in forms], [tf.TensorShape([])] * len(lists)],
-                back_prop=False,
-            )
+            done, state, lists = functional_while(goes_on, advance, start, invariants, back_prop=False)
         except _Unsettled:
             continue
         stacks = [_stack(*parts, done, turns) for parts in zip(lists, stacked, shapes, strict=True)]

@@ -32,10 +32,8 @@ def _look_up(node: HandlerNode, keys: np.ndarray, values: np.ndarray) -> Importe
         # By their bits, so that NaN finds NaN. Adding 0 gives both zeros the same bits.
         keys = np.where(np.isnan(keys), np.nan, keys.astype(np.float64) + 0.0).view(np.int64)
         tensor = tf.cast(tensor, tf.float64)
-        tensor = tf.bitcast(
-            tf.where(tf.math.is_nan(tensor), np.float64("nan"), tf.where(tf.equal(tensor, 0), np.float64(0), tensor)),
-            tf.int64,
-        )
+        one_zero = tf.where(tf.equal(tensor, 0), np.float64(0), tensor)
+        tensor = tf.bitcast(tf.where(tf.math.is_nan(tensor), np.float64("nan"), one_zero), tf.int64)
     table = dict(zip(keys.tolist(), values.tolist(), strict=True))
     results = tf.constant([*table.values(), default], tf.as_dtype(values.dtype))
     return x.like(tf.gather(results, positions_in(list(table), tensor)))

@@ -18,12 +18,13 @@ def _per_channel(parameter: ImportedValue, x: ImportedValue) -> ImportedValue:
     return ImportedValue(data[(..., *[None] * (x.rank - 1 - parameter.rank))], name=parameter.name).cast(x.dtype)
 
 
-def _moments(x: ImportedValue, axes: list[int]) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """The mean, the distance from it, and the variance, in the layout of `x`."""
+def _normalized(node: HandlerNode, x: ImportedValue, axes: list[int]) -> tuple[ImportedValue, tf.Tensor, tf.Tensor]:
+    """`x` with a mean of 0 and a variance of 1 over `axes`, then the mean and variance that it had, in its layout."""
     held = [x.axis(axis) for axis in axes]
     mean = tf.reduce_mean(x.held(), held, keepdims=True)
     centered = x.held() - mean
-    return mean, centered, tf.reduce_mean(tf.square(centered), held, keepdims=True)
+    variance = tf.reduce_mean(tf.square(centered), held, keepdims=True)
+    return x.like(centered * tf.math.rsqrt(variance + node.attrs["epsilon"])), mean, variance
 
 
 def _affine(x: ImportedValue, scale: ImportedValue, bias: ImportedValue | None) -> ImportedValue:
@@ -49,8 +50,7 @@ def batch_normalization(node: HandlerNode) -> Any:
 
 def _batch_normalization_in_training(node: HandlerNode) -> list[Any]:
     x, scale, bias, *running = node.values()
-    mean, centered, variance = _moments(x, [0, *range(2, x.rank)])
-    normal = x.like(centered * tf.math.rsqrt(variance + node.attrs["epsilon"]))
+    normal, mean, variance = _normalized(node, x, [0, *range(2, x.rank)])
     momentum = node.attrs["momentum"]
     updated = [
         old.tensor() * momentum + tf.cast(tf.reshape(new, [-1]), old.dtype) * (1 - momentum)
@@ -62,8 +62,7 @@ def _batch_normalization_in_training(node: HandlerNode) -> list[Any]:
 @handles("InstanceNormalization", widen=True)
 def instance_normalization(node: HandlerNode) -> ImportedValue:
     x, scale, bias = node.values()
-    _, centered, variance = _moments(x, list(range(2, x.rank)))
-    normal = x.like(centered * tf.math.rsqrt(variance + node.attrs["epsilon"]))
+    normal, _, _ = _normalized(node, x, list(range(2, x.rank)))
     return _affine(normal, _per_channel(scale, x), _per_channel(bias, x))
 
 
@@ -73,9 +72,9 @@ def layer_normalization(node: HandlerNode) -> list[ImportedValue]:
     x, axis = node.value(0), node.attrs["axis"]
     wide = x if x.dtype == tf.float64 else x.cast(tf.float32)
     axes = list(range(axis, 0) if axis < 0 else range(positive_axis(axis, x.rank), x.rank))
-    mean, centered, variance = _moments(wide, axes)
+    normal, mean, variance = _normalized(node, wide, axes)
     inverse = tf.math.rsqrt(variance + node.attrs["epsilon"])
-    y = _affine(x.like(centered * inverse).cast(x.dtype), node.value(1), node.get(2))
+    y = _affine(normal.cast(x.dtype), node.value(1), node.get(2))
     stash = node.choice("stash_type", {1: tf.float32, 11: tf.float64, 16: tf.bfloat16})
     return [y, *(x.like(each).cast(stash) for each in (mean, inverse)[: len(node.outputs) - 1])]
 

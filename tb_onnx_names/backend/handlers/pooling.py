@@ -68,9 +68,8 @@ def _flat_indices(x: tf.Tensor, column_major: bool) -> tf.Tensor:
     """Where each element of a channels-last tensor lies in ONNX's, flattened."""
     batch, *sizes, channels = sizes_of(x)
     axes = list(range(2, len(sizes) + 2))
-    numbers = tf.reshape(
-        tf.range(tf.size(x, tf.int64)), vector([batch, channels, *(sizes[::-1] if column_major else sizes)])
-    )
+    shape = vector([batch, channels, *(sizes[::-1] if column_major else sizes)])
+    numbers = tf.reshape(tf.range(tf.size(x, tf.int64)), shape)
     return tf.transpose(numbers, [0, *(axes[::-1] if column_major else axes), 1])
 
 
@@ -120,11 +119,8 @@ def max_unpool(node: HandlerNode) -> tf.Tensor:
     x, given, window = node.value(0), node.get(2), Window.of(node, node.attrs["kernel_shape"])
     batch, channels, *sizes = x.sizes()
     settings = zip(sizes, window.strides, window.kernel, window.explicit, strict=True)
-    shape = (
-        given.items()
-        if given
-        else [batch, channels, *((n - 1) * step + k - sum(pads) for n, step, k, pads in settings)]
-    )
+    unpooled = ((size - 1) * stride + kernel - sum(pads) for size, stride, kernel, pads in settings)
+    shape = given.items() if given else [batch, channels, *unpooled]
     flat = tf.zeros(vector([product(shape)]), x.dtype)
     flat = tf.tensor_scatter_nd_update(flat, tf.reshape(node.tensor(1), [-1, 1]), tf.reshape(x.tensor(), [-1]))
     return tf.reshape(flat, vector(shape))
@@ -138,13 +134,11 @@ def columns_to_image(node: HandlerNode) -> ImportedValue:
     grown = [size + sum(pads) for size, pads in zip(sizes, window.explicit, strict=True)]
     # For each element of the block and each place of the block, the pixel of the padded image that it adds to.
     pixels = tf.zeros([], tf.int64)
-    for axis, (size, kernel, stride, dilation) in enumerate(
-        zip(grown, block, window.strides, window.dilations, strict=True)
-    ):
+    settings = zip(grown, block, window.strides, window.dilations, strict=True)
+    for axis, (size, kernel, stride, dilation) in enumerate(settings):
         places = count_to((size - (kernel - 1) * dilation - 1) // stride + 1) * stride
-        pixels = (
-            pixels * size + along(count_to(kernel) * dilation, axis, 2 * count) + along(places, count + axis, 2 * count)
-        )
+        offsets = along(count_to(kernel) * dilation, axis, 2 * count)
+        pixels = pixels * size + offsets + along(places, count + axis, 2 * count)
     batch, channels = x.size(0), x.size(1) // product(block)
     columns = move_axis(tf.reshape(x.tensor(), vector([batch, channels, -1])), 2, 0)
     summed = tf.math.unsorted_segment_sum(columns, tf.reshape(pixels, [-1]), vector([product(grown)])[0])

@@ -103,9 +103,8 @@ def quantized_matmul(node: HandlerNode) -> ImportedValue:
 
 @handles("QLinearConv")
 def quantized_conv(node: HandlerNode) -> ImportedValue:
-    return _requantized(
-        node, _conv(node, node.value(0), node.value(2), node.value(3), node.value(5), node.get(8)), 1, 1
-    )
+    total = _conv(node, node.value(0), node.value(2), node.value(3), node.value(5), node.get(8))
+    return _requantized(node, total, 1, 1)
 
 
 def _requantized(node: HandlerNode, total: ImportedValue, input_axis: int, weight_axis: int) -> ImportedValue:

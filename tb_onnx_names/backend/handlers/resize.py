@@ -61,11 +61,8 @@ def _axes(node: HandlerNode, x: ImportedValue) -> list[Axis]:
     roi, scales, targets = (value.items() if value and (crops or at) else [] for at, value in enumerate(given))
     every_size = x.sizes()
     sizes = [every_size[index] for index in indices]
-    policy = node.choice(
-        "keep_aspect_ratio_policy",
-        {"stretch": None, "not_larger": tf.reduce_min, "not_smaller": tf.reduce_max},
-        "stretch",
-    )
+    policies = {"stretch": None, "not_larger": tf.reduce_min, "not_smaller": tf.reduce_max}
+    policy = node.choice("keep_aspect_ratio_policy", policies, "stretch")
     if not targets and not scales:
         raise ExportError("it has neither scales nor sizes")
     if not targets:
@@ -76,10 +73,8 @@ def _axes(node: HandlerNode, x: ImportedValue) -> list[Axis]:
     else:
         scales = [None] * len(sizes)
     roi = roi or [0.0] * len(sizes) + [1.0] * len(sizes)
-    axes = [
-        Axis(*parts)
-        for parts in zip(indices, sizes, targets, scales, roi[: len(sizes)], roi[len(sizes) :], strict=True)
-    ]
+    starts, ends = roi[: len(sizes)], roi[len(sizes) :]
+    axes = [Axis(*parts) for parts in zip(indices, sizes, targets, scales, starts, ends, strict=True)]
     return [axis for axis in axes if not _stays(axis)]
 
 

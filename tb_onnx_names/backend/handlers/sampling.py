@@ -97,9 +97,8 @@ def deformable_conv(node: HandlerNode) -> ImportedValue:
     images = tf.reshape(x.tensor(), vector([batch * offset_groups, channels // offset_groups, *sizes]))
     moves = tf.reshape(offsets.tensor(), vector([batch * offset_groups, *window.kernel, count, *out]))
     taps = []
-    for axis, positions in enumerate(
-        window.positions([size + sum(pads) for size, pads in zip(sizes, window.explicit, strict=True)])
-    ):
+    grown = [size + sum(pads) for size, pads in zip(sizes, window.explicit, strict=True)]
+    for axis, positions in enumerate(window.positions(grown)):
         shape: list[Any] = [1] * 2 * count
         shape[axis], shape[count + axis] = window.kernel[axis], out[axis]
         regular = tf.reshape(tf.transpose(positions - window.explicit[axis][0]), vector(shape))
@@ -109,10 +108,8 @@ def deformable_conv(node: HandlerNode) -> ImportedValue:
     if mask := node.get(4):
         samples *= tf.reshape(mask.tensor(), vector([batch, offset_groups, elements, product(out), 1]))
     groups, filters = node.attrs["group"], weights.size(0)
-    columns = tf.reshape(
-        tf.transpose(samples, [0, 1, 4, 2, 3]), vector([batch, groups, channels // groups * elements, product(out)])
-    )
-    y = tf.reshape(
-        tf.reshape(weights.tensor(), vector([groups, filters // groups, -1])) @ columns, vector([batch, filters, *out])
-    )
+    samples = tf.transpose(samples, [0, 1, 4, 2, 3])
+    columns = tf.reshape(samples, vector([batch, groups, channels // groups * elements, product(out)]))
+    kernels = tf.reshape(weights.tensor(), vector([groups, filters // groups, -1]))
+    y = tf.reshape(kernels @ columns, vector([batch, filters, *out]))
     return ImportedValue(y + node.tensor(3)[(slice(None), *[None] * count)] if node.get(3) else y)

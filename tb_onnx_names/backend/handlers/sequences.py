@@ -46,9 +46,8 @@ def _position(node: HandlerNode, index: int, items: tf.Tensor, default: Any) -> 
 
 @handles("SequenceEmpty")
 def sequence_empty(node: HandlerNode) -> ImportedValue:
-    return ImportedValue(
-        tf.constant(_NOTHING, tf.string), contents=Elements(dtypes.to_tensorflow(node.attrs.get("dtype", 1)), None)
-    )
+    contents = Elements(dtypes.to_tensorflow(node.attrs.get("dtype", 1)), None)
+    return ImportedValue(tf.constant(_NOTHING, tf.string), contents=contents)
 
 
 @handles("SequenceConstruct")
@@ -102,9 +101,8 @@ def split_to_sequence(node: HandlerNode) -> ImportedValue:
     def part(place: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         return tf.io.serialize_tensor(tf.gather(tensor, place[0] + count_to(place[1]) if keep else place[0], axis=axis))
 
-    items = tf.map_fn(
-        part, (tf.cumsum(lengths, exclusive=True), lengths), fn_output_signature=tf.TensorSpec([], tf.string)
-    )
+    starts = tf.cumsum(lengths, exclusive=True)
+    items = tf.map_fn(part, (starts, lengths), fn_output_signature=tf.TensorSpec([], tf.string))
     shape = x.shape[:axis].concatenate([None if split else 1] * keep).concatenate(x.shape[axis + 1 :])
     return ImportedValue(items, contents=Elements(x.dtype, shape))
 
@@ -118,18 +116,14 @@ def concat_from_sequence(node: HandlerNode) -> tf.Tensor:
         return tf.expand_dims(tensor, axis) if node.attrs["new_axis"] else tensor
 
     first = element(0)
-    shape = (
-        first.shape
-        if first.shape.rank is None
-        else [None if at == axis % first.shape.rank else size for at, size in enumerate(first.shape)]
-    )
+    shape = first.shape
+    if shape.rank is not None:
+        shape = tf.TensorShape([None if at == axis % shape.rank else size for at, size in enumerate(shape)])
 
     def join(index: tf.Tensor, joined: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         return index + 1, tf.ensure_shape(tf.concat([joined, element(index)], axis), shape)
 
-    return tf.while_loop(
-        lambda index, _: index < tf.size(items), join, (1, first), (tf.TensorShape([]), tf.TensorShape(shape))
-    )[1]
+    return tf.while_loop(lambda index, _: index < tf.size(items), join, (1, first), (tf.TensorShape([]), shape))[1]
 
 
 def as_optional(value: ImportedValue) -> ImportedValue:
@@ -153,9 +147,8 @@ def _unwrapped(value: ImportedValue) -> ImportedValue:
 def optional(node: HandlerNode) -> ImportedValue:
     if given := node.get(0):
         return as_optional(given)
-    return ImportedValue(
-        tf.constant(_NOTHING, tf.string), contents=contents_of(helper.make_optional_type_proto(node.attrs["type"]))
-    )
+    contents = contents_of(helper.make_optional_type_proto(node.attrs["type"]))
+    return ImportedValue(tf.constant(_NOTHING, tf.string), contents=contents)
 
 
 @handles("OptionalHasElement", containers=True)

@@ -84,9 +84,8 @@ def squeeze(node: HandlerNode) -> Any:
         return tf.squeeze(x.tensor())
     if not is_static(*axes):
         kept = ~tf.reduce_any(tf.equal(count_to(x.rank)[:, None], vector(axes) % x.rank), 1)
-        return tf.ensure_shape(
-            tf.reshape(x.elements(), tf.boolean_mask(vector(x.sizes()), kept)), [None] * (x.rank - len(axes))
-        )
+        squeezed = tf.reshape(x.elements(), tf.boolean_mask(vector(x.sizes()), kept))
+        return tf.ensure_shape(squeezed, [None] * (x.rank - len(axes)))
     result = tf.squeeze(x.held(), [x.axis(axis) for axis in axes])
     return ImportedValue(result, x.order and order_without(x.order, axes))
 
@@ -106,9 +105,8 @@ def unsqueeze(node: HandlerNode) -> Any:
     rank = x.rank + len(axes)
     if not is_static(*axes):
         old = ~tf.reduce_any(tf.equal(count_to(rank)[:, None], vector(axes) % rank), 1)
-        return tf.reshape(
-            x.elements(), tf.gather(vector([1, *x.sizes()]), tf.cumsum(tf.cast(old, tf.int32)) * tf.cast(old, tf.int32))
-        )
+        old = tf.cast(old, tf.int32)
+        return tf.reshape(x.elements(), tf.gather(vector([1, *x.sizes()]), tf.cumsum(old) * old))
     new = sorted(positive_axis(axis, rank) for axis in axes)
     kept = [axis for axis in range(rank) if axis not in new]
     result, order = x.held(), [kept[axis] for axis in x.axes]
@@ -155,12 +153,8 @@ def tile(node: HandlerNode) -> ImportedValue:
         return ImportedValue(tf.tile(x.tensor(), repeats.tensor()))
     counts = repeats.items()
     result = tf.tile(x.held(), vector([counts[axis] for axis in x.axes]))
-    result.set_shape(
-        [
-            size * counts[axis] if size and is_static(counts[axis]) else None
-            for size, axis in zip(x.data.shape, x.axes, strict=True)
-        ]
-    )
+    sizes = zip(x.data.shape, x.axes, strict=True)
+    result.set_shape([size * counts[axis] if size and is_static(counts[axis]) else None for size, axis in sizes])
     return x.like(result)
 
 

@@ -76,8 +76,7 @@ def mel_weights(node: HandlerNode) -> tf.Tensor:
     corners = tf.floor((length + 1) * hertz / rate)
     left, peak, right = corners[:-2], corners[1:-1], corners[2:]
     bins: Any = tf.range(length // 2 + 1)[:, None]
-    slope = tf.where(
-        bins < peak, tf.math.divide_no_nan(bins - left, peak - left), tf.math.divide_no_nan(right - bins, right - peak)
-    )
+    rising, falling = tf.math.divide_no_nan(bins - left, peak - left), tf.math.divide_no_nan(right - bins, right - peak)
+    slope = tf.where(bins < peak, rising, falling)
     weights = tf.where(tf.equal(bins, peak), tf.ones_like(slope), tf.nn.relu(slope))
     return tf.cast(weights, dtypes.to_tensorflow(node.attrs["output_datatype"]))

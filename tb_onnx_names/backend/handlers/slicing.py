@@ -30,17 +30,10 @@ def slice_(node: HandlerNode) -> ImportedValue:
     given_axes, given_steps = node.get(3, "axes"), node.get(4)
     axes = given_axes.items() if given_axes else list(range(len(starts)))
     steps = given_steps.items() if given_steps else [1] * len(starts)
-    if (
-        x.shape.rank is None
-        and is_static(*axes)
-        and min(axes) >= 0
-        and all(is_static(step) and step > 0 for step in steps)
-    ):
-        parts = spread(
-            [slice(*map(as_size, part)) for part in zip(starts, ends, steps, strict=True)],
-            axes,
-            [slice(None)] * (max(axes) + 1),
-        )
+    goes_forwards = all(is_static(step) and step > 0 for step in steps)
+    if x.shape.rank is None and goes_forwards and is_static(*axes) and min(axes) >= 0:
+        ranges = [slice(*map(as_size, part)) for part in zip(starts, ends, steps, strict=True)]
+        parts = spread(ranges, axes, [slice(None)] * (max(axes) + 1))
         return ImportedValue(x.tensor()[tuple(parts)])
     fixed = is_static(*axes)
     starts = spread([_near(start) for start in starts], axes, [None if fixed else 0] * x.rank)
@@ -91,15 +84,10 @@ def pad(node: HandlerNode) -> ImportedValue:
         for axis, (first, last) in enumerate(pads):
             if not is_zero(larger(larger(first, last), 0)):
                 size, first = size_of(result, axis), larger(first, 0)
-                result = tf.gather(
-                    result, source(count_to(first + size + larger(last, 0)) - first, as_size(size)), axis=axis
-                )
-    result.set_shape(
-        [
-            size + sum(pair) if size is not None and is_static(*pair) else None
-            for size, pair in zip(x.data.shape, pads, strict=True)
-        ]
-    )
+                places = count_to(first + size + larger(last, 0)) - first
+                result = tf.gather(result, source(places, as_size(size)), axis=axis)
+    sizes = zip(x.data.shape, pads, strict=True)
+    result.set_shape([size + sum(pair) if size is not None and is_static(*pair) else None for size, pair in sizes])
     return x.like(result)
 
 

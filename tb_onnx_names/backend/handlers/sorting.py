@@ -54,6 +54,5 @@ def _row_order(rows: tf.Tensor) -> tf.Tensor:
         return column - 1, tf.gather(order, tf.math.top_k(tf.gather(keys[:, column], order), count).indices)
 
     start = (tf.shape(keys)[1] - 1, tf.range(count))
-    return tf.while_loop(lambda column, _: column >= 0, by_column, start, (tf.TensorShape([]), tf.TensorShape([None])))[
-        1
-    ]
+    shapes = tf.TensorShape([]), tf.TensorShape([None])
+    return tf.while_loop(lambda column, _: column >= 0, by_column, start, shapes)[1]

@@ -1,5 +1,6 @@
 """Ops on strings and tokens."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -45,10 +46,8 @@ def string_split(node: HandlerNode) -> list[tf.Tensor]:
     sources = parts.with_values(tf.gather(flat, parts.value_rowids())) if delimiter else parts
     parts = tf.ragged.boolean_mask(parts, tf.not_equal(sources, ""))
     table, shape = parts.to_tensor(), vector(x.sizes())
-    return [
-        tf.reshape(table, vector([*x.sizes(), tf.shape(table, tf.int64)[1]])),
-        tf.reshape(parts.row_lengths(), shape),
-    ]
+    table = tf.reshape(table, vector([*x.sizes(), tf.shape(table, tf.int64)[1]]))
+    return [table, tf.reshape(parts.row_lengths(), shape)]
 
 
 @handles("StringNormalizer")
@@ -56,16 +55,13 @@ def string_normalizer(node: HandlerNode) -> tf.Tensor:
     x = node.value(0)
     words = tf.reshape(x.tensor(), [-1])
     exact = node.attrs["is_case_sensitive"]
-    if stop := list(
-        dict.fromkeys(word if exact else word.decode().lower() for word in node.attrs.get("stopwords", []))
-    ):
-        words = tf.boolean_mask(
-            words, tf.equal(positions_in(stop, words if exact else tf.strings.lower(words, "utf-8")), len(stop))
-        )
+    stopwords = [word if exact else word.decode().lower() for word in node.attrs.get("stopwords", [])]
+    if stop := list(dict.fromkeys(stopwords)):
+        places = positions_in(stop, words if exact else tf.strings.lower(words, "utf-8"))
+        words = tf.boolean_mask(words, tf.equal(places, len(stop)))
         words = tf.concat([words, [""]], 0)[: tf.maximum(tf.size(words), 1)]
-    if change := node.choice(
-        "case_change_action", {"NONE": None, "LOWER": tf.strings.lower, "UPPER": tf.strings.upper}
-    ):
+    changes = {"NONE": None, "LOWER": tf.strings.lower, "UPPER": tf.strings.upper}
+    if change := node.choice("case_change_action", changes):
         words = change(words, "utf-8")
     return words if x.rank == 1 else words[None]
 
@@ -82,9 +78,7 @@ def count_ngrams(node: HandlerNode) -> tf.Tensor:
     columns, width = iter(attrs["ngram_indexes"]), max(attrs["ngram_indexes"]) + 1
     grams: dict[str, int] = {}
     found = [words[:, :0]]
-    for length, (start, end) in enumerate(
-        zip(attrs["ngram_counts"], [*attrs["ngram_counts"][1:], len(pool)], strict=True), 1
-    ):
+    for length, (start, end) in enumerate(itertools.pairwise([*attrs["ngram_counts"], len(pool)]), 1):
         for at in range(start, end, length):
             grams["".join(f"{tokens[token]} " for token in pool[at : at + length])] = next(columns)
         if attrs["min_gram_length"] <= length <= attrs["max_gram_length"]:

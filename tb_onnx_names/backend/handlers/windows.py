@@ -27,9 +27,8 @@ class Window:
         if None in kernel:
             raise ExportError("the size of its kernel is not known before the model runs")
         count = len(kernel)
-        auto_pad = node.choice(
-            "auto_pad", {name: name for name in ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")}, ""
-        )
+        modes = ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+        auto_pad = node.choice("auto_pad", {mode: mode for mode in modes}, "")
         pads = (auto_pad in ("", "NOTSET") and node.attrs.get("pads")) or [0] * 2 * count
         strides, dilations = (node.attrs.get(name) or [1] * count for name in ("strides", "dilations"))
         if not len(strides) == len(dilations) == len(pads) / 2 == count or min([*kernel, *strides, *dilations]) < 1:
@@ -61,30 +60,27 @@ class Window:
             return "VALID"
         # With a stride of 1, the size makes no difference.
         sizes = [1 if stride == 1 else size for size, stride in zip(x.shape[1:-1], self.strides, strict=True)]
-        if None not in sizes and self.explicit == [
-            (total // 2, total - total // 2) for total in self._same_totals(sizes)
-        ]:
-            return "SAME"
-        return None
+        if None in sizes:
+            return None
+        same = [(total // 2, total - total // 2) for total in self._same_totals(sizes)]
+        return "SAME" if self.explicit == same else None
 
     def overhang(self, x: tf.Tensor) -> Pads:
         """What `ceil_mode` adds past the pads. A window may not begin past the end of the input."""
         extra: Pads = []
-        for size, (before, after), span, stride in zip(
-            sizes_of(x)[1:-1], self.pads(x), self.spans, self.strides, strict=True
-        ):
+        settings = zip(sizes_of(x)[1:-1], self.pads(x), self.spans, self.strides, strict=True)
+        for size, (before, after), span, stride in settings:
             steps = smaller((size + before + after - span + stride - 1) // stride, (size + before - 1) // stride)
             extra.append((0, steps * stride + span - (size + before + after)))
         return extra
 
     def positions(self, sizes: Sequence[Size]) -> list[tf.Tensor]:
         """For each axis of a padded tensor, the index of each element of each window: [windows, kernel]."""
-        return [
-            count_to(larger((size - span) // stride + 1, 0))[:, None] * stride + count_to(kernel) * dilation
-            for size, span, stride, kernel, dilation in zip(
-                sizes, self.spans, self.strides, self.kernel, self.dilations, strict=True
-            )
-        ]
+        positions = []
+        for axis, size in enumerate(sizes):
+            starts = count_to(larger((size - self.spans[axis]) // self.strides[axis] + 1, 0)) * self.strides[axis]
+            positions.append(starts[:, None] + count_to(self.kernel[axis]) * self.dilations[axis])
+        return positions
 
     def _same_totals(self, sizes: Sequence[Size]) -> list[Size]:
         return [

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import onnx_ir as ir
 
+from tb_onnx_names.program.shapes import common
 from tb_onnx_names.to_onnx.ir import schemas
 from tb_onnx_names.to_onnx.ir.constants import Constant
 from tb_onnx_names.to_onnx.ir.draft import Dims, Draft, Node, Origin, Unsupported, Value
@@ -134,6 +135,11 @@ class Builder:
         inner.__dict__.update(self.__dict__, graph=graph, _place=graph.append, _depth=self._depth + 1)
         return inner
 
+    def loop_body(self, *state: Value) -> tuple[Self, Value, Value]:
+        """A builder for a Loop's body that carries `state`, with the number of the turn and whether to go on."""
+        turn, going = Value(ir.DataType.INT64, ()), Value(ir.DataType.BOOL, ())
+        return self.body([turn, going, *state]), turn, going
+
     def finish(self, outputs: Iterable[Value]) -> ir.Graph:
         for value in outputs:
             self.graph.outputs.extend(self.add("Identity", [value], [], [Value(value.elem, value.dims)]))
@@ -142,7 +148,7 @@ class Builder:
     def branch(self, condition: Value, then_branch: ir.Graph, else_branch: ir.Graph) -> list[Value]:
         """An If node."""
         pairs: Any = zip(then_branch.outputs, else_branch.outputs, strict=True)
-        outputs = [Value(one.elem, common_dims(one.dims, other.dims)) for one, other in pairs]
+        outputs = [Value(one.elem, common(one.dims, other.dims)) for one, other in pairs]
         bodies = [ir.AttrGraph("then_branch", then_branch), ir.AttrGraph("else_branch", else_branch)]
         return self.add("If", [condition], bodies, outputs)
 
@@ -151,9 +157,7 @@ class Builder:
     ) -> list[Value]:
         """A Loop node. Returns the carried values, then the stacked ones."""
         made: Any = body.outputs[1:]
-        outputs = [
-            Value(last.elem, common_dims(first.dims, last.dims)) for first, last in zip(carried, made, strict=False)
-        ]
+        outputs = [Value(last.elem, common(first.dims, last.dims)) for first, last in zip(carried, made, strict=False)]
         outputs += [Value(v.elem, None if v.dims is None else (None, *v.dims)) for v in made[len(carried) :]]
         return self.add("Loop", [trips, condition, *carried], [ir.AttrGraph("body", body)], outputs)
 
@@ -164,17 +168,15 @@ class Builder:
             return inputs
         signature = schemas.signature(op_type, self.opset)
         tied = {signature.formal(i)[1]: each.elem for i, each in enumerate(inputs) if isinstance(each, Value)}
-        return [
-            each
-            if each is None or isinstance(each, Value)
-            else self.const(each, tied.get(signature.formal(i)[1], ir.DataType.INT64))
-            for i, each in enumerate(inputs)
-        ]
+        for index, each in enumerate(inputs):
+            if each is not None and not isinstance(each, Value):
+                inputs[index] = self.const(each, tied.get(signature.formal(index)[1], ir.DataType.INT64))
+        return inputs
 
     def _fold(self, op_type: str, inputs: Sequence[Value], attrs: dict[str, Any], types: Sequence[Any]) -> list[Value]:
-        if any(dims is None or None in dims for _, dims in types) or (
-            op_type == "Cast" and ir.DataType.STRING in (inputs[0].elem, attrs["to"])
-        ):
+        """The outputs of a node that reads only constants, or none if it had better stay a node."""
+        is_text_cast = op_type == "Cast" and ir.DataType.STRING in (inputs[0].elem, attrs["to"])
+        if is_text_cast or any(dims is None or None in dims for _, dims in types):
             return []
         if op_type in ("Cast", "Gather") and inflates(inputs, *types[0]):
             return []
@@ -199,10 +201,3 @@ class Builder:
 
 def element_type(dtype: np.dtype) -> ir.DataType:
     return ir.DataType.STRING if dtype.kind in "OSU" else ir.DataType.from_numpy(dtype)
-
-
-def common_dims(one: Dims | None, other: Dims | None) -> Dims | None:
-    """What is known of a value that has one shape or the other."""
-    if one is None or other is None or len(one) != len(other):
-        return None
-    return tuple(a if a == b else None for a, b in zip(one, other, strict=True))

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.framework import op_def_registry
 
-from tb_onnx_names.program import execute
+from tb_onnx_names.program import execute, tf_private
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.constants import Constant
-from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
+from tb_onnx_names.to_onnx.ir.draft import Dims, Unsupported, Value
 from tb_onnx_names.to_onnx.ir.folding import inflates, recipe_key
 from tb_onnx_names.to_onnx.lowering.dtypes import onnx_array, onnx_dims, onnx_type, tensorflow_array
 
@@ -48,7 +47,7 @@ def fold(b: "OpBuilder", op: Op, inputs: Sequence[Value]) -> Any:
         return NotImplemented
 
     sized = all(tensor.shape is not None and None not in tensor.shape for tensor in op.outputs)
-    if sized and _size(op.outputs[0].shape) > sum(_size(value.dims) for value in inputs) + _MOST_GROWTH:
+    if sized and _count(op.outputs[0].shape) > sum(_count(value.dims) for value in inputs) + _MOST_GROWTH:
         return NotImplemented
     if all(value.array is not None for value in inputs):
         return _fold_now(b, op, inputs, dtypes, sized)
@@ -67,18 +66,18 @@ def fold(b: "OpBuilder", op: Op, inputs: Sequence[Value]) -> Any:
 def _variable(op: Op) -> Constant:
     stored = Constant(variable=op.name)
     dtype = op.outputs[0].dtype
-    return (
-        Constant.derive(onnx_array, [stored]) if dtype.is_complex or dtype.name in execute.HELD_IN_FLOAT32 else stored
-    )
+    is_held_otherwise = dtype.is_complex or dtype.name in execute.HELD_IN_FLOAT32
+    return Constant.derive(onnx_array, [stored]) if is_held_otherwise else stored
 
 
-def _size(dims: Any) -> int:
-    return math.prod(dims)
+def _count(dims: Dims | None) -> int:
+    """The number of values, for a shape that is known."""
+    return math.prod(size or 0 for size in dims or ())
 
 
 @cache
 def _is_pure(op_type: str) -> bool:
-    definition = op_def_registry.get(op_type)
+    definition = tf_private.op_definition(op_type)
     return op_type == "Lookup" or (definition is not None and not definition.is_stateful and "Random" not in op_type)
 
 

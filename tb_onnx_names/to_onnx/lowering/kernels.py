@@ -77,9 +77,8 @@ def _widen(draft: Draft, node: Node, wider: dict[str, ir.DataType]) -> None:
 @cache
 def _allowed_types(op_type: str, opset: int, variable: str) -> set[ir.DataType | None]:
     constraints = schemas.signature(op_type, opset).schema.type_constraints
-    return {
-        _BY_NAME.get(name) for each in constraints if each.type_param_str == variable for name in each.allowed_type_strs
-    }
+    names = [name for each in constraints if each.type_param_str == variable for name in each.allowed_type_strs]
+    return set(map(_BY_NAME.get, names))
 
 
 @cache

@@ -3,18 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from tb_onnx_names.program.edit import downstream, readers
 from tb_onnx_names.program.program import Op, Program, Tensor, walk
 
 
 def refusal(program: Program, scopes: Mapping[str, tuple[Tensor, ...]], reasons: Mapping[str, str]) -> str:
     """`reasons` says why, by the op's name."""
-    places: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    places: dict[tuple[str, str], list[str]] = defaultdict(list)
     for op in walk(program.ops):
         if op.name in reasons:
             layer = f" ({program.scope_types[op.scope]})" if op.scope in program.scope_types else ""
-            places[op.type, reasons[op.name]][f"'{op.scope}'{layer}" if op.scope else f"'{op.name}' (in no scope)"] = (
-                None
-            )
+            place = f"'{op.scope}'{layer}" if op.scope else f"'{op.name}' (in no scope)"
+            if place not in places[op.type, reasons[op.name]]:
+                places[op.type, reasons[op.name]].append(place)
     lines = [f"- {op_type} in {', '.join(where)}: {reason}." for (op_type, reason), where in places.items()]
     return "\n".join(["The model has ops that cannot be converted to ONNX:", *lines, _advice(program, scopes, reasons)])
 
@@ -23,16 +24,14 @@ def _advice(program: Program, scopes: Mapping[str, tuple[Tensor, ...]], reasons:
     refused = {op for op in program.ops if any(each.name in reasons for each in walk([op]))}
     homes = {op.scope for op in refused} - {""}
     region = [op for op in program.ops if op.scope in homes or op in refused]
-    data = {port.tensor.name for port in program.inputs}
-    for op in program.ops:
-        if not data.isdisjoint(op.inputs):
-            data.update(tensor.name for tensor in op.outputs)
+    inputs = {port.tensor.name for port in program.inputs}
+    computed = {tensor.name for op in downstream(readers(program.ops), inputs) for tensor in op.outputs}
     names = {tensors[0].name: path for path, tensors in scopes.items() if len(tensors) == 1}
     inside = set(region)
     made = {tensor.name for op in region for tensor in op.outputs}
+    outside = computed - made
     leaving = [name for op in program.ops if op not in inside for name in op.inputs if name in made]
-    inputs = {port.tensor.name for port in program.inputs}
-    entering = [name for op in _first(program.ops, inside) for name in op.inputs if name in data - made - inputs]
+    entering = [name for op in _first(program.ops, inside) for name in op.inputs if name in outside]
 
     def flags(flag: str, tensors: Iterable[str]) -> str:
         return " ".join(f"{flag} {names.get(name, name)}" for name in dict.fromkeys(tensors))

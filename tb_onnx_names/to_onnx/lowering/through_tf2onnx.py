@@ -100,9 +100,7 @@ def _attributes(op: Op) -> dict[str, Any]:
     for name in op.attrs:
         value = op.attr(name)
         if name not in tf_utils.TF_IGNORED_NODE_ATTRS and not name.startswith("_") and value is not None:
-            attributes["to" if name == "DstT" else name] = (
-                int(onnx_type(value)) if isinstance(value, tf.DType) else value
-            )
+            attributes[name] = int(onnx_type(value)) if isinstance(value, tf.DType) else value
     return attributes
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 
+from tb_onnx_names.program.edit import producers
 from tb_onnx_names.program.program import Program, Tensor
 from tb_onnx_names.to_onnx.ir import schemas
 from tb_onnx_names.to_onnx.ir.draft import Draft, Held, Value, nodes_of
@@ -75,9 +76,7 @@ def _skeleton(draft: Draft, program: Program, graphs: list[Any], constants: list
 
 def _holders(draft: Draft, program: Program) -> dict[str, Held]:
     graph: Any = draft.graph
-    tensors = {tensor.name for op in program.ops for tensor in op.outputs} | {
-        port.tensor.name for port in program.inputs
-    }
+    tensors = {*producers(program.ops), *(port.tensor.name for port in program.inputs)}
     values = [*graph.inputs, *(value for node in graph for value in (*node.inputs, *node.outputs) if value is not None)]
     holders: dict[str, Held] = {}
     for value in dict.fromkeys(values):

@@ -8,6 +8,7 @@ from typing import Any
 import onnx
 
 from tb_onnx_names.errors import ExportError
+from tb_onnx_names.mapping.onnx_file import declared_shape
 from tb_onnx_names.names import Names
 from tb_onnx_names.program.program import Port, Program
 from tb_onnx_names.to_onnx.ir.skeleton import Skeleton
@@ -35,14 +36,18 @@ def name_dimensions(skeleton: Skeleton, program: Program) -> None:
 
     shapes = _inferred(skeleton.without_weights())
     rank = {name: index for index, name in enumerate([*given, *ours])}
-    while same := {
-        late: early for find in (_equal_rows, _equal_pairs) for early, late in find(graph, shapes, rank) if late in ours
-    }:
+    while same := _found_equal(graph, shapes, rank, ours):
         for value in graph.input:
             for _, dim in _free(value):
                 dim.dim_param = same.get(dim.dim_param, dim.dim_param)
         shapes = _inferred(skeleton.without_weights())
     _name_outputs(skeleton, program, shapes, names)
+
+
+def _found_equal(graph: onnx.GraphProto, shapes: Shapes, rank: dict[str, int], ours: list[str]) -> dict[str, str]:
+    """The earlier name that each of our own gives way to. A name that the user gave stays."""
+    pairs = [*_equal_rows(graph, shapes, rank), *_equal_pairs(graph, shapes, rank)]
+    return {late: early for early, late in pairs if late in ours}
 
 
 def _name_outputs(skeleton: Skeleton, program: Program, shapes: Shapes, names: Names) -> None:
@@ -106,26 +111,16 @@ def _probed(skeleton: Skeleton) -> dict[tuple[str, int], str]:
             dim.dim_value = sizes[name]
         with contextlib.suppress(onnx.shape_inference.InferenceError):
             shapes = _inferred(model, strict=True)
-            outputs = [(value.name, shapes.get(value.name, [])) for value in model.graph.output]
-            found.append(
-                {
-                    ((port, axis), name)
-                    for port, shape in outputs
-                    for axis, size in enumerate(shape)
-                    for name in sizes
-                    if sizes[name] == size
-                }
-            )
+            names = {size: name for name, size in sizes.items()}
+            axes = [(out.name, *each) for out in model.graph.output for each in enumerate(shapes.get(out.name, []))]
+            found.append({((port, axis), names[size]) for port, axis, size in axes if size in names})
     return dict(set.intersection(*found)) if found else {}
 
 
 def _inferred(model: onnx.ModelProto, strict: bool = False) -> Shapes:
     graph = onnx.shape_inference.infer_shapes(model, strict_mode=strict, data_prop=True).graph
-    return {
-        value.name: [dim.dim_value if dim.HasField("dim_value") else dim.dim_param or None for dim in tensor.shape.dim]
-        for value in (*graph.input, *graph.value_info, *graph.output)
-        if (tensor := value.type.tensor_type).HasField("shape")
-    }
+    shapes = {value.name: declared_shape(value.type) for value in (*graph.input, *graph.value_info, *graph.output)}
+    return {name: shape for name, shape in shapes.items() if shape is not None}
 
 
 def _equal_pairs(graph: onnx.GraphProto, shapes: Shapes, rank: dict[Any, int]) -> Iterator[tuple[Any, Any]]:

@@ -4,7 +4,6 @@ A node that reads transposed inputs reads the untransposed ones instead, with it
 transposed. That is done only where it adds no transpose.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,30 +24,29 @@ def sink_transposes(draft: Draft, node: Node) -> None:
     if node.op_type == "Transpose":
         _simplify(draft, node)
         return
-    broadcasts = node.op_type in _ELEMENTWISE or node.op_type == "Concat"
-    data = [value for value in (node.inputs if broadcasts else node.inputs[:1]) if value is not None]
-    first = next(filter(None, (_transpose_of(value, node) for value in data)), None)
-    if first is None or any(value.dims is None for value in data):
+    # Most nodes have one input that holds data, and then sizes or axes.
+    count = len(node.inputs) if node.op_type in _ELEMENTWISE or node.op_type == "Concat" else 1
+    data = [value for value in node.inputs[:count] if value is not None]
+    transposes = [transpose for value in data if (transpose := _transpose_of(value, node))]
+    if not transposes or any(value.dims is None for value in data):
         return
-    perm = tuple(first.attr("perm"))
-    b = Builder.beside(draft, node)
     if node.op_type == "Shape" and not node.attributes:
-        _read_sizes_before(draft, node, first)
-        return
-    renumber = _RENUMBER.get("Reduce" if node.op_type.startswith("Reduce") else node.op_type)
-    if not (broadcasts or renumber) or not _worthwhile(node, data, perm):
-        return
+        _read_sizes_before(draft, node, transposes[0])
+    elif _adds_no_transpose(node, data, tuple(transposes[0].attr("perm"))):
+        _move_above(draft, node, transposes[0], count)
 
+
+def _move_above(draft: Draft, node: Node, transpose: Node, count: int) -> None:
+    """Makes the node anew on its first `count` inputs as they are before `transpose`, and transposes its outputs."""
+    b, perm = Builder.beside(draft, node), tuple(transpose.attr("perm"))
     inputs, attrs = list(node.inputs), node.attrs()
-    after = renumber(b, inputs, attrs, perm) if renumber else perm
+    after = perm if node.op_type in _ELEMENTWISE else _renumber(b, node.op_type, inputs, attrs, perm)
     if after is None:
         return
-    for index in range(len(inputs) if broadcasts else 1):
-        if inputs[index] is not None:
-            inputs[index] = _untransposed(b, inputs[index], node, perm)
+    inputs[:count] = [value and _untransposed(b, value, node, perm) for value in inputs[:count]]
     outputs = b.node(node.op_type, inputs, attrs, len(node.outputs))
-    if first.origin.type == "Transpose":  # The user's own transpose remains the reason for the node.
-        b.origin, b.fused = first.origin, first.fused
+    if transpose.origin.type == "Transpose":  # The user's own transpose remains the reason for the node.
+        b.origin, b.fused = transpose.origin, transpose.fused
     for old, new in zip(node.outputs, outputs, strict=True):
         if old.dims is not None:
             new.dims = tuple(old.dims[axis] for axis in inverse(after))
@@ -56,24 +54,25 @@ def sink_transposes(draft: Draft, node: Node) -> None:
         replace(old, moved)
         if moved is not new:
             moved.producer().meta["reached"] = True  # type: ignore[union-attr]
-            discard(moved.producer())
+            discard(moved.producer())  # Only if nothing reads it.
 
 
 def _read_sizes_before(draft: Draft, shape: Node, transpose: Node) -> None:
+    """The shape of a transposed tensor is its input's, reordered. A constant pick from that needs no reordering."""
     b = Builder.beside(draft, shape)
     sizes, perm = b.Shape(transpose.inputs[0]), b.const(list(transpose.attr("perm")))
     permuted = b.Gather(sizes, perm)
     replace(shape.output, permuted)
     for reader in permuted.consumers():
-        if reader.op_type in ("Gather", "Slice") and all(
-            each is None or each.array is not None for each in reader.inputs[1:]
-        ):
+        is_constant = all(each is None or each.array is not None for each in reader.inputs[1:])
+        if reader.op_type in ("Gather", "Slice") and is_constant:
             b = Builder.beside(draft, reader)
             (axes,) = b.node(reader.op_type, [perm, *reader.inputs[1:]], reader.attrs())
             replace(reader.output, b.Gather(sizes, axes))
 
 
 def _transpose_of(value: Value, reader: Node, perm: Perm | None = None) -> Node | None:
+    """The Transpose in the reader's own graph that makes `value`. With `perm`, only one of that order."""
     node = value.made_by("Transpose")
     if node is None or node.graph is not reader.graph or node.attr("perm") is None:
         return None
@@ -86,7 +85,8 @@ def _twin(x: Value, perm: Perm, before: Node) -> Node | None:
     return next((each for each in twins if each.meta.get("reached") and _transpose_of(each.output, before, perm)), None)
 
 
-def _worthwhile(node: Node, data: list[Value], perm: Perm) -> bool:
+def _adds_no_transpose(node: Node, data: list[Value], perm: Perm) -> bool:
+    """An input in the old layout needs a new transpose, and a transpose that only this node reads is saved."""
     added = saved = 0
     for value in dict.fromkeys(data):
         if value.rank > len(perm):
@@ -96,12 +96,14 @@ def _worthwhile(node: Node, data: list[Value], perm: Perm) -> bool:
         elif not (value.constant or set(value.known_dims) <= {1}):
             if value.rank < len(perm):
                 return False
+            # A Reshape can absorb a transpose that moves nothing.
             free = value.made_by("Reshape") and moves_nothing(value.known_dims, inverse(perm))
             added += not (free or _twin(value, inverse(perm), node))
     return added <= saved
 
 
 def _untransposed(b: Builder, value: Value, reader: Node, perm: Perm) -> Value:
+    """What gives `value` when it is transposed by `perm`. A single value broadcasts in any layout."""
     if transpose := _transpose_of(value, reader, perm):
         return transpose.inputs[0]
     if set(value.known_dims) <= {1} and reader.op_type != "Concat":
@@ -124,15 +126,18 @@ def _simplify(draft: Draft, node: Node) -> None:
         merged = b.transpose(earlier.inputs[0], [earlier.attr("perm")[axis] for axis in perm])
         if merged is earlier.inputs[0]:
             replace(node.output, merged)
+        elif earlier.origin.type == "Transpose":  # The user's own is credited to the merged node.
+            fuse(merged, node, earlier)
         else:
-            fuse(merged, node, *[earlier] * (earlier.origin.type == "Transpose"))
+            fuse(merged, node)
     elif twin := _twin(x, tuple(perm), node):
         replace(node.output, twin.output)
-    elif (
-        node.origin.type != "Transpose" and (pad := x.made_by("Pad")) and pad.graph is node.graph and len(x.uses()) == 1
-    ):
+    elif node.origin.type != "Transpose" and len(x.uses()) == 1:
+        pad = x.made_by("Pad")
+        if pad is None or pad.graph is not node.graph:
+            return
         inputs, attrs = list(pad.inputs), pad.attrs()
-        if _pad(b, inputs, attrs, inverse(perm)):
+        if _renumber(b, "Pad", inputs, attrs, inverse(perm)):
             inputs[0] = b.transpose(inputs[0], perm)
             b.origin, b.fused = pad.origin, pad.fused
             padded = b.Pad(*inputs, **attrs)
@@ -140,45 +145,30 @@ def _simplify(draft: Draft, node: Node) -> None:
             replace(node.output, padded)
 
 
-# Each of these renumbers a node's axes in place, and returns how to transpose its output, or None if it cannot.
+def _renumber(b: Builder, op_type: str, inputs: list[Value], attrs: dict[str, Any], perm: Perm) -> Perm | None:
+    """Changes a node's `inputs` and `attrs` to suit data that is not yet transposed by `perm`.
 
-
-def _axis(b: Builder, inputs: list[Value], attrs: dict[str, Any], perm: Perm) -> Perm | None:
-    attrs["axis"] = perm[attrs.get("axis", 0)]
-    return perm
-
-
-def _gather(b: Builder, inputs: list[Value], attrs: dict[str, Any], perm: Perm) -> Perm | None:
-    return _axis(b, inputs, attrs, perm) if inputs[1].dims is not None and inputs[1].rank == 1 else None
-
-
-def _pad(b: Builder, inputs: list[Value], attrs: dict[str, Any], perm: Perm) -> Perm | None:
-    if len(inputs) > 3:
+    Returns how to transpose the node's output, or None if the node cannot be changed so.
+    """
+    before = list(inverse(perm))
+    if op_type in ("Concat", "Split") or (op_type == "Gather" and len(inputs[1].dims or ()) == 1):
+        attrs["axis"] = perm[attrs.get("axis", 0)]
+    elif op_type == "Pad" and len(inputs) <= 3:
+        inputs[1] = b.Gather(inputs[1], [half + axis for half in (0, len(perm)) for axis in before])
+    elif op_type == "Tile":
+        inputs[1] = b.Gather(inputs[1], before)
+    elif op_type == "Resize" and attrs.get("mode") == "nearest" and len(inputs) == 3:
+        inputs[2] = b.Gather(inputs[2], before)
+    elif op_type == "Slice" and len(inputs) > 3 and inputs[3] is not None and inputs[3].array is not None:
+        inputs[3] = b.const(np.array(perm, inputs[3].array.dtype)[inputs[3].array])
+    elif op_type.startswith("Reduce"):
+        return _renumber_reduction(b, inputs, attrs, perm)
+    else:
         return None
-    inputs[1] = b.Gather(inputs[1], [half + axis for half in (0, len(perm)) for axis in inverse(perm)])
     return perm
 
 
-def _tile(b: Builder, inputs: list[Value], attrs: dict[str, Any], perm: Perm) -> Perm | None:
-    inputs[1] = b.Gather(inputs[1], list(inverse(perm)))
-    return perm
-
-
-def _resize(b: Builder, inputs: list[Value], attrs: dict[str, Any], perm: Perm) -> Perm | None:
-    if attrs.get("mode") != "nearest" or len(inputs) != 3:
-        return None
-    inputs[2] = b.Gather(inputs[2], list(inverse(perm)))
-    return perm
-
-
-def _slice(b: Builder, inputs: list[Value], attrs: dict[str, Any], perm: Perm) -> Perm | None:
-    if len(inputs) < 4 or inputs[3] is None or inputs[3].array is None:
-        return None
-    inputs[3] = b.const(np.array(perm, inputs[3].array.dtype)[inputs[3].array])
-    return perm
-
-
-def _reduce(b: Builder, inputs: list[Value], attrs: dict[str, Any], perm: Perm) -> Perm | None:
+def _renumber_reduction(b: Builder, inputs: list[Value], attrs: dict[str, Any], perm: Perm) -> Perm | None:
     given = inputs[1].array if len(inputs) > 1 else attrs.get("axes")
     if given is None or not len(given):
         return None
@@ -189,15 +179,3 @@ def _reduce(b: Builder, inputs: list[Value], attrs: dict[str, Any], perm: Perm) 
         attrs["axes"] = axes
     left = [axis for axis in perm if attrs.get("keepdims", 1) or axis not in axes]
     return tuple(sorted(left).index(axis) for axis in left)
-
-
-_RENUMBER: dict[str, Callable[[Builder, list[Value], dict[str, Any], Perm], Perm | None]] = {
-    "Concat": _axis,
-    "Split": _axis,
-    "Gather": _gather,
-    "Pad": _pad,
-    "Tile": _tile,
-    "Resize": _resize,
-    "Slice": _slice,
-    "Reduce": _reduce,
-}

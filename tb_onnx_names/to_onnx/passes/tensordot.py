@@ -14,12 +14,8 @@ def collapse_tensordot(draft: Draft, node: Node) -> None:
     if not matmul or not flatten or not absorbable(draft, matmul.output, node):
         return
     x, kernel, dims = flatten.inputs[0], matmul.inputs[1], node.output.dims
-    if (
-        not x.dims
-        or not dims
-        or None in (kernel.dims, flatten.output.dims)
-        or not kernel.rank == flatten.output.rank == 2
-    ):
+    is_of_matrices = len(kernel.dims or ()) == len(flatten.output.dims or ()) == 2
+    if not x.dims or not dims or not is_of_matrices:
         return
     inputs, outputs = kernel.known_dims
     if None in (inputs, outputs) or x.dims[-1] != inputs or dims != (*x.dims[:-1], outputs):

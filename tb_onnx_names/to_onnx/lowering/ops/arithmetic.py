@@ -72,11 +72,8 @@ def power(b: OpBuilder, op: Op, x: Value, y: Value) -> Value:
             result = b.Mul(result, result)
             result = b.Mul(result, x) if bit == "1" else result
         return result
-    inputs = [Value(ir.DataType.INT64, ()), Value(ir.DataType.BOOL, ())]
-    dims = op.outputs[0].shape
-    inputs += [Value(x.elem, dims), Value(x.elem, x.dims), Value(ir.DataType.INT64, y.dims)]
-    result, base, exponent = inputs[2:]
-    inner = b.body(inputs)
+    result, base, exponent = Value(x.elem, op.outputs[0].shape), Value(x.elem, x.dims), Value(ir.DataType.INT64, y.dims)
+    inner, _, _ = b.loop_body(result, base, exponent)
     result = inner.Where(inner.Equal(inner.Mod(exponent, 2), 1), inner.Mul(result, base), result)
     exponent = inner.Div(exponent, 2)
     more = inner.Greater(inner.reduce("ReduceMax", exponent, None), 0)

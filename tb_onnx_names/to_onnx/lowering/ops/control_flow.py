@@ -32,9 +32,8 @@ def condition(b: OpBuilder, op: Op, predicate: Value, *arguments: Value) -> Any:
 @lowers("While", complex_too=True)
 def loop(b: OpBuilder, op: Op, *initial: Value) -> Any:
     body = _LoopBody(op.bodies["body"])
-    stacked = {
-        i: write for i in range(len(initial)) if (write := body.write_in_order(i, initial)) and _is_fresh(b, op, i)
-    }
+    writes = {i: body.write_in_order(i, initial) for i in range(len(initial))}
+    stacked = {i: write for i, write in writes.items() if write and _is_fresh(b, op, i)}
     carried = [i for i in range(len(initial)) if i not in stacked and not body.leaves_alone(i)]
 
     starts, state = list(initial), list(initial)
@@ -44,8 +43,7 @@ def loop(b: OpBuilder, op: Op, *initial: Value) -> Any:
         if tensor.dtype == tf.variant:
             starts[i] = lists.with_rank(b, initial[i], body.element_rank(i))
             state[i] = Value(starts[i].elem, (None,) * starts[i].rank)
-    counters = [Value(ir.DataType.INT64, ()), Value(ir.DataType.BOOL, ())]
-    inner = b.body([*counters, *(state[i] for i in carried)])
+    inner, _, _ = b.loop_body(*(state[i] for i in carried))
     state = [value if i in carried else _alias(inner, value) for i, value in enumerate(state)]
     # The item that is written stands in for its list, and the Loop node for the write.
     outputs = tuple(stacked[i].inputs[2] if i in stacked else name for i, name in enumerate(body.body.outputs))

@@ -42,11 +42,8 @@ def transposed_convolution(b: OpBuilder, op: Op, shape: Value, kernel: Value, x:
     *sizes, outputs, inputs = kernel_dims(kernel)
     window = Window.of(op, sizes)
     x = window.enter(b, x, transposed=True)
-    axes = [
-        axis
-        for axis in range(len(sizes) + 2)[slice(2, None) if window.channels_first else slice(1, -1)]
-        if axis != window.added_axis
-    ]
+    first = 2 if window.channels_first else 1
+    axes = [axis for axis in range(first, first + len(sizes)) if axis != window.added_axis]
     kernel = _onnx_kernel(b, window, kernel, outputs, inputs)
     wanted = [(op.outputs[0].shape or [None] * 5)[axis] for axis in axes]
     target = b.const(wanted) if None not in wanted else b.Gather(b.cast(shape), axes)

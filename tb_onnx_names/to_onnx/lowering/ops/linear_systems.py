@@ -18,9 +18,8 @@ def _by_column(b: OpBuilder, matrix: Value, step: Callable[..., list[Value]], *c
     """Calls `step(builder, column's index, rows' indices as a column, matrix, *carried)` once for each row."""
     count = length(b, matrix, -2)
     rows = b.Unsqueeze(b.range(count), [1])
-    turn, going = Value(ir.DataType.INT64, ()), Value(ir.DataType.BOOL, ())
     states = [Value(each.elem, each.dims) for each in (matrix, *carried)]
-    inner = b.body([turn, going, *states])
+    inner, turn, going = b.loop_body(*states)
     body = inner.finish([going, *step(inner, inner.Unsqueeze(turn, [0]), rows, *states)])
     results = b.loop(count, b.const(np.True_), [matrix, *carried], body)
     for result, state in zip(results, states, strict=True):
@@ -48,11 +47,10 @@ def _solved(b: OpBuilder, op: Op, matrix: Value, right: Value) -> Value:
     if op.attr("adjoint"):
         matrix = moved(b, matrix, -1, -2)
     solved, pivots = _reduced(b, b.Concat(matrix, right, axis=-1))
+    solution = b.Slice(solved, b.size(matrix, -1), [END], [-1])
     # TensorFlow fails on a singular matrix. A file cannot, so it gives NaN rather than numbers that look right.
-    return b.Mul(
-        b.Slice(solved, b.size(matrix, -1), [END], [-1]),
-        b.reduce("ReduceProd", b.Div(pivots, pivots), [-2], keepdims=True),
-    )
+    one_or_nan = b.reduce("ReduceProd", b.Div(pivots, pivots), [-2], keepdims=True)
+    return b.Mul(solution, one_or_nan)
 
 
 @lowers("MatrixSolve")

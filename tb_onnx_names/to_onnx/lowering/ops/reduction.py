@@ -97,8 +97,8 @@ def _scan(
     b: OpBuilder, x: Value, start: float, combine: Callable[..., Value], exclusive: bool = False, reverse: bool = False
 ) -> tuple[Value, Value]:
     """Folds along the first axis in a Loop. Returns the last total, and all of them."""
-    turn, going, total = Value(ir.DataType.INT64, ()), Value(ir.DataType.BOOL, ()), Value(x.elem, x.known_dims[1:])
-    inner = b.body([turn, going, total])
+    total = Value(x.elem, x.known_dims[1:])
+    inner, turn, going = b.loop_body(total)
     new = combine(inner, total, inner.Gather(x, inner.Sub(-1, turn) if reverse else turn))
     body = inner.finish([going, new, total if exclusive else new])
     first = b.full(b.Slice(shape_of(b, x), [1], [x.rank]), start, x.elem)

@@ -86,12 +86,8 @@ def squeeze(b: OpBuilder, op: Op, x: Value) -> Value:
         return b.Squeeze(x)
     axes = axes or [axis for axis, size in enumerate(x.known_dims) if size == 1]
     added = x.made_by("Unsqueeze")
-    if (
-        added
-        and x.dims
-        and (undone := added.inputs[1].array) is not None
-        and sorted(undone % x.rank) == sorted(axis % x.rank for axis in axes)
-    ):
+    undone = added.inputs[1].array if added and x.dims else None
+    if added and undone is not None and sorted(undone % x.rank) == sorted(axis % x.rank for axis in axes):
         return added.inputs[0]
     return b.Squeeze(x, axes) if axes else x
 

@@ -47,12 +47,8 @@ class Window:
         added = x.made_by("Unsqueeze")
         if added and len(self.kernel) == 2 and added.inputs[1].array is not None and added.inputs[1].array.size == 1:
             axis = added.inputs[1].array.item() % 4 - offset
-            if (
-                axis in (0, 1)
-                and self.kernel[axis] == 1
-                and (self.strides[axis] == 1 or not transposed)
-                and not (self.pads and any(self.pads[axis]))
-            ):
+            is_idle = axis in (0, 1) and self.kernel[axis] == 1 and not (self.pads and any(self.pads[axis]))
+            if is_idle and (self.strides[axis] == 1 or not transposed):
                 x, self.added_axis = added.inputs[0], axis + offset
                 for each in (self.kernel, self.strides, self.dilations, self.pads or [(0, 0)] * 2):
                     del each[axis]

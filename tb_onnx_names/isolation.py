@@ -4,16 +4,16 @@ import gc
 import random
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from types import SimpleNamespace
 from typing import cast
 
 _lock = threading.RLock()
-_is_ours = ContextVar("is_ours", default=False)
-"""True in the thread of an export, and in threads that it hands its context to."""
-_IGNORE_OURS = ("ignore", SimpleNamespace(match=lambda message: _is_ours.get()), Warning, None, 0)
+_cleanup: ContextVar[ExitStack | None] = ContextVar("cleanup", default=None)
+"""Set in the thread of an export, and in threads that it hands its context to."""
+_IGNORE_OURS = ("ignore", SimpleNamespace(match=lambda message: _cleanup.get()), Warning, None, 0)
 """A filter of warnings. In place of a pattern for the message, it has a test of the thread."""
 
 
@@ -25,10 +25,10 @@ def isolated() -> Iterator[None]:
     training. Neither reaches the caller, while the caller's other threads draw and warn as before.
     """
     with _lock, ExitStack() as stack:
-        stack.callback(_is_ours.reset, _is_ours.set(True))
+        stack.callback(_cleanup.reset, _cleanup.set(stack))
         callers, ours = random.randint, random.Random(0).randint
         stack.callback(setattr, random, "randint", callers)
-        random.randint = lambda a, b: ours(a, b) if _is_ours.get() else callers(a, b)
+        random.randint = lambda a, b: ours(a, b) if _cleanup.get() else callers(a, b)
         filters = cast(list[object], warnings.filters)
         filters.insert(0, _IGNORE_OURS)
         stack.callback(filters.remove, _IGNORE_OURS)
@@ -37,3 +37,9 @@ def isolated() -> Iterator[None]:
             gc.disable()
             stack.callback(gc.enable)
         yield
+
+
+def at_end(close: Callable[[], object]) -> None:
+    """Runs `close` when the export in progress ends, however it ends. An exception would keep a file open for longer."""
+    if stack := _cleanup.get():
+        stack.callback(close)

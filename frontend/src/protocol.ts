@@ -241,6 +241,8 @@ export interface Source {
   /** Whether moving averages were taken, where the checkpoint holds them beside its weights. */
   averaged?: boolean;
   untrained: boolean;
+  /** Only in a preview: why an export with the same options would be refused, such as that it needs a cut. */
+  refusal?: string;
 }
 
 export interface Verification {

@@ -126,6 +126,8 @@ class Source(TypedDict):
     averaged: NotRequired[bool]
     """Whether moving averages were taken, where the checkpoint holds them beside its weights."""
     untrained: bool
+    refusal: NotRequired[str]
+    """Only in a preview: why an export with the same options would be refused, such as that it needs a cut."""
 
 
 class Verification(TypedDict):

@@ -83,7 +83,7 @@ class Variable:
 
 
 Weights = Mapping[str, np.ndarray]
-Reference = Callable[[Mapping[str, np.ndarray], Weights, Sequence[str]], Sequence[np.ndarray]]
+StoredRun = Callable[[Mapping[str, np.ndarray], Weights, Sequence[str]], Sequence[np.ndarray]]
 """Computes tensors of the main graph, by name, from the inputs (by tensor name) and the weights."""
 
 
@@ -101,8 +101,39 @@ class Program:
     scopes they follow from the graph. A layer that returns its input unchanged is listed here and has no op."""
     scope_types: Mapping[str, str] = field(default_factory=dict)
     """The Keras class of each scope that is a layer."""
-    reference: Reference | None = None
+    reference: StoredRun | None = None
     """Runs the stored graph, where the source rewrote it so far that running `ops` would not check the rewrite."""
+
+
+Tensors = Mapping[str, np.ndarray]
+"""Values, by the names of tensors of a Program's main graph."""
+
+
+class NoReference(Exception):
+    """Nothing can run the model apart from our reading of it. The text says why, as a sentence."""
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The model as its own framework loads and runs it, with none of our readers and none of our patches.
+
+    Its functions take the inputs of `program`, and raise `NoReference` if the framework cannot run the model on them.
+    """
+
+    description: str
+    """Completes "held against ...", such as "Keras's own loader and an eager call"."""
+    program: Program
+    """Our reading of the same model, before the options cut or rename it."""
+    outputs: Callable[[Tensors], Sequence[np.ndarray]]
+    """In the order of `program.outputs`."""
+    inner: Callable[[Tensors], Tensors] | None = None
+    """Any of the tensors between inputs and outputs. They tell which layer is the first to differ."""
+    begin: Callable[[Tensors], object] | None = None
+    """Starts on `outputs` in the background, for inputs that will probably be asked for."""
+    weights: Weights | None = None
+    """The weights that it runs with, where they are not the exported ones."""
+    recorded_inputs: Tensors | None = None
+    """The only inputs that it can answer for, where it is a record of a call. `inner` then gives only excerpts."""
 
 
 @dataclass(frozen=True)
@@ -113,6 +144,8 @@ class Loaded:
     weights: Weights
     """By the name of the `Variable` op. Values may be read on access, and must not be written to."""
     source: Source
+    reference: Reference | str = "This kind of model has none."
+    """Or else why there is none, as a sentence."""
 
 
 def walk(ops: Iterable[Op]) -> Iterator[Op]:

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from tb_onnx_names.program.edit import attributes, op_of
-from tb_onnx_names.program.program import Op, Reference, Tensor, Weights
+from tb_onnx_names.program.program import Op, StoredRun, Tensor, Weights
 from tb_onnx_names.program.resources import is_write
 from tb_onnx_names.program.tf_private import op_definition
 
@@ -44,7 +44,7 @@ def run(
     return [np.asarray(result, object if isinstance(result, bytes) else None) for result in results]
 
 
-def reference(ops: Sequence[Op], inputs: Sequence[Tensor], controls: Mapping[str, Sequence[str]]) -> Reference:
+def reference(ops: Sequence[Op], inputs: Sequence[Tensor], controls: Mapping[str, Sequence[str]]) -> StoredRun:
     """Only the variables and inputs that are given values are read, as the others lie in branches not taken."""
 
     def compute(feeds: Mapping[str, np.ndarray], weights: Weights, tensors: Sequence[str]) -> list[np.ndarray]:

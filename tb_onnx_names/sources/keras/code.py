@@ -42,7 +42,7 @@ class Code:
     def __init__(self, generation: int, options: Options) -> None:
         self.keras: Any = generations.package(generation)
         self.trusted = options.trust_code
-        self.given = {name: thing for module in options.imports for name, thing in _defined_in(_imported(module))}
+        self.given = {name: thing for module in options.imports for name, thing in _defined_in(import_module(module))}
         self.given |= options.custom_objects
         self._generation = generation
 
@@ -113,7 +113,8 @@ def _builtin_class(generation: int, module: str, name: str) -> Any:
     return next((each for each in found if inspect.isclass(each) and _PARTS.match(each.__module__)), None)
 
 
-def _imported(name: str) -> ModuleType:
+def import_module(name: str) -> ModuleType:
+    """One of the user's, by its name or by the path of its file."""
     try:
         if name.endswith(".py"):
             return _from_file(Path(name).expanduser().resolve())

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from tb_onnx_names.runs import contents, files, state_file, steps
+from tb_onnx_names.runs import contents, files, logged_models, state_file, steps
+from tb_onnx_names.runs.logged_models import LOGGED_MODELS, MODEL_FILE
 from tb_onnx_names.runs.stored import WHOLE_MODELS, FileKind, Stamp
 
-LOGGED_MODELS = "onnx_names"
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 SAVED_MODEL_FOLDERS = ("variables", "assets")
 _KERAS_FOLDER = ("config.json", "metadata.json", "model.weights.h5")
@@ -63,8 +63,12 @@ class Candidate:
         return hashlib.sha256(os.fsencode(self.path)).hexdigest()[:16]
 
     @property
+    def is_logged(self) -> bool:
+        return self.named_kind == "logged_model"
+
+    @property
     def name(self) -> steps.Name:
-        return steps.parse(self.label)
+        return steps.parse(logged_models.without_name(self.label) if self.is_logged else self.label)
 
     @cached_property
     def modified(self) -> float:
@@ -104,8 +108,8 @@ Found = tuple[FileKind, str, tuple[str, ...]]
 
 def folder_model(folder: str, listing: files.Listing) -> Found | None:
     """The model that a folder is, as a whole."""
-    if files.name(files.parent(folder)) == LOGGED_MODELS and "model.json" in listing.files:
-        return "logged_model", folder, (files.join(folder, "model.json"),)
+    if files.name(files.parent(folder)) == LOGGED_MODELS and MODEL_FILE in listing.files:
+        return "logged_model", folder, (files.join(folder, MODEL_FILE),)
     for name in SAVED_MODEL_FILES:
         if name in listing.files:
             return "saved_model", folder, (files.join(folder, name),)

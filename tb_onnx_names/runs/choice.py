@@ -1,17 +1,20 @@
 """Decides which checkpoint is a run's newest, or that only the user can tell. docs/runs.md states the rules."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from tb_onnx_names.runs import files, state_file, steps
+from tb_onnx_names.runs import digests, files, logged_models, state_file, steps
 from tb_onnx_names.runs.candidates import Candidate
 from tb_onnx_names.runs.stored import Stamp
 
 MUCH_LATER = 600.0
 """Seconds between two files' times that copying a run does not explain."""
-CLEARLY_NEWER = 60.0
+SAME_MOMENT = 1.0
+"""Seconds within which two callbacks save one epoch."""
+_BEST = re.compile("best", re.IGNORECASE)
 _FOR_THE_PROJECTOR = "keras_embedding.ckpt"
 """The `TensorBoard` callback saves these for itself. They serve only where the user saved nothing."""
 
@@ -23,6 +26,8 @@ class Evidence:
     state_files: Sequence[Stamp]
     restarts: Sequence[float]
     """When each of the run's event files was begun."""
+    logged_one_model: bool
+    """Whether `log_model` and `Callback` are known to have written only one model here. If not, each step is opened."""
     fits: Callable[[Candidate], bool]
     """Whether an undamaged checkpoint can serve this export."""
 
@@ -33,7 +38,9 @@ def finalists(checkpoints: Sequence[Candidate], evidence: Evidence) -> list[Cand
     series = defaultdict(list)
     for checkpoint in checkpoints:
         series[checkpoint.name.pattern].append(checkpoint)
-    newest = [each for members in series.values() for each in _newest_of(members, evidence)]
+    newest: list[Candidate] = []
+    for members in series.values():
+        newest += _newest_logged(members, evidence) if members[0].is_logged else _newest_of(members, evidence)
     newest = [each for each in newest if not each.is_outside] or newest
     newest = [each for each in newest if _FOR_THE_PROJECTOR not in each.label] or newest
     newest = _prefer_logged_model(_drop_second_formats(newest), evidence)
@@ -56,8 +63,9 @@ def _apply_state_files(checkpoints: list[Candidate], state_files: Sequence[Stamp
 
 
 def _newest_of(members: list[Candidate], evidence: Evidence) -> list[Candidate]:
-    """The highest step of one pattern, with the highest of any lower steps that a later training wrote."""
-    keys = steps.order([member.name for member in members])
+    """The highest step of one pattern, with any lower step that may be newer all the same."""
+    names = [member.name for member in members]
+    keys = steps.order(names)
     if keys is None:
         return [member for member in members if evidence.fits(member)]
     key_of = dict(zip(members, keys, strict=True))
@@ -67,8 +75,37 @@ def _newest_of(members: list[Candidate], evidence: Evidence) -> list[Candidate]:
     if top is None:
         return []
     ties = [each for each in ranked if key_of[each] == key_of[top] and evidence.fits(each)]
-    later = (each for each in ranked if key_of[each] < key_of[top] and _written_after(each, top, evidence))
+    lower = [each for each in ranked if key_of[each] < key_of[top]]
+    if steps.is_plain_count(names):
+        later = [each for each in lower if _written_after(each, top, evidence)]
+    else:
+        # Two counters or a date can be misread, so the times must bear the reading out.
+        later = [each for each in lower if each.modified >= top.modified]
+        later.sort(key=lambda each: each.modified, reverse=True)
     return ties + list(islice(filter(evidence.fits, later), 1))
+
+
+def _newest_logged(members: list[Candidate], evidence: Evidence) -> list[Candidate]:
+    """The newest step of each model that was logged. A step that does not tell whose it is may be any model's."""
+    if evidence.logged_one_model and all(each.label == logged_models.without_name(each.label) for each in members):
+        return _newest_of(members, evidence)
+    by_name = defaultdict(list)
+    for member in filter(evidence.fits, members):
+        by_name[member.contents.signatures].append(member)
+    nameless = by_name.pop((), [])
+    newest: list[Candidate] = []
+    for model in by_name.values() or [[]]:
+        if not any(_is_built_again(model, other) for other in by_name.values()):
+            newest += _newest_of(model + nameless, evidence)
+    return list(dict.fromkeys(newest))
+
+
+def _is_built_again(earlier: list[Candidate], later: list[Candidate]) -> bool:
+    """Whether the steps of one model go on under another number, as `sequential_1` when a notebook is run again."""
+    if max(each.name.step or 0 for each in earlier) >= min(each.name.step or 0 for each in later):
+        return False
+    old, new = earlier[0].contents, later[0].contents
+    return digests.unnumbered(old.signatures[0]) == digests.unnumbered(new.signatures[0]) and old.ports == new.ports
 
 
 def _written_after(lower: Candidate, top: Candidate, evidence: Evidence) -> bool:
@@ -87,14 +124,16 @@ def _drop_second_formats(newest: list[Candidate]) -> list[Candidate]:
 
 
 def _prefer_logged_model(newest: list[Candidate], evidence: Evidence) -> list[Candidate]:
-    logged = [each for each in newest if each.named_kind == "logged_model"]
+    """A logged model stands for the checkpoints that were saved up to its time, but for one that is called best."""
+    logged = [each for each in newest if each.is_logged]
     if not logged:
         return newest
     last = max(logged, key=lambda each: each.modified)
 
-    def is_clearly_newer(other: Candidate) -> bool:
-        lead = other.modified - last.modified
-        has_higher_step = (other.name.step or 0) > (last.name.step or 0)
-        return lead > CLEARLY_NEWER or (lead > 0 and has_higher_step) or _written_after(other, last, evidence)
+    def is_a_rival(other: Candidate) -> bool:
+        if _BEST.search(other.label) or (other.name.epoch or 0) > (last.name.step or 0):
+            return True
+        slack = SAME_MOMENT if other.name.step == last.name.step else 0
+        return other.modified - last.modified > slack or _written_after(other, last, evidence)
 
-    return [each for each in newest if each in logged or is_clearly_newer(each)]
+    return [each for each in newest if each in logged or is_a_rival(each)]

@@ -10,7 +10,7 @@ from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 from tensorboard.compat.proto import meta_graph_pb2
 
-from tb_onnx_names.runs import events, files, graph_candidates, hdf5_root, keras_json, tensor_bundle
+from tb_onnx_names.runs import events, files, graph_candidates, hdf5_root, keras_json, logged_models, tensor_bundle
 from tb_onnx_names.runs.graph_facts import VARIABLE_OPS
 from tb_onnx_names.runs.stored import FileKind, Stamp
 
@@ -26,7 +26,9 @@ class Contents:
     architecture: int | None = None
     """Of a whole Keras model: see `keras_json.architecture`."""
     signatures: tuple[str, ...] = ()
-    """Of a SavedModel, the default first."""
+    """What the option `signature` chooses it by: a SavedModel's signatures, default first, or a logged model's name."""
+    ports: str = ""
+    """Of a logged model: see `logged_models.Summary`."""
 
 
 @lru_cache(maxsize=1 << 16)
@@ -41,9 +43,7 @@ def inspect(named_kind: FileKind, path: str, stamps: tuple[Stamp, ...]) -> Conte
             case "saved_model":
                 return _saved_model(path, stamps)
             case "logged_model":
-                json.loads(files.read(stamps[0], events.LARGEST_GRAPH))
-                if empty := [stamp for stamp in stamps if not stamp.size]:
-                    raise ValueError(f"its {files.name(empty[0].path)} is empty")
+                return _logged_model(stamps)
             case _ if path.endswith(SHARD_LIST):
                 _check_shards(stamps)
             case _:
@@ -105,6 +105,13 @@ def _check_shards(stamps: tuple[Stamp, ...]) -> None:
             hdf5_root.read(present[name])
         except OSError as error:
             raise ValueError(f"its shard {name} is cut short or corrupt") from error
+
+
+def _logged_model(stamps: tuple[Stamp, ...]) -> Contents:
+    name, ports = logged_models.summary(stamps[0])
+    if empty := [stamp for stamp in stamps if not stamp.size]:
+        raise ValueError(f"its {files.name(empty[0].path)} is empty")
+    return Contents("logged_model", signatures=(name,) if name else (), ports=ports)
 
 
 def _saved_model(folder: str, stamps: tuple[Stamp, ...]) -> Contents:

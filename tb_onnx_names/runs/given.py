@@ -9,6 +9,7 @@ from tb_onnx_names.options import Options
 from tb_onnx_names.runs import candidates, events, files, pairing, refusals, state_file
 from tb_onnx_names.runs.candidates import Boundary, Candidate
 from tb_onnx_names.runs.inventory import Inventory
+from tb_onnx_names.runs.logged_models import LOGGED_MODELS, MODEL_FILE
 from tb_onnx_names.runs.stored import WHOLE_MODELS
 
 
@@ -28,7 +29,7 @@ def owner(path: str) -> str:
     name = files.name(path)
     if name in candidates.SAVED_MODEL_FILES or name == state_file.STATE_FILE or events.is_event_file(name):
         return files.parent(path) if files.stamp(path) else path
-    if name == "model.json" and files.name(files.parent(files.parent(path))) == candidates.LOGGED_MODELS:
+    if name == MODEL_FILE and files.name(files.parent(files.parent(path))) == LOGGED_MODELS:
         return files.parent(path)
     return candidates.shard_list_of(path)
 
@@ -94,7 +95,7 @@ def _may_replace(whole: Candidate, inventory: Inventory) -> bool:
 def _newest_in(folder: str, typed: str, inventory: Inventory, options: Options) -> Candidate:
     """The newest checkpoint of a folder that `weights` names, judged against the source's graphs."""
     there = replace(inventory, within=folder, given_model=None)
-    there.graphs, there.keras_model = inventory.graphs, inventory.keras_model
+    there.versions, there.keras_model = inventory.versions, inventory.keras_model
     newest = pairing.finalists(there, options.signature) or there.checkpoints
     if not newest:
         raise ExportError(f"The folder '{typed}' holds no checkpoint. Give --weights a model, or a weights file.")

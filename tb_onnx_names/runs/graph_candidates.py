@@ -1,6 +1,7 @@
 """A graph that a run offers, from an event file or a file of its own. Its bytes are read only when needed."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from google.protobuf import text_format
@@ -8,7 +9,7 @@ from google.protobuf.message import DecodeError
 from tensorboard.compat.proto import graph_pb2, meta_graph_pb2
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.runs import events, files, keras_json
+from tb_onnx_names.runs import digests, events, files, keras_json
 from tb_onnx_names.runs.graph_facts import GraphFacts, facts_of
 from tb_onnx_names.runs.stored import GraphKind, LoggedGraph, Stamp
 
@@ -29,10 +30,20 @@ class Graph:
     def facts(self) -> GraphFacts:
         return _facts(self)
 
+    @property
+    def digest(self) -> str:
+        """Equal for graphs that differ at most in their numbered names. See `digests`."""
+        return _digest(self)
+
+    @property
+    def logged_at(self) -> float:
+        """0 for a file of its own, which no training logged."""
+        return self.place.wall_time if isinstance(self.place, events.GraphRecord) else 0.0
+
     def read(self) -> LoggedGraph:
         try:
             if isinstance(self.place, events.GraphRecord):
-                return self.place.read()
+                return replace(self.place.read(), name=self.name)
             return LoggedGraph(self.name, self.kind, _read_file(self.place))
         except _DAMAGE as error:
             raise ExportError(_unreadable(self.name, error)) from error
@@ -43,11 +54,26 @@ def graph_file(file: Stamp, name: str) -> Graph:
     return Graph(name, "keras_json" if name.lower().endswith(".json") else "graph_def", file)
 
 
-def logged_graphs(event_files: list[Stamp]) -> dict[str, Graph]:
-    """The newest graph of each name."""
+def logged_graphs(event_files: list[Stamp]) -> dict[str, list[Graph]]:
+    """The versions of each graph, the oldest first: the last of its name in each event file."""
     records = [record for event_file in event_files for record in events.graph_records(event_file)]
-    records.sort(key=lambda record: record.wall_time)
-    return {record.name: Graph(record.name, record.kind, record) for record in records}
+    versions = defaultdict(list)
+    for record in sorted(records, key=lambda record: record.wall_time):
+        versions[record.name].append(Graph(record.name, record.kind, record))
+    return dict(versions)
+
+
+def numbered(versions: list[Graph], number: int) -> Graph:
+    """One version, counted from 1, under the name that tells it from the others."""
+    return replace(versions[number - 1], name=f"{versions[-1].name}@{number}")
+
+
+@lru_cache(maxsize=1 << 10)
+def _digest(graph: Graph) -> str:
+    try:
+        return graph.facts.damage or digests.of_graph(graph.read())
+    except RecursionError:
+        return repr(graph)
 
 
 @lru_cache(maxsize=1 << 14)

@@ -55,8 +55,8 @@ def graph_defs_of(graph: LoggedGraph) -> list[graph_pb2.GraphDef]:
 def traced_functions(data: bytes) -> list[graph_pb2.GraphDef]:
     """The user's functions in a trace. TensorFlow adds a function of one op for each op that ran eagerly."""
     functions = [entry.pre_optimization_graph for entry in config_pb2.RunMetadata.FromString(data).function_graphs]
-    edges = ARGUMENT_OPS | RESULT_OPS
-    return [function for function in functions if sum(op.op not in edges for op in function.node) > 1]
+    # Ops whose type starts with "_" are TensorFlow's own: arguments, results, and oneDNN's twin of an op.
+    return [function for function in functions if sum(not op.op.startswith("_") for op in function.node) > 1]
 
 
 def _framework(types: set[str]) -> str | None:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tb_onnx_names.runs import experiment, files
-from tb_onnx_names.runs.candidates import LOGGED_MODELS, Boundary, Candidate, not_among
+from tb_onnx_names.runs.candidates import Boundary, Candidate, not_among
 from tb_onnx_names.runs.experiment import PARTS, Holdings
-from tb_onnx_names.runs.graph_candidates import Graph, graph_file, logged_graphs
+from tb_onnx_names.runs.graph_candidates import Graph, graph_file, logged_graphs, numbered
+from tb_onnx_names.runs.logged_models import LOGGED_MODELS
 from tb_onnx_names.runs.stored import Stamp
 
 _BEGUN = re.compile(r"tfevents\.(\d{9,10})\.")
@@ -39,24 +40,45 @@ class Inventory:
         return Boundary(tuple(dict.fromkeys(map(files.real, dict.fromkeys(folders)))))
 
     @cached_property
-    def graphs(self) -> dict[str, Graph]:
+    def versions(self) -> dict[str, list[Graph]]:
         """The logged graphs by name, the run's own before its experiment's. Failing those, files that are graphs."""
         if self.given_graph:
-            return {self.given_graph.name: self.given_graph}
+            return {self.given_graph.name: [self.given_graph]}
         if self.given_model:
             return {}
-        graphs: dict[str, Graph] = {}
+        found: dict[str, list[Graph]] = {}
         for event_files in self._event_files.values():
-            for name, graph in logged_graphs([each for each in event_files if not _is_picture(each)]).items():
-                if name not in graphs and not graph.facts.damage:
-                    graphs[name] = graph
-        return graphs or {graph.name: graph for graph in self.graph_files((".pb", ".pbtxt"))}
+            for name, versions in logged_graphs([each for each in event_files if not _is_picture(each)]).items():
+                if name not in found and not versions[-1].facts.damage:
+                    found[name] = versions
+        return found or {graph.name: [graph] for graph in self.graph_files((".pb", ".pbtxt"))}
+
+    @cached_property
+    def graphs(self) -> dict[str, Graph]:
+        """The newest version of each graph."""
+        return {name: versions[-1] for name, versions in self.versions.items()}
+
+    def graph_named(self, signature: str | None) -> Graph | None:
+        """The graph that a signature names: `keras`, its version `keras@1`, or the `trace` of `trace:function`."""
+        for name in filter(None, [signature, (signature or "").rpartition(":")[0]]):
+            if name in self.graphs:
+                return self.graphs[name]
+            plain, _, number = name.rpartition("@")
+            versions = self.versions.get(plain, [])
+            if number in map(str, range(1, len(versions) + 1)):
+                return numbered(versions, int(number))
+        return None
+
+    @property
+    def pictures(self) -> list[Stamp]:
+        """The event files that `log_model` writes for the Graphs tab, one for each model."""
+        return [each for event_files in self._event_files.values() for each in event_files if _is_picture(each)]
 
     @property
     def picture(self) -> Graph | None:
-        """The graph that `log_model` logs for the Graphs tab. It shows the scopes, and cannot be exported."""
-        pictures = [each for event_files in self._event_files.values() for each in event_files if _is_picture(each)]
-        return next((graph for graph in logged_graphs(pictures).values() if not graph.facts.damage), None)
+        """The graph of the model that was logged last. It shows the scopes, and cannot be exported."""
+        newest = (versions[-1] for versions in logged_graphs(self.pictures).values())
+        return next((graph for graph in newest if not graph.facts.damage), None)
 
     @cached_property
     def holdings(self) -> Holdings:

@@ -33,7 +33,7 @@ def select(source: AnyPath, options: Options, *, need_weights: bool = True) -> S
     inventory, given = _open(os.fspath(source))
     if options.weights:
         given = given_weights(options, inventory)
-    return pairing.pair(inventory, options, given, need_weights).stored(inventory)
+    return pairing.pair(inventory, options, given, need_weights).stored(inventory, options.signature)
 
 
 def _open(typed: str) -> tuple[Inventory, Candidate | None]:

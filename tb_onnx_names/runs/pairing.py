@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.options import Options
-from tb_onnx_names.runs import choice, contents, refusals, snapshot
+from tb_onnx_names.runs import choice, contents, history, refusals, snapshot
 from tb_onnx_names.runs.candidates import Candidate
 from tb_onnx_names.runs.graph_candidates import Graph
 from tb_onnx_names.runs.inventory import Inventory
 from tb_onnx_names.runs.stored import LoggedGraph, Stored
+
+DEFAULT_SIGNATURE = "serving_default"
 
 
 @dataclass(frozen=True)
@@ -24,11 +26,21 @@ class Pair:
             _, config = contents.keras_config(self.graph.path, self.graph.stamps)
         return LoggedGraph(self.graph.label, "keras_json", config or b"")
 
-    def stored(self, inventory: Inventory) -> Stored:
+    def stored(self, inventory: Inventory, signature: str | None) -> Stored:
         graph = self.read_graph()
         checkpoint, roots = snapshot.pin(self.checkpoint) if self.checkpoint else (None, ())
         roots = tuple(dict.fromkeys([*roots, *inventory.boundary.local_folders]))
-        return Stored(inventory.label, graph, checkpoint, roots)
+        return Stored(
+            inventory.label, graph, checkpoint, roots, signature if self._uses(signature, inventory) else None
+        )
+
+    def _uses(self, signature: str | None, inventory: Inventory) -> bool:
+        """Whether a signature names this pair as a whole, and so leaves the source nothing to choose."""
+        if self.checkpoint and self.checkpoint.named_kind == "saved_model":
+            return False
+        graph = inventory.graph_named(signature)
+        model_names = self.checkpoint.contents.signatures if self.checkpoint else ()
+        return signature in (DEFAULT_SIGNATURE, graph and graph.name, *model_names)
 
 
 def pair(inventory: Inventory, options: Options, given: Candidate | None = None, need_weights: bool = True) -> Pair:
@@ -46,36 +58,50 @@ def pair(inventory: Inventory, options: Options, given: Candidate | None = None,
 
 def finalists(inventory: Inventory, signature: str | None = None) -> list[Candidate]:
     """The checkpoints that may each be the newest of those that can serve the run's graph."""
-    graphs = inventory.graphs
-    asked = graphs.get(signature or "") or inventory.given_graph
-    logged = logged_architecture(inventory)
+    asked = inventory.graph_named(signature) or inventory.given_graph
     holdings = inventory.holdings
-    has_logged_model = any(each.named_kind == "logged_model" for each in holdings.checkpoints)
+    logged = [each for each in holdings.checkpoints if each.is_logged]
+    names_a_logged_model = signature and any(signature in each.contents.signatures for each in logged)
 
     def fits(candidate: Candidate) -> bool:
         found = candidate.contents
+        if names_a_logged_model:
+            return candidate.is_logged and (signature in found.signatures or bool(found.damage))
         if not found.kind:
             return False
         if not candidate.is_whole:
             # Weights need a graph. A logged model cannot take them, but they may show that it is out of date.
-            return bool(graphs or has_logged_model or inventory.meta_graph(candidate) or inventory.keras_model)
-        if asked and asked.kind == "keras_json":
-            return found.architecture == logged or bool(found.damage)
-        if asked:
-            return signature in found.signatures
-        return not logged or found.architecture in (None, logged)
+            return bool(inventory.graphs or logged or inventory.meta_graph(candidate) or inventory.keras_model)
+        if not asked:
+            return has_logged_layers(inventory, found.architecture)
+        if asked.kind == "keras_json" and asked.name in inventory.graphs:
+            return bool(found.damage or (found.architecture and has_logged_layers(inventory, found.architecture)))
+        return signature in found.signatures
 
-    return choice.finalists(holdings.checkpoints, choice.Evidence(holdings.state_files, inventory.restarts, fits))
+    evidence = choice.Evidence(holdings.state_files, inventory.restarts, len(inventory.pictures) == 1, fits)
+    # Weights that no graph can take come last, so that the first is one that can be exported.
+    return sorted(
+        choice.finalists(holdings.checkpoints, evidence), key=lambda each: not (each.is_whole or inventory.graphs)
+    )
 
 
-def logged_architecture(inventory: Inventory) -> int | None:
-    return next((graph.facts.architecture for graph in inventory.graphs.values() if graph.kind == "keras_json"), None)
+def has_logged_layers(inventory: Inventory, architecture: int | None) -> bool:
+    """False for a stored Keras model whose layers are not those of the Keras model that the run logged."""
+    logged = next((each for each in inventory.versions.values() if each[-1].facts.architecture), None)
+    return not logged or not architecture or history.has_architecture(logged, architecture)
+
+
+def is_outdated(inventory: Inventory, whole: Candidate) -> bool:
+    """Whether a later training than that of a whole model logged another graph."""
+    default = default_graph(inventory)
+    names = [default.name] if default else list(inventory.graphs)
+    return any(history.is_outdated(whole, inventory.versions[name]) for name in names)
 
 
 def default_graph(inventory: Inventory) -> Graph | None:
     """Keras logs its training function and traces beside the model's JSON, which is the better source."""
     graphs = list(inventory.graphs.values())
-    best = [graph for graph in graphs if graph.kind == "keras_json" or graph.name == "serving_default"] or graphs
+    best = [graph for graph in graphs if graph.kind == "keras_json" or graph.name == DEFAULT_SIGNATURE] or graphs
     return best[0] if len(best) == 1 else None
 
 
@@ -94,7 +120,10 @@ def _with_newest(inventory: Inventory, options: Options, newest: list[Candidate]
         raise _damaged(inventory, damaged)
     if len(newest) > 1:
         raise refusals.several_checkpoints(inventory.label, newest)
-    return _with_checkpoint(inventory, options, newest[0], True)
+    (only,) = newest
+    if only.is_whole and options.signature not in only.contents.signatures and is_outdated(inventory, only):
+        raise refusals.older_model(only)
+    return _with_checkpoint(inventory, options, only, True)
 
 
 def _without_weights(inventory: Inventory, options: Options, newest: list[Candidate], need_weights: bool) -> Pair:
@@ -102,14 +131,17 @@ def _without_weights(inventory: Inventory, options: Options, newest: list[Candid
     usable = [each for each in newest if not each.contents.damage]
     whole = [each for each in usable if each.is_whole]
     if options.untrained and inventory.graphs:
-        # A SavedModel keeps no initializers.
-        whole = [each for each in whole if each.named_kind != "saved_model"]
+        # A SavedModel keeps no initializers, and the graph that was logged last needs no older model.
+        whole = [each for each in whole if each.named_kind != "saved_model" and not is_outdated(inventory, each)]
+    if len({each.contents.signatures for each in whole if each.is_logged}) > 1:
+        raise refusals.several_checkpoints(inventory.label, whole)
     if whole:
         return _with_checkpoint(inventory, options, whole[0], need_weights)
     if newest and not usable and not inventory.graphs:
         raise _damaged(inventory, newest[0])
-    weights = usable[0] if usable else None
-    return Pair(_graph(inventory, options.signature, weights), None if options.untrained else weights)
+    if weights := next((each for each in usable if not each.is_whole), None):
+        return _with_checkpoint(inventory, options, weights, need_weights)
+    return Pair(_graph(inventory, options.signature, None), None)
 
 
 def _with_checkpoint(inventory: Inventory, options: Options, checkpoint: Candidate, need_weights: bool) -> Pair:
@@ -121,27 +153,38 @@ def _with_checkpoint(inventory: Inventory, options: Options, checkpoint: Candida
         return Pair(_graph(inventory, signature, None), None)
     if not found.kind:
         raise ExportError(f"'{checkpoint.label}' is an HDF5 file, but holds no Keras model or weights. Choose another.")
-    if not checkpoint.is_whole:
-        return Pair(_graph(inventory, signature, checkpoint), None if options.untrained else checkpoint)
-    if found.architecture and signature and signature not in ("serving_default", *inventory.graphs):
-        raise refusals.unknown_graph(inventory.label, signature, list(inventory.graphs))
-    asked = inventory.graphs.get(signature or "")
-    if found.architecture and asked and asked.kind != "keras_json" and asked is not default_graph(inventory):
+    if checkpoint.is_whole:
+        _refuse_other_graph(inventory, signature, checkpoint)
+        return Pair(None, checkpoint)
+    graph = _graph(inventory, signature, checkpoint)
+    if options.untrained:
+        return Pair(graph, None)
+    if isinstance(graph, Graph) and graph.name in inventory.versions and graph.facts.needs_weights:
+        versions = history.graphs_for(checkpoint, inventory.versions[graph.name])
+        if len(versions) > 1 and need_weights:
+            raise refusals.older_weights(checkpoint, versions)
+        graph = versions[0]
+    return Pair(graph, checkpoint)
+
+
+def _refuse_other_graph(inventory: Inventory, signature: str | None, whole: Candidate) -> None:
+    """A whole model stands for the run's default graph, and for no other. A SavedModel judges signatures itself."""
+    asked = inventory.graph_named(signature)
+    if not asked or asked is default_graph(inventory):
+        return
+    if whole.named_kind != "saved_model" and signature not in whole.contents.signatures:
         raise ExportError(
-            f"'{checkpoint.label}' is a whole Keras model, so it cannot give weights to the graph '{signature}'. "
+            f"'{whole.label}' is a whole model, so it cannot give weights to the graph '{signature}'. "
             "Leave --signature out to export that model, or choose a checkpoint of the graph."
         )
-    return Pair(None, checkpoint)
 
 
 def _graph(inventory: Inventory, signature: str | None, weights: Candidate | None) -> Graph | Candidate:
-    """The graph for weights that come without one."""
-    graphs = inventory.graphs
-    if graphs and signature not in (None, "serving_default", *graphs):
-        raise refusals.unknown_graph(inventory.label, signature or "", list(graphs))
-    graph = graphs.get(signature or "") or default_graph(inventory)
-    if not graph and graphs:
-        raise refusals.several_graphs(inventory.label, graphs)
+    """The graph for weights that come without one. A signature that names no graph is left to the source."""
+    graph = inventory.graph_named(signature) or default_graph(inventory)
+    if not graph and inventory.graphs:
+        unknown = None if signature == DEFAULT_SIGNATURE else signature
+        raise refusals.several_graphs(inventory.label, list(inventory.graphs), unknown)
     graph = graph or (inventory.meta_graph(weights) if weights else None)
     if not graph:
         if inventory.keras_model:

@@ -1,9 +1,10 @@
 """Why a run cannot be exported as it is, each with its remedy."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from tb_onnx_names.errors import ExportError, listed
+from tb_onnx_names.errors import ChoiceError, ExportError, listed
 from tb_onnx_names.runs.candidates import Candidate
+from tb_onnx_names.runs.graph_candidates import Graph
 
 _ONE_LINE = (
     "`tb_onnx_names.log_model(model, logdir, step=step)` after training, or "
@@ -21,10 +22,6 @@ class NoWeights(ExportError):
 
 class Foreign(ExportError):
     """The run's graph is not TensorFlow's."""
-
-
-class Undecided(ExportError):
-    """Only the user can tell which checkpoint or graph is meant."""
 
 
 def no_graph(run: str, weights: Sequence[Candidate]) -> ExportError:
@@ -64,20 +61,42 @@ def foreign(run: str, framework: str) -> ExportError:
     )
 
 
-def several_checkpoints(run: str, finalists: Sequence[Candidate]) -> ExportError:
-    return Undecided(
+def several_checkpoints(run: str, finalists: Sequence[Candidate]) -> ChoiceError:
+    names = [name for each in finalists if each.is_logged for name in each.contents.signatures]
+    if len(set(names)) == len(finalists):
+        return ChoiceError(
+            f"'{run}' holds the models {listed(names)}. Choose one with --signature.", "signature", names
+        )
+    return ChoiceError(
         f"Any of {_labels(finalists)} could be the checkpoint that you want of '{run}': their names and times do not "
-        "tell. Choose one with --weights."
+        "tell. Choose one with --weights.",
+        "weights",
+        [each.label for each in finalists],
     )
 
 
-def several_graphs(run: str, names: Iterable[str]) -> ExportError:
-    return Undecided(f"'{run}' holds the graphs {listed(names)}. Choose one with --signature.")
+def several_graphs(run: str, names: Sequence[str], unknown: str | None) -> ChoiceError:
+    holds = f"has no graph or signature '{unknown}'. It holds" if unknown else "holds"
+    return ChoiceError(f"'{run}' {holds} the graphs {listed(names)}. Choose one with --signature.", "signature", names)
 
 
-def unknown_graph(run: str, name: str, names: Sequence[str]) -> ExportError:
-    remedy = f"Choose among {listed(names)} with --signature." if names else "Leave --signature out."
-    return Undecided(f"'{run}' has no graph or signature '{name}'. {remedy}")
+def older_weights(weights: Candidate, versions: Sequence[Graph]) -> ChoiceError:
+    earlier, later = sorted(versions, key=lambda each: each.logged_at)
+    return ChoiceError(
+        f"'{weights.label}' was saved before a later training logged another graph into this folder. It may belong to "
+        f"the earlier graph, '{earlier.name}', and not to the later one, '{later.name}'. Choose one with --signature.",
+        "signature",
+        [each.name for each in versions],
+    )
+
+
+def older_model(whole: Candidate) -> ChoiceError:
+    return ChoiceError(
+        f"'{whole.label}' was saved before a later training logged another graph into this folder, so it is not the "
+        "model that was trained last. To export it all the same, choose it with --weights.",
+        "weights",
+        [whole.label],
+    )
 
 
 def damaged(checkpoint: Candidate, whole: Candidate | None) -> ExportError:

@@ -2,15 +2,16 @@
 
 import hashlib
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from tb_onnx_names.errors import ExportError
+from tb_onnx_names.errors import ChoiceError, ExportError
 from tb_onnx_names.mapping.schema import ModelMapping
 from tb_onnx_names.options import Options
-from tb_onnx_names.runs import pairing, refusals
+from tb_onnx_names.runs import history, pairing, refusals
 from tb_onnx_names.runs.candidates import Candidate
+from tb_onnx_names.runs.contents import Contents
 from tb_onnx_names.runs.graph_candidates import Graph
 from tb_onnx_names.runs.inventory import Inventory
 from tb_onnx_names.runs.outline import outline
@@ -18,7 +19,7 @@ from tb_onnx_names.runs.stored import FileKind, Stored
 
 State = Literal["ready", "choice", "damaged", "no_weights", "no_graph", "foreign"]
 _STATES: dict[type[ExportError], State] = {
-    refusals.Undecided: "choice",
+    ChoiceError: "choice",
     refusals.NoWeights: "no_weights",
     refusals.NoGraph: "no_graph",
     refusals.Foreign: "foreign",
@@ -37,6 +38,9 @@ class CheckpointInfo:
     """False for one that is only offered: it may be another run's, or its layers are not those that were logged."""
     default: bool
     signatures: tuple[str, ...]
+    """The values of the option `signature` that are its own, the likeliest first."""
+    note: str | None = None
+    """Why it may not be of the graph that was logged last. Only `Run.checkpoint` tells."""
 
 
 class Run:
@@ -74,25 +78,31 @@ class Run:
 
     def checkpoints(self) -> list[CheckpointInfo]:
         """Every checkpoint that the user may pick, the last written first."""
-        logged = pairing.logged_architecture(self._inventory) if self.graphs else None
-        return [
-            CheckpointInfo(
-                id=each.id,
-                label=each.label,
-                path=each.path,
-                kind=each.contents.kind,
-                damage=each.contents.damage,
-                certain=each.certain and (not logged or each.contents.architecture in (None, logged)),
-                default=each is self._default,
-                signatures=each.contents.signatures,
-            )
-            for each in sorted(self._candidates, key=lambda each: (each.modified, each.name.step or 0), reverse=True)
-            if each.contents.kind
-        ]
+        ordered = sorted(self._candidates, key=lambda each: (each.modified, each.name.step or 0), reverse=True)
+        return [self._info(each, each.contents) for each in ordered if each.contents.kind]
+
+    def checkpoint(self, checkpoint_id: str) -> CheckpointInfo | None:
+        """A close look at one. Weights that are older than a change of the graph have both graphs as signatures."""
+        found = next((each for each in self._candidates if each.id == checkpoint_id), None)
+        if not found:
+            return None
+        info = self._info(found, found.contents)
+        if info.damage or not self.graphs:
+            return info
+        if found.is_whole:
+            is_outdated = pairing.is_outdated(self._inventory, found)
+            return replace(info, note=str(refusals.older_model(found))) if is_outdated else info
+        for name in [self.graph] if self.graph else self.graphs:
+            versions = history.graphs_for(found, self._inventory.versions[name])
+            if len(versions) > 1:
+                choice = refusals.older_weights(found, versions)
+                names = (*info.signatures, *(each.name for each in versions))
+                info = replace(info, signatures=names, note=info.note or str(choice))
+        return info
 
     def select(self, options: Options, checkpoint_id: str | None = None, need_weights: bool = True) -> Stored:
         given = self._by_id(checkpoint_id)
-        return pairing.pair(self._inventory, options, given, need_weights).stored(self._inventory)
+        return pairing.pair(self._inventory, options, given, need_weights).stored(self._inventory, options.signature)
 
     def fingerprint(self, options: Options, checkpoint_id: str | None = None, need_weights: bool = True) -> str:
         """Changes when the graph or the checkpoint that `select` gives does. With no id, it follows the default one."""
@@ -108,12 +118,25 @@ class Run:
         """The scopes of the logged graph, or else of a stored Keras model. None if only TensorFlow can tell them."""
         with suppress(ExportError):
             name = signature or self.graph or next(iter(self.graphs), "")
-            graph: Graph | Candidate | None = self._inventory.graphs.get(name)
+            graph: Graph | Candidate | None = self._inventory.graph_named(name)
             if not graph and self._default and self._default.contents.architecture:
                 graph = self._default
             if logged := pairing.Pair(graph or self._inventory.picture, None).read_graph():
                 return outline(logged)
         return None
+
+    def _info(self, candidate: Candidate, found: Contents) -> CheckpointInfo:
+        return CheckpointInfo(
+            id=candidate.id,
+            label=candidate.label,
+            path=candidate.path,
+            kind=found.kind or candidate.named_kind,
+            damage=found.damage,
+            certain=candidate.certain
+            and (not self.graphs or pairing.has_logged_layers(self._inventory, found.architecture)),
+            default=candidate is self._default,
+            signatures=found.signatures,
+        )
 
     @cached_property
     def _refusal(self) -> ExportError | None:

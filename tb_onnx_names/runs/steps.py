@@ -7,12 +7,16 @@ from itertools import pairwise
 from typing import NamedTuple
 
 _NUMBER = re.compile(
-    r"(?P<time>(?<![\d.])(?:19|20)\d\d-?[01]\d-?[0-3]\d[-_T ][0-2]\d(?:[-_:.]?[0-5]\d){1,2}(?!\d))"
+    r"(?P<time>(?<![\d.])(?:19|20)\d\d-?[01]\d-?[0-3]\d[-_T ][0-2]\d(?:[-_:.]?[0-5]\d){1,2}(?!\d)"
+    r"|(?<![\d.])(?:19|20)\d\d[-_][01]\d[-_][0-3]\d(?!\d))"
     r"|(?P<number>(?:(?<![^-_=/])-(?=\d+\.))?\d+(?:\.\d+)*(?:e[-+]\d+)?)"
     r"|(?<![a-z])(?:nan|(?:(?<![^-_=/])-)?inf)(?![a-z])",
     re.ASCII | re.IGNORECASE,
 )
-"""A date with a time of day, a number such as `10`, `-0.35` or `1.2e-05`, or a loss of `nan` or `inf`."""
+"""A date with or without a time of day, a number such as `10`, `-0.35` or `1.2e-05`, or a loss of `nan` or `inf`."""
+_DAY = "(0[1-9]|[12][0-9]|3[01])"
+_PACKED_DATE = re.compile(rf"{_DAY}{_DAY}(19|20)?\d\d|(19|20)?\d\d{_DAY}{_DAY}")
+"""A number that could be a date in some order, such as `31012025` or `250131`."""
 _STEP_AND_LOSS = re.compile(r"(\d+)\.\d(?:\.\d+\.\d)*\.\d\d+|\d\.\d\d+\.(\d+)")
 """`model.10.0.35.h5` and `model.0.35.10.h5`. Other chains of dots could be read either way, and hold no step."""
 _WORD_BEFORE = re.compile(r"([a-z]+)([-_=:. ]*)$", re.IGNORECASE)
@@ -35,6 +39,7 @@ class Step(NamedTuple):
     """0 for an epoch, 1 for a step or batch, None where no word says what it counts."""
     in_folder: bool
     """Whether it stands in the name of a folder above the checkpoint."""
+    may_be_date: bool
 
 
 class Name(NamedTuple):
@@ -48,6 +53,10 @@ class Name(NamedTuple):
         marked = [step for step in self.steps if step.rank is not None]
         return marked[0].value if marked else self.steps[-1].value if self.steps else None
 
+    @property
+    def epoch(self) -> int | None:
+        return next((step.value for step in self.steps if step.rank == 0), None)
+
 
 @lru_cache(maxsize=1 << 16)
 def parse(label: str) -> Name:
@@ -56,32 +65,65 @@ def parse(label: str) -> Name:
         before, end = label[end : match.start()], match.end()
         blank, values, rank = _read(match, before)
         pattern += [before, blank]
-        steps += [Step(value, rank, "/" in label[end:]) for value in values]
+        may_be_date = bool(match["time"] or (rank is None and _PACKED_DATE.fullmatch(match[0])))
+        steps += [Step(value, rank, "/" in label[end:], may_be_date) for value in values]
     return Name("".join([*pattern, label[end:]]), tuple(steps))
 
 
 def order(names: Sequence[Name]) -> list[tuple[int, ...]] | None:
-    """A key for each name of one pattern that sorts them by training time. None if the names do not tell."""
-    # A column holds the numbers at one place of the pattern. Only those that vary tell anything.
-    columns = [column for column in zip(*(name.steps for name in names), strict=True) if len(set(column)) > 1]
-    marked = sorted((column for column in columns if column[0].rank is not None), key=lambda c: c[0].rank or 0)
-    unmarked = [column for column in columns if column[0].rank is None]
+    """A key for each name of one pattern that sorts them by training time. None if the names do not tell.
+
+    Unless `is_plain_count` holds, this is only the likeliest reading of them.
+    """
+    columns = _varying(names)
     if not columns:
         return None
-    keys = [tuple(step.value for step in row) for row in zip(*marked, *unmarked, strict=True)]
-    if marked:
-        # Numbered folders that each count epochs of their own are separate trainings.
-        return None if any(column[0].in_folder for column in unmarked) else [key[: len(marked)] for key in keys]
-    # Several numbers with no word to rank them are a step only if all rise together.
-    rising = all(a < b for low, high in pairwise(sorted(set(keys))) for a, b in zip(low, high, strict=True))
-    return keys if rising else None
+    unmarked = [column for column in columns if column[0].rank is None]
+    if not unmarked:
+        return _keys(sorted(columns, key=lambda column: column[0].rank or 0))
+    if len(unmarked) < len(columns) and any(column[0].in_folder for column in unmarked):
+        return None  # Numbered folders that each count epochs of their own are separate trainings.
+    dates = list(filter(_is_date, columns))
+    keys = _keys(dates + [column for column in columns if column not in dates])
+    # Several numbers with no word or date to rank them are a step only if all rise together.
+    return keys if dates or len(unmarked) < len(columns) or _rise_together(keys) else None
+
+
+def is_plain_count(names: Sequence[Name]) -> bool:
+    """Whether there is only one way to order the names: by one counter, or by an epoch and a step that agree."""
+    columns = _varying(names)
+    if len(columns) == 1:
+        return not _is_date(columns[0])
+    return all(column[0].rank is not None for column in columns) and _rise_together(_keys(columns))
+
+
+Column = tuple[Step, ...]
+"""The numbers at one place of a pattern, one for each name."""
+
+
+def _varying(names: Sequence[Name]) -> list[Column]:
+    columns = zip(*(name.steps for name in names), strict=True)
+    return [column for column in columns if len({step.value for step in column}) > 1]
+
+
+def _is_date(column: Column) -> bool:
+    return all(step.may_be_date for step in column)
+
+
+def _keys(columns: Sequence[Column]) -> list[tuple[int, ...]]:
+    return [tuple(step.value for step in row) for row in zip(*columns, strict=True)]
+
+
+def _rise_together(keys: Sequence[tuple[int, ...]]) -> bool:
+    """Whether no number falls while another rises."""
+    return all(a <= b for low, high in pairwise(sorted(keys)) for a, b in zip(low, high, strict=True))
 
 
 def _read(match: re.Match[str], before: str) -> tuple[str, list[int], int | None]:
     """What stands for a number in the pattern, the step that it holds, and that step's rank."""
     text = match[0]
     if match["time"]:
-        return "{time}", [int(re.sub(r"\D", "", text))], None
+        return "{time}", [int(re.sub(r"\D", "", text).ljust(14, "0"))], None
     found = _WORD_BEFORE.search(before[-40:])
     word, gap = (found[1].lower(), found[2]) if found else ("", "")
     if _SETTINGS.fullmatch(word) or (word, gap, text) == ("h", "", "5"):  # fold2, or the end of `.h5`

@@ -63,3 +63,5 @@ class Stored:
     """None where the graph holds its own weights, or the run has none."""
     roots: tuple[str, ...]
     """The folders that a stored model may name files in."""
+    used_signature: str | None = None
+    """The option `signature`, if this choice used it up. Any other value is for the source to take or refuse."""

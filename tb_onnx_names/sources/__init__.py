@@ -26,6 +26,8 @@ def load(model: object, options: Options, weights: bool = True, memory: Memory |
     """Loads a `Stored`, a live Keras model or a `tf.function`. Without `weights`, it reads no values."""
     memory = memory or Memory()
     source = _source_of(model)
+    if isinstance(model, Stored) and options.signature == model.used_signature:
+        options = replace(options, signature=None)
     for_source, for_program = _split_signature(model, source, options)
     # A source is imported only when it is needed, since importing Keras takes time.
     read = import_module(f"{__name__}.{source}").load

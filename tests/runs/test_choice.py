@@ -1,3 +1,4 @@
+import os
 import shutil
 import time
 
@@ -6,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tb_onnx_names.runs import steps
-from tests.support.run_folders import chosen, log, log_events, originals, refusal, save, select
+from tests.support.run_folders import choice, chosen, log, log_events, originals, refusal, save, select
 
 DAY = 24 * 3600
 
@@ -22,14 +23,12 @@ DAY = 24 * 3600
         ["ep009-loss112.345-val_loss99.1.h5", "ep010-loss12.345-val_loss9.1.h5"],
         ["9--0.50.keras", "10-nan.keras", "11-1.2e-05.keras", "12-3e-06.keras"],
         ["acc_97_epoch_9.keras", "acc_93_epoch_10.keras"],
-        ["epoch9_9731.keras", "epoch10_9312.keras"],
         ["9epochs.keras", "10epochs.keras"],
         ["model9.weights.h5", "model10.weights.h5"],
         ["resnet50_9.keras", "resnet50_10.keras"],
-        ["batch-900-epoch-1.keras", "batch-100-epoch-2.keras", "batch-200-epoch-2.keras"],
-        ["20250130-235959.keras", "20250131-000100.keras"],
+        ["epoch=1-step=900.keras", "epoch=2-step=1000.keras", "epoch=2-step=1100.keras"],
+        ["model.ckpt-100000", "model.ckpt-101010"],
         ["epoch_9/model.keras", "epoch_10/model.keras"],
-        ["9/ckpt-900", "10/ckpt-1000"],
         ["model.ckpt-90", "model.ckpt-100"],
     ],
     ids=lambda names: names[-1],
@@ -38,6 +37,43 @@ def test_the_highest_step_wins_though_it_was_copied_first(fit, names):
     for age, name in enumerate(names):
         save(fit / name, age=10 * age)
     assert chosen(fit / "train") == names[-1]
+
+
+@pytest.mark.parametrize(
+    "older, newer",
+    [
+        ("stage_1_epoch_50.keras", "stage_2_epoch_05.keras"),
+        ("epoch9_9731.keras", "epoch10_9312.keras"),
+        ("batch-900-epoch-1.keras", "batch-100-epoch-2.keras"),
+        ("9/ckpt-900", "10/ckpt-1000"),
+        ("20250130-235959.keras", "20250131-000100.keras"),
+        ("2025-01-31.keras", "2025-02-01.keras"),
+        ("2025-01-31_epoch50.keras", "2025-02-01_epoch05.keras"),
+        ("epoch50_20250131.keras", "epoch05_20250201.keras"),
+    ],
+)
+def test_two_counters_or_a_date_count_only_if_the_times_agree(fit, older, newer):
+    save(fit / older, age=10)
+    save(fit / newer, age=5)
+    assert chosen(fit) == newer
+    save(fit / older)
+    assert choice(fit) == ("weights", [older, newer])
+
+
+@pytest.mark.parametrize(
+    "older, newer",
+    [
+        ("epoch_50_stage_1.keras", "epoch_05_stage_2.keras"),
+        ("s1_e50.keras", "s2_e05.keras"),
+        ("model_31012025.keras", "model_01022025.keras"),
+        ("model_123124.keras", "model_010125.keras"),
+        ("12-31.keras", "01-01.keras"),
+    ],
+)
+def test_names_that_mislead_are_a_choice_with_the_last_written_first(fit, older, newer):
+    save(fit / older, age=5)
+    save(fit / newer)
+    assert choice(fit) == ("weights", [newer, older])
 
 
 @pytest.mark.parametrize(
@@ -185,15 +221,31 @@ def test_a_stored_model_lends_its_architecture_to_other_weights(tmp_path):
     assert b'"hidden"' in stored.graph.data
 
 
-def test_a_logged_model_is_preferred_unless_something_is_clearly_newer(fit):
+@pytest.mark.parametrize(
+    "name, age, is_a_choice",
+    [
+        ("model.keras", 5, False),
+        ("epoch-9.keras", 5, False),
+        ("ckpt-5000", 5, False),
+        ("epoch-10.keras", -0.5, False),
+        ("epoch-10.keras", -5, True),
+        ("epoch-11.keras", 5, True),
+        ("final.keras", -0.5, True),
+        ("best.weights.h5", 5, True),
+        ("Best/model.keras", DAY, True),
+    ],
+)
+def test_a_logged_model_is_a_choice_beside_a_later_or_a_best_checkpoint(fit, name, age, is_a_choice):
+    save(fit / name, age=age)
+    written = time.time()
     for step in 9, 10:
         (fit / f"onnx_names/{step}").mkdir(parents=True)
         (fit / f"onnx_names/{step}/model.json").write_text("{}")
-    save(fit / "model.keras", age=-5)
-    save(fit / "epoch-10.keras", age=-5)
-    assert (select(fit).checkpoint.kind, chosen(fit)) == ("logged_model", "onnx_names/10")
-    save(fit / "epoch-11.keras", age=-5)
-    assert "'epoch-11.keras' and 'onnx_names/10'" in refusal(fit)
+        os.utime(fit / f"onnx_names/{step}/model.json", (written, written))
+    if is_a_choice:
+        assert choice(fit) == ("weights", [name, "onnx_names/10"] if age < 0 else ["onnx_names/10", name])
+    else:
+        assert chosen(fit) == "onnx_names/10"
 
 
 def test_previews_and_untrained_exports_need_no_weights(fit):

@@ -141,6 +141,13 @@ def test_several_graphs_are_a_choice(tmp_path):
     assert "'encode' and 'decode'" in refusal(tmp_path, signature="typo")
 
 
+@pytest.mark.parametrize("name", ["model.keras", "model.weights.h5"])
+def test_a_signature_that_names_no_graph_is_left_to_the_source(fit, name):
+    save(fit / name)
+    used = [select(fit, signature=each).used_signature for each in ("keras", "serving_default", "predict", "keras@2")]
+    assert used == ["keras", "serving_default", None, None]
+
+
 def test_the_keras_json_is_preferred_to_the_training_function(fit):
     log(fit / "train", "v1", begun=1_700_000_001)
     save(fit / "ckpt-1")

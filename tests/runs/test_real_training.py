@@ -69,7 +69,7 @@ def test_an_unzipped_model(tmp_path):
 
 def test_the_callback_beside_other_checkpoints(tmp_path):
     run = tmp_path / "run"
-    others = [keras.callbacks.ModelCheckpoint(f"{run}/{name}.keras") for name in ("best", "epoch-{epoch}")]
+    others = [keras.callbacks.ModelCheckpoint(f"{run}/{name}.keras") for name in ("last", "epoch-{epoch}")]
     model = fit(keras, run, tb_onnx_names.Callback(run), *others, epochs=3)
     assert_exports(run, model(X), "onnx_names/")
 
@@ -81,7 +81,7 @@ def test_the_graph_that_log_model_draws_is_shown_and_never_exported(tmp_path):
     assert (run.state, run.graphs) == ("ready", ())
     assert {"hidden", "score"} <= {scope["path"] for scope in run.outline()["scopes"]}
     model.save_weights(tmp_path / "epoch-2.weights.h5")
-    assert "'epoch-2.weights.h5' and 'onnx_names/1'" in refusal(tmp_path)
+    assert "'onnx_names/1' and 'epoch-2.weights.h5'" in refusal(tmp_path)
     assert "'onnx_names/1' cannot take them" in refusal(tmp_path, weights="epoch-2.weights.h5")
 
 

@@ -12,6 +12,7 @@ from tensorboard.compat.proto import event_pb2, graph_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from tb_onnx_names import ExportError, runs
+from tb_onnx_names.errors import ChoiceError
 from tb_onnx_names.options import Options
 
 BEGUN = 1_700_000_000
@@ -114,3 +115,11 @@ def refusal(source, **arguments):
     with pytest.raises(ExportError) as raised:
         select(source, **arguments)
     return str(raised.value)
+
+
+def choice(source, **arguments):
+    """The option that the user is asked for, and its candidates."""
+    with pytest.raises(ChoiceError) as raised:
+        select(source, **arguments)
+    assert all(f"'{name}'" in str(raised.value) for name in raised.value.candidates)
+    return raised.value.option, list(raised.value.candidates)

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections import deque
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -11,15 +11,17 @@ import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.options import Options
+from tb_onnx_names.runs import files
+from tb_onnx_names.runs.logged_models import MODEL_FILE
 from tb_onnx_names.sources.keras import generations, ports
-from tb_onnx_names.sources.logged.log import Log, remove
+from tb_onnx_names.sources.logged.log import Log, discard
 
 
 class Callback(keras.callbacks.Callback):
     """Calls `log_model` after each epoch, and once more when training ends. A failure is a warning.
 
     Args:
-        keep: How many of the steps that it wrote stay on disk, or None for all.
+        keep: How many of the steps that it wrote of a model stay on disk, or None for all.
         input_signature: As for `export`. By default the model's own inputs, or those of its first batch.
     """
 
@@ -29,7 +31,8 @@ class Callback(keras.callbacks.Callback):
             raise ExportError(f"'keep' cannot be {keep!r}. Give a whole number, 1 or higher, or None to keep all.")
         self._logdir, self._keep = os.fspath(logdir), keep
         self._input_signature = Options.of(input_signature=input_signature).input_signature
-        self._written: deque[str] = deque()
+        self._written: dict[str, dict[str, int | None]] = defaultdict(dict)
+        """For each model's name, the folders that this callback wrote, each with the time of its writing."""
         self._log: Log | None = None
         self._step: int | None = None
         self._failures: set[str] = set()
@@ -66,19 +69,27 @@ class Callback(keras.callbacks.Callback):
             # Training anew into one folder must give the newest step, whatever its epoch.
             if epoch is not None or self._step is None:
                 self._step = max(epoch or 0, self._log.next_step())
-            folder = self._log.write(self._step)
+            folder, written = self._log.write(self._step), self._written[self._log.name]
+            written[folder] = _time_of(folder)
+            self._prune(written)
         except Exception as error:
             if str(error) not in self._failures:
                 self._failures.add(str(error))
                 warnings.warn(f"tb_onnx_names.Callback did not log the model. {error}", stacklevel=2)
-            return
-        if folder not in self._written:
-            self._written.append(folder)
-        while self._keep and len(self._written) > self._keep:
-            remove(self._written.popleft())
+
+    def _prune(self, written: dict[str, int | None]) -> None:
+        """A step that was written again since is someone else's. One that is in use is tried again next time."""
+        for folder in list(written)[: -self._keep] if self._keep else ():
+            if _time_of(folder) != written[folder] or discard(folder):
+                del written[folder]
 
     # Keras 2 asks these of every callback.
     def _implements_train_batch_hooks(self) -> bool:
         return False
 
     _implements_test_batch_hooks = _implements_predict_batch_hooks = _implements_train_batch_hooks
+
+
+def _time_of(folder: str) -> int | None:
+    stamp = files.stamp(files.join(folder, MODEL_FILE))
+    return stamp.modified_ns if stamp else None

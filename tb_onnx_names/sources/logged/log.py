@@ -13,8 +13,7 @@ import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.options import Options
-from tb_onnx_names.runs import files
-from tb_onnx_names.runs.candidates import LOGGED_MODELS
+from tb_onnx_names.runs import digests, files, keras_json, logged_models
 from tb_onnx_names.sources import function
 from tb_onnx_names.sources.keras import live
 from tb_onnx_names.sources.logged import file_format, graphs_tab
@@ -26,7 +25,8 @@ def log_model(model: Any, logdir: str | os.PathLike[str], step: Any = None, *, i
     """Stores a Keras model or a `tf.function`, with its present weights, as `<logdir>/onnx_names/<step>`.
 
     Args:
-        step: By default, one after the highest that `logdir` holds. A step that is there already is replaced.
+        step: By default, one after the highest that `logdir` holds. A model of the same name at that step is
+            replaced. One of another name stays, and this one becomes `<step>-<name>`.
         input_signature: As for `export`. A function without a signature needs it, and so does a subclassed model
             whose inputs are not all floats.
 
@@ -44,22 +44,22 @@ class Log:
         is_function = isinstance(model, function.FUNCTIONS)
         self._traced = function.traced(model, options) if is_function else live.traced(model, options)
         self._logdir = files.normal(logdir)
-        self._folder = files.join(self._logdir, LOGGED_MODELS)
+        self._folder = files.join(self._logdir, logged_models.LOGGED_MODELS)
         program = self._traced.program
         try:
             self._layout = list(file_format.layout(program))
         except ValueError as error:
             raise ExportError(f"'{program.name}' cannot be logged: {error}. Make that a constant.") from error
         self._model = file_format.encode(program, function.KIND if is_function else live.kind_of(model))
+        self._digest = None if is_function else _keras_digest(model)
+        self.name = program.name
 
     def next_step(self) -> int:
-        with self._writing():
-            names = tf.io.gfile.listdir(self._folder) if tf.io.gfile.isdir(self._folder) else []
-        return max((int(name) + 1 for name in (name.rstrip("/") for name in names) if name.isdecimal()), default=0)
+        return max(self._steps().values(), default=-1) + 1
 
     def write(self, step: int) -> str:
         """Readers skip hidden names, so they see a step whole or not at all."""
-        target = files.join(self._folder, str(step))
+        target = files.join(self._folder, self._folder_name(step))
         fresh, old = (files.join(self._folder, f".{step}.{uuid.uuid4().hex}") for _ in range(2))
         with self._writing():
             try:
@@ -67,6 +67,9 @@ class Log:
                 self._write_weights(files.join(fresh, file_format.WEIGHTS))
                 with tf.io.gfile.GFile(files.join(fresh, file_format.MODEL), "wb") as file:
                     file.write(self._model)
+                if self._digest:
+                    with tf.io.gfile.GFile(files.join(fresh, logged_models.DIGEST_FILE), "w") as file:
+                        file.write(self._digest)
                 graphs_tab.write(self._traced.program, self._logdir, zlib.crc32(self._model))
                 if tf.io.gfile.exists(target):
                     _move(target, old)
@@ -76,9 +79,28 @@ class Log:
                     _move(old, target)
                 raise
             finally:
-                remove(fresh)
-        remove(old)
+                discard(fresh)
+        discard(old)
         return target
+
+    def _steps(self) -> dict[str, int]:
+        """The folders that all models have here, each with its step."""
+        steps = {name: logged_models.step_of(name) for name in files.listing(self._folder).folders}
+        return {name: step for name, step in steps.items() if step is not None}
+
+    def _folder_name(self, step: int) -> str:
+        """The folder that this model has at a step, or else the first that no other model has."""
+        owners = {name: self._owner_of(name) for name, its_step in self._steps().items() if its_step == step}
+        own = [name for name, owner in owners.items() if owner == self.name]
+        free = (name for name in logged_models.folder_names(step, self.name) if not owners.get(name))
+        return own[0] if own else next(free)
+
+    def _owner_of(self, folder_name: str) -> str | None:
+        """The name of the model in a folder. None if it is damaged, and may be replaced."""
+        model_file = files.stamp(files.join(self._folder, folder_name, file_format.MODEL))
+        with suppress(OSError, ValueError, RecursionError):
+            return logged_models.summary(model_file).name if model_file else None
+        return None
 
     def _write_weights(self, path: str) -> None:
         checksum = 0
@@ -101,9 +123,17 @@ class Log:
             ) from error
 
 
-def remove(folder: str) -> None:
-    with suppress(tf.errors.OpError):
+def discard(folder: str) -> bool:
+    """Removes a step, whole or not at all. Windows refuses while an export is reading it."""
+    hidden = files.join(files.parent(folder), f".{uuid.uuid4().hex}")
+    try:
+        if not files.is_remote(folder):
+            tf.io.gfile.rename(folder, hidden)
+            folder = hidden
         tf.io.gfile.rmtree(folder)
+    except tf.errors.OpError:
+        return False
+    return True
 
 
 def _move(source: str, target: str) -> None:
@@ -111,10 +141,19 @@ def _move(source: str, target: str) -> None:
     if not files.is_remote(source):
         tf.io.gfile.rename(source, target)
         return
-    for name in file_format.WEIGHTS, file_format.MODEL:
-        if tf.io.gfile.exists(files.join(source, name)):
+    for name in sorted(tf.io.gfile.listdir(source), key=lambda name: name == file_format.MODEL):
+        if tf.io.gfile.exists(files.join(source, name)):  # ram:// also lists the "0" of `10` as a part of `1`.
             tf.io.gfile.makedirs(target)
             tf.io.gfile.rename(files.join(source, name), files.join(target, name), overwrite=True)
+
+
+def _keras_digest(model: Any) -> str | None:
+    """Lets a later look at the run tell this model from one that Keras's `TensorBoard` callback logs."""
+    try:
+        text = model.to_json()
+        return digests.of_keras(text) if keras_json.architecture(keras_json.parse(text)) else None
+    except Exception:  # A user's `get_config` may fail in any way. Keras then logs no JSON either.
+        return None
 
 
 def _whole(step: Any) -> int:

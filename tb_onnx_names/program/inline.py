@@ -16,6 +16,9 @@ from tb_onnx_names.program.program import Body, Op, Tensor
 MOST_OPS = 1_000_000
 DEEPEST_NESTING = 64
 
+INSIDE = ">"
+"""Joins the name of a call and that of an op in its function. TensorFlow allows it in a name."""
+
 CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
 _WRAPPER = re.compile(r"(^|/)(Stateful)?PartitionedCall(_\d+)?$")
 _RETURN = re.compile(r"Identity(_\d+)?")
@@ -32,6 +35,8 @@ class CallSite(NamedTuple):
     repeated: str = ""
     """The name of the op whose body it is. A body is traced inside that name scope, so its ops' names repeat it."""
     depth: int = 0
+    calls: str = ""
+    """The stored names of the calls that lead to it, each followed by `INSIDE`."""
 
 
 class Inliner:
@@ -50,6 +55,8 @@ class Inliner:
         self.controls: dict[str, list[str]] = {}
         """The ops that each op waits for. A call, though no op is left of it, waits for all the ops of its function,
         and what makes or reads its results waits for the call."""
+        self.stored_names: dict[str, str] = {}
+        """Where each op of a called function was found: `call>inner_call>op`."""
         self.copies: dict[tf.Graph, list[dict[str, str]]] = {}
         """The names that the tensors of a live graph got, each time that it was inlined."""
 
@@ -87,6 +94,8 @@ class Inliner:
             outputs = node.outputs if name == node.name else as_outputs_of(name, node.outputs)
             if waits := [*node.controls, *(calls[read] for read in node.inputs if read in calls)]:
                 self.controls[name] = [names[wait] for wait in waits if wait in names]
+            if site.calls:
+                self.stored_names[name] = site.calls + node.name
             op = Op(name, node.type, self._scope_of(node, site), inputs, outputs, node.attrs)
             for tensor, result in zip(node.outputs, self._add(function, node, op, site, ops), strict=False):
                 known.setdefault(tensor.name, result)
@@ -98,9 +107,10 @@ class Inliner:
         if self._substitute and (other := self._substitute(node, op)):
             ops.append(other)
         elif op.type in CALLS:
-            inner = CallSite(op.scope, _WRAPPER.sub("", op.name), "", site.depth + 1)
+            inner = CallSite(op.scope, _WRAPPER.sub("", op.name), "", site.depth + 1, site.calls + node.name + INSIDE)
             first = len(ops)
-            returned = self._inline(self._callee(function, op.attr("f").name), op.inputs, inner, ops, is_call=True)
+            callee = self._callee(function, op.attr("f").name, op, op.inputs)
+            returned = self._inline(callee, op.inputs, inner, ops, is_call=True)
             self.controls.setdefault(op.name, []).extend(each.name for each in ops[first:])
             for result in set(returned).difference(op.inputs):
                 self.controls.setdefault(op_of(result), []).append(op.name)
@@ -119,11 +129,12 @@ class Inliner:
     def _add_flow(self, function: Function, op: Op, site: CallSite, ops: list[Op]) -> None:
         kind = op.type.removeprefix("Stateless")
         if kind == "Case":
-            branches = [self._callee(function, branch.name) for branch in op.attr("branches")]
+            branches = [self._callee(function, branch.name, op, op.inputs[1:]) for branch in op.attr("branches")]
             ops += self._case(op, branches, 0, site)
             return
         keys = ("then_branch", "else_branch") if kind == "If" else ("cond", "body")
-        bodies = {key: self._body(self._callee(function, op.attr(key).name), site) for key in keys}
+        arguments = op.inputs[1:] if kind == "If" else op.inputs
+        bodies = {key: self._body(self._callee(function, op.attr(key).name, op, arguments), site) for key in keys}
         ops.append(Op(op.name, kind, op.scope, op.inputs, op.outputs, {}, bodies))
 
     def _case(self, op: Op, branches: list[Function], first: int, site: CallSite) -> list[Op]:
@@ -152,10 +163,16 @@ class Inliner:
         choice = Op(op.name, "If", op.scope, (equal.name, *op.inputs[1:], index.name), op.outputs, {}, bodies)
         return [number, test, choice]
 
-    def _callee(self, function: Function, name: str) -> Function:
+    def _callee(self, function: Function, name: str, caller: Op, arguments: Sequence[str]) -> Function:
         if name not in self._functions:
             self._functions[name] = function.callee(name)._replace(name=name)
-        return self._functions[name]
+        callee = self._functions[name]
+        if len(callee.inputs) != len(arguments):
+            raise ExportError(
+                f"The graph is damaged: '{caller.name}' gives {len(arguments)} inputs to a function that takes "
+                f"{len(callee.inputs)}. Save or log it again."
+            )
+        return callee
 
     def _wanted(self, name: str, site: CallSite) -> str:
         return f"{site.prefix}/{name_within(site.repeated, name)}" if site.prefix else name

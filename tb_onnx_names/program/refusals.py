@@ -30,11 +30,12 @@ _UNSAFE = {
 def danger_of(op: Op) -> str | None:
     if op.type == "PrintV2" and not op.attr("output_stream", "").startswith("file:"):
         return None
-    return _danger_of_type(op.type)
+    return danger_of_type(op.type)
 
 
 @cache
-def _danger_of_type(op_type: str) -> str | None:
+def danger_of_type(op_type: str) -> str | None:
+    """What ops of this type may do besides computing, as the end of a sentence."""
     return next((danger for danger, types in _UNSAFE.items() if types.fullmatch(op_type)), None)
 
 

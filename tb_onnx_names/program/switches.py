@@ -8,8 +8,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tb_onnx_names.program.edit import arguments_of, identity, invariants, producers, rewired, through_identities
-from tb_onnx_names.program.program import Body, Op, walk
+from tb_onnx_names.program.edit import (
+    arguments_of,
+    identity,
+    invariants,
+    producers,
+    rewired,
+    tensors_of,
+    through_identities,
+)
+from tb_onnx_names.program.program import Body, Op, Shape, walk
 
 _SCALAR_OPS: dict[str, Callable[..., ArrayLike]] = {
     **dict.fromkeys(["Identity", "Squeeze", "StopGradient", "Cast"], lambda x: x),
@@ -60,12 +68,13 @@ def masks_in(ops: Sequence[Op]) -> list[Mask]:
 
 def folded(body: Body) -> Body:
     """What is no longer needed is left for pruning."""
-    return _Folder(producers(walk(body.ops))).fold(body)
+    return _Folder(body).fold(body)
 
 
 class _Folder:
-    def __init__(self, made_by: dict[str, Op]) -> None:
-        self._made_by = made_by
+    def __init__(self, body: Body) -> None:
+        self._made_by = producers(walk(body.ops))
+        self._tensors = tensors_of(body)
         self._scalars: dict[str, np.ndarray] = {}
         self._all_kept: set[str] = set()
         """The masks of dropout that keep every value."""
@@ -86,9 +95,10 @@ class _Folder:
                 instead |= {t.name: instead.get(name, name) for t, name in zip(op.outputs, taken.outputs, strict=True)}
             elif op.bodies:
                 ops.append(self._fold_bodies(op))
+                instead |= _unaffected_results(ops[-1])
             else:
                 self._evaluate(op)
-                ops.append(self._without_dropout(op))
+                ops.append(self._selected(op) or self._without_dropout(op))
             self._made_by |= producers(ops[-1:])
 
     def _fold_bodies(self, op: Op) -> Op:
@@ -108,6 +118,27 @@ class _Folder:
             with np.errstate(all="ignore"):
                 value = _SCALAR_OPS[op.type](*(self._scalars[name] for name in op.inputs))
                 self._scalars[op.outputs[0].name] = np.asarray(value).astype(dtype.as_numpy_dtype)
+        elif op.type in ("LogicalAnd", "LogicalOr"):
+            decisive = op.type == "LogicalOr"
+            if any(self._scalars.get(name) == decisive for name in op.inputs) and self._are_flags(op.inputs):
+                self._scalars[op.outputs[0].name] = np.asarray(decisive)
+
+    def _are_flags(self, tensors: Iterable[str]) -> bool:
+        """Whether all are known to be single booleans."""
+        return all(name in self._scalars or self._shape(name) == () for name in tensors)
+
+    def _selected(self, op: Op) -> Op | None:
+        """`tf.where` on a constant flag hands on one side, unless the other may broadcast it to a larger shape."""
+        if op.type not in ("Select", "SelectV2") or op.inputs[0] not in self._scalars:
+            return None
+        side = op.inputs[1 if self._scalars[op.inputs[0]] else 2]
+        shapes = {self._shape(name) for name in op.inputs[1:]}
+        if op.type == "SelectV2" and (len(shapes) > 1 or None in shapes):
+            return None
+        return identity(op.name, op.scope, side, op.outputs[0])
+
+    def _shape(self, name: str) -> Shape:
+        return self._tensors[name].shape if name in self._tensors else None
 
     def _without_dropout(self, op: Op) -> Op:
         mask, kept = mask_of(op, self._made_by), [name in self._all_kept for name in op.inputs]
@@ -120,6 +151,18 @@ class _Folder:
                 scaled = scaling.inputs[0]
             return identity(op.name, op.scope, scaled, op.outputs[0])
         return op
+
+
+def _unaffected_results(op: Op) -> dict[str, str]:
+    """The results of an `If` that both branches only hand on, as they do once their dropout is gone."""
+    if op.type != "If":
+        return {}
+    sides = []
+    for body in op.bodies.values():
+        made_by = producers(body.ops)
+        given = {tensor.name: name for tensor, name in zip(body.inputs, arguments_of(op), strict=True)}
+        sides.append([given.get(through_identities(made_by, name)) for name in body.outputs])
+    return {tensor.name: one for tensor, one, other in zip(op.outputs, *sides, strict=True) if one and one == other}
 
 
 def _is_uniform(name: str, made_by: Mapping[str, Op]) -> bool:

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -18,6 +19,10 @@ from tb_onnx_names.errors import ExportError
 OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 KERAS_ATTRIBUTES = frozenset({"_all_variables", "_operations", "_kernel", "layer_with_weights-0", "keras_api"})
 """Only a Keras model or layer stores objects under these names."""
+
+_LINKED = "weights"
+_SHADOW = re.compile(r"(.+)/(?:ExponentialMovingAverage|EMA|ema)(?:_\d+)?|(?:.+/)?average/(.+)")
+"""How `tf.train.ExponentialMovingAverage` and Keras 2's optimizers name the average of a variable."""
 
 
 class StoredTensor(NamedTuple):
@@ -38,8 +43,8 @@ def open_checkpoint(prefix: str) -> tuple[Any, tempfile.TemporaryDirectory[str] 
         return tf.compat.v1.train.NewCheckpointReader(prefix), None
     links = tempfile.TemporaryDirectory()
     for path in glob.glob(glob.escape(prefix) + ".*"):
-        os.symlink(os.path.abspath(path), os.path.join(links.name, "weights" + path[len(prefix) :]))
-    return tf.compat.v1.train.NewCheckpointReader(os.path.join(links.name, "weights")), links
+        os.symlink(os.path.abspath(path), os.path.join(links.name, _LINKED + path[len(prefix) :]))
+    return tf.compat.v1.train.NewCheckpointReader(os.path.join(links.name, _LINKED)), links
 
 
 class TensorFile(Protocol):
@@ -53,6 +58,10 @@ class TensorFile(Protocol):
     @property
     def is_keras(self) -> bool: ...
 
+    @property
+    def averages(self) -> Mapping[str, list[str]]:
+        """For each tensor that has a moving average, the keys that may hold that. One, unless names repeat."""
+
     def read(self, key: str) -> np.ndarray: ...
 
 
@@ -61,6 +70,8 @@ class CheckpointFile:
         self.label = label
         with self._reading():
             self._reader, self._links = open_checkpoint(prefix)
+        self.prefix = os.path.join(self._links.name, _LINKED) if self._links else prefix
+        """As TensorFlow can read it."""
 
     @cached_property
     def entries(self) -> dict[str, StoredTensor]:
@@ -76,6 +87,22 @@ class CheckpointFile:
     @property
     def is_keras(self) -> bool:
         return any(child.local_name in KERAS_ATTRIBUTES for node in self._objects for child in node.children)
+
+    @cached_property
+    def averages(self) -> dict[str, list[str]]:
+        by_name: dict[tuple[str, tuple[int, ...]], list[str]] = {}
+        for entry in self.entries.values():
+            by_name.setdefault((entry.name, entry.shape), []).append(entry.key)
+        found: dict[str, list[str]] = {}
+        for entry in self.entries.values():
+            match = _SHADOW.fullmatch(entry.name)
+            # In a layer of the user's that is called `average`, a variable is no optimizer's.
+            if match and (match[1] or entry.is_optimizers):
+                owners = by_name.get((match[1] or match[2], entry.shape), [])
+                for owner in owners:
+                    # Variables of one name and shape could each own it, so it is listed once for each of them.
+                    found.setdefault(owner, []).extend([entry.key] * len(owners))
+        return found | {raw: [average] for raw, average in self._optimizers_averages()}
 
     def read(self, key: str) -> np.ndarray:
         with self._reading():
@@ -100,6 +127,25 @@ class CheckpointFile:
                 listed = objects.get(children.get("_variables", -1))
                 own += [*children.values(), *(child.node_id for child in (listed.children if listed else ()))]
         return {a.checkpoint_key for index in own if index in objects for a in objects[index].attributes}
+
+    def _optimizers_averages(self) -> Iterator[tuple[str, str]]:
+        """Keras 3's optimizers list their variables and the averages side by side. Older ones have a slot for it."""
+        objects = dict(enumerate(self._objects))
+        keys = {index: a.checkpoint_key for index, node in objects.items() for a in node.attributes}
+
+        def children(index: int) -> dict[str, int]:
+            return {child.local_name: child.node_id for child in objects[index].children} if index in objects else {}
+
+        for index, node in objects.items():
+            slots = [slot for slot in node.slot_variables if slot.slot_name == "average"]
+            pairs = [(slot.original_variable_node_id, slot.slot_variable_node_id) for slot in slots]
+            lists = children(index)
+            variables = children(lists.get("_trainable_variables", -1))
+            averages = children(lists.get("_model_variables_moving_average", -1))
+            pairs += [(variables[place], averages[place]) for place in variables if place in averages]
+            for raw, average in pairs:
+                if keys.get(raw) in self.entries and keys.get(average) in self.entries:
+                    yield keys[raw], keys[average]
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -23,11 +23,8 @@ class Slot(NamedTuple):
     """As a Saver writes it: the whole shape, then each axis as `start,length` or `-`. `10 4 0,5:-`"""
 
 
-def bound_weights(graph: StoredGraph, program: Program, checkpoint: TensorFile | None) -> Weights:
-    if checkpoint is None:
-        raise ExportError(
-            f"'{graph.label}' has no checkpoint for its variables. Name one with --weights, or export with --untrained."
-        )
+def bound_slots(graph: StoredGraph, program: Program, checkpoint: TensorFile) -> dict[str, Slot]:
+    """By the name of the `Variable` op."""
     by_name: dict[str, list[Slot]] = {}
     for entry in checkpoint.entries.values():
         by_name.setdefault(entry.name, []).append(Slot(entry.key))
@@ -43,19 +40,31 @@ def bound_weights(graph: StoredGraph, program: Program, checkpoint: TensorFile |
         )
     for op in variables:
         _check(op, program.variables[op.name].name, slots[op.name], checkpoint)
-    return LazyWeights({name: partial(_read, checkpoint, found[0]) for name, found in slots.items()})
+    return {name: found[0] for name, found in slots.items()}
+
+
+def stored_weights(checkpoint: TensorFile, slots: Mapping[str, Slot]) -> Weights:
+    return LazyWeights({name: partial(_read, checkpoint, slot) for name, slot in slots.items()})
 
 
 def restored_from(tensor: str, made_by: Mapping[str, Op]) -> Slot | None:
     """Where a tensor of a graph's own restoring ops is read from."""
     tensor = through_identities(made_by, tensor)
     restore = made_by.get(tensor)
-    if not restore or restore.type != "RestoreV2":
+    if not restore or restore.type != "RestoreV2" or is_warm_start(restore.inputs[0]):
         return None
     index = [output.name for output in restore.outputs].index(tensor)
     lists = [made_by[through_identities(made_by, name)].attrs.get("value") for name in restore.inputs[1:]]
     key, part = (_string(value.tensor.string_val, index) if value else "" for value in lists)
     return Slot(key, part)
+
+
+def is_warm_start(prefix: str) -> bool:
+    """Whether a restore op that reads this tensor is no saver's: it has the path of another checkpoint built in.
+
+    `init_from_checkpoint` makes such initializers. Their keys are those of that other checkpoint.
+    """
+    return prefix.removesuffix(":0").endswith("/prefix")
 
 
 def _slots(

@@ -1,14 +1,14 @@
 """What running a stored graph would do besides giving its outputs, and what that means for an export."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 from tb_onnx_names.errors import listed
-from tb_onnx_names.program.edit import op_of, producers, refused, rewritten, upstream
+from tb_onnx_names.program.edit import op_of, refused, rewritten, upstream
 from tb_onnx_names.program.program import Op, walk
 from tb_onnx_names.program.resources import is_write, state_refusal
+from tb_onnx_names.sources.graphs.batch_statistics import BatchStatistics
 from tb_onnx_names.sources.graphs.graph import StoredGraph
-
-_AVERAGING = frozenset({"Add", "AddV2", "Sub", "Mul", "RealDiv", "Cast", "Identity", "Squeeze", "Switch", "Merge"})
 
 
 def side_effects(graph: StoredGraph, part: Sequence[Op]) -> list[Op]:
@@ -35,16 +35,14 @@ def side_effects(graph: StoredGraph, part: Sequence[Op]) -> list[Op]:
 
 def marked(graph: StoredGraph, part: Sequence[Op], effects: Sequence[Op]) -> tuple[Op, ...]:
     """Marks the variables and tables that change at every call, and statistics that are taken over the batch."""
-    made_by = producers(walk(graph.ops))
-    reasons: dict[str, str] = {}
-    averages = set()
-    for write in [op for uses in graph.uses.values() for op in uses if is_write(op) and len(op.inputs) == 2]:
-        for statistic in _statistics(write, made_by):
-            averages.add(write.name)
-            reasons[statistic.name] = (
-                f"Batch normalization is in training mode in '{statistic.scope or statistic.name}', so a result would "
-                "depend on the rest of its batch. Log or save the graph with training=False."
-            )
+    statistics = BatchStatistics(graph.ops)
+    writes = [op for uses in graph.uses.values() for op in uses if is_write(op) and len(op.inputs) == 2]
+    averages = {write.name: found for write in writes if (found := statistics.averaged_by(write))}
+    reasons = {
+        op.name: f"Batch normalization is in training mode in '{op.scope or op.name}', so a result would depend on the "
+        "rest of its batch. Log or save the graph with training=False."
+        for op in chain(statistics.in_layers(), *averages.values())
+    }
     random: dict[str, str] = {}
     for op in effects:
         if is_write(op) and op.name not in averages and op.inputs[0] in graph.origin:
@@ -73,25 +71,3 @@ def _random_refusal(graph: StoredGraph, scopes: Sequence[str]) -> str:
         "the model from its .keras file, save it with a keras.export.ExportArchive endpoint that passes "
         f"training=False, or leave out all up to there with {cut}."
     )
-
-
-def _statistics(write: Op, made_by: dict[str, Op]) -> list[Op]:
-    """The means and variances over the batch of which `write` keeps a moving average."""
-    found, seen = [], set()
-    pending = [write.inputs[1]]
-    while pending:
-        name = pending.pop()
-        op = made_by.get(name)
-        if not op or name in seen or "gradient" in op.name:
-            continue
-        seen.add(name)
-        if op.type == "If":
-            index = [tensor.name for tensor in op.outputs].index(name)
-            pending += [body.outputs[index] for body in op.bodies.values()]
-        elif op.type in _AVERAGING:
-            pending += op.inputs[:1] if op.type == "Switch" else op.inputs
-        elif op.type.startswith("FusedBatchNorm"):
-            found += [op] if op.attr("is_training") and name != op.outputs[0].name else []
-        elif op.type == "Mean" and "moments/" in op.name:
-            found.append(op)
-    return found

@@ -34,26 +34,25 @@ class Endpoints:
         self.whole = Program(self.top or "model", tuple(inputs), own.outputs, without_top_scope(ops, self.top), {})
         """Every op of the graph, with every tensor that can be fed as an input."""
 
-    def chosen(
-        self, inputs: Sequence[str], outputs: Sequence[str], *, may_guess: bool
-    ) -> tuple[list[Port], list[Port]]:
-        """The inputs that the user gave, and the outputs, given or not."""
+    def chosen(self, inputs: Sequence[str], outputs: Sequence[str]) -> tuple[list[Port], list[Port], str | None]:
+        """The inputs that the user gave, the outputs, given or not, and a refusal if those are only a guess."""
         given = self._places.ports(inputs, "input") if inputs else []
         if outputs:
-            return given, self._places.ports(outputs, "output")
+            return given, self._places.ports(outputs, "output"), None
         if self._graph.outputs:
-            return given, list(self._graph.outputs)
+            return given, list(self._graph.outputs), None
         inferred = self._inferred
         if given and inferred.doubt:
             inferred = Outputs(self._graph, [*self._sources, *(port.tensor.name for port in given)])
         found = self._ports(inferred.found) or self._every_end()
-        if inferred.doubt and not may_guess:
-            candidates = inferred.candidates or [port.name for port in found]
-            raise ExportError(
-                f"The outputs of '{self._graph.label}' cannot be inferred, because {inferred.doubt}. Name them with "
-                f"--output, and if need be the inputs with --input. Candidates are {listed(candidates) or 'none'}."
-            )
-        return given, found
+        if not inferred.doubt:
+            return given, found, None
+        candidates = inferred.candidates or [port.name for port in found]
+        refusal = (
+            f"The outputs of '{self._graph.label}' cannot be inferred, because {inferred.doubt}. Name them with "
+            f"--output, and if need be the inputs with --input. Candidates are {listed(candidates) or 'none'}."
+        )
+        return given, found, refusal
 
     def refuse_pipeline(self, program: Program, given: Sequence[Port]) -> None:
         """What a pipeline does to its data is not in the graph, so the user says what the model is to be fed."""

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
+
+from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from tb_onnx_names.program.edit import op_of, producers
 from tb_onnx_names.program.functions import Function
@@ -11,6 +13,22 @@ from tb_onnx_names.program.inline import Inliner
 from tb_onnx_names.program.program import Body, Op, Port, Tensor, walk
 from tb_onnx_names.program.resources import PASSING, origins
 from tb_onnx_names.sources.graphs.v1_flow import Context, contexts_of
+
+
+class Original(NamedTuple):
+    """The graph as it is stored, for the reference to run."""
+
+    graph_def: GraphDef
+    names: Mapping[str, str]
+    """The stored name of each op that lies in a called function."""
+    setup_roots: Sequence[str] = ()
+    """The ops that restore variables and fill tables, where they do so by calling functions."""
+    outputs: Sequence[str] = ()
+    """The tensors that a signature names, in the order of the graph's outputs."""
+
+    def tensor(self, name: str) -> str:
+        op, _, index = name.rpartition(":")
+        return f"{self.names.get(op, op)}:{index}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +39,7 @@ class StoredGraph:
     controls: Mapping[str, Sequence[str]]
     setup: Sequence[Op]
     """The ops that restore and initialize variables and tables, among any others."""
+    original: Original
     inputs: Sequence[Port] | None = None
     outputs: Sequence[Port] | None = None
     """None, like `inputs`, where the graph does not declare them."""
@@ -79,10 +98,10 @@ class StoredGraph:
         return replace(self, ops=ops, setup=ops if self.setup is self.ops else self.setup, **changes)
 
 
-def inlined(function: Function) -> tuple[Body, Mapping[str, Sequence[str]]]:
-    """The ops, as yet without scopes, and their control inputs."""
+def inlined(function: Function) -> tuple[Body, Mapping[str, Sequence[str]], Mapping[str, str]]:
+    """The ops, as yet without scopes, their control inputs, and their stored names."""
     inliner = Inliner(lambda node, site: "")
-    return inliner.run(function), inliner.controls
+    return inliner.run(function), inliner.controls, inliner.stored_names
 
 
 def handle_origins(ops: Sequence[Op]) -> dict[str, str]:

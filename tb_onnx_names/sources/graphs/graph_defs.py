@@ -22,6 +22,7 @@ from tb_onnx_names.runs.graph_facts import ARGUMENT_OPS, VARIABLE_OPS
 LONGEST_NAME = 2048
 
 _ON_REFERENCES = frozenset({"RefIdentity", "RefSwitch", "RefMerge", "RefEnter", "RefExit", "RefNextIteration"})
+_FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}
 _LAST_WITH_EMPTY_FOR_UNKNOWN = 21
 """Up to this version of the format, a placeholder of unknown shape was written like a scalar."""
 
@@ -29,7 +30,8 @@ _LAST_WITH_EMPTY_FOR_UNKNOWN = 21
 class _Signature(NamedTuple):
     inputs: Sequence[OpDef.ArgDef]
     outputs: Sequence[OpDef.ArgDef]
-    defaults: Mapping[str, AttrValue | None]
+    attrs: Sequence[tuple[str, str, AttrValue | None]]
+    """The name of each, the field of an `AttrValue` that holds it, and its default."""
 
 
 def tensor_name(name: str) -> str:
@@ -112,7 +114,7 @@ class GraphReader:
         attrs: dict[str, AttrValue] = {}
         if kind in self._library:
             own = self._library[kind].signature
-            signature, kind = _Signature(own.input_arg, own.output_arg, {}), "PartitionedCall"
+            signature, kind = _Signature(own.input_arg, own.output_arg, ()), "PartitionedCall"
             attrs["f"] = AttrValue(func={"name": own.name})
         elif known := _signature(kind):
             signature = known
@@ -122,10 +124,13 @@ class GraphReader:
                 "it with --input and --output, or build the model from TensorFlow's own ops."
             )
             return FunctionOp(name, kind, inputs, (), attributes(**{REFUSAL: reason}), controls)
-        for key, default in signature.defaults.items():
-            if key not in stored and default is None:
+        for key, field, default in signature.attrs:
+            value = stored.get(key, default)
+            if value is not None and field == "list" and not value.WhichOneof("value"):
+                value = AttrValue(list={})
+            if value is None or value.WhichOneof("value") != field:
                 raise self._damaged(f"the op '{name}' ({kind}) lacks the attribute '{key}'")
-            attrs[key] = stored.get(key, default)
+            attrs[key] = value
         if sum(_count(argument, attrs) for argument in signature.inputs) != len(inputs):
             raise self._damaged(f"the op '{name}' ({kind}) cannot have {len(inputs)} inputs")
         dtypes: list[tf.DType] = []
@@ -149,7 +154,7 @@ class GraphReader:
                 shapes = [None]
         elif "output_shapes" in attrs and not shapes and kind.startswith("IteratorGetNext"):
             shapes = list(map(shape_of, attrs["output_shapes"].list.shape))
-        if "_user_specified_name" in stored:
+        if "_user_specified_name" in stored and stored["_user_specified_name"].s:
             attrs["_user_specified_name"] = stored["_user_specified_name"]
         shapes += [None] * len(dtypes)
         outputs = tuple([Tensor(f"{name}:{index}", dtype, shapes[index]) for index, dtype in enumerate(dtypes)])
@@ -196,8 +201,11 @@ def _argument(function: FunctionDef, index: int) -> Tensor:
 def _signature(kind: str) -> _Signature | None:
     if (op_def := op_definition(kind)) is None:
         return None
-    defaults = {attr.name: attr.default_value if attr.HasField("default_value") else None for attr in op_def.attr}
-    return _Signature(tuple(op_def.input_arg), tuple(op_def.output_arg), defaults)
+    attrs = []
+    for attr in op_def.attr:
+        field = "list" if attr.type.startswith("list") else _FIELDS.get(attr.type, attr.type)
+        attrs.append((attr.name, field, attr.default_value if attr.HasField("default_value") else None))
+    return _Signature(tuple(op_def.input_arg), tuple(op_def.output_arg), attrs)
 
 
 def _count(argument: OpDef.ArgDef, attrs: Mapping[str, AttrValue]) -> int:

@@ -1,51 +1,69 @@
 """Makes the Program that computes inference from a part of a stored graph."""
 
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.schema import scopes_down_to
 from tb_onnx_names.mapping.scope_rules import below
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.cut import cut
-from tb_onnx_names.program.edit import REFUSAL, constant, identity, inputs_of, op_of, producers, upstream, with_tensor
+from tb_onnx_names.program.edit import REFUSAL, inputs_of, producers, upstream, with_tensor
 from tb_onnx_names.program.ports import with_ops
-from tb_onnx_names.program.program import Body, Op, Port, Program, walk
-from tb_onnx_names.program.prune import prune
+from tb_onnx_names.program.program import Body, Op, Port, Program, Tensor, walk
 from tb_onnx_names.program.refusals import refuse_marked, refuse_unsafe
 from tb_onnx_names.program.resources import to_values
 from tb_onnx_names.program.shapes import is_vague, with_shapes
-from tb_onnx_names.program.switches import folded, masks_in
-from tb_onnx_names.sources.graphs import v1_session
+from tb_onnx_names.program.switches import masks_in
 from tb_onnx_names.sources.graphs.effects import marked, side_effects
 from tb_onnx_names.sources.graphs.endpoints import Endpoints
 from tb_onnx_names.sources.graphs.graph import StoredGraph
 from tb_onnx_names.sources.graphs.tables import Tables
+from tb_onnx_names.sources.graphs.training_switches import Settings, switched_off
 from tb_onnx_names.sources.graphs.v1_flow import FLOW_TYPES, pivots, structured
 from tb_onnx_names.sources.graphs.v1_tensor_arrays import as_lists
 from tb_onnx_names.sources.graphs.variables import with_variables
 
-_TRAINING_SWITCH = re.compile(r"(?i)(?!.*(not?|non|pre|cons)_?train).*(train|learning_phase).*|phase(_\d+)?")
+
+@dataclass(frozen=True)
+class Part:
+    """A Program, and where in the stored graph it was cut out."""
+
+    program: Program
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    """The stored graph's tensors for the program's inputs and outputs, which may have got other names."""
+    settings: Settings
+    """The placeholders that were fixed so that it computes inference."""
+    refusal: str | None
+    """In a preview, why an export would be refused."""
 
 
 class Exporter:
     def __init__(self, graph: StoredGraph, tables: Tables, options: Options, *, is_preview: bool) -> None:
         self._graph, self._tables, self._options, self._is_preview = graph, tables, options, is_preview
         self._endpoints = Endpoints(graph)
+        self._refusal: str | None = None
 
-    def program(self) -> Program:
+    def part(self) -> Part:
         graph, options, endpoints = self._graph, self._options, self._endpoints
-        given, outputs = endpoints.chosen(options.inputs, options.outputs, may_guess=self._is_preview)
+        given, outputs, doubt = endpoints.chosen(options.inputs, options.outputs)
+        with self._checking():
+            if doubt:
+                raise ExportError(doubt)
         given = self._with_shapes(given)
         part = self._with_pivots(cut(endpoints.whole, given, outputs))
-        if not self._is_preview:
+        effects = side_effects(graph, part.ops)
+        with self._checking():
             endpoints.refuse_pipeline(part, given)
-            effects = side_effects(graph, part.ops)
             refuse_unsafe([*part.ops, *(() if options.trust_code else effects)])
-            part = replace(part, ops=marked(graph, part.ops, effects))
-        program = self._simplified(part, given, is_strict=not self._is_preview)
-        if not self._is_preview:
+        part = replace(part, ops=marked(graph, part.ops, effects))
+        # `cut` puts the given inputs first, and may rename their tensors.
+        stored = {new.tensor.name: old.tensor for old, new in zip(given, part.inputs, strict=False)}
+
+        program, settings = self._simplified(part, given, is_strict=not self._is_preview)
+        with self._checking():
             refuse_marked(program.ops)
             if not program.inputs:
                 raise ExportError(f"The graph of '{graph.label}' has no inputs. Name the tensors to feed with --input.")
@@ -54,7 +72,19 @@ class Exporter:
             read = inputs_of(part.ops)
             kept = [port for port in graph.inputs if port in program.inputs or port.tensor.name not in read]
             program = replace(program, inputs=(*kept, *(port for port in program.inputs if port not in kept)))
-        return self._with_input_scopes(with_variables(program, graph, endpoints.top))
+        program = self._with_input_scopes(with_variables(program, graph, endpoints.top))
+        inputs = tuple(stored.get(port.tensor.name, port.tensor) for port in program.inputs)
+        return Part(program, inputs, tuple(port.tensor for port in outputs), settings, self._refusal)
+
+    @contextmanager
+    def _checking(self) -> Iterator[None]:
+        """A preview shows what an export would refuse, and keeps the first reason."""
+        try:
+            yield
+        except ExportError as error:
+            if not self._is_preview:
+                raise
+            self._refusal = self._refusal or str(error)
 
     def _with_shapes(self, inputs: list[Port]) -> list[Port]:
         """A tensor in the middle of the graph has the shape that the ops before it give it."""
@@ -62,7 +92,7 @@ class Exporter:
         inner = [port for port in inputs if port not in whole.inputs]
         if not inner:
             return inputs
-        found = self._simplified(self._with_pivots(cut(whole, (), inner)), (), is_strict=False).outputs
+        found = self._simplified(self._with_pivots(cut(whole, (), inner)), (), is_strict=False)[0].outputs
         shapes = {port.tensor.name: made.tensor.shape for port, made in zip(inner, found, strict=True)}
         return [
             replace(port, tensor=port.tensor._replace(shape=shapes[port.tensor.name]))
@@ -88,52 +118,25 @@ class Exporter:
         in_order = tuple(ops[op.name] for op in whole.ops if op.name in ops)
         return replace(part, inputs=(*part.inputs, *more), ops=in_order)
 
-    def _simplified(self, part: Program, given: Sequence[Port], *, is_strict: bool) -> Program:
+    def _simplified(self, part: Program, given: Sequence[Port], *, is_strict: bool) -> tuple[Program, Settings]:
         """Leaves no handle, no 1.x control flow, and no switch."""
         contents = self._tables.contents if is_strict else lambda handle: None
-        plain = [_at_default(op) for op in to_values(part.ops, self._graph.origin, contents)]
+        ops: Sequence[Op] = to_values(part.ops, self._graph.origin, contents)
         outputs = tuple(port.tensor.name for port in part.outputs)
-        has_flow = any(op.type in FLOW_TYPES or op.type == "TensorArrayV3" for op in plain)
-        ops = structured(as_lists(plain), outputs, self._graph.contexts) if has_flow else plain
-        own = [port for port in part.inputs if port not in given]
-        fixed, body = self._switched_off(own, Body((), tuple(ops), outputs))
+        if any(op.type in FLOW_TYPES or op.type == "TensorArrayV3" for op in ops):
+            ops = structured(as_lists(ops), outputs, self._graph.contexts)
+        own = [port.tensor for port in part.inputs if port not in given]
+        settings, body = switched_off(Body(tuple(port.tensor for port in part.inputs), tuple(ops), outputs), own)
 
-        read = inputs_of(body.ops).union(body.outputs)
-        inputs = tuple(p for p in part.inputs if p in given or (p.tensor.name in read and p.tensor.name not in fixed))
+        read = inputs_of(body.ops).union(body.outputs).difference(tensor.name for tensor in settings)
+        inputs = tuple(port for port in part.inputs if port in given or port.tensor.name in read)
         final = body.ops
         if is_vague(final):
-            final = with_shapes(final, [port.tensor for port in inputs], strict=is_strict and not _objections(body))
+            # What will be refused for a better reason need not be refused for its shapes.
+            is_doomed = masks_in(final) or any(REFUSAL in op.attrs for op in walk(final))
+            final = with_shapes(final, [port.tensor for port in inputs], strict=is_strict and not is_doomed)
         ports = map(with_tensor, part.outputs, body.outputs)
-        program = with_ops(replace(part, inputs=inputs, outputs=tuple(ports)), final)
-        if not has_flow or not all(map(v1_session.can_run, plain)):
-            return program
-        feeds = [port.tensor for port in part.inputs if port.tensor.name not in fixed]
-        waits = pivots(self._graph.ops, self._graph.controls)
-        return replace(program, reference=v1_session.reference([*fixed.values(), *plain], feeds, waits))
-
-    def _switched_off(self, inputs: Sequence[Port], body: Body) -> tuple[Mapping[str, Op], Body]:
-        """Fixes the inputs that only switch training on: a flag, or a rate of dropout. Gives their constants."""
-
-        def setting(port: Port, value: float) -> dict[str, Op]:
-            return {port.tensor.name: constant(op_of(port.tensor.name), "", value, port.tensor.dtype)}
-
-        def fold(fixed: Mapping[str, Op]) -> Body:
-            result = folded(replace(body, ops=(*fixed.values(), *body.ops)))
-            return replace(result, ops=prune(result.ops, result.outputs))
-
-        scalars = [port for port in inputs if not port.tensor.shape and port.tensor.name.endswith(":0")]
-        flags = [port for port in scalars if port.tensor.dtype.is_bool and _is_training_switch(port.name)]
-        fixed = {} if self._graph.inputs else {k: op for port in flags for k, op in setting(port, False).items()}
-        best = fold(fixed)
-        trials = [setting(port, False) for port in flags]
-        trials += [setting(port, value) for port in scalars if port.tensor.dtype.is_floating for value in (0.0, 1.0)]
-        for trial in trials:
-            if (objections := _objections(best)) and trial.keys().isdisjoint(fixed):
-                result = fold(fixed | trial)
-                (op,) = trial.values()
-                if _objections(result) < objections and (op.outputs[0].dtype.is_bool or op not in result.ops):
-                    fixed, best = fixed | trial, result
-        return fixed, best
+        return with_ops(replace(part, inputs=inputs, outputs=tuple(ports)), final), settings
 
     def _with_input_scopes(self, program: Program) -> Program:
         """A scope that holds only placeholders has no op to show it."""
@@ -145,19 +148,3 @@ class Exporter:
             if scope and scope not in computing:
                 returned[scope] = (*returned.get(scope, ()), port.tensor.name)
         return replace(program, scope_outputs=returned)
-
-
-def _at_default(op: Op) -> Op:
-    if op.type != "PlaceholderWithDefault":
-        return op
-    if op.outputs[0].dtype.is_bool and not op.outputs[0].shape and _is_training_switch(op.name):
-        return constant(op.name, op.scope, False)
-    return identity(op.name, op.scope, op.inputs[0], op.outputs[0])
-
-
-def _is_training_switch(name: str) -> bool:
-    return _TRAINING_SWITCH.fullmatch(name.rpartition("/")[2]) is not None
-
-
-def _objections(body: Body) -> int:
-    return len(masks_in(body.ops)) + sum(REFUSAL in op.attrs for op in walk(body.ops))

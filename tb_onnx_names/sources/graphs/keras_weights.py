@@ -16,6 +16,7 @@ class KerasWeights:
 
     def __init__(self, checkpoint: Checkpoint, roots: tuple[str, ...]) -> None:
         self.label = checkpoint.label
+        self.averages: dict[str, list[str]] = {}
         if checkpoint.kind != "hdf5_weights":
             raise ExportError(
                 f"'{self.label}' stores weights by their place in a Keras model, and the run logged only a graph of "

@@ -1,17 +1,21 @@
 """Every source that is a stored TensorFlow graph: the part of it that is exported, and that part's weights."""
 
+from tb_onnx_names.errors import ChoiceError, ExportError
 from tb_onnx_names.mapping.schema import Source
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.program import Loaded, Program, Weights
 from tb_onnx_names.runs.stored import Stored
-from tb_onnx_names.sources.graphs.binding import bound_weights
+from tb_onnx_names.sources.graphs.averages import chosen_slots
+from tb_onnx_names.sources.graphs.binding import Slot, bound_slots, stored_weights
 from tb_onnx_names.sources.graphs.graph import StoredGraph
-from tb_onnx_names.sources.graphs.inference import Exporter
+from tb_onnx_names.sources.graphs.inference import Exporter, Part
 from tb_onnx_names.sources.graphs.matching import matched
+from tb_onnx_names.sources.graphs.reference.restoring import State
+from tb_onnx_names.sources.graphs.reference.session import in_a_session
 from tb_onnx_names.sources.graphs.tables import Tables
 from tb_onnx_names.sources.graphs.untrained import initial_weights
 from tb_onnx_names.sources.memory import Memory
-from tb_onnx_names.sources.tf_checkpoint import TensorFile
+from tb_onnx_names.sources.tf_checkpoint import CheckpointFile, TensorFile
 
 
 def load_graph(
@@ -23,22 +27,57 @@ def load_graph(
     weights: bool,
     memory: Memory,
 ) -> Loaded:
-    """The program is cut already."""
+    """The program is cut already. Without `weights`, it is a preview."""
     entries = checkpoint.entries if checkpoint and graph.has_nameless_variables else None
 
-    def make_program() -> tuple[StoredGraph, Program, bool]:
+    def make_part() -> tuple[StoredGraph, Part, Tables]:
         named = matched(graph, checkpoint) if checkpoint and entries is not None else graph
         tables = Tables(named, checkpoint, stored.roots)
-        return named, Exporter(named, tables, options, is_preview=not weights).program(), bool(tables.read)
+        return named, Exporter(named, tables, options, is_preview=not weights).part(), tables
 
     arguments = graph, weights, options.inputs, options.outputs, options.trust_code, entries
-    graph, program, holds_a_table = memory.step("program", arguments, make_program)
-    if holds_a_table:  # Another checkpoint may fill it with something else.
+    graph, part, tables = memory.step("program", arguments, make_part)
+    if tables.read:  # Another checkpoint may fill them with something else.
         memory.release()
+    program = part.program
+    source = source | {"untrained": options.untrained and bool(program.variables)}
+    if part.refusal:
+        return Loaded(program, {}, source | {"refusal": part.refusal})
+    if weights and program.variables and not checkpoint and not options.untrained:
+        raise ExportError(
+            f"'{graph.label}' has no checkpoint for its variables. Name one with --weights, or export with --untrained."
+        )
 
-    values: Weights = {}
-    if weights and program.variables:
-        values = initial_weights(graph, program) if options.untrained else bound_weights(graph, program, checkpoint)
-    if not program.variables:
-        source = source | {"untrained": False}
-    return Loaded(program, values, source)
+    checkpoint = None if options.untrained else checkpoint
+    try:
+        slots, with_averages = _slots(graph, program, checkpoint, options.averaged)
+    except ExportError as error:
+        if weights or isinstance(error, ChoiceError):
+            raise
+        return Loaded(program, {}, source | {"refusal": str(error)})
+    if with_averages:
+        source["averaged"] = bool(options.averaged)
+    if not weights:
+        return Loaded(program, {}, source)
+
+    values: Weights = stored_weights(checkpoint, slots) if checkpoint else initial_weights(graph, program)
+    if isinstance(checkpoint, CheckpointFile):
+        state = State(checkpoint, slots if graph.has_nameless_variables else with_averages, {}, tables.files)
+    else:
+        state = State(None, {}, values, tables.files)
+    return Loaded(program, values, source, in_a_session(graph, part, state))
+
+
+def _slots(
+    graph: StoredGraph, program: Program, checkpoint: TensorFile | None, averaged: bool | None
+) -> tuple[dict[str, Slot], dict[str, Slot]]:
+    """Where each variable is read from, and the same for just those that have a moving average."""
+    slots: dict[str, Slot] = {}
+    with_averages: dict[str, Slot] = {}
+    if checkpoint:
+        slots = bound_slots(graph, program, checkpoint)
+        with_averages = chosen_slots(graph, slots, checkpoint, averaged)
+    if averaged and not with_averages:
+        holder = checkpoint.label if checkpoint else graph.label
+        raise ExportError(f"'{holder}' has no moving averages of these weights to export. Leave --averaged out.")
+    return slots | with_averages, with_averages

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.protobuf.config_pb2 import RunMetadata
 
-from tb_onnx_names.errors import ExportError, listed
+from tb_onnx_names.errors import ChoiceError, ExportError, listed
 from tb_onnx_names.mapping.schema import Source
 from tb_onnx_names.mapping.scope_rules import stem
 from tb_onnx_names.names import Names
@@ -20,7 +19,7 @@ from tb_onnx_names.program.scope_names import with_named_scopes
 from tb_onnx_names.runs.graph_facts import RESULT_OPS, traced_functions
 from tb_onnx_names.runs.stored import Checkpoint, LoggedGraph, Stored
 from tb_onnx_names.sources.graphs.endpoints import Endpoints
-from tb_onnx_names.sources.graphs.graph import StoredGraph, handle_origins, inlined, uses_of
+from tb_onnx_names.sources.graphs.graph import Original, StoredGraph, handle_origins, inlined, uses_of
 from tb_onnx_names.sources.graphs.graph_defs import GraphReader
 from tb_onnx_names.sources.graphs.loading import load_graph
 from tb_onnx_names.sources.graphs.matching import matched
@@ -32,18 +31,20 @@ _GIVEN_NAME = "_user_specified_name"
 
 
 def load(stored: Stored, options: Options, weights: bool, memory: Memory) -> Loaded:
-    assert stored.graph
-    graphs = memory.model((stored.graph, stored.label), partial(_read, stored.graph, stored.label))
-    is_needed = weights or any(graph.has_nameless_variables for graph in graphs)
-    checkpoint = _opened(stored.checkpoint, stored.roots) if stored.checkpoint and is_needed else None
-    graph = _chosen(graphs, checkpoint, options, stored.graph.name, may_guess=not weights)
+    logged = stored.graph
+    assert logged
+    graphs = memory.model((logged, stored.label), lambda: _read(logged, stored.label))
+    checkpoint = _opened(stored.checkpoint, stored.roots) if stored.checkpoint else None
+    name = _chosen(graphs, checkpoint, options, logged.name)
     source = Source(
-        kind="traced function" if graph.is_function else "TensorFlow 1.x graph",
+        kind="traced function" if graphs[name].is_function else "TensorFlow 1.x graph",
         checkpoint=stored.checkpoint.label if stored.checkpoint and not options.untrained else None,
-        signature=stored.graph.name,
+        signature=name,
         untrained=options.untrained,
     )
-    return load_graph(graph, checkpoint, stored, options, source, weights, memory)
+    if len(graphs) > 1:
+        source["signatures"] = list(graphs)
+    return load_graph(graphs[name], checkpoint, stored, options, source, weights, memory)
 
 
 def _opened(checkpoint: Checkpoint, roots: tuple[str, ...]) -> TensorFile:
@@ -55,14 +56,20 @@ def _opened(checkpoint: Checkpoint, roots: tuple[str, ...]) -> TensorFile:
     return KerasWeights(checkpoint, roots)
 
 
-def _chosen(
-    graphs: Sequence[StoredGraph], checkpoint: TensorFile | None, options: Options, name: str, *, may_guess: bool
-) -> StoredGraph:
+def _chosen(graphs: Mapping[str, StoredGraph], checkpoint: TensorFile | None, options: Options, name: str) -> str:
     """A trace holds every function that ran while it was on, and may hold some of an earlier trace."""
+    if not graphs:
+        raise ExportError(f"The trace '{name}' holds no function that returns something. Trace one that does.")
+    if options.signature and options.signature in graphs:
+        return options.signature
+    if options.signature not in (None, name):
+        raise ExportError(
+            f"There is no graph or function '{options.signature}'. Choose from {listed(graphs)} with --signature."
+        )
 
     def has_the_cut(graph: StoredGraph) -> bool:
         try:
-            Endpoints(graph).chosen(options.inputs, options.outputs, may_guess=True)
+            Endpoints(graph).chosen(options.inputs, options.outputs)
         except ExportError:
             return False
         return True
@@ -70,21 +77,25 @@ def _chosen(
     def has_its_weights(graph: StoredGraph) -> bool:
         return checkpoint is not None and len(matched(graph, checkpoint).keys or ()) == len(graph.variables)
 
+    left = list(graphs)
     for test in (has_the_cut, lambda graph: graph.variables, has_its_weights, lambda graph: graph.outputs):
-        if len(graphs) > 1:
-            graphs = list(filter(test, graphs)) or graphs
-    if len(graphs) == 1 or (graphs and may_guess):
-        return graphs[-1]
-    arguments = "; ".join(listed(port.name for port in graph.inputs or ()) for graph in graphs)
-    raise ExportError(
-        f"The trace '{name}' holds {len(graphs)} functions that return something{arguments and f' (of {arguments})'}. "
-        "Name a scope of the one to export with --output, or log it alone with tf.summary.graph."
-    )
+        if len(left) > 1:
+            left = [each for each in left if test(graphs[each])] or left
+    if len(left) > 1:
+        # The last to run is the likeliest.
+        raise ChoiceError(
+            f"The trace '{name}' holds {len(left)} functions that return something: {listed(left)}. Choose one with "
+            "--signature.",
+            "signature",
+            reversed(left),
+        )
+    return left[0]
 
 
-def _read(logged: LoggedGraph, label: str) -> list[StoredGraph]:
+def _read(logged: LoggedGraph, label: str) -> dict[str, StoredGraph]:
+    """By what the option `signature` calls each."""
     if logged.kind != "trace":
-        return [_graph(logged.data, label, None)]
+        return {logged.name: _graph(GraphDef.FromString(logged.data), label, None)}
     functions = [f for f in traced_functions(logged.data) if any(op.op in RESULT_OPS for op in f.node)]
     distinct = {_op_names(function): function.SerializeToString() for function in functions}
     # Only the optimized copy of a function has the shapes of its variables.
@@ -96,15 +107,26 @@ def _read(logged: LoggedGraph, label: str) -> list[StoredGraph]:
         }
         for entry in RunMetadata.FromString(logged.data).function_graphs
     }
-    return [_graph(data, label, shapes[key]) for key, data in distinct.items()]
+    graphs = [_graph(GraphDef.FromString(data), label, shapes[key]) for key, data in distinct.items()]
+    if len(graphs) == 1:
+        return {logged.name: graphs[0]}
+    names = Names()
+    return {names.take(f"{logged.name}:{_nickname(graph)}"): graph for graph in graphs}
+
+
+def _nickname(graph: StoredGraph) -> str:
+    """A trace does not record a function's name. Its first scope stands for that, or else its first argument."""
+    scopes = [op.scope.partition("/")[0] for op in graph.ops if op.scope]
+    names = [*scopes, *(port.name for port in graph.inputs or ()), "function"]
+    return names[0].replace(":", "_")
 
 
 def _op_names(graph_def: GraphDef) -> tuple[str, ...]:
     return tuple(op.name for op in graph_def.node)
 
 
-def _graph(data: bytes, label: str, traced_shapes: Mapping[str, Shape] | None) -> StoredGraph:
-    body, controls = inlined(GraphReader(GraphDef.FromString(data), label).main())
+def _graph(graph_def: GraphDef, label: str, traced_shapes: Mapping[str, Shape] | None) -> StoredGraph:
+    body, controls, stored_names = inlined(GraphReader(graph_def, label).main())
     ops: Sequence[Op] = body.ops
     is_function = traced_shapes is not None or (
         any(_GIVEN_NAME in op.attrs for op in ops if op.type == "Placeholder")
@@ -113,7 +135,7 @@ def _graph(data: bytes, label: str, traced_shapes: Mapping[str, Shape] | None) -
     if is_function:
         ops = _with_captures(ops, traced_shapes or {})
     ops = with_named_scopes(ops)
-    graph = StoredGraph(label, ops, controls, ops)
+    graph = StoredGraph(label, ops, controls, ops, Original(graph_def, stored_names))
     if not is_function:
         return graph
     names = Names()

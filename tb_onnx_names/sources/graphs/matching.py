@@ -25,8 +25,10 @@ _BATCHNORM_OPS = dict(zip(("mul", "sub", "mul_2", "add"), _NORMALIZATION, strict
 
 def matched(graph: StoredGraph, checkpoint: TensorFile) -> StoredGraph:
     ops = forward_ops(to_values(graph.ops, graph.origin, lambda handle: None))
-    matcher = _Matcher(graph, ops, [entry for entry in checkpoint.entries.values() if not entry.is_optimizers])
-    found = {name: entries[0] for name, entries in matcher.left.items() if matcher.is_settled(name)}
+    averages = {key for keys in checkpoint.averages.values() for key in keys}
+    entries = [entry for entry in checkpoint.entries.values() if not entry.is_optimizers and entry.key not in averages]
+    matcher = _Matcher(graph, ops, entries)
+    found = {name: left[0] for name, left in matcher.left.items() if matcher.is_settled(name)}
 
     def bound(op: Op) -> Op:
         if op.name in found:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from google.protobuf import empty_pb2, text_format
 from google.protobuf.message import DecodeError
@@ -12,21 +13,22 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from tensorflow.core.protobuf.meta_graph_pb2 import AssetFileDef, MetaGraphDef, SignatureDef, TensorInfo
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-from tb_onnx_names.errors import ExportError, listed
+from tb_onnx_names.errors import ChoiceError, ExportError, listed
 from tb_onnx_names.mapping.schema import Source
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.edit import op_of
 from tb_onnx_names.program.functions import Function
 from tb_onnx_names.program.inline import CALLS
-from tb_onnx_names.program.program import Loaded, Port, Tensor
+from tb_onnx_names.program.program import Loaded, Port, Reference, Tensor
 from tb_onnx_names.program.scope_names import with_named_scopes
 from tb_onnx_names.runs import files
 from tb_onnx_names.runs.events import LARGEST_GRAPH
 from tb_onnx_names.runs.graph_candidates import LARGEST_TEXT_GRAPH
 from tb_onnx_names.runs.stored import Stamp, Stored
-from tb_onnx_names.sources.graphs.graph import StoredGraph, inlined
+from tb_onnx_names.sources.graphs.graph import Original, StoredGraph, inlined
 from tb_onnx_names.sources.graphs.graph_defs import GraphReader, tensor_name
 from tb_onnx_names.sources.graphs.loading import load_graph
+from tb_onnx_names.sources.graphs.reference import loader
 from tb_onnx_names.sources.graphs.saved_functions import REMEDY, add_signature, traces
 from tb_onnx_names.sources.graphs.variables import without_call_numbers
 from tb_onnx_names.sources.memory import Memory
@@ -36,29 +38,54 @@ _DEFAULT = "serving_default"
 _SETUP = "__saved_model_init_op"
 
 
+class _Saved(NamedTuple):
+    graph: StoredGraph
+    signature: str | None
+    signatures: Sequence[str]
+    """All that could have been chosen."""
+    run: loader.Run | None
+    """Runs it through `tf.saved_model.load`, if the file may be loaded whole."""
+
+
 def load(stored: Stored, options: Options, weights: bool, memory: Memory) -> Loaded:
     assert stored.checkpoint
     folder, label = stored.checkpoint.path, stored.checkpoint.label
     file = files.stamp(os.path.join(folder, "saved_model.pb")) or files.stamp(os.path.join(folder, "saved_model.pbtxt"))
     if file is None:
         raise ExportError(f"The SavedModel '{label}' is gone. Save it again, or choose another with --weights.")
-    graph, signature = memory.model((file, label, options.signature), lambda: _read(file, label, options.signature))
+    saved = memory.model((file, label, options.signature), lambda: _read(file, label, options.signature))
     prefix = os.path.join(folder, "variables", "variables")
-    checkpoint = CheckpointFile(prefix, label) if weights and os.path.exists(prefix + ".index") else None
+    checkpoint = CheckpointFile(prefix, label) if os.path.exists(prefix + ".index") else None
     source = Source(kind="SavedModel", checkpoint=None if options.untrained else label, untrained=options.untrained)
-    if signature:
-        source["signature"] = signature
-    return load_graph(
-        graph, checkpoint, replace(stored, roots=(files.real(folder), *stored.roots)), options, source, weights, memory
-    )
+    if saved.signature:
+        source["signature"] = saved.signature
+    if len(saved.signatures) > 1:
+        source["signatures"] = list(saved.signatures)
+    stored = replace(stored, roots=(files.real(folder), *stored.roots))
+    loaded = load_graph(saved.graph, checkpoint, stored, options, source, weights, memory)
+    # The loader can only call what was saved: with all of its inputs, in their shapes, and with the saved weights.
+    changes = options.inputs, options.outputs, options.input_signature, options.untrained, options.averaged
+    is_as_saved = not any(changes) and len(loaded.program.inputs) == len(saved.graph.inputs or ())
+    if saved.run and is_as_saved and isinstance(loaded.reference, Reference):
+        return replace(loaded, reference=replace(loaded.reference, description=loader.DESCRIPTION, outputs=saved.run))
+    return loaded
 
 
-def _read(file: Stamp, label: str, wanted: str | None) -> tuple[StoredGraph, str | None]:
+def _read(file: Stamp, label: str, wanted: str | None) -> _Saved:
     meta = _meta_graph(file, label)
-    name = _signature(meta, label, wanted)
+    signatures = sorted(name for name in meta.signature_def if not name.startswith("__saved_model"))
+    name = _signature(meta, signatures, label, wanted)
+    folder = os.path.dirname(file.path)
+    graph = _graph(meta, name, folder, label)
+    run = loader.loader_of(meta, folder, graph, name, is_signature=bool(signatures)) if name else None
+    return _Saved(graph, name, signatures or sorted(traces(meta)), run)
+
+
+def _graph(meta: MetaGraphDef, name: str | None, folder: str, label: str) -> StoredGraph:
     reader = GraphReader(meta.graph_def, label)
     objects = meta.object_graph_def.nodes
-    setup = inlined(reader.main(_setup_roots(meta)))[0].ops if objects else None
+    setup_roots = _setup_roots(meta) if objects else []
+    setup = inlined(reader.main(setup_roots))[0].ops if objects else None
     if name and name not in meta.signature_def:
         try:
             add_signature(meta, name, setup or (), label)
@@ -68,18 +95,20 @@ def _read(file: Stamp, label: str, wanted: str | None) -> tuple[StoredGraph, str
     ends = [_tensor_of(info, key, label) for key, info in (*signature.inputs.items(), *signature.outputs.items())]
     # TensorFlow 2 keeps each signature in a function. In a 1.x graph, ops outside the signature are the user's too.
     main = reader.main(sorted(map(op_of, ends))) if objects else reader.main()
-    body, controls = inlined(main._replace(outputs=ends))
+    body, controls, names = inlined(main._replace(outputs=ends))
     ops = with_named_scopes(body.ops)
     made = {tensor.name: tensor for op in ops for tensor in op.outputs}
     tensors = {end: made[name] for end, name in zip(ends, body.outputs, strict=True)}
-    folder = os.path.dirname(file.path)
     input_order, output_order = _keras_order(folder)
     outputs = _ports(signature.outputs, tensors, output_order, [t.name for node in main.nodes for t in node.outputs])
+    by_port = {key.removesuffix(":0"): tensor_name(info.name) for key, info in signature.outputs.items()}
+    original = Original(meta.graph_def, names, setup_roots, [by_port[port.name] for port in outputs])
     graph = StoredGraph(
         label,
         ops,
         controls,
         setup=ops if setup is None else setup,
+        original=original,
         inputs=_ports(signature.inputs, tensors, input_order, _argument_order(main)) if name else None,
         outputs=outputs or None,
         is_function=bool(objects),
@@ -90,7 +119,7 @@ def _read(file: Stamp, label: str, wanted: str | None) -> tuple[StoredGraph, str
     given = {node.variable.name for node in objects if node.HasField("variable")}
     numbered = {op: op.rpartition("_")[0] for op in graph.variables if op not in given}
     graph = replace(graph, variable_names={op: name for op, name in numbered.items() if name in given})
-    return without_call_numbers(graph) if graph.is_keras else graph, name
+    return without_call_numbers(graph) if graph.is_keras else graph
 
 
 def _meta_graph(file: Stamp, label: str) -> MetaGraphDef:
@@ -108,18 +137,19 @@ def _meta_graph(file: Stamp, label: str) -> MetaGraphDef:
     return min(serving, key=lambda meta: len(meta.meta_info_def.tags))
 
 
-def _signature(meta: MetaGraphDef, label: str, wanted: str | None) -> str | None:
+def _signature(meta: MetaGraphDef, signatures: Sequence[str], label: str, wanted: str | None) -> str | None:
     """None for a 1.x graph that was saved without any. In TensorFlow 2, traced functions then stand in for them."""
-    signatures = sorted(name for name in meta.signature_def if not name.startswith("__saved_model"))
     names = signatures or sorted(traces(meta))
     if wanted in names or (wanted is None and _DEFAULT in names):
         return wanted or _DEFAULT
-    if wanted is None and len(names) == 1:
-        return names[0]
+    remedy = f"Choose from {listed(names)} with --signature."
+    if names and wanted:
+        raise ExportError(f"The SavedModel '{label}' has no signature '{wanted}'. {remedy}")
+    if len(names) > 1:
+        several = f"several signatures, and no '{_DEFAULT}'" if signatures else "several traced functions"
+        raise ChoiceError(f"The SavedModel '{label}' has {several}. {remedy}", "signature", names)
     if names:
-        several = f"has several signatures, and no '{_DEFAULT}'" if signatures else "has several traced functions"
-        problem = f"has no signature '{wanted}'" if wanted else several
-        raise ExportError(f"The SavedModel '{label}' {problem}. Choose from {listed(names)} with --signature.")
+        return names[0]
     if wanted or meta.object_graph_def.nodes:
         raise ExportError(f"The SavedModel '{label}' has no signature. {REMEDY}")
     return None

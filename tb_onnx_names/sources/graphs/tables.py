@@ -21,6 +21,8 @@ class Tables:
     def __init__(self, graph: StoredGraph, checkpoint: TensorFile | None, roots: tuple[str, ...]) -> None:
         self._graph, self._checkpoint, self._roots = graph, checkpoint, roots
         self.read: dict[str, Table | str] = {}
+        self.files: dict[str, str] = {}
+        """The vocabulary that each table was read from, by the name of its op."""
 
     def contents(self, handle: str) -> Table | str:
         """The table, or why it cannot be had."""
@@ -80,6 +82,7 @@ class Tables:
         except tf.errors.OpError:
             # TensorFlow's message quotes the file.
             return f"The vocabulary '{name}' does not have the lines that its table expects. Save the model again."
+        self.files[table.name] = path
         return Table.of(keys.numpy(), values.numpy())
 
     def _file_name(self, tensor: str) -> str:

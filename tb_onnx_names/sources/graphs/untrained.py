@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program.edit import REFUSAL, attributes, ordered
 from tb_onnx_names.program.program import Op, Program, Weights
-from tb_onnx_names.sources.graphs import v1_session
 from tb_onnx_names.sources.graphs.graph import StoredGraph
 from tb_onnx_names.sources.seeded import drawn, variable_shapes
 
@@ -53,10 +53,21 @@ def initial_weights(graph: StoredGraph, program: Program) -> Weights:
 
 def computed(ops: Iterable[Op], tensors: Sequence[str]) -> list[np.ndarray]:
     """The values of tensors of `self_contained` ops, or none if TensorFlow cannot compute them."""
+    if not tensors:
+        return []
+    graph_def = GraphDef()
+    for op in ops:
+        attrs = {key: value for key, value in op.attrs.items() if key[0] != "_"}
+        graph_def.node.add(name="op/" + op.name, op=op.type, input=["op/" + name for name in op.inputs], attr=attrs)
+    config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
     try:
-        return v1_session.run(ops, {}, tensors) if tensors else []
+        with tf.Graph().as_default(), tf.compat.v1.Session(config=config) as session:
+            tf.import_graph_def(graph_def, name="")
+            results = session.run(["op/" + name for name in tensors])
     except (tf.errors.OpError, ValueError):
         return []
+    return [np.asarray(result, object if isinstance(result, bytes) else None) for result in results]
 
 
 def _seeded(op: Op) -> Op:

@@ -28,6 +28,11 @@ RECURSIVE = """node { name: "y" op: "again" input: "x" } library { function {
   signature { name: "again" input_arg { name: "a" type: DT_FLOAT } output_arg { name: "b" type: DT_FLOAT } }
   node_def { name: "inner" op: "again" input: "a" } ret { key: "b" value: "inner:b:0" } } }"""
 
+SHORT_CALL = """node { name: "y" op: "PartitionedCall" attr { key: "f" value { func { name: "same" } } }
+  attr { key: "Tin" value { list {} } } attr { key: "Tout" value { list { type: DT_FLOAT } } } } library { function {
+  signature { name: "same" input_arg { name: "a" type: DT_FLOAT } output_arg { name: "b" type: DT_FLOAT } }
+  ret { key: "b" value: "a" } } }"""
+
 HUGE = f"""node {{ name: "c" op: "Const"
   attr {{ key: "dtype" value {{ type: DT_FLOAT }} }} attr {{ key: "value" value {{
   tensor {{ dtype: DT_FLOAT float_val: 1 tensor_shape {{ dim {{ size: 99000000000 }} dim {{ size: 2 }} }} }} }} }} }}
@@ -43,6 +48,8 @@ HUGE = f"""node {{ name: "c" op: "Const"
         (relu("y", "x") + relu("y", "x"), "one name"),
         (relu("y", "x", "x"), "2 inputs"),
         (relu("y", "x", attrs=""), "lacks the attribute 'T'"),
+        (relu("y", "x", attrs='attr { key: "T" value { s: "float" } }'), "lacks the attribute 'T'"),
+        (SHORT_CALL, "'y' gives 0 inputs to a function that takes 1"),
         (relu("a/" * 2000 + "y", "x"), "2048 characters"),
         (HUGE, "With 'c', the graph's constants hold more"),
         (RECURSIVE, "'again' calls itself"),
@@ -87,3 +94,18 @@ def test_a_graph_with_a_wrong_wire_loads_or_is_refused(with_flow, data):
     for op in program.ops:
         assert made.issuperset(op.inputs)
         made.update(tensor.name for tensor in op.outputs)
+
+
+@settings(max_examples=60)
+@given(data=st.data())
+def test_an_op_that_lacks_an_input_or_an_attribute_loads_or_is_refused(with_flow, data):
+    graph_def = GraphDef.FromString(with_flow.SerializeToString())
+    node = data.draw(st.sampled_from([node for node in graph_def.node if node.attr]))
+    key = data.draw(st.sampled_from(sorted(node.attr)))
+    data.draw(st.sampled_from([node.attr[key].Clear, lambda: node.attr.pop(key), lambda: node.ClearField("input")]))()
+    try:
+        program = load(graph_def, untrained=True).program
+    except ExportError as error:
+        assert str(error).endswith(".")
+    else:
+        assert program.outputs

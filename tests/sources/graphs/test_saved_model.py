@@ -6,6 +6,7 @@ import tf_keras
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from tb_onnx_names import pipeline
+from tb_onnx_names.errors import ChoiceError
 from tests.support.contract import assert_close, assert_exports, node_types, run_onnx, scope_values
 from tests.support.graphs import data, initializers, paths, refusal
 
@@ -126,7 +127,10 @@ def test_signatures_are_chosen_by_name(tmp_path):
     for options in {}, {"signature": "decode"}:
         assert "'count' and 'encode'" in refusal(tmp_path / "saved", tmp_path, **options)
     _, mapping = assert_exports(tmp_path / "saved", {"x": X}, {"code": X @ root.w}, tmp_path, signature="encode")
-    assert mapping["source"]["signature"] == "encode"
+    assert (mapping["source"]["signature"], mapping["source"]["signatures"]) == ("encode", ["count", "encode"])
+    with pytest.raises(ChoiceError) as caught:
+        pipeline.preview(tmp_path / "saved")
+    assert (caught.value.option, caught.value.candidates) == ("signature", ("count", "encode"))
     assert_exports(tmp_path / "saved", {"x": X, "unused": X}, {"x_1": X.sum(1)}, tmp_path, signature="count")
     tf.saved_model.save(root, str(tmp_path / "bare"))
     assert "signatures=" in refusal(tmp_path / "bare", tmp_path)

@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import keras
 import numpy as np
 import pytest
@@ -6,6 +10,7 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 
 import tb_onnx_names
 from tb_onnx_names import pipeline
+from tb_onnx_names.errors import ChoiceError
 from tests.support.contract import assert_close, assert_exports, run_onnx
 from tests.support.graphs import data, initializers, log_function, log_trace, paths, refusal
 
@@ -149,12 +154,35 @@ def test_a_run_with_several_graphs_offers_the_choice(tmp_path):
     assert_exports(tmp_path / "run", [X], [np.exp(X) * 2], tmp_path, signature="graph")
 
 
-def test_a_trace_of_two_functions_is_settled_by_a_scope_of_one(tmp_path):
+def test_a_trace_of_two_functions_is_settled_by_a_signature_or_a_scope_of_one(tmp_path):
     encoder, decoder = Affine(4, 2, "encoder"), Affine(2, 4, "decoder")
     steps = tf.function(lambda x: tf.abs(x) + 1), tf.function(lambda x: encoder(x)), tf.function(lambda z: decoder(z))
     log_trace(tmp_path / "run", lambda x: steps[2](steps[1](steps[0](x))), tf.constant(X), a=encoder, b=decoder)
-    assert "2 functions" in refusal(tmp_path / "run", tmp_path)
+    with pytest.raises(ChoiceError, match="2 functions") as caught:
+        pipeline.preview(tmp_path / "run")
+    assert (caught.value.option, caught.value.candidates) == ("signature", ("step:decoder", "step:encoder"))
+    _, mapping = assert_exports(tmp_path / "run", [X], [encoder(X)], tmp_path, signature="step:encoder")
+    assert mapping["source"]["signatures"] == ["step:x", "step:encoder", "step:decoder"]
+    assert "'step:decoder'" in refusal(tmp_path / "run", tmp_path, signature="step:nonsense")
     assert_exports(tmp_path / "run", {"x": X}, {"encoder": encoder(X)}, tmp_path, outputs="encoder")
+
+
+TRACE_WITH_AN_EAGER_PRODUCT = """
+import sys
+import tensorflow as tf
+
+tf.summary.trace_on(graph=True)
+tf.function(lambda x: tf.tanh(x) * 2)(tf.matmul(tf.ones([3, 4]), tf.ones([4, 4])))
+with tf.summary.create_file_writer(sys.argv[1]).as_default():
+    tf.summary.trace_export("step", step=0)
+"""
+
+
+@pytest.mark.parametrize("one_dnn", ["0", "1"])
+def test_ops_that_ran_eagerly_during_a_trace_are_no_functions(tmp_path, one_dnn):
+    command = [sys.executable, "-c", TRACE_WITH_AN_EAGER_PRODUCT, tmp_path / "run"]
+    subprocess.run(command, env=os.environ | {"TF_ENABLE_ONEDNN_OPTS": one_dnn}, check=True)
+    assert_exports(tmp_path / "run", [X], [np.tanh(X) * 2], tmp_path)
 
 
 @pytest.mark.parametrize("lower_control_flow", [True, False])

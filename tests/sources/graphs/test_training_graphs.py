@@ -61,8 +61,8 @@ def test_the_inference_part_is_found_whatever_the_loss(tmp_path, head):
         v1.summary.merge_all()
         run = log_run(session, tmp_path / "run")
         want, want_hidden = session.run([result, hidden], {x: X})
-    assert_exports(run, {"x": X}, {result.op.name: want}, tmp_path, scopes={"hidden": want_hidden})
-    assert_exports(run, {"x": X}, {"hidden": want_hidden}, tmp_path, outputs="hidden")
+    assert_exports(run, {"x": X}, {result.op.name: want}, tmp_path, scopes={"hidden": want_hidden}, averaged=False)
+    assert_exports(run, {"x": X}, {"hidden": want_hidden}, tmp_path, outputs="hidden", averaged=False)
 
 
 def test_an_autoencoder_ends_at_its_reconstruction(tmp_path):
@@ -84,7 +84,9 @@ def test_outputs_that_cannot_be_inferred_are_refused_with_candidates(tmp_path):
         want = session.run(policy, {x: X})
     message = refusal(run, tmp_path)
     assert "'policy', 'net'" in message and "--output" in message
-    assert "net" in paths(pipeline.preview(run))
+    preview = pipeline.preview(run)
+    assert "net" in paths(preview) and preview["source"]["refusal"] == message
+    assert "refusal" not in pipeline.preview(run, outputs="policy")["source"]
     assert_exports(run, {"x": X}, {"policy": want}, tmp_path, outputs="policy")
 
 
@@ -100,7 +102,8 @@ def test_a_graph_that_reads_from_a_pipeline_is_cut_where_the_user_says(tmp_path)
         want = session.run(y, {features: X})
     message = refusal(run, tmp_path)
     assert "'features'" in message and "--input" in message
-    assert paths(pipeline.preview(run)) == ["a", "b"]
+    preview = pipeline.preview(run)
+    assert paths(preview) == ["a", "b"] and preview["source"]["refusal"] == message
     assert_exports(run, {"features": X}, {"y": want}, tmp_path, inputs="features")
 
 

@@ -88,28 +88,12 @@ def test_control_flow_computes_what_the_session_does(tmp_path, build):
         assert_close(run_onnx(model, {"x": sample})[0], want)
 
 
-def test_verification_holds_the_rewrite_against_the_stored_graph(tmp_path, monkeypatch):
-    from tb_onnx_names.sources.graphs import v1_flow
-
-    with old_graph() as session:
-        x = v1.placeholder(tf.float32, [None, 2], name="x")
-        tf.identity(tf.cond(x[0, 0] > 0, lambda: x + 1, lambda: x - 1), name="y")
-        run = log_run(session, tmp_path / "run")
-    add = v1_flow._Builder._add
-
-    def swapped(self, kind, inputs, like, bodies, ends):
-        add(self, kind, inputs, like, dict(zip(bodies, reversed(bodies.values()), strict=True)), ends)
-
-    monkeypatch.setattr(v1_flow._Builder, "_add", swapped)
-    assert "differ" in refusal(run, tmp_path)
-
-
 def test_a_channels_first_graph_from_a_gpu_machine(tmp_path):
     images, kernel = data(2, 3, 6, 6), data(3, 3, 3, 2)
     with old_graph() as session:
         x = v1.placeholder(tf.float32, [None, 3, 6, 6], name="x")
         h = tf.nn.conv2d(x, kernel, 1, "SAME", data_format="NCHW")
-        h = tf.cond(v1.placeholder(tf.bool, name="is_training"), lambda: tf.nn.dropout(h, 0.5), lambda: h)
+        h = tf.cond(v1.placeholder(tf.bool, name="is_training"), lambda: h + tf.random.normal(tf.shape(h)), lambda: h)
         tf.nn.max_pool2d(h, 2, 2, "VALID", data_format="NCHW", name="y")
         run = log_run(session, tmp_path / "run")
     want = tf.nn.max_pool2d(tf.nn.conv2d(images.transpose(0, 2, 3, 1), kernel, 1, "SAME"), 2, 2, "VALID")

@@ -39,6 +39,8 @@ def test_a_meta_file_is_a_source(tmp_path):
         prefix = v1.train.Saver().save(session, str(tmp_path / "saved" / "net"), global_step=20)
         want = session.run(y, {x: X})
     assert_exports(prefix + ".meta", [X], [want], tmp_path)
+    for source in prefix + ".meta", prefix:
+        assert "'nonsense'" in refusal(source, tmp_path, signature="nonsense")
 
 
 @pytest.mark.parametrize("resource", [False, True])

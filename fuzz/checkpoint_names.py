@@ -19,7 +19,7 @@ def any_name_is_read(rng: random.Random) -> None:
 
 
 def a_format_string_never_gives_the_wrong_newest(rng: random.Random) -> bool:
-    """Returns whether the names were ordered. Leaving the choice to the user is allowed, and a wrong order is not."""
+    """Returns whether the names were ordered. Leaving it to the times or the user is allowed. A wrong order is not."""
     parts = [rng.choice(EPOCHS), *rng.sample(LOSSES, rng.randrange(3))]
     rng.shuffle(parts)
     template = rng.choice("-_. ").join(filter(None, [rng.choice(STEMS), *parts])) + rng.choice([".keras", ".h5", ""])
@@ -27,7 +27,7 @@ def a_format_string_never_gives_the_wrong_newest(rng: random.Random) -> bool:
     labels = [template.format(e=epoch, l=rng.random() * scale) for epoch in epochs]
     names = [steps.parse(label) for label in labels]
     keys = steps.order(names) if len({name.pattern for name in names}) == 1 else None
-    if keys is None or keys.count(max(keys)) > 1:
+    if keys is None or keys.count(max(keys)) > 1 or not steps.is_plain_count(names):
         return False
     assert keys.index(max(keys)) == epochs.index(max(epochs)), labels
     return True

@@ -27,6 +27,7 @@ _STATES: dict[str, RunState] = {
     "no_weights": "no_weights",
     "no_graph": "no_graph",
     "damaged": "unreadable",
+    "unreachable": "unreadable",
     "foreign": "not_tensorflow",
 }
 _UNCERTAIN = "It may belong to another run, or to other layers than this run logged."

@@ -5,13 +5,17 @@ The command and the API call `select`, and the tab calls `describe`. Both take t
 1. `lookup` and `given` work out what the user's paths point at.
 2. `inventory` gathers the graphs (`events`, `graph_candidates`) and the checkpoints (`experiment`, `candidates`).
 3. `choice` tells which checkpoints may be the newest, from their names (`steps`) and what is in them (`contents`).
-4. `pairing` joins one graph to one checkpoint, or raises one of the `refusals`.
+4. `pairing` joins one graph to one checkpoint, which `history` holds against its time, or raises one of the `refusals`.
 5. `snapshot` holds the checkpoint still for the export, which gets a `Stored`.
+
+All reading goes through `files`, and for URLs on through `remote`.
 """
 
+from tb_onnx_names.runs.failures import Unreachable
 from tb_onnx_names.runs.lookup import describe, select
+from tb_onnx_names.runs.remote import one_look
 from tb_onnx_names.runs.run import CheckpointInfo, Run
 from tb_onnx_names.runs.snapshot import unchanged
 from tb_onnx_names.runs.stored import Stored
 
-__all__ = ["CheckpointInfo", "Run", "Stored", "describe", "select", "unchanged"]
+__all__ = ["CheckpointInfo", "Run", "Stored", "Unreachable", "describe", "one_look", "select", "unchanged"]

@@ -4,17 +4,22 @@ import hashlib
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from tb_onnx_names.runs import contents, files, logged_models, state_file, steps
+from tb_onnx_names.runs import contents, files, logged_models, remote, state_file, steps
+from tb_onnx_names.runs.contents import Contents
 from tb_onnx_names.runs.logged_models import LOGGED_MODELS, MODEL_FILE
 from tb_onnx_names.runs.stored import WHOLE_MODELS, FileKind, Stamp
 
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 SAVED_MODEL_FOLDERS = ("variables", "assets")
 _KERAS_FOLDER = ("config.json", "metadata.json", "model.weights.h5")
+_ORBAX_FILES = ("_CHECKPOINT_METADATA", "orbax.checkpoint", "_METADATA", "manifest.ocdbt")
+"""Each version of Orbax puts at least one of these into a checkpoint's folder."""
+_OLD_CHECKPOINT = re.compile(r"\.ckpt(-\d+)?(-\d{5}-of-\d{5})?$")
 _SHARD = re.compile(r"_\d{5}\.weights\.h5$")
 _SUFFIXES: dict[str, FileKind] = {
     ".keras": "keras",
@@ -81,8 +86,9 @@ class Candidate:
         paths = list(self.members)
         if self.path.endswith(contents.SHARD_LIST):
             if self.boundary.holds(self.path) and (shard_list := files.stamp(self.path)):
-                paths += [files.join(files.parent(self.path), name) for name in contents.shard_names(shard_list)]
-        elif self.named_kind != "tf_checkpoint" and self.path != self.members[0]:
+                with suppress(OSError):  # `contents` reports it
+                    paths += [files.join(files.parent(self.path), name) for name in contents.shard_names(shard_list)]
+        elif self.named_kind in WHOLE_MODELS and self.path != self.members[0]:
             paths += _files_below(self.path, self.named_kind)
         return tuple(filter(None, map(files.stamp, dict.fromkeys(paths))))
 
@@ -91,10 +97,20 @@ class Candidate:
         return not all(self.boundary.holds(stamp.path) for stamp in self.stamps)
 
     @cached_property
-    def contents(self) -> contents.Contents:
+    def contents(self) -> Contents:
         if self.is_outside:
-            return contents.Contents(self.named_kind, "a link leads from it to a file outside the folders given")
+            return Contents(self.named_kind, "a link leads from it to a file outside the folders given")
         return contents.inspect(self.named_kind, self.path, self.stamps)
+
+    @property
+    def presumed(self) -> Contents:
+        """For a look at many checkpoints. A remote one is not opened, and is taken for what its name says."""
+        return Contents(self.named_kind) if files.is_remote(self.path) else self.contents
+
+    @property
+    def is_only_weights(self) -> bool:
+        """Whether it is safe to presume so. A `.h5` file is as often a whole model."""
+        return self.presumed.kind in ("keras_weights", "tf_checkpoint")
 
     @property
     def is_whole(self) -> bool:
@@ -106,6 +122,11 @@ Found = tuple[FileKind, str, tuple[str, ...]]
 """A checkpoint's kind by its name, its path, and its files."""
 
 
+def date_ahead(found: Iterable[Candidate]) -> None:
+    """Fetches the times of remote checkpoints side by side, for a caller that will need them all."""
+    remote.ask_ahead(each.members[0] for each in found if files.is_remote(each.path))
+
+
 def folder_model(folder: str, listing: files.Listing) -> Found | None:
     """The model that a folder is, as a whole."""
     if files.name(files.parent(folder)) == LOGGED_MODELS and MODEL_FILE in listing.files:
@@ -115,6 +136,9 @@ def folder_model(folder: str, listing: files.Listing) -> Found | None:
             return "saved_model", folder, (files.join(folder, name),)
     if all(name in listing.files for name in _KERAS_FOLDER):
         return "keras", folder, tuple(files.join(folder, name) for name in _KERAS_FOLDER)
+    for name in _ORBAX_FILES:
+        if name in listing.files:
+            return "orbax", folder, (files.join(folder, name),)
     return None
 
 
@@ -135,7 +159,7 @@ def not_among(found: list[Candidate], known: list[Candidate]) -> list[Candidate]
 def in_folder(folder: str, listing: files.Listing) -> Iterator[Found]:
     """The checkpoints among a folder's own files."""
     parts = defaultdict(list)
-    sharded = {name.removesuffix(contents.SHARD_LIST) for name in listing.files if name.endswith(contents.SHARD_LIST)}
+    sharded, with_meta, with_index = (_stems(listing, suffix) for suffix in (contents.SHARD_LIST, ".meta", ".index"))
     for name in listing.files:
         path = files.join(folder, name)
         if name.endswith(".index") or ".data-" in name:
@@ -143,6 +167,8 @@ def in_folder(folder: str, listing: files.Listing) -> Iterator[Found]:
                 parts[prefix].append(path)
         elif (kind := kind_by_name(name)) and _SHARD.sub("", name) not in sharded:
             yield kind, path, (path,)
+        elif (_OLD_CHECKPOINT.search(name) or name in with_meta) and name not in with_index:
+            yield "old_tf_checkpoint", path, (path,)
     for prefix, paths in parts.items():
         # Names are in order, so data files come before the index. An index alone may be another program's.
         has_data = not paths[0].endswith(".index")
@@ -163,6 +189,10 @@ def shard_list_of(path: str) -> str:
         # Given `a.weights.h5` and a shard size, Keras writes `a.weights.json` instead.
         shard_list = path if files.stamp(path) else path.removesuffix(".weights.h5") + contents.SHARD_LIST
     return shard_list if files.stamp(shard_list) else path
+
+
+def _stems(listing: files.Listing, suffix: str) -> set[str]:
+    return {name.removesuffix(suffix) for name in listing.files if name.endswith(suffix)}
 
 
 def _files_below(folder: str, kind: FileKind) -> Iterator[str]:

@@ -3,20 +3,19 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from tb_onnx_names.runs import digests, files, logged_models, state_file, steps
-from tb_onnx_names.runs.candidates import Candidate
-from tb_onnx_names.runs.stored import Stamp
+from tb_onnx_names.runs import digests, files, logged_models, refusals, state_file, steps, tensor_bundle
+from tb_onnx_names.runs.candidates import Candidate, date_ahead
+from tb_onnx_names.runs.stored import UNREADABLE, Stamp
 
 MUCH_LATER = 600.0
 """Seconds between two files' times that copying a run does not explain."""
 SAME_MOMENT = 1.0
 """Seconds within which two callbacks save one epoch."""
 _BEST = re.compile("best", re.IGNORECASE)
-_FOR_THE_PROJECTOR = "keras_embedding.ckpt"
-"""The `TensorBoard` callback saves these for itself. They serve only where the user saved nothing."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,7 @@ class Evidence:
 def finalists(checkpoints: Sequence[Candidate], evidence: Evidence) -> list[Candidate]:
     """The checkpoints that may each be the newest, the last written first. A damaged one is never passed over."""
     checkpoints = _apply_state_files([each for each in checkpoints if each.certain], evidence.state_files)
+    date_ahead(checkpoints)
     series = defaultdict(list)
     for checkpoint in checkpoints:
         series[checkpoint.name.pattern].append(checkpoint)
@@ -42,8 +42,9 @@ def finalists(checkpoints: Sequence[Candidate], evidence: Evidence) -> list[Cand
     for members in series.values():
         newest += _newest_logged(members, evidence) if members[0].is_logged else _newest_of(members, evidence)
     newest = [each for each in newest if not each.is_outside] or newest
-    newest = [each for each in newest if _FOR_THE_PROJECTOR not in each.label] or newest
-    newest = _prefer_logged_model(_drop_second_formats(newest), evidence)
+    newest = [each for each in newest if not _is_for_a_callback(each)] or newest
+    newest = _drop_second_formats(_drop_unreadable(newest, evidence))
+    newest = _prefer_logged_model(newest, evidence)
     return sorted(newest, key=lambda each: (each.modified, each.label), reverse=True)
 
 
@@ -55,6 +56,8 @@ def _apply_state_files(checkpoints: list[Candidate], state_files: Sequence[Stamp
         if path := next((path for path in state_file.newest_paths(stamp) if path in by_path), None):
             named.add(by_path[path])
             settled |= {files.parent(stamp.path), files.parent(path)}
+        elif any(each.named_kind == "tf_checkpoint" for each in checkpoints) and state_file.has_another_encoding(stamp):
+            raise refusals.state_file_encoding(stamp)
     return [
         each
         for each in checkpoints
@@ -108,13 +111,32 @@ def _is_built_again(earlier: list[Candidate], later: list[Candidate]) -> bool:
     return digests.unnumbered(old.signatures[0]) == digests.unnumbered(new.signatures[0]) and old.ports == new.ports
 
 
-def _written_after(lower: Candidate, top: Candidate, evidence: Evidence) -> bool:
-    """Whether a lower step was written after a higher one, in a way that copying the run does not explain."""
-    if lower.modified - top.modified > MUCH_LATER:
+def _written_after(one: Candidate, other: Candidate, evidence: Evidence) -> bool:
+    """Whether one checkpoint was written after another, in a way that copying the run does not explain."""
+    if one.modified - other.modified > MUCH_LATER:
         return True
     # Training began anew between the two. A copy cannot look like this: it dates each file after every beginning.
     times = sorted(evidence.restarts)
-    return any(times[0] <= top.modified < restart <= lower.modified for restart in times)
+    return any(times[0] <= other.modified < restart <= one.modified for restart in times)
+
+
+def _is_for_a_callback(checkpoint: Candidate) -> bool:
+    """Whether a callback of Keras saved it for its own use. Such a one serves only where the user saved nothing."""
+    folder = files.parent(checkpoint.path)
+    if "keras_embedding.ckpt" in checkpoint.label:  # `TensorBoard`, for the projector
+        return True
+    if files.name(checkpoint.path) == "latest.weights.h5":  # `BackupAndRestore` of Keras 3
+        return files.stamp(files.join(folder, "training_metadata.json")) is not None
+    if files.name(folder) == "chief" and (index := files.stamp(checkpoint.path + ".index")):  # and of Keras 2
+        with suppress(OSError, ValueError):
+            return b"ckpt_saved_" in files.read(index, tensor_bundle.LARGEST_INDEX)
+    return False
+
+
+def _drop_unreadable(newest: list[Candidate], evidence: Evidence) -> list[Candidate]:
+    """A format that cannot be read gives way to one that can, unless it shows that one to be out of date."""
+    readable = [each for each in newest if each.named_kind not in UNREADABLE]
+    return [each for each in newest if each in readable or all(_written_after(each, it, evidence) for it in readable)]
 
 
 def _drop_second_formats(newest: list[Candidate]) -> list[Candidate]:

@@ -2,11 +2,13 @@
 
 import json
 import zipfile
+import zlib
 from dataclasses import dataclass
 from functools import lru_cache
 
 from google.protobuf import text_format
 from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 from tensorboard.compat.proto import meta_graph_pb2
 
@@ -15,6 +17,11 @@ from tb_onnx_names.runs.graph_facts import VARIABLE_OPS
 from tb_onnx_names.runs.stored import FileKind, Stamp
 
 SHARD_LIST = ".weights.json"
+_DAMAGE = (
+    *(ValueError, KeyError, OSError, EOFError, OverflowError, RuntimeError),
+    *(zipfile.BadZipFile, zlib.error, DecodeError, text_format.Error),
+)
+"""What the parsers raise for damaged bytes. Any other error is a fault of ours, and must not be blamed on the file."""
 
 
 @dataclass(frozen=True)
@@ -31,33 +38,53 @@ class Contents:
     """Of a logged model: see `logged_models.Summary`."""
 
 
-@lru_cache(maxsize=1 << 16)
 def inspect(named_kind: FileKind, path: str, stamps: tuple[Stamp, ...]) -> Contents:
     """`named_kind` is what the name suggests. Keras has written several formats under each of its extensions."""
     try:
-        if not stamps or not stamps[0].size:
-            raise ValueError("it is empty" if stamps else "it is gone")
-        match named_kind:
-            case "tf_checkpoint":
-                tensor_bundle.check(path, stamps)
-            case "saved_model":
-                return _saved_model(path, stamps)
-            case "logged_model":
-                return _logged_model(stamps)
-            case _ if path.endswith(SHARD_LIST):
-                _check_shards(stamps)
-            case _:
-                kind, config = keras_config(path, stamps)
-                architecture = keras_json.architecture(keras_json.parse(config)) if config else None
-                return Contents(kind, architecture=architecture)
-        return Contents(named_kind)
-    except ValueError as error:
-        # A plain ValueError is ours, and worded for the user. Its subclasses come from parsers.
-        return Contents(named_kind, str(error)[:200].rstrip(".") if type(error) is ValueError else "it is corrupt")
+        return _inspect(named_kind, path, stamps)
     except PermissionError:
-        return Contents(named_kind, "this user may not read it")
-    except Exception:  # zipfile and protobuf raise a dozen unrelated types for damaged bytes
-        return Contents(named_kind, "it is cut short or corrupt")
+        return Contents(named_kind, "this user may not read it, or another program has locked it")
+    except FileNotFoundError:
+        return Contents(named_kind, "it is gone")
+
+
+@lru_cache(maxsize=1 << 16)
+def _inspect(named_kind: FileKind, path: str, stamps: tuple[Stamp, ...]) -> Contents:
+    """Remembers only what the bytes tell, since nothing else is sure to last as long as the stamps."""
+    try:
+        return _read(named_kind, path, stamps)
+    except (PermissionError, FileNotFoundError):
+        raise
+    except _DAMAGE as error:
+        # A plain ValueError is ours, and worded for the user. All else comes from parsers.
+        is_worded = type(error) is ValueError
+        return Contents(named_kind, str(error)[:200].rstrip(".") if is_worded else "it is cut short or corrupt")
+
+
+def _read(named_kind: FileKind, path: str, stamps: tuple[Stamp, ...]) -> Contents:
+    if not stamps:
+        raise FileNotFoundError(path)
+    match named_kind:
+        case "orbax":
+            raise ValueError("it is in the format of Orbax, which is not supported")
+        case "old_tf_checkpoint":
+            if tensor_bundle.is_table(stamps[0]):
+                raise ValueError("it is in the single-file format of TensorFlow before 0.12, which is not supported")
+            return Contents(None)
+        case _ if not stamps[0].size:
+            raise ValueError("it is empty")
+        case "tf_checkpoint":
+            tensor_bundle.check(path, stamps)
+        case "saved_model":
+            return _saved_model(path, stamps)
+        case "logged_model":
+            return _logged_model(stamps)
+        case _ if path.endswith(SHARD_LIST):
+            _check_shards(stamps)
+        case _:
+            kind, config = keras_config(path, stamps)
+            return Contents(kind, architecture=keras_json.architecture(keras_json.parse(config)) if config else None)
+    return Contents(named_kind)
 
 
 def keras_config(path: str, stamps: tuple[Stamp, ...]) -> tuple[FileKind | None, bytes | None]:
@@ -90,7 +117,7 @@ def shard_names(shard_list: Stamp) -> tuple[str, ...]:
         values = json.loads(files.read(shard_list, keras_json.LARGEST_JSON))["weight_map"].values()
         names = {name for value in values for name in ([value] if isinstance(value, str) else value)}
         return tuple(sorted(names)) if all(name == files.name(name) for name in names) else ()
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return ()
 
 
@@ -103,6 +130,8 @@ def _check_shards(stamps: tuple[Stamp, ...]) -> None:
             raise ValueError(f"its shard {name} is missing")
         try:
             hdf5_root.read(present[name])
+        except PermissionError:
+            raise
         except OSError as error:
             raise ValueError(f"its shard {name} is cut short or corrupt") from error
 
@@ -122,9 +151,10 @@ def _saved_model(folder: str, stamps: tuple[Stamp, ...]) -> Contents:
         body = text.partition("meta_graphs")[2].partition("{")[2].rpartition("}")[0]
         meta_graphs = [] if "meta_graphs" in body else [text_format.Parse(body, meta_graph_pb2.MetaGraphDef())]
     else:
-        # The field `meta_graphs` has the number 2.
+        # The field `meta_graphs` has the number 2, and wire type 2 as any message has.
         fields = UnknownFieldSet(Empty.FromString(files.read(stamps[0], events.LARGEST_GRAPH)))
-        meta_graphs = [meta_graph_pb2.MetaGraphDef.FromString(f.data) for f in fields if f.field_number == 2]
+        serialized = [field.data for field in fields if (field.field_number, field.wire_type) == (2, 2)]
+        meta_graphs = [meta_graph_pb2.MetaGraphDef.FromString(data) for data in serialized]
         if not meta_graphs:
             raise ValueError("its saved_model.pb holds no graph")
     if any(op.op in VARIABLE_OPS for meta_graph in meta_graphs for op in meta_graph.graph_def.node):

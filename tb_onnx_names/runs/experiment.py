@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.runs import candidates, events, files, state_file
+from tb_onnx_names.runs import candidates, events, files, state_file, steps
 from tb_onnx_names.runs.candidates import Boundary, Candidate
 from tb_onnx_names.runs.graph_candidates import Graph, graph_file
 from tb_onnx_names.runs.stored import Stamp
@@ -62,11 +62,16 @@ def enclosing(folder: str, stop: Callable[[str], bool]) -> str | None:
     return None
 
 
-def search(top: str, boundary: Boundary, prefix: str = "", skip: Callable[[str], bool] | None = None) -> Holdings:
-    """Collects all below `top`, short of other experiments. Each label is `prefix` and the path from `top`."""
+def search(
+    top: str, boundary: Boundary, prefix: str = "", skip: Callable[[str], bool] | None = None, is_brief: bool = False
+) -> Holdings:
+    """Collects all below `top`, short of other experiments. Each label is `prefix` and the path from `top`.
+
+    A brief search keeps only the last of numbered folders and checkpoints.
+    """
     found = Holdings()
     linked: list[Candidate] = []
-    for folder, listing, certain in _walk(top, boundary, found, skip):
+    for folder, listing, certain in _walk(top, boundary, found, skip, is_brief):
         for kind, path, members in candidates.held_by(folder, listing):
             label = (prefix + (files.relative(path, top) or "")).rstrip("/") or files.name(top)
             is_link = files.name(members[0]) in listing.links
@@ -82,6 +87,9 @@ def search(top: str, boundary: Boundary, prefix: str = "", skip: Callable[[str],
     for candidate in candidates.not_among(linked, found.checkpoints):
         candidate.certain &= not _is_neighbours(files.real(candidate.members[0]), top, boundary)
         found.checkpoints.append(candidate)
+    if is_brief:
+        last = steps.last_of_each_pattern(each.label for each in found.checkpoints)
+        found.checkpoints = [each for each in found.checkpoints if each.label in last]
     return found
 
 
@@ -90,7 +98,7 @@ def _is_state_or_graph(name: str) -> bool:
 
 
 def _walk(
-    top: str, boundary: Boundary, found: Holdings, skip: Callable[[str], bool] | None
+    top: str, boundary: Boundary, found: Holdings, skip: Callable[[str], bool] | None, is_brief: bool
 ) -> Iterator[tuple[str, files.Listing, bool]]:
     """Yields each folder once, with whether it is certainly the experiment's, and notes in `found` where it stops.
 
@@ -116,7 +124,7 @@ def _walk(
             )
         yield folder, listing, certain
         model = candidates.folder_model(folder, listing)
-        for name in reversed(listing.folders):
+        for name in sorted(steps.last_of_each_pattern(listing.folders) if is_brief else listing.folders, reverse=True):
             path = files.join(folder, name)
             is_in_model = model and (model[0] != "saved_model" or name in candidates.SAVED_MODEL_FOLDERS)
             if is_in_model or _NO_MODELS.fullmatch(name) or (skip and skip(path)):

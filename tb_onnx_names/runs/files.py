@@ -1,22 +1,27 @@
-"""One way to read local and remote files. A URL goes through `tf.io.gfile`, as it does for TensorBoard's `--logdir`."""
+"""One way to name and read files, on any system and at any URL.
 
-import importlib
+A file that is missing or cannot be read gives None, an empty listing or an `OSError`. A failure that says nothing about
+the file raises `Unreachable`.
+"""
+
 import os
 import posixpath
 import re
 import stat
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from types import ModuleType
+from contextlib import contextmanager
 from typing import BinaryIO, NamedTuple
 
-from tb_onnx_names.errors import ExportError
+from tb_onnx_names.runs import remote
+from tb_onnx_names.runs.failures import raise_if_passing
 from tb_onnx_names.runs.stored import Stamp
 
 _HIDDEN = re.compile(r"\.(?!index$|data-\d+-of-\d+$)")
 """A checkpoint that was saved to `folder/` has an empty name, and its files only look hidden."""
-_SURELY_FILES = re.compile(r"tfevents|\.(index|meta|data-\d+-of-\d+|json|pb|weights\.h5)$")
-"""Names that are not worth a request each, to ask whether they are folders."""
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+"""A scheme of one letter would be a drive of Windows."""
+_FILE_URL = re.compile(r"^file://(/(?=[A-Za-z]:[/\\]))?")
 
 
 class Listing(NamedTuple):
@@ -25,16 +30,16 @@ class Listing(NamedTuple):
     files: list[str]
     folders: list[str]
     links: set[str]
-    """Those of the files and folders that are symbolic links."""
+    """Those of the files and folders that are symbolic links, or junctions of Windows."""
 
 
 def is_remote(path: str) -> bool:
-    return "://" in path
+    return "://" in path and bool(_URL.match(path))
 
 
 def normal(path: str | os.PathLike[str]) -> str:
     """The absolute form of a path as a user typed it, with its links kept."""
-    path = os.fspath(path).removeprefix("file://")
+    path = _FILE_URL.sub("", os.fspath(path))
     if not is_remote(path):
         return os.path.abspath(os.path.expanduser(path))
     scheme, _, rest = path.partition("://")
@@ -62,38 +67,41 @@ def parent(path: str) -> str:
 
 def relative(path: str, folder: str) -> str | None:
     """The way from a folder down to a path, with forward slashes: "" for the folder itself, None if it is outside."""
-    if path == folder:
-        return ""
     prefix = join(folder, "")
-    return path[len(prefix) :].replace(os.sep, "/") if path.startswith(prefix) else None
+    as_compared = str if is_remote(path) else os.path.normcase  # Windows ignores case.
+    if as_compared(path) == as_compared(folder):
+        return ""
+    return path[len(prefix) :].replace(os.sep, "/") if as_compared(path).startswith(as_compared(prefix)) else None
 
 
 def is_folder(path: str) -> bool:
-    if not is_remote(path):
-        return os.path.isdir(path)
-    with suppress(OSError), _gfile(path) as gfile:
-        return bool(gfile.isdir(path))
-    return False
+    if is_remote(path):
+        status = remote.status(path)
+        return status is not None and status.is_folder
+    local = _local_status(path)
+    return local is not None and stat.S_ISDIR(local.st_mode)
 
 
-def stamp(path: str) -> Stamp | None:
-    """None unless the path leads to a regular file."""
-    with suppress(OSError, ValueError):
-        if is_remote(path):
-            with _gfile(path) as gfile:
-                remote = gfile.stat(path)
-            return None if remote.is_directory else Stamp(path, remote.length, remote.mtime_nsec, 0, 0)
-        local = os.stat(path)
-        if stat.S_ISREG(local.st_mode):
-            return Stamp(path, local.st_size, local.st_mtime_ns, local.st_ctime_ns, local.st_ino)
-    return None
+def stamp(path: str, *, anew: bool = False) -> Stamp | None:
+    """None unless the path leads to a regular file. With `anew`, no answer from earlier in `one_look` will do."""
+    if is_remote(path):
+        status = remote.status_now(path) if anew else remote.status(path)
+        return Stamp(path, status.size, status.modified_ns, 0, 0) if status and not status.is_folder else None
+    local = _local_status(path)
+    if local is None or not stat.S_ISREG(local.st_mode):
+        return None
+    return Stamp(path, local.st_size, local.st_mtime_ns, local.st_ctime_ns, local.st_ino)
 
 
 def listing(folder: str) -> Listing:
-    """A folder that cannot be read is empty, as it is to TensorBoard."""
+    """A folder that this user may not read is empty, as it is to TensorBoard."""
     found = Listing([], [], set())
-    with suppress(OSError, ValueError):
+    try:
         (_list_remote if is_remote(folder) else _list_local)(folder, found)
+    except OSError as error:
+        raise_if_passing(error, folder)
+    except ValueError:  # a name that the system cannot spell
+        pass
     found.files.sort()
     found.folders.sort()
     return found
@@ -101,13 +109,13 @@ def listing(folder: str) -> Listing:
 
 @contextmanager
 def opened(path: str) -> Iterator[BinaryIO]:
-    """Opens a file for reading and seeking. Failures are `OSError`s, wherever it lies."""
-    if is_remote(path):
-        with _gfile(path) as gfile, gfile.GFile(path, "rb") as remote:
-            yield remote
-    else:
-        with open(path, "rb") as local:
-            yield local
+    """Opens a file for reading and seeking."""
+    try:
+        with remote.opened(path) if is_remote(path) else open(path, "rb") as file:
+            yield file
+    except OSError as error:
+        raise_if_passing(error, path)
+        raise
 
 
 def read(file: Stamp, limit: int) -> bytes:
@@ -118,43 +126,39 @@ def read(file: Stamp, limit: int) -> bytes:
         return stream.read(file.size)
 
 
+def _local_status(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(path)
+    except OSError as error:
+        raise_if_passing(error, path)
+    except ValueError:  # a name that the system cannot spell
+        pass
+    return None
+
+
 def _list_local(folder: str, found: Listing) -> None:
     with os.scandir(folder) as entries:
         for entry in entries:
             if _HIDDEN.match(entry.name):
                 continue
-            with suppress(OSError):  # a link that loops
+            try:
                 if entry.is_file():
                     found.files.append(entry.name)
                 elif entry.is_dir():
                     found.folders.append(entry.name)
-                if entry.is_symlink():
+                if _is_link(entry):
                     found.links.add(entry.name)
+            except OSError as error:  # Most often it is a link that loops.
+                raise_if_passing(error, entry.path)
+
+
+def _is_link(entry: os.DirEntry[str]) -> bool:
+    if sys.platform == "win32" and entry.stat(follow_symlinks=False).st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT:
+        return True
+    return entry.is_symlink()
 
 
 def _list_remote(folder: str, found: Listing) -> None:
-    with _gfile(folder) as gfile:
-        for entry in sorted({entry.rstrip("/") for entry in gfile.listdir(folder)}):
-            if entry and not _HIDDEN.match(entry) and "/" not in entry:
-                is_file = _SURELY_FILES.search(entry) or not gfile.isdir(join(folder, entry))
-                (found.files if is_file else found.folders).append(entry)
-
-
-@contextmanager
-def _gfile(path: str) -> Iterator[ModuleType]:
-    """`tf.io.gfile`, ready for the scheme of a URL, with its errors as `OSError`s."""
-    import tensorflow as tf
-
-    scheme = path.partition("://")[0]
-    if scheme not in tf.io.gfile.get_registered_schemes():
-        with suppress(ImportError):
-            importlib.import_module("tensorflow_io")  # registers more file systems; TensorBoard tries the same
-        if scheme not in tf.io.gfile.get_registered_schemes():
-            raise ExportError(
-                f"TensorFlow has no file system for '{scheme}://'. Install tensorflow-io if it has one, "
-                "or copy the run to a local folder."
-            )
-    try:
-        yield tf.io.gfile
-    except tf.errors.OpError as error:
-        raise OSError(error.message) from error
+    for child, may_be_folder in remote.children(folder).items():
+        if not _HIDDEN.match(child):
+            (found.folders if may_be_folder else found.files).append(child)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.options import Options
-from tb_onnx_names.runs import candidates, events, files, pairing, refusals, state_file
+from tb_onnx_names.runs import candidates, events, files, pairing, refusals, state_file, tensor_bundle
 from tb_onnx_names.runs.candidates import Boundary, Candidate
 from tb_onnx_names.runs.inventory import Inventory
 from tb_onnx_names.runs.logged_models import LOGGED_MODELS, MODEL_FILE
@@ -50,22 +50,27 @@ def checkpoint_at(path: str, inventory: Inventory) -> Candidate | None:
 
 
 def _in_file(path: str) -> candidates.Found | None:
-    """The checkpoint that a file is, or is a part of. An HDF5 file that the user names may have any extension."""
+    """The checkpoint that a file is, or is a part of. A file that the user names may have any extension."""
     folder = files.parent(path)
     for kind, own_path, members in candidates.in_folder(folder, files.listing(folder)):
-        if own_path in (path, state_file.prefix_of(path)):
+        if own_path in (path, state_file.prefix_of(path)) and kind != "old_tf_checkpoint":
             return kind, own_path, members
-    if files.stamp(path):
-        with suppress(OSError), files.opened(path) as file:
-            if candidates.kind_by_name(path) or file.read(4) == b"\x89HDF":
-                return candidates.kind_by_name(path) or "hdf5_weights", path, (path,)
+    if not (stamp := files.stamp(path)):
+        return None
+    if named_kind := candidates.kind_by_name(path):
+        return named_kind, path, (path,)
+    with suppress(OSError), files.opened(path) as file:
+        if file.read(4) == b"\x89HDF":
+            return "hdf5_weights", path, (path,)
+        if tensor_bundle.is_table(stamp) and not path.endswith(".index"):
+            return "old_tf_checkpoint", path, (path,)
     return None
 
 
 def _weights(options: Options, inventory: Inventory) -> Candidate:
     """`weights` is a path, or a label as refusals list them: a path from the experiment's folder."""
     typed = options.weights or ""
-    places = [typed] if os.path.isabs(typed) else [typed, files.join(inventory.experiment, typed)]
+    places = [typed] if os.path.isabs(typed) or "://" in typed else [typed, files.join(inventory.experiment, typed)]
     paths = [owner(files.normal(place)) for place in places if "\0" not in place]
     paths = [path for path in paths if checkpoint_at(path, inventory) or files.is_folder(path)]
     is_from_here = typed.replace(os.sep, "/").partition("/")[0] in (".", "..")
@@ -77,6 +82,7 @@ def _weights(options: Options, inventory: Inventory) -> Candidate:
     if paths:
         return checkpoint_at(paths[0], inventory) or _newest_in(paths[0], typed, inventory, options)
     matches = [each for each in inventory.holdings.checkpoints if typed in (each.label, files.name(each.path))]
+    matches = [each for each in matches if each.contents.kind]
     if len(matches) == 1:
         return matches[0]
     known = [each.label for each in inventory.checkpoints]

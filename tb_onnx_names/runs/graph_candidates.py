@@ -15,7 +15,7 @@ from tb_onnx_names.runs.stored import GraphKind, LoggedGraph, Stamp
 
 GRAPH_SUFFIXES = (".pb", ".pbtxt", ".meta", ".json")
 LARGEST_TEXT_GRAPH = 64 << 20
-_DAMAGE = OSError, ValueError, RecursionError, DecodeError, text_format.Error
+_DAMAGE = ValueError, RecursionError, DecodeError, text_format.Error
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,10 @@ class Graph:
 
     @property
     def facts(self) -> GraphFacts:
-        return _facts(self)
+        try:
+            return _facts(self)
+        except OSError as error:  # It may be gone at the next look, so it is not remembered.
+            return GraphFacts(damage=_unreadable(self.name, error))
 
     @property
     def digest(self) -> str:
@@ -42,10 +45,8 @@ class Graph:
 
     def read(self) -> LoggedGraph:
         try:
-            if isinstance(self.place, events.GraphRecord):
-                return replace(self.place.read(), name=self.name)
-            return LoggedGraph(self.name, self.kind, _read_file(self.place))
-        except _DAMAGE as error:
+            return _read(self)
+        except (OSError, *_DAMAGE) as error:
             raise ExportError(_unreadable(self.name, error)) from error
 
 
@@ -79,11 +80,14 @@ def _digest(graph: Graph) -> str:
 @lru_cache(maxsize=1 << 14)
 def _facts(graph: Graph) -> GraphFacts:
     try:
-        return facts_of(graph.read())
-    except ExportError as error:
-        return GraphFacts(damage=str(error))
+        return facts_of(_read(graph))
     except _DAMAGE as error:
         return GraphFacts(damage=_unreadable(graph.name, error))
+
+
+def _read(graph: Graph) -> LoggedGraph:
+    data = graph.place.read().data if isinstance(graph.place, events.GraphRecord) else _read_file(graph.place)
+    return LoggedGraph(graph.name, graph.kind, data)
 
 
 def _read_file(file: Stamp) -> bytes:

@@ -10,9 +10,10 @@ import sys
 from contextlib import suppress
 from subprocess import DEVNULL, PIPE, Popen
 from threading import Lock
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from tb_onnx_names.runs import files
+from tb_onnx_names.runs.failures import Unreachable
 
 _SCRIPT = os.path.join(os.path.dirname(__file__), "hdf5_helper.py")
 _helpers: dict[int, Popen[bytes]] = {}
@@ -26,15 +27,20 @@ class Root(NamedTuple):
     model_config: bytes | None
 
 
+class _HelperEnded(Exception):
+    """It crashed, ran out of time, or was killed."""
+
+
 def read(path: str) -> Root:
     """Raises OSError if the file is damaged, or shorter than its header says."""
+    # The library never opens the file itself. Its lock would make the training job fail when it next saves.
     with files.opened(path) as file, _lock:
         for _ in range(2):  # a helper that was killed says nothing about this file
             try:
-                if root := _ask(None if files.is_remote(path) else path, file):
+                if root := _ask(_helper(), file):
                     return root
                 break
-            except (EOFError, BrokenPipeError, pickle.UnpicklingError):
+            except _HelperEnded:
                 _stop()
             except BaseException:
                 _stop()
@@ -42,20 +48,47 @@ def read(path: str) -> Root:
     raise OSError("the HDF5 library cannot read it")
 
 
-def _ask(path: str | None, file: BinaryIO) -> Root | None:
-    """The helper opens a local file itself, and asks for the pieces that it needs of a remote one."""
+def _helper() -> Popen[bytes]:
     if os.getpid() not in _helpers:
-        _helpers[os.getpid()] = Popen([sys.executable, "-P", _SCRIPT], stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
-    helper = _helpers[os.getpid()]
-    assert helper.stdin and helper.stdout
-    message: object = path
+        try:
+            _helpers[os.getpid()] = Popen([sys.executable, "-P", _SCRIPT], stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+            _receive(_helpers[os.getpid()])
+        except (OSError, _HelperEnded) as error:
+            raise Unreachable(
+                "The helper process that reads HDF5 files did not start. Check that this Python can start another, "
+                'and that `python -c "import h5py"` works.'
+            ) from error
+    return _helpers[os.getpid()]
+
+
+def _ask(helper: Popen[bytes], file: BinaryIO) -> Root | None:
+    file.seek(0, os.SEEK_END)
+    _send(helper, file.tell())
     while True:
+        request, arguments = _receive(helper)
+        if request == "answer":
+            return Root(*arguments) if arguments else None
+        offset, size = arguments
+        file.seek(offset)
+        _send(helper, file.read(size))
+
+
+def _send(helper: Popen[bytes], message: int | bytes) -> None:
+    assert helper.stdin
+    try:
         pickle.dump(message, helper.stdin)
         helper.stdin.flush()
-        call, arguments = pickle.load(helper.stdout)
-        if call == "answer":
-            return Root(*arguments) if arguments else None
-        message = getattr(file, call)(*arguments)
+    except OSError as error:  # Windows reports a broken pipe as an invalid argument.
+        raise _HelperEnded from error
+
+
+def _receive(helper: Popen[bytes]) -> tuple[str, tuple[Any, ...]]:
+    assert helper.stdout
+    try:
+        request, arguments = pickle.load(helper.stdout)
+    except (EOFError, OSError, pickle.UnpicklingError) as error:
+        raise _HelperEnded from error
+    return request, arguments
 
 
 @atexit.register

@@ -31,6 +31,8 @@ class Inventory:
     """The file that the user pointed at, if that is a graph."""
     given_model: Candidate | None = None
     """The file that the user pointed at, if that is a whole model."""
+    is_brief: bool = False
+    """Whether a sample of the checkpoints will do: see `Run.glance`."""
 
     @cached_property
     def boundary(self) -> Boundary:
@@ -87,7 +89,7 @@ class Inventory:
             return Holdings([self.given_model])
         top = self.within or self.experiment
         prefix = files.relative(top, self.experiment)
-        found = experiment.search(top, self.boundary, f"{prefix}/" if prefix else "")
+        found = experiment.search(top, self.boundary, f"{prefix}/" if prefix else "", is_brief=self.is_brief)
         for model_dir, mirror in self._mirrors:
             more = self._search_model_dir(model_dir, mirror)
             found.checkpoints += not_among(more.checkpoints, found.checkpoints)
@@ -96,8 +98,8 @@ class Inventory:
 
     @property
     def checkpoints(self) -> list[Candidate]:
-        """The holdings' checkpoints, without the files that only have such a name. It opens them all."""
-        return [each for each in self.holdings.checkpoints if each.contents.kind]
+        """The holdings' checkpoints, without the files that only have such a name."""
+        return [each for each in self.holdings.checkpoints if each.presumed.kind]
 
     @cached_property
     def offered(self) -> list[Candidate]:
@@ -113,7 +115,8 @@ class Inventory:
     @cached_property
     def keras_model(self) -> Candidate | None:
         """A stored Keras model that can lend its architecture to weights, if all such models have the same one."""
-        models = [each for each in self.holdings.checkpoints if each.certain and each.contents.architecture]
+        stored = [each for each in self.holdings.checkpoints if each.certain and not each.is_only_weights]
+        models = [each for each in stored if each.contents.architecture]
         return models[0] if len({model.contents.architecture for model in models}) == 1 else None
 
     @property
@@ -165,7 +168,7 @@ class Inventory:
         if not self.boundary.holds(top):
             return Holdings()
         prefix = "/".join(filter(None, [files.name(model_dir), files.relative(top, model_dir)]))
-        return experiment.search(top, self.boundary, prefix + "/", belongs_to_another)
+        return experiment.search(top, self.boundary, prefix + "/", belongs_to_another, self.is_brief)
 
 
 def _is_picture(event_file: Stamp) -> bool:

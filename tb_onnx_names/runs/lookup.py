@@ -11,6 +11,7 @@ from tb_onnx_names.runs.candidates import Candidate
 from tb_onnx_names.runs.given import checkpoint_at, given_weights, owner
 from tb_onnx_names.runs.graph_candidates import GRAPH_SUFFIXES, graph_file
 from tb_onnx_names.runs.inventory import Inventory
+from tb_onnx_names.runs.remote import one_look
 from tb_onnx_names.runs.run import Run
 from tb_onnx_names.runs.stored import Stored
 
@@ -28,6 +29,7 @@ def describe(run: AnyPath, roots: Iterable[AnyPath] | None = None, model_dirs: I
     return Run(Inventory(label, folder, home, given_roots or (), tuple(map(files.normal, model_dirs))))
 
 
+@one_look()
 def select(source: AnyPath, options: Options, *, need_weights: bool = True) -> Stored:
     """Chooses the graph and the weights for one export. A preview, with `need_weights=False`, takes what there is."""
     inventory, given = _open(os.fspath(source))

@@ -8,7 +8,7 @@ from tb_onnx_names.runs import choice, contents, history, refusals, snapshot
 from tb_onnx_names.runs.candidates import Candidate
 from tb_onnx_names.runs.graph_candidates import Graph
 from tb_onnx_names.runs.inventory import Inventory
-from tb_onnx_names.runs.stored import LoggedGraph, Stored
+from tb_onnx_names.runs.stored import UNREADABLE, LoggedGraph, Stored
 
 DEFAULT_SIGNATURE = "serving_default"
 
@@ -63,15 +63,22 @@ def finalists(inventory: Inventory, signature: str | None = None) -> list[Candid
     logged = [each for each in holdings.checkpoints if each.is_logged]
     names_a_logged_model = signature and any(signature in each.contents.signatures for each in logged)
 
+    def has_a_graph(weights: Candidate) -> bool:
+        # A logged model cannot take weights, but they may show that it is out of date.
+        return bool(inventory.graphs or logged or inventory.meta_graph(weights) or inventory.keras_model)
+
     def fits(candidate: Candidate) -> bool:
+        if names_a_logged_model and not candidate.is_logged:
+            return False
+        if candidate.is_only_weights and not has_a_graph(candidate):
+            return False  # and a remote one stays unopened
         found = candidate.contents
-        if names_a_logged_model:
-            return candidate.is_logged and (signature in found.signatures or bool(found.damage))
         if not found.kind:
             return False
+        if names_a_logged_model:
+            return signature in found.signatures or bool(found.damage)
         if not candidate.is_whole:
-            # Weights need a graph. A logged model cannot take them, but they may show that it is out of date.
-            return bool(inventory.graphs or logged or inventory.meta_graph(candidate) or inventory.keras_model)
+            return found.kind in UNREADABLE or has_a_graph(candidate)
         if not asked:
             return has_logged_layers(inventory, found.architecture)
         if asked.kind == "keras_json" and asked.name in inventory.graphs:
@@ -107,6 +114,8 @@ def default_graph(inventory: Inventory) -> Graph | None:
 
 def _with_newest(inventory: Inventory, options: Options, newest: list[Candidate]) -> Pair:
     """For an export with weights, where the user chose none: there must be one newest checkpoint, or no need of any."""
+    if not inventory.graphs and newest and newest[0].named_kind in UNREADABLE:
+        raise _damaged(inventory, newest[0])
     if not any(each.is_whole for each in newest):
         graph = _graph(inventory, options.signature, newest[0] if newest else None)
         if isinstance(graph, Graph) and not graph.facts.needs_weights:
@@ -145,10 +154,10 @@ def _without_weights(inventory: Inventory, options: Options, newest: list[Candid
 
 
 def _with_checkpoint(inventory: Inventory, options: Options, checkpoint: Candidate, need_weights: bool) -> Pair:
-    """Finds the graph for a checkpoint that was chosen. A preview does without one that is damaged."""
+    """Finds the graph for a checkpoint that was chosen. A damaged one does no harm where no weights are needed."""
     found, signature = checkpoint.contents, options.signature
     if found.damage:
-        if need_weights or not inventory.graphs:
+        if (need_weights and not options.untrained) or not inventory.graphs:
             raise _damaged(inventory, checkpoint)
         return Pair(_graph(inventory, signature, None), None)
     if not found.kind:
@@ -189,7 +198,8 @@ def _graph(inventory: Inventory, signature: str | None, weights: Candidate | Non
     if not graph:
         if inventory.keras_model:
             return inventory.keras_model
-        if weights and (whole := [each for each in inventory.checkpoints if each.is_whole]):
+        whole = [each for each in inventory.checkpoints if not each.is_only_weights and each.is_whole]
+        if weights and whole:
             raise refusals.no_graph_for(weights, whole)
         raise refusals.no_graph(inventory.label, [weights] if weights else inventory.checkpoints)
     if graph.facts.damage:

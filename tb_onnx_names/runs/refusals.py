@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from tb_onnx_names.errors import ChoiceError, ExportError, listed
+from tb_onnx_names.runs import files
 from tb_onnx_names.runs.candidates import Candidate
 from tb_onnx_names.runs.graph_candidates import Graph
+from tb_onnx_names.runs.stored import Stamp
 
 _ONE_LINE = (
     "`tb_onnx_names.log_model(model, logdir, step=step)` after training, or "
@@ -102,11 +104,22 @@ def older_model(whole: Candidate) -> ChoiceError:
 def damaged(checkpoint: Candidate, whole: Candidate | None) -> ExportError:
     if checkpoint.is_outside:
         remedy = "Name the file itself with --weights, or give TensorBoard its folder with --onnx_names_model_dir."
+    elif checkpoint.named_kind == "orbax":
+        remedy = f"Load it into your model and save that as a .keras file, or add {_ONE_LINE}."
+    elif checkpoint.named_kind == "old_tf_checkpoint":
+        remedy = "Restore it with `tf.compat.v1.train.Saver`, and save it again."
     else:
         remedy = "If it is still being written, wait and export again. Otherwise save or copy it again."
     if whole:
         remedy += f" '{whole.label}' is whole: choose it with --weights."
     return ExportError(f"The checkpoint '{checkpoint.label}' cannot be used: {checkpoint.contents.damage}. {remedy}")
+
+
+def state_file_encoding(state_file: Stamp) -> ExportError:
+    return ExportError(
+        f"The file 'checkpoint' in '{files.name(files.parent(state_file.path))}', which names the newest checkpoint, "
+        "is not UTF-8 text. Save it as UTF-8, or choose a checkpoint with --weights."
+    )
 
 
 def _labels(checkpoints: Sequence[Candidate], most: int = 12) -> str:

@@ -1,7 +1,8 @@
 """A run as the tab shows it: its state, its remedy, and the graphs and checkpoints to choose among."""
 
 import hashlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -9,20 +10,23 @@ from typing import Literal
 from tb_onnx_names.errors import ChoiceError, ExportError
 from tb_onnx_names.mapping.schema import ModelMapping
 from tb_onnx_names.options import Options
-from tb_onnx_names.runs import history, pairing, refusals
-from tb_onnx_names.runs.candidates import Candidate
+from tb_onnx_names.runs import files, history, pairing, refusals
+from tb_onnx_names.runs.candidates import Candidate, date_ahead
 from tb_onnx_names.runs.contents import Contents
+from tb_onnx_names.runs.failures import Unreachable
 from tb_onnx_names.runs.graph_candidates import Graph
 from tb_onnx_names.runs.inventory import Inventory
 from tb_onnx_names.runs.outline import outline
-from tb_onnx_names.runs.stored import FileKind, Stored
+from tb_onnx_names.runs.remote import one_look
+from tb_onnx_names.runs.stored import UNREADABLE, WHOLE_MODELS, FileKind, Stored
 
-State = Literal["ready", "choice", "damaged", "no_weights", "no_graph", "foreign"]
+State = Literal["ready", "choice", "damaged", "no_weights", "no_graph", "foreign", "unreachable"]
 _STATES: dict[type[ExportError], State] = {
     ChoiceError: "choice",
     refusals.NoWeights: "no_weights",
     refusals.NoGraph: "no_graph",
     refusals.Foreign: "foreign",
+    Unreachable: "unreachable",
 }
 
 
@@ -44,7 +48,10 @@ class CheckpointInfo:
 
 
 class Run:
-    """One look at a run's folder. Files are parsed once for each version of them, so a new look is cheap."""
+    """One look at a run's folder. Files are parsed once for each version of them, so a new look is cheap.
+
+    Where the folder cannot be reached, `state`, `glance` and `remedy` say so, and all else raises `Unreachable`.
+    """
 
     def __init__(self, inventory: Inventory) -> None:
         self._inventory = inventory
@@ -55,13 +62,24 @@ class Run:
         return _STATES.get(type(self._refusal), "damaged") if self._refusal else "ready"
 
     @property
+    def glance(self) -> State:
+        """The state for a list of runs, in which a choice counts as ready. A remote run is judged by its names."""
+        is_remote = files.is_remote(self.experiment)
+        run = Run(replace(self._inventory, is_brief=True)) if is_remote else self
+        try:
+            with one_look():
+                return "ready" if (is_remote and run._looks_ready()) or run.state == "choice" else run.state
+        except Unreachable:
+            return "unreachable"
+
+    @property
     def remedy(self) -> str:
         return str(self._refusal or "")
 
     @cached_property
     def graphs(self) -> tuple[str, ...]:
         """The names that the option `signature` accepts, beside a SavedModel's own."""
-        with suppress(ExportError):
+        with _unless_refused():
             return tuple(self._inventory.graphs)
         return ()
 
@@ -76,10 +94,13 @@ class Run:
         """The newest checkpoint, or the last written of those that may be."""
         return self._default.id if self._default else None
 
+    @one_look()
     def checkpoints(self) -> list[CheckpointInfo]:
-        """Every checkpoint that the user may pick, the last written first."""
+        """Every checkpoint that the user may pick, the last written first. Remote ones are told by their names."""
+        date_ahead(self._candidates)
         ordered = sorted(self._candidates, key=lambda each: (each.modified, each.name.step or 0), reverse=True)
-        return [self._info(each, each.contents) for each in ordered if each.contents.kind]
+        known = {each: each.contents if each is self._default else each.presumed for each in ordered}
+        return [self._info(each, found) for each, found in known.items() if found.kind]
 
     def checkpoint(self, checkpoint_id: str) -> CheckpointInfo | None:
         """A close look at one. Weights that are older than a change of the graph have both graphs as signatures."""
@@ -110,13 +131,15 @@ class Run:
             given = self._by_id(checkpoint_id) or (None if options.untrained or options.signature else self._default)
             pair = pairing.pair(self._inventory, options, given, need_weights)
             version = repr([_version(pair.graph), _version(pair.checkpoint)])
+        except Unreachable:
+            raise
         except ExportError as error:
             version = repr(str(error))
         return hashlib.sha256(version.encode()).hexdigest()
 
     def outline(self, signature: str | None = None) -> ModelMapping | None:
         """The scopes of the logged graph, or else of a stored Keras model. None if only TensorFlow can tell them."""
-        with suppress(ExportError):
+        with _unless_refused():
             name = signature or self.graph or next(iter(self.graphs), "")
             graph: Graph | Candidate | None = self._inventory.graph_named(name)
             if not graph and self._default and self._default.contents.architecture:
@@ -124,6 +147,13 @@ class Run:
             if logged := pairing.Pair(graph or self._inventory.picture, None).read_graph():
                 return outline(logged)
         return None
+
+    def _looks_ready(self) -> bool:
+        with _unless_refused():
+            kinds = {each.named_kind for each in self._inventory.holdings.checkpoints if each.certain} - UNREADABLE
+            has_graph = any(not graph.facts.framework for graph in self._inventory.graphs.values())
+            return bool(kinds & WHOLE_MODELS or (kinds and has_graph))
+        return False
 
     def _info(self, candidate: Candidate, found: Contents) -> CheckpointInfo:
         return CheckpointInfo(
@@ -142,13 +172,14 @@ class Run:
     def _refusal(self) -> ExportError | None:
         """What an export without options would raise."""
         refusal = self._refusal_of(None)
-        if refusal and self.graphs and not self.graph:
+        if isinstance(refusal, ChoiceError) and self.graphs and not self.graph:
             # A choice of graphs is none where each lacks weights.
             by_graph = [self._refusal_of(name) for name in self.graphs]
             if all(isinstance(each, refusals.NoWeights) for each in by_graph):
                 return by_graph[0]
         return refusal
 
+    @one_look()
     def _refusal_of(self, signature: str | None) -> ExportError | None:
         try:
             pairing.pair(self._inventory, Options(signature=signature))
@@ -158,7 +189,7 @@ class Run:
 
     @cached_property
     def _default(self) -> Candidate | None:
-        with suppress(ExportError):
+        with _unless_refused():
             if self.state == "ready":
                 return pairing.pair(self._inventory, Options()).checkpoint
             newest = pairing.finalists(self._inventory)
@@ -168,7 +199,7 @@ class Run:
     @cached_property
     def _candidates(self) -> list[Candidate]:
         found: list[Candidate] = []
-        with suppress(ExportError):
+        with _unless_refused():
             found += self._inventory.holdings.checkpoints
             found += self._inventory.offered
         return found
@@ -179,6 +210,18 @@ class Run:
         if found := next((each for each in self._candidates if each.id == checkpoint_id), None):
             return found
         raise ExportError(f"That checkpoint is no longer in '{self._inventory.label}'. Choose another.")
+
+
+@contextmanager
+def _unless_refused() -> Iterator[None]:
+    """Skips the rest of a block if the run is refused, for which `state` and `remedy` give the reason."""
+    try:
+        with one_look():
+            yield
+    except Unreachable:
+        raise
+    except ExportError:
+        pass
 
 
 def _version(part: Graph | Candidate | None) -> object:

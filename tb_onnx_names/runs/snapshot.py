@@ -37,7 +37,7 @@ def pin(candidate: Candidate) -> tuple[Checkpoint, tuple[str, ...]]:
         if isinstance(error, OSError):
             raise ExportError(
                 f"'{candidate.label}' could not be copied to this machine: {error.strerror or error}. "
-                "Check the connection, and the free space in the temporary folder."
+                "Check the free space in the temporary folder."
             ) from error
         raise
     return checkpoint, (*roots, folder)
@@ -53,7 +53,7 @@ def watching(label: str, stamps: tuple[Stamp, ...]) -> Iterator[None]:
     """Refuses, on entry and on exit, if any of the files is not as stamped."""
 
     def check() -> None:
-        if any(files.stamp(stamp.path) != stamp for stamp in stamps):
+        if any(files.stamp(stamp.path, anew=True) != stamp for stamp in stamps):
             raise ExportError(
                 f"'{label}' was changed or deleted during the export, as happens while training still saves to it. "
                 "Export again, or choose an older checkpoint."

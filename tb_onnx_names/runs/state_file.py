@@ -15,6 +15,7 @@ _NEWEST = re.compile(r"""^[^\S\r\n]*model_checkpoint_path\s*:\s*["'“‘]?([^\r
 """The line that names the newest checkpoint, from its opening quote on. People edit it, in any editor."""
 _CLOSING = re.compile(r"""(?<!\\)["”]|(?<!\\)['’](?!\w)""")
 """A closing quote: one that is neither escaped nor an apostrophe within a word."""
+_ABSOLUTE = re.compile("([A-Za-z]:)?/")
 _PART = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
 
 
@@ -23,7 +24,6 @@ def prefix_of(path: str) -> str:
     return _PART.sub("", path)
 
 
-@lru_cache(maxsize=1 << 14)
 def newest_paths(state_file: Stamp) -> tuple[str, ...]:
     """Where the checkpoint that it names may lie, the likeliest first. Callers only compare these, never open them.
 
@@ -31,9 +31,26 @@ def newest_paths(state_file: Stamp) -> tuple[str, ...]:
     `checkpoint` file comes first unless the path is relative.
     """
     try:
-        text = files.read(state_file, LARGEST_STATE_FILE).decode("utf-8-sig", "surrogateescape")
-    except (OSError, ValueError):
+        return _newest_paths(state_file)
+    except OSError:
         return ()
+
+
+def has_another_encoding(state_file: Stamp) -> bool:
+    """Whether it names a checkpoint in text that is not UTF-8, as when an editor of Windows saved it as UTF-16."""
+    try:
+        data = files.read(state_file, LARGEST_STATE_FILE)
+    except (OSError, ValueError):
+        return False
+    is_utf8 = b"\0" not in data and data.decode("utf-8", "replace").encode() == data
+    return not is_utf8 and b"model_checkpoint_path" in data.replace(b"\0", b"")
+
+
+@lru_cache(maxsize=1 << 14)
+def _newest_paths(state_file: Stamp) -> tuple[str, ...]:
+    if state_file.size > LARGEST_STATE_FILE:
+        return ()
+    text = files.read(state_file, LARGEST_STATE_FILE).decode("utf-8-sig", "surrogateescape")
     folder, paths = files.parent(state_file.path), []
     # Of several such lines, the last counts.
     for line in _NEWEST.findall(text.replace("\r", "\n"))[-1:]:
@@ -44,7 +61,7 @@ def newest_paths(state_file: Stamp) -> tuple[str, ...]:
         for spelling in spellings:
             path = prefix_of(spelling.replace("\\", "/"))
             beside = files.join(folder, path.rpartition("/")[2])
-            if files.is_remote(path) or path.startswith("/"):
+            if files.is_remote(path) or _ABSOLUTE.match(path):
                 paths += [beside, files.normal(path)]
             else:
                 paths += [files.normal(files.join(folder, path)), beside]

@@ -1,7 +1,8 @@
 """Reads steps and epochs out of checkpoint names, and tells which names come from one pattern."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -87,6 +88,14 @@ def order(names: Sequence[Name]) -> list[tuple[int, ...]] | None:
     keys = _keys(dates + [column for column in columns if column not in dates])
     # Several numbers with no word or date to rank them are a step only if all rise together.
     return keys if dates or len(unmarked) < len(columns) or _rise_together(keys) else None
+
+
+def last_of_each_pattern(labels: Iterable[str]) -> set[str]:
+    """A sample that stands for all: the two highest of each pattern, since the highest may be half written."""
+    by_pattern = defaultdict(list)
+    for label in sorted(labels, key=lambda label: [step.value for step in parse(label).steps]):
+        by_pattern[parse(label).pattern].append(label)
+    return {label for series in by_pattern.values() for label in series[-2:]}
 
 
 def is_plain_count(names: Sequence[Name]) -> bool:

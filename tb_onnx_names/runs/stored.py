@@ -14,9 +14,13 @@ FileKind = Literal[
     "keras_weights",  # .weights.h5 in the layout of a .keras archive, or the .weights.json of its shards
     "hdf5_weights",  # weights by layer name, as Keras 2 saves them
     "tf_checkpoint",  # the prefix of an .index file and its data
+    "orbax",  # a folder that Orbax wrote
+    "old_tf_checkpoint",  # the single file that TensorFlow wrote before 0.12
 ]
 
 WHOLE_MODELS: frozenset[FileKind] = frozenset({"logged_model", "keras", "hdf5_model", "saved_model"})
+UNREADABLE: frozenset[FileKind] = frozenset({"orbax", "old_tf_checkpoint"})
+"""Formats that are recognized only to be refused by name."""
 
 
 class Stamp(NamedTuple):

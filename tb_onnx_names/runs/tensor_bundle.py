@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from io import BytesIO
 
+import cramjam
 from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tb_onnx_names.runs import files
@@ -12,6 +14,7 @@ from tb_onnx_names.runs.stored import Stamp
 LARGEST_INDEX = 64 << 20
 _MAGIC = bytes.fromhex("57fb808b247547db")
 _FOOTER = 48
+_PLAIN, _SNAPPY = 0, 1
 
 
 def check(prefix: str, stamps: Sequence[Stamp]) -> None:
@@ -24,7 +27,7 @@ def check(prefix: str, stamps: Sequence[Stamp]) -> None:
         raise ValueError("its .index file is cut short")
     try:
         header, *tensors = map(_numbers, _values(index))
-    except (IndexError, ValueError) as error:
+    except (IndexError, ValueError, DecodeError, cramjam.DecompressionError) as error:
         raise ValueError("its .index file is corrupt") from error
     # BundleHeaderProto has num_shards = 1. BundleEntryProto has shard_id = 3, offset = 4 and size = 5.
     for tensor in tensors:
@@ -33,6 +36,15 @@ def check(prefix: str, stamps: Sequence[Stamp]) -> None:
             raise ValueError(f"its {suffix} file is missing")
         if by_path[prefix + suffix].size < tensor.get(4, 0) + tensor.get(5, 0):
             raise ValueError(f"its {suffix} file is cut short")
+
+
+def is_table(file: Stamp) -> bool:
+    """Whether a file ends as an index does. Before TensorFlow 0.12, a whole checkpoint was one such table."""
+    if file.size < _FOOTER:
+        return False
+    with files.opened(file.path) as stream:
+        stream.seek(file.size - len(_MAGIC))
+        return stream.read(len(_MAGIC)) == _MAGIC
 
 
 def _values(table: bytes) -> Iterator[bytes]:
@@ -49,14 +61,22 @@ def _values(table: bytes) -> Iterator[bytes]:
 
 
 def _block(table: bytes, start: int, size: int) -> Iterator[bytes]:
-    """The values of one block. It ends in a list of 4-byte offsets and their count, and is followed by its codec."""
-    if table[start + size]:
-        raise ValueError("TensorFlow does not compress this table")
-    block = table[start : start + size]
+    """The values of one block, which ends in a list of 4-byte offsets and their count."""
+    block = _uncompressed(table[start : start + size], codec=table[start + size])
     entries, end = BytesIO(block), len(block) - 4 * (int.from_bytes(block[-4:], "little") + 1)
     while entries.tell() < end:
         _, key_size, value_size = (_varint(entries) for _ in range(3))
         yield entries.read(min(key_size + value_size, end))[key_size:]
+
+
+def _uncompressed(block: bytes, codec: int) -> bytes:
+    """TensorFlow leaves its blocks plain, but Google's own builds of it compress them."""
+    if codec == _PLAIN:
+        return block
+    # Snappy shrinks data at most about 21 times. A larger claim would only reserve memory.
+    if codec != _SNAPPY or cramjam.snappy.decompress_raw_len(block) > 32 * len(block):
+        raise ValueError("a block cannot be decompressed")
+    return bytes(cramjam.snappy.decompress_raw(block))
 
 
 def _varint(stream: BytesIO) -> int:

@@ -6,10 +6,12 @@ import weakref
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from threading import Lock
 from typing import Any, BinaryIO
 
 import numpy as np
 
+from tb_onnx_names import isolation
 from tb_onnx_names.errors import ExportError
 
 
@@ -31,14 +33,18 @@ class LazyWeights(Mapping[str, np.ndarray]):
 
 
 class FilePart(io.RawIOBase):
-    """Part of an open file, such as a member that an archive stores as it is. The file closes with the last user."""
+    """Part of an open file, such as a member that an archive stores as it is. Several threads may call `read_at`.
+
+    It takes over the file's position. It keeps the file open until the export ends or nothing refers to it.
+    """
 
     def __init__(self, file: BinaryIO, label: str, start: int = 0, size: int | None = None) -> None:
         self.label = label
-        self._descriptor = os.dup(file.fileno())
-        weakref.finalize(self, os.close, self._descriptor)
+        self._file, self._lock = io.FileIO(os.dup(file.fileno())), Lock()
+        # On Windows, the training cannot replace a file that is open.
+        isolation.at_end(weakref.finalize(self, self._file.close))
         self._start, self._position = start, 0
-        self.size = os.fstat(self._descriptor).st_size if size is None else size
+        self.size = os.fstat(self._file.fileno()).st_size if size is None else size
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         self._position = offset + (0, self._position, self.size)[whence]
@@ -51,15 +57,15 @@ class FilePart(io.RawIOBase):
 
     def read_at(self, offset: int, buffer: memoryview) -> int:
         buffer, done = buffer[: max(0, self.size - offset)], 0
-        while done < len(buffer) and (
-            count := os.preadv(self._descriptor, [buffer[done:]], self._start + offset + done)
-        ):
-            done += count
+        with self._lock:
+            self._file.seek(self._start + offset)
+            while done < len(buffer) and (count := self._file.readinto(buffer[done:])):
+                done += count
         return done
 
     def checksum(self, size: int) -> int:
         """The CRC-32 of its first `size` bytes."""
-        buffer, total = memoryview(bytearray(min(size, 4 << 20) or 1)), 0
+        buffer, total = memoryview(bytearray(min(size, 1 << 20) or 1)), 0
         for offset in range(0, size, len(buffer)):
             total = zlib.crc32(buffer[: self.read_at(offset, buffer[: size - offset])], total)
         return total

@@ -6,8 +6,8 @@ import h5py
 import psutil
 import pytest
 
-from tb_onnx_names import ExportError, runs
-from tb_onnx_names.runs import experiment, keras_json
+from tb_onnx_names import ExportError, export, runs
+from tb_onnx_names.runs import experiment, hdf5_root, keras_json
 from tests.support.run_folders import chosen, log, originals, refusal, save, select
 
 
@@ -140,3 +140,33 @@ def test_a_killed_hdf5_helper_is_replaced(fit):
     (helper,) = [child for child in psutil.Process().children() if "hdf5_helper" in " ".join(child.cmdline())]
     helper.kill()
     assert chosen(save(fit / "b.h5")) == "b.h5"
+
+
+def test_an_hdf5_helper_that_cannot_start_is_not_blamed_on_the_file(fit, tmp_path, monkeypatch):
+    save(fit / "model.h5")
+    (tmp_path / "h5py.py").write_text("raise ImportError")
+    hdf5_root._stop()
+    with monkeypatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(tmp_path))
+        assert "helper process" in refusal(fit) and "model.h5" not in refusal(fit)
+    assert chosen(fit) == "model.h5"
+
+
+def test_a_fault_of_ours_is_not_blamed_on_the_file(fit, monkeypatch):
+    save(fit / "model.keras")
+    with monkeypatch.context() as patch, pytest.raises(AttributeError):
+        patch.delattr(keras_json, "architecture")
+        select(fit / "model.keras")
+    assert chosen(fit) == "model.keras"
+
+
+@pytest.mark.parametrize("name", ["model.keras", "model.weights.h5", "model.h5"])
+def test_a_failed_export_leaves_no_file_open(fit, tmp_path, name):
+    def fail_at_last(stage):
+        if stage == "verify":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt) as kept_by_the_caller:
+        export(save(fit / name), tmp_path / "model.onnx", progress=fail_at_last)
+    assert kept_by_the_caller.traceback
+    assert [file.path for file in psutil.Process().open_files() if str(tmp_path) in file.path] == []

@@ -3,7 +3,6 @@
 import gc
 import os
 import tempfile
-import uuid
 from pathlib import Path
 
 import pytest
@@ -12,6 +11,7 @@ import tensorflow as tf
 import tb_onnx_names
 from tb_onnx_names import runs
 from tb_onnx_names.options import Options
+from tests.support import object_store
 from tests.support.run_folders import refusal, save, select
 from tests.support.tensorboard import TensorBoard
 
@@ -20,16 +20,7 @@ from tests.support.tensorboard import TensorBoard
 def upload(tmp_path, monkeypatch):
     (tmp_path / "temporary").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
-
-    def upload(folder):
-        url = f"ram://{uuid.uuid4().hex}/{folder.name}"
-        for file in filter(Path.is_file, folder.rglob("*")):
-            target = f"{url}/{file.relative_to(folder)}"
-            tf.io.gfile.makedirs(os.path.dirname(target))
-            tf.io.gfile.copy(str(file), target)
-        return url
-
-    return upload
+    return object_store.upload
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import keras
 import numpy as np
+import onnx
 import onnxruntime as ort
 import pytest
 import tensorflow as tf
@@ -39,6 +40,63 @@ def test_common_layers_take_few_nodes(layer, dtype, nodes, tmp_path):
     model = keras.Sequential([keras.Input((None,), dtype=dtype), layer])
     x = np.array([[0, 4, -1, -5]], dtype)
     assert node_types(assert_exports(model, [x], [model(x)], tmp_path)[0]) == nodes
+
+
+def exported(formula, x, tmp_path):
+    """The file's result and TensorFlow's, and the file's types of node."""
+    function = tf.function(formula, input_signature=[tf.TensorSpec((None, *x.shape[1:]))], autograph=False)
+    model = onnx.load(tb_onnx_names.export(function, tmp_path / "model.onnx", sample=x).path)
+    return run_onnx(model, {"x": x})[0], formula(tf.constant(x)).numpy(), node_types(model)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x: tf.math.log(tf.sigmoid(x)),
+        lambda x: tf.math.log(1 - tf.sigmoid(-x / 2)),
+        lambda x: tf.math.log(tf.sigmoid(x + 0.5) - tf.sigmoid(x - 0.5)),
+        lambda x: tf.sigmoid(x) / tf.reduce_sum(tf.sigmoid(x), -1, True),
+        lambda x: tf.math.rsqrt(tf.reshape(tf.sigmoid(x), [-1])),
+        lambda x: tf.sigmoid(x) ** 0.1,
+        lambda x: tf.math.log(tf.cond(x[0, 0] < 0, lambda: tf.sigmoid(x), lambda: x)),
+        lambda x: tf.math.log(tf.map_fn(tf.sigmoid, x)),
+        lambda x: tf.math.top_k(tf.sigmoid(x), 3).indices,
+    ],
+)
+def test_a_sigmoid_is_exact_where_its_tiny_values_matter(formula, tmp_path):
+    got, want, _ = exported(formula, np.array([[-20, -19, -22, -25, -12]], "f4"), tmp_path)
+    np.testing.assert_allclose(got, want, rtol=1e-4)
+
+
+@pytest.mark.parametrize("last", [tf.sqrt, lambda x: tf.math.log(x + 1e-6)])
+def test_a_tanh_reaches_1_where_tensorflows_does_and_never_passes_it(last, tmp_path):
+    x = np.concatenate([np.linspace(-2, 2, 50), np.linspace(8.1, 10, 500), np.linspace(-10, -8.1, 500)])
+    got, want, _ = exported(lambda x: last(1 - tf.tanh(x) ** 2), x[None].astype("f4"), tmp_path)
+    np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("size", [(50, 50), (77, 31), (128, 128)])
+@pytest.mark.parametrize("last", [lambda y: tf.cast(y * 255, tf.uint8), tf.floor, lambda y: y >= 1])
+def test_bilinear_resizing_is_exact_before_a_step(size, last, tmp_path):
+    mask = np.random.default_rng(0).integers(2, size=(1, 8, 8, 1)).repeat(8, 1).repeat(8, 2).astype("f4")
+    got, want, _ = exported(lambda x: last(tf.image.resize(x, size)), mask, tmp_path)
+    np.testing.assert_array_equal(got, want)
+
+
+def test_the_runtimes_own_nodes_are_used_where_nothing_magnifies_their_rounding(tmp_path):
+    def gated(x):
+        x = tf.image.resize(x, (5, 5))
+        return tf.math.log(tf.abs((tf.sigmoid(x) * tf.tanh(x)) @ tf.ones((2, 2)))) / 3
+
+    assert {"Resize", "Sigmoid", "Tanh"} <= set(exported(gated, np.ones((1, 4, 4, 2), "f4"), tmp_path)[2])
+
+
+def test_the_mean_of_a_selection_of_nothing_is_nan(tmp_path):
+    x = np.array([[1, 2, -3], [-1, -2, -3]], "f4")
+    got, want, _ = exported(
+        lambda x: tf.stack([tf.reduce_mean(row[row > 0] ** 2) for row in (x[0], x[-1])]), x, tmp_path
+    )
+    np.testing.assert_array_equal(got, want)
 
 
 def test_a_scatter_on_several_threads_loses_no_update(tmp_path):

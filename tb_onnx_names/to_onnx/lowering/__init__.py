@@ -9,6 +9,7 @@ from tb_onnx_names.to_onnx.ir.edit import discard_unread
 from tb_onnx_names.to_onnx.lowering import ops  # noqa: F401 - registers the handlers
 from tb_onnx_names.to_onnx.lowering.builder import UNSUPPORTED, OpBuilder
 from tb_onnx_names.to_onnx.lowering.dtypes import value_for
+from tb_onnx_names.to_onnx.lowering.exactness import Exactness
 from tb_onnx_names.to_onnx.lowering.kernels import fit_to_kernels
 
 
@@ -19,7 +20,7 @@ def lower(program: Program, opset: int, kept: frozenset[str]) -> Draft:
     for tensor, value in zip(tensors, inputs, strict=True):
         value.holds.append(Held(tensor.name))
     draft = Draft(ir.Graph(inputs, [], nodes=[]), opset, kept)
-    b = OpBuilder(draft, draft.graph)
+    b = OpBuilder(draft, draft.graph, Exactness(program))
     names = tuple(port.tensor.name for port in program.outputs)
     makers = producers(program.ops)
     for name, value in zip(names, b.lower(Body(tensors, program.ops, names), inputs), strict=True):

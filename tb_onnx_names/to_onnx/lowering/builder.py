@@ -11,6 +11,7 @@ from tb_onnx_names.to_onnx.ir.builder import Builder
 from tb_onnx_names.to_onnx.ir.draft import Draft, Held, Origin, Unsupported, Value
 from tb_onnx_names.to_onnx.lowering import constants, through_tf2onnx
 from tb_onnx_names.to_onnx.lowering.dtypes import is_plain, kind_of, onnx_type, value_for
+from tb_onnx_names.to_onnx.lowering.exactness import Exactness
 from tb_onnx_names.to_onnx.lowering.registry import BY_KIND, HANDLERS, TAKE_COMPLEX
 
 UNSUPPORTED = "Unsupported"
@@ -20,8 +21,9 @@ UNSUPPORTED = "Unsupported"
 class OpBuilder(Builder):
     """The builder that a handler gets. It also knows the ops before this one."""
 
-    def __init__(self, draft: Draft, graph: ir.Graph) -> None:
+    def __init__(self, draft: Draft, graph: ir.Graph, exactness: Exactness) -> None:
         super().__init__(draft, graph, Origin("", "", ""))
+        self.exactness = exactness
         self.values: dict[str, Value] = {}
         """By the name of TensorFlow's tensor, like the next two."""
         self.tensors: dict[str, Tensor] = {}

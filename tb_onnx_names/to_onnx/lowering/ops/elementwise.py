@@ -18,7 +18,7 @@ from tb_onnx_names.to_onnx.lowering.ops.special import expm1, log1p
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
 _SAME = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Div Elu Exp Floor Greater Log Mul Neg Reciprocal
-Round Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Tan Tanh"""
+Round Selu Sign Sin Sinh Softplus Softsign Sqrt Sub Tan"""
 _NODE_TYPES = {name: name for name in _SAME.split()} | {
     "Add": "Add",
     "Inv": "Reciprocal",
@@ -35,6 +35,10 @@ _NODE_TYPES = {name: name for name in _SAME.split()} | {
     "LogicalOr": "Or",
     "LogicalNot": "Not",
 }
+_SIGMOID_IS_ONE = 80
+"""Far past where it rounds to 1 even in float64, and short of where e to that power overflows float32."""
+_TANH_IS_ONE = 7.9074
+"""From here on, TensorFlow's float32 tanh gives 1."""
 
 
 def _elu(b: OpBuilder, op: Op, x: Value, alpha: float = 1) -> Value:
@@ -61,6 +65,25 @@ def one_node(b: OpBuilder, op: Op, *inputs: Value) -> Any:
     if inputs[0].elem.is_integer() and node_type == "Round":
         return inputs
     return b.node(node_type, [allowed(b, node_type, x) for x in inputs])
+
+
+@lowers("Sigmoid")
+def sigmoid(b: OpBuilder, op: Op, x: Value) -> Value:
+    """ONNX Runtime's own gives 0 below -18. This form is exact where it is tiny, and rounds near 1 as TensorFlow's."""
+    if op.outputs[0].name not in b.exactness.magnified:
+        return b.Sigmoid(x)
+    wide = x if x.elem == ir.DataType.DOUBLE else b.cast(x, ir.DataType.FLOAT)
+    power = b.Exp(b.Clip(wide, None, _SIGMOID_IS_ONE))
+    return b.Div(power, b.Add(power, 1))
+
+
+@lowers("Tanh")
+def tanh(b: OpBuilder, op: Op, x: Value) -> Value:
+    """ONNX Runtime's own passes 1 for some values, and reaches it for others where TensorFlow's has not."""
+    if x.elem != ir.DataType.FLOAT or op.outputs[0].name not in b.exactness.magnified:
+        return b.Tanh(x)
+    rounded = b.cast(b.Tanh(b.cast(x, ir.DataType.DOUBLE)), x.elem)
+    return b.Where(b.Less(b.Abs(x), _TANH_IS_ONE), rounded, b.Clip(x, -1, 1))
 
 
 @lowers("AddV2")

@@ -40,7 +40,23 @@ def reduction(b: OpBuilder, op: Op, x: Value, axes: Value) -> Value:
         return b.Equal(count, 0) if flipped else b.Greater(count, 0)
     if x.elem.is_integer() and op.type in ("Sum", "Prod") and not _is_small(x, op.type):
         return _wrapping(b, op.type, x, along, keep)
+    if op.type == "Mean" and x.elem.is_floating_point() and _is_selected(x):
+        # The mean of no values is NaN, which models test for. ONNX Runtime's own gives 0.
+        count = b.reduce("ReduceProd", b.Gather(b.Shape(x), along), None)
+        wide = x if x.elem == ir.DataType.DOUBLE else b.cast(x, ir.DataType.FLOAT)
+        return b.Div(b.reduce("ReduceSum", wide, along, keep), b.cast(count, wide.elem))
     return b.reduce(_NODE_TYPES[op.type], allowed(b, _NODE_TYPES[op.type], x), along, keep)
+
+
+def _is_selected(x: Value, depth: int = 12) -> bool:
+    """Whether the data decides how many values there are, as after `boolean_mask`, so that there may be none."""
+    pending = [x]
+    for _ in range(depth):
+        makers = {value.producer() for value in pending if value.dims is None or None in value.dims}
+        if any(node.op_type in ("NonZero", "NonMaxSuppression") for node in makers if node):
+            return True
+        pending = [value for node in makers if node for value in node.inputs if value is not None]
+    return False
 
 
 def _is_small(x: Value, op_type: str) -> bool:

@@ -67,6 +67,14 @@ class _Axis:
         total = b.reduce("ReduceSum", weights, [1], keepdims=True)
         return b.Div(weights, b.Where(b.Equal(total, 0), 1, total))
 
+    def interpolate(self, x: Value) -> Value:
+        """Between the two nearest pixels, in TensorFlow's arithmetic, which leaves a flat region just as it is."""
+        b, positions = self.b, self.b.Squeeze(self.positions(), [1])
+        before = b.Floor(positions)
+        first, second = (b.Gather(x, b.cast(self.inside(tap)), axis=self.axis) for tap in (before, b.Ceil(positions)))
+        share = b.Sub(positions, before)
+        return b.Add(first, b.Mul(b.Sub(second, first), b.Unsqueeze(share, [1]) if self.axis == 2 else share))
+
     def resample(self, x: Value, taps: Value, weights: Value) -> Value:
         """Each row of `taps` lists the pixels that one pixel of the output is a weighted sum of."""
         b = self.b
@@ -109,11 +117,9 @@ def nearest(b: OpBuilder, op: Op, image: Value, size: Value) -> Value:
 @lowers("ResizeBilinear")
 def bilinear(b: OpBuilder, op: Op, image: Value, size: Value) -> Value:
     x, axes = _enter(b, op, image, size)
-    if any(map(_drifts, axes)):
-        for axis in axes:
-            positions = axis.positions()
-            taps = b.Add(b.Floor(positions), [0, 1])
-            x = axis.resample(x, taps, b.Sub(1, b.Abs(b.Sub(taps, positions))))
+    if any(map(_drifts, axes)) or op.outputs[0].name in b.exactness.stepped:
+        for axis in reversed(axes):
+            x = axis.interpolate(x)
         return channels_last(b, x, 4)
     mode = "half_pixel" if axes[0].centered else "align_corners" if axes[0].aligned else "asymmetric"
     attrs = {"mode": "linear", "coordinate_transformation_mode": mode}

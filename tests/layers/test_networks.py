@@ -68,7 +68,7 @@ def test_a_network_has_just_the_nodes_that_it_needs(network, size, tmp_path):
         lambda: layers.UpSampling2D(interpolation="bicubic"),
         lambda: layers.Resizing(5, 7, "nearest"),
         lambda: layers.Resizing(5, 7, antialias=True),
-        lambda: layers.AdaptiveMaxPooling2D(1),
+        lambda: layers.AdaptiveAveragePooling2D(1),
         lambda: layers.Lambda(lambda x: tf.nn.depth_to_space(x, 2)),
     ],
     ids=["group norm", "bicubic", "nearest", "antialiased", "adaptive", "pixel shuffle"],

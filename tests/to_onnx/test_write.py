@@ -8,6 +8,7 @@ import pytest
 from keras import layers
 
 import tb_onnx_names
+from tb_onnx_names.sources.memory import Memory
 from tb_onnx_names.to_onnx import write as stream
 from tests.support.contract import assert_close
 from tests.support.networks import chain, cnn, normal, shake
@@ -36,12 +37,10 @@ def test_another_checkpoint_reuses_the_conversion_and_gives_what_a_fresh_export_
     net.save(tmp_path / "first.keras")
     shake(net, seed=5).save(tmp_path / "second.keras")
     tb_onnx_names.export(tmp_path / "second.keras", tmp_path / "fresh" / "model.onnx")
-    for size in (9, 10, 11):  # Other models, which push this one out of every cache.
-        cnn(size).save(tmp_path / "other.keras")
-        tb_onnx_names.export(tmp_path / "other.keras", tmp_path / "other.onnx", verify=False)
-    tb_onnx_names.export(tmp_path / "first.keras", tmp_path / "first" / "model.onnx")
-    stages = []
-    tb_onnx_names.export(tmp_path / "second.keras", tmp_path / "rebound" / "model.onnx", progress=stages.append)
+    memory, stages = Memory(), []
+    tb_onnx_names.export(tmp_path / "first.keras", tmp_path / "first" / "model.onnx", memory=memory)
+    rebound = tmp_path / "rebound" / "model.onnx"
+    tb_onnx_names.export(tmp_path / "second.keras", rebound, progress=stages.append, memory=memory)
     assert stages == ["load", "write", "verify"]
     assert contents(tmp_path / "rebound") == contents(tmp_path / "fresh") != contents(tmp_path / "first")
 

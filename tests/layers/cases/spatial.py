@@ -1,10 +1,18 @@
 """Convolutions, pools, and layers that move values about."""
 
+from functools import partial
+
+import keras
+
 from tests.support.sweep import case, compiled
 
 FIRST = {"data_format": "channels_first"}
 _FIXED = {1: (10,), 2: (9, 10), 3: (6, 7, 8)}
 _FREE = {1: ("t",), 2: ("h", "w"), 3: ("d", "h", "w")}
+
+
+def _instead(layer, model):
+    return lambda inputs, training: layer(inputs[0])
 
 
 def _shapes(rank):
@@ -58,7 +66,9 @@ def _of_rank(rank):
         yield case(adaptive, fixed, output_size=(4, 3, 5)[:rank] if rank > 1 else 4)
         yield case(adaptive, (4, *_FIXED[rank]), output_size=2, **FIRST)
         yield case(adaptive, (*[6] * rank, 4), output_size=3).gives(f"Transpose {node} Transpose")
-        yield case(adaptive, first, output_size=1, **FIRST)
+        # With oneDNN, Keras's own call of this fails. It equals a global pool.
+        pool_whole = getattr(keras.layers, whole)(keepdims=True, **FIRST)
+        yield case(adaptive, first, output_size=1, **FIRST).but(reference=partial(_instead, pool_whole))
 
     sides = ((1, 2), (0, 1), (2, 0))[:rank] if rank > 1 else (1, 2)
     yield case(f"ZeroPadding{rank}D", free, padding=sides).gives("Pad")

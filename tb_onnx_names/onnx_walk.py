@@ -20,6 +20,12 @@ def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
             yield from all_nodes(graph.node)
 
 
+def has_loop(model: onnx.ModelProto) -> bool:
+    """Whether it holds the one kind of node that may never end."""
+    nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
+    return any(node.op_type == "Loop" for node in all_nodes(nodes))
+
+
 def all_graphs(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
     """A graph, and then its subgraphs at any depth."""
     return [graph, *(inner for node in all_nodes(graph.node) for _, inner in subgraphs_of(node))]

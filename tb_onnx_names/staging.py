@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import signal
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,19 +15,45 @@ from tb_onnx_names.errors import ExportError
 def writing_into(folder: Path, label: Path) -> Iterator[tuple[Path, Path]]:
     """Yields two hidden folders in `folder`, for new files and for those they replace. Messages name `label`."""
     missing = [each for each in (folder.absolute(), *folder.absolute().parents) if not os.path.exists(each)]
+    with _unwinding_on_sigterm():
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(prefix=".tb-onnx-names-", dir=folder) as hidden:
+                new, old = Path(hidden, "new"), Path(hidden, "old")
+                new.mkdir()
+                old.mkdir()
+                yield new, old
+        except OSError as error:
+            raise ExportError(f"Cannot write '{label}': {error.strerror or error}. Nothing was changed.") from error
+        finally:
+            for each in missing:
+                with contextlib.suppress(OSError):  # It is not empty if the work was done.
+                    each.rmdir()
+
+
+@contextlib.contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """By default SIGTERM ends Python on the spot. Here it ends it after the cleaning up inside this block.
+
+    A program that handles the signal itself is left alone, and only the main thread may handle one.
+    """
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    received = []
+
+    def unwind(number: int, frame: object) -> None:
+        received.append(number)
+        signal.signal(number, signal.SIG_IGN)
+        raise SystemExit(128 + number)
+
+    signal.signal(signal.SIGTERM, unwind)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".tb-onnx-names-", dir=folder) as hidden:
-            new, old = Path(hidden, "new"), Path(hidden, "old")
-            new.mkdir()
-            old.mkdir()
-            yield new, old
-    except OSError as error:
-        raise ExportError(f"Cannot write '{label}': {error.strerror or error}. Nothing was changed.") from error
+        yield
     finally:
-        for each in missing:
-            with contextlib.suppress(OSError):  # It is not empty if the work was done.
-                each.rmdir()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if received:
+            signal.raise_signal(signal.SIGTERM)
 
 
 def move_all(moves: list[tuple[Path, Path]]) -> None:

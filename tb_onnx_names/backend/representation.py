@@ -82,6 +82,11 @@ class TensorflowRep(BackendRep):
         with staged_folders() as stage:
             write_saved_model(self.converted, self.mapping, stage(target))
 
+    def stop(self) -> None:
+        """Ends what other threads are running. The next run starts a new session."""
+        self._session.close()
+        del self._session
+
     @functools.cached_property
     def _session(self) -> tf.compat.v1.Session:
         """A session runs a graph whether eager execution is on or off, and compiles it once."""

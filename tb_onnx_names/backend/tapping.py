@@ -1,13 +1,13 @@
 """Reads a model's inner tensors in both runtimes, a portion at a time, so that memory stays bounded."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
 import tensorflow as tf
-from onnx import helper
+from onnx import helper, numpy_helper
 from onnxruntime import InferenceSession
 
 from tb_onnx_names.backend import ports
@@ -16,9 +16,12 @@ from tb_onnx_names.backend.representation import TensorflowRep
 from tb_onnx_names.backend.values import ImportedValue
 from tb_onnx_names.checks import runtime
 from tb_onnx_names.checks.sample import Feeds
+from tb_onnx_names.checks.sensitivity import Nudge
+from tb_onnx_names.checks.stopping import Job, Overrun
+from tb_onnx_names.checks.trials import Endless, Rejected
 from tb_onnx_names.errors import ExportError, VerificationError
 from tb_onnx_names.names import Names
-from tb_onnx_names.onnx_walk import reads_of
+from tb_onnx_names.onnx_walk import has_loop, reads_of
 
 PORTION_BYTES = 1 << 30
 
@@ -42,22 +45,50 @@ class Tapper:
         measuring.graph.node.extend(helper.make_node("Size", [name], [size]) for name, size in self._size_names.items())
         self._measuring = _session(measuring, list(self._size_names.values()))
 
-    def measure(self, feeds: Feeds) -> tuple[dict[str, Any], dict[str, int]]:
-        """ONNX Runtime's outputs, and the bytes of each of `names`."""
-        results = runtime.run(self._measuring, feeds)
+    def measure(self, feeds: Feeds, seconds: float) -> tuple[dict[str, Any], dict[str, int]]:
+        """ONNX Runtime's outputs, and the bytes of each of `names`. Loops get `seconds` to end."""
+        results = self._run_original(self._measuring, feeds, None, seconds)
         sizes = {name: int(results[size]) * self._values[name].dtype.size for name, size in self._size_names.items()}
         return {name: results[name] for name in self._rep.outputs}, sizes
 
-    def end_to_end(self, feeds: Feeds, sizes: dict[str, int]) -> Iterator[Pair]:
+    def end_to_end(self, feeds: Feeds, names: list[str]) -> Iterator[Pair]:
         """Both runtimes run from the inputs."""
-        for names in _portions(sizes):
-            want = runtime.run(_session(self._model, names), feeds, names)
-            yield from zip(names, self._rep.fetch(names, feeds), want.values(), strict=True)
+        want = runtime.run(_session(self._model, names), feeds, names)
+        yield from zip(names, self.fetch(names, feeds), want.values(), strict=True)
+
+    def fetch(self, names: Sequence[str], feeds: Feeds) -> list[Any]:
+        """TensorFlow's values."""
+        try:
+            with Job(lambda: self._rep.fetch(names, feeds), self._rep.stop) as job:
+                return job.result()
+        except Overrun as error:
+            raise VerificationError(f"The model ends in ONNX Runtime, but in TensorFlow {error}.") from error
+
+    def nudged(self, feeds: Feeds, seconds: float, nudge: Nudge, names: Collection[str]) -> dict[str, Any]:
+        """ONNX Runtime's values with the inputs and the weights nudged. A model of tokens has only the weights."""
+        model = onnx.ModelProto()
+        model.CopyFrom(self._model)
+        for tensor in model.graph.initializer:
+            if tensor.data_type in (tensor.FLOAT16, tensor.FLOAT, tensor.DOUBLE):
+                tensor.CopyFrom(numpy_helper.from_array(nudge(numpy_helper.to_array(tensor)), tensor.name))
+        moved = {name: nudge(array) for name, array in feeds.items()}
+        return self._run_original(_session(model, list(names)), moved, list(names), seconds)
+
+    def _run_original(
+        self, session: InferenceSession, feeds: Feeds, names: list[str] | None, seconds: float
+    ) -> dict[str, Any]:
+        try:
+            with runtime.start(session, feeds, names) as job:
+                if has_loop(self._model) and not job.ends_within(seconds):
+                    raise Endless(f"A loop still runs in ONNX Runtime after {seconds} seconds.")
+                return job.result()
+        except runtime.RUNTIME_ERRORS as error:
+            raise Rejected(f"ONNX Runtime says: {str(error).strip()}") from error
 
     def node_by_node(self, feeds: Feeds, sizes: dict[str, int]) -> Iterator[Pair]:
         """Runs the same ops, with each node reading ONNX Runtime's values, so that no difference is passed on."""
         graph, given, results = self._cut
-        for names in _portions(sizes):
+        for names in portions(sizes):
             fetches = [results[name] for name in names]
             read = [given[op] for op in ops_behind(fetches) if op in given]
             tapped = list(dict.fromkeys([*names, *(name for name, _ in read if name not in feeds)]))
@@ -67,8 +98,11 @@ class Tapper:
                 for name, tensor in read
             }
             try:
-                with tf.compat.v1.Session(graph=graph) as session:
-                    fetched = session.run(fetches, arrays)
+                session = tf.compat.v1.Session(graph=graph)
+                with session, Job(functools.partial(session.run, fetches, arrays), session.close) as job:
+                    fetched = job.result()
+            except Overrun as error:
+                raise VerificationError(f"On ONNX Runtime's values, the model does not end: {error}.") from error
             except tf.errors.OpError as error:
                 raise VerificationError(f"On ONNX Runtime's values: {self._rep.describe_failure(error)}") from error
             for name, array in zip(names, fetched, strict=True):
@@ -98,16 +132,17 @@ class Tapper:
         return not value.contents and not value.narrow and value.dtype != tf.bfloat16
 
 
-def _portions(sizes: dict[str, int]) -> list[list[str]]:
-    portions: list[list[str]] = []
+def portions(sizes: dict[str, int]) -> list[list[str]]:
+    """The names, in groups that fit in memory."""
+    groups: list[list[str]] = []
     room = -1
     for name, size in sizes.items():
         if size > room:
-            portions.append([])
+            groups.append([])
             room = PORTION_BYTES
-        portions[-1].append(name)
+        groups[-1].append(name)
         room -= size
-    return portions
+    return groups
 
 
 def _session(model: onnx.ModelProto, taps: Sequence[str]) -> InferenceSession:

@@ -7,6 +7,9 @@ from tb_onnx_names.mapping.schema import Check
 TOLERANCES = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
 """By the narrowest float that a value was computed in. ONNX holds attributes such as epsilon in float32."""
 
+OTHER_SHAPE = "its shape is"
+"""How the reason of a check begins where the shapes differ."""
+
 _SMALLEST_SCALE = 1e-30
 """TensorFlow flushes subnormal numbers to zero and ONNX Runtime does not, so nothing below this has a scale."""
 
@@ -17,7 +20,7 @@ def compare(got: np.ndarray, want: np.ndarray, tolerance: float | None = None, l
     exact = want.dtype.kind in "biuOSU"
     tolerance = 0.0 if exact else tolerance or TOLERANCES.get(want.real.dtype.name, TOLERANCES["bfloat16"])
     if got.shape != want.shape:
-        return _failed(tolerance, f"its shape is {got.shape}, not {want.shape}")
+        return _failed(tolerance, f"{OTHER_SHAPE} {got.shape}, not {want.shape}")
     if want.dtype.kind in "OSU":
         got, want = as_bytes(got), as_bytes(want)
     elif got.dtype != want.dtype:
@@ -50,6 +53,16 @@ def worse(one: Check | None, other: Check) -> Check:
         return check["status"] == "failed", np.inf if check["error"] is None else check["error"]
 
     return other if one is None else max(one, other, key=badness)
+
+
+def differs_in_value_or_shape(check: Check) -> bool:
+    """Whether it failed for a reason other than a type, an infinity or a NaN."""
+    return check["status"] == "failed" and (check["error"] is not None or check["reason"].startswith(OTHER_SHAPE))
+
+
+def is_all_nan(array: np.ndarray) -> bool:
+    """The first value settles it for nearly every array. NaN is the one value that differs from itself."""
+    return array.size > 0 and bool(array.flat[0] != array.flat[0]) and bool((array != array).all())
 
 
 def _failed(tolerance: float, reason: str) -> Check:

@@ -31,7 +31,19 @@ def offers_for(model: onnx.ModelProto, sample: object = None) -> list[Iterator[F
     if sample is not None:
         return [iter([read_sample(sample, inputs)])]
     found, weights = domains(model), [tensor.dims for tensor in model.graph.initializer]
-    return [generated(inputs, found, weights, trial) for trial in (0, 1)]
+    first, second = (generated(inputs, found, weights, trial) for trial in (0, 1))
+    if any(isinstance(dim, str) for each in inputs for dim in each.dims[1:]):
+        return [first, second]
+    return [_ending_in(first, generated(inputs, found, weights, 1)), second]
+
+
+def _ending_in(offers: Iterator[Feeds], rows: Iterator[Feeds]) -> Iterator[Feeds]:
+    """Makes the second trial's one row the last of a batch of two, so that a large model need not compute it again."""
+    for feeds, row in zip(offers, rows, strict=True):
+        for name, array in feeds.items():
+            if array.shape[:1] == (2,) and len(row[name]) == 1:
+                array[-1:] = row[name]
+        yield feeds
 
 
 def generated(

@@ -8,8 +8,11 @@ import onnx
 import onnxruntime as ort
 from onnxruntime.capi import onnxruntime_pybind11_state as _state
 
-RUNTIME_ERRORS = tuple(each for each in vars(_state).values() if isinstance(each, type) and issubclass(each, Exception))
-"""What ONNX Runtime raises. They share no base class but Exception."""
+from tb_onnx_names.checks.stopping import Job, Overrun
+
+_OWN_ERRORS = [each for each in vars(_state).values() if isinstance(each, type) and issubclass(each, Exception)]
+RUNTIME_ERRORS: tuple[type[Exception], ...] = (*_OWN_ERRORS, Overrun)
+"""What loading and running a model raise. ONNX Runtime's errors share no base class but Exception."""
 
 
 def session(
@@ -40,7 +43,22 @@ def run(
     runtime: ort.InferenceSession, feeds: Mapping[str, np.ndarray], names: Sequence[str] | None = None
 ) -> dict[str, np.ndarray]:
     """The named outputs, or all."""
-    names = [value.name for value in runtime.get_outputs()] if names is None else names
+    with start(runtime, feeds, names) as job:
+        return job.result()
+
+
+def start(
+    runtime: ort.InferenceSession, feeds: Mapping[str, np.ndarray], names: Sequence[str] | None = None
+) -> Job[dict[str, np.ndarray]]:
+    """Like `run`, for a caller that decides how long to wait."""
+    wanted = [value.name for value in runtime.get_outputs()] if names is None else list(names)
     options = ort.RunOptions()
     options.log_severity_level = 4
-    return dict(zip(names, runtime.run(list(names), dict(feeds), options), strict=True))
+
+    def work() -> dict[str, np.ndarray]:
+        return dict(zip(wanted, runtime.run(wanted, dict(feeds), options), strict=True))
+
+    def stop() -> None:
+        options.terminate = True  # It looks at this before each node, in subgraphs too.
+
+    return Job(work, stop)

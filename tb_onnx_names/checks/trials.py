@@ -6,16 +6,24 @@ offered several sets, and uses the first that is taken.
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from tb_onnx_names.checks.compare import worse
 from tb_onnx_names.checks.sample import Feeds
-from tb_onnx_names.errors import ExportError
+from tb_onnx_names.errors import ExportError, VerificationError
 from tb_onnx_names.mapping.schema import Check, Verification
 
 _Result = TypeVar("_Result")
+
+
+class Failure(VerificationError):
+    """Why a verification fails, and the first scope that shows it."""
+
+    def __init__(self, scope: str, message: str) -> None:
+        super().__init__(message)
+        self.scope = scope
 
 
 class Rejected(Exception):
@@ -26,6 +34,26 @@ class TooLarge(Rejected):
     """The inputs that would be offered next are larger still, so their trial is given up."""
 
 
+class WrongValues(Rejected):
+    """Their sizes will do, so only other values of those sizes are tried."""
+
+
+class Endless(WrongValues):
+    """A loop has not ended so far."""
+
+
+class AllNaN(WrongValues):
+    """An output is nothing but NaN, which any conversion would match."""
+
+    def __init__(self, output: str, scope: str) -> None:
+        where = f", from the scope '{scope}' on" if scope else ""
+        super().__init__(
+            f"The model itself gives nothing but NaN for its output '{output}'{where}. If its training diverged, "
+            "take an earlier checkpoint. If it needs other inputs, give them with --sample."
+        )
+        self.scope = scope
+
+
 @dataclass
 class Trial:
     feeds: Feeds
@@ -33,33 +61,70 @@ class Trial:
     """The original model's outputs."""
     checks: dict[str, Check]
     """By the tensor's name in the original model."""
+    errors: list[float | None]
+    """Those of the outputs, with both runtimes run from the inputs."""
     note: str = ""
     """What the user should know of how it passed."""
 
 
-class Failure(NamedTuple):
-    scope: str
-    message: str
+def run_trials(
+    offers: Iterable[Iterable[Feeds]],
+    attempt: Callable[[Feeds], _Result],
+    patiently: Callable[[Feeds], _Result] | None = None,
+) -> list[_Result]:
+    """What `attempt` gives for each trial's first inputs that it does not reject. At least one trial must run.
+
+    If none does, `patiently` gets inputs on which a loop seemed endless, since it may only be long.
+    """
+    rejected: list[tuple[Feeds, Rejected]] = []
+    results = [result for offered in offers for result in _first_taken(offered, attempt, rejected)]
+    endless = [feeds for feeds, complaint in rejected if isinstance(complaint, Endless)]
+    if not results and endless and patiently:
+        rejected.clear()
+        results = _first_taken(endless[-1:], patiently, rejected)
+    if results:
+        return results
+    complaints = [complaint for _, complaint in rejected]
+    for complaint in complaints:
+        if isinstance(complaint, AllNaN):
+            raise Failure(complaint.scope, str(complaint))
+    raise ExportError(
+        f"The model cannot be run on the inputs for verification. {complaints[0]}\n"
+        "Give other inputs with --sample, fix their sizes with --shape, or skip the check with --no-verify."
+    )
 
 
-def run_trials(offers: Iterable[Iterable[Feeds]], attempt: Callable[[Feeds], _Result]) -> list[_Result]:
-    """What `attempt` gives for each trial's first inputs that it does not reject. At least one trial must run."""
-    results, complaints = [], []
-    for offered in offers:
-        for feeds in offered:
-            try:
-                results.append(attempt(feeds))
+def _first_taken(
+    offered: Iterable[Feeds], attempt: Callable[[Feeds], _Result], rejected: list[tuple[Feeds, Rejected]]
+) -> list[_Result]:
+    """One result or none. What is rejected on the way is added to `rejected`."""
+    settled_shapes = None
+    for feeds in offered:
+        if settled_shapes not in (None, _shapes(feeds)):
+            continue
+        try:
+            return [attempt(feeds)]
+        except Rejected as complaint:
+            # Without what it came from, whose frames hold the tensors of a whole run.
+            complaint.__cause__ = complaint.__context__ = None
+            rejected.append((feeds, complaint.with_traceback(None)))
+            if isinstance(complaint, TooLarge):
                 break
-            except Rejected as complaint:
-                complaints.append(str(complaint))
-                if isinstance(complaint, TooLarge):
-                    break
-    if not results:
-        raise ExportError(
-            f"The model cannot be run on the inputs for verification. {complaints[0]}\n"
-            "Give other inputs with --sample, fix their sizes with --shape, or skip the check with --no-verify."
-        )
-    return results
+            if isinstance(complaint, WrongValues):
+                settled_shapes = _shapes(feeds)
+    return []
+
+
+def with_steps(end_to_end: Mapping[str, Check], steps: Mapping[str, Check]) -> dict[str, Check]:
+    """A tensor must pass both when it is run from the inputs, and when its step starts from the same values.
+
+    It keeps its error from the inputs, unless only the step fails.
+    """
+    checks = {**steps, **end_to_end}
+    for name, step in steps.items():
+        if step["status"] == "failed" and checks[name]["status"] == "passed":
+            checks[name] = step
+    return checks
 
 
 def worst_checks(trials: Iterable[Trial]) -> dict[str, Check]:
@@ -76,11 +141,29 @@ def first_failed(checks: Mapping[str, Check], order: Iterable[str] | None = None
     return next((name for name in order or checks if name in checks and checks[name]["status"] == "failed"), None)
 
 
+def magnified(where: str, check: Check) -> str:
+    """The note of a trial that passed although `check` failed at first."""
+    return (
+        f"The model magnifies rounding. Run from the inputs, {where} strays: {check['reason']}. "
+        "The model's own results move as far when the last bits of its inputs and weights change, "
+        "and each step matches when both runtimes start it from the same values."
+    )
+
+
 def verdict(trials: list[Trial], failure: Failure | None) -> Verification:
-    shapes = [{name: list(array.shape) for name, array in trial.feeds.items()} for trial in trials]
+    errors = [error for trial in trials for error in trial.errors]
+    numbers = [error for error in errors if error is not None]
+    verification = Verification(
+        status="failed" if failure else "passed",
+        error=max(numbers) if numbers and numbers == errors else None,
+        inputs=[_shapes(trial.feeds) for trial in trials],
+    )
     if failure:
-        return Verification(status="failed", inputs=shapes, first_difference=failure.scope, message=failure.message)
-    verification = Verification(status="passed", inputs=shapes)
-    if notes := [trial.note for trial in trials if trial.note]:
-        verification["message"] = notes[-1]
+        verification["first_difference"], verification["message"] = failure.scope, str(failure)
+    elif notes := [trial.note for trial in trials if trial.note]:
+        verification["message"] = notes[0]
     return verification
+
+
+def _shapes(feeds: Feeds) -> dict[str, list[int]]:
+    return {name: list(array.shape) for name, array in feeds.items()}

@@ -2,14 +2,16 @@
 
 import itertools
 import math
-from collections import Counter
+import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from tb_onnx_names.checks import stopping
+from tb_onnx_names.checks.trials import Endless, Rejected
 from tb_onnx_names.program import missing_kernels, tf_private
 from tb_onnx_names.program.program import Body, Op, Program, Weights
 
@@ -18,12 +20,21 @@ Observer = Callable[[str, tf.Tensor], tf.Tensor]
 
 HELD_IN_FLOAT32 = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 MOST_ITERATIONS = 100_000
-_OPS_IN_A_LOOP = 512
-"""How many ops to keep decoded, so that a loop does not decode its body at each iteration."""
+"""Of one loop."""
+_FEW_ITERATIONS = 1000
+"""Of all loops together. So many are run however long they take, so that a slow machine gives the same verdict."""
+_SMALL_CONSTANT = 1024
+"""Values. A larger constant is decoded when it is needed, and let go after that."""
+
+_Compute = Callable[[list[tf.Tensor]], Sequence[tf.Tensor]]
 
 
 def run(
-    program: Program, feeds: Mapping[str, np.ndarray], weights: Weights, tensors: Sequence[str]
+    program: Program,
+    feeds: Mapping[str, np.ndarray],
+    weights: Weights,
+    tensors: Sequence[str],
+    seconds: float | None = None,
 ) -> list[np.ndarray]:
     """The values of tensors of the main graph."""
     wanted = set(tensors)
@@ -34,22 +45,29 @@ def run(
             found[name] = as_array(tensor)
         return tensor
 
-    observe(program, feeds, weights, keep)
+    observe(program, feeds, weights, keep, seconds)
     return [found[name] for name in tensors]
 
 
-def observe(program: Program, feeds: Mapping[str, np.ndarray], weights: Weights, observer: Observer) -> None:
+def observe(
+    program: Program,
+    feeds: Mapping[str, np.ndarray],
+    weights: Weights,
+    observer: Observer,
+    seconds: float | None = None,
+) -> None:
+    """Raises `Endless` where a loop goes on for longer than `seconds`, and `Rejected` where a window does not fit."""
     # On the CPU, since a GPU multiplies float32 with fewer bits by default.
     with tf_private.eager_mode(), tf.device("/CPU:0"):
         inputs = [port.tensor for port in program.inputs]
         values = [observer(each.name, as_tensor(feeds[each.name], each.dtype)) for each in inputs]
-        _run_body(Body(tuple(inputs), program.ops, ()), values, weights, observer)
+        _Run(weights, seconds).body(Body(tuple(inputs), program.ops, ()), values, observer)
 
 
 def compute(op: Op, arrays: Sequence[np.ndarray], dtypes: Sequence[tf.DType]) -> list[np.ndarray]:
     """The outputs of one op that reads no variable."""
     with tf_private.eager_mode(), tf.device("/CPU:0"):
-        return [as_array(tensor) for tensor in _run_op(op, list(map(as_tensor, arrays, dtypes)), {})]
+        return [as_array(tensor) for tensor in _Run({}, None).prepare(op)(list(map(as_tensor, arrays, dtypes)))]
 
 
 def as_tensor(array: np.ndarray, dtype: tf.DType) -> tf.Tensor:
@@ -62,52 +80,107 @@ def as_array(tensor: tf.Tensor) -> np.ndarray:
     return array.astype(np.float32) if tensor.dtype.name in HELD_IN_FLOAT32 else array
 
 
-def _run_body(
-    body: Body, inputs: Sequence[tf.Tensor], weights: Weights, observer: Observer | None = None
-) -> list[tf.Tensor]:
-    values = {tensor.name: value for tensor, value in zip(body.inputs, inputs, strict=True)}
-    readers = Counter([*body.outputs, *(name for op in body.ops for name in op.inputs)])
-    for op in body.ops:
-        results = _run_op(op, [values[name] for name in op.inputs], weights)
-        for name in op.inputs:
-            readers[name] -= 1
-            if not readers[name]:
+class _Step(NamedTuple):
+    op: Op
+    compute: _Compute
+    spent: list[str]
+    """The tensors that no later op reads."""
+
+
+class _Run:
+    """One run of a program. A body is decoded once, however often a loop runs it."""
+
+    def __init__(self, weights: Weights, seconds: float | None) -> None:
+        self._weights = weights
+        self._deadline = time.monotonic() + (stopping.MOST_SECONDS if seconds is None else seconds)
+        self._iterations = 0
+        self._steps: dict[Body, list[_Step]] = {}
+
+    def body(self, body: Body, inputs: Sequence[tf.Tensor], observer: Observer | None = None) -> list[tf.Tensor]:
+        if body not in self._steps:
+            self._steps[body] = self._decode(body)
+        values = {tensor.name: value for tensor, value in zip(body.inputs, inputs, strict=True)}
+        for op, compute, spent in self._steps[body]:
+            results = compute([values[name] for name in op.inputs])
+            for name in spent:
                 del values[name]
-        for tensor, result in zip(op.outputs, results, strict=False):
-            values[tensor.name] = observer(tensor.name, result) if observer else result
-    return [values[name] for name in body.outputs]
+            for tensor, result in zip(op.outputs, results, strict=False):
+                values[tensor.name] = observer(tensor.name, result) if observer else result
+        return [values[name] for name in body.outputs]
+
+    def prepare(self, op: Op) -> _Compute:
+        if definition := op.definition:
+            return lambda inputs: self.body(definition(), inputs)
+        match op.type:
+            case "Identity":
+                return list
+            case "Const" if math.prod(dim.size for dim in op.attrs["value"].tensor.tensor_shape.dim) < _SMALL_CONSTANT:
+                constant = _constant(op)
+                return lambda inputs: [constant]
+            case "Const":
+                return lambda inputs: [_constant(op)]
+            case "Variable":
+                return lambda inputs: [as_tensor(self._weights[op.name], op.outputs[0].dtype)]
+            case "If":
+                return lambda inputs: self.body(op.bodies["then_branch" if inputs[0] else "else_branch"], inputs[1:])
+            case "While":
+                return partial(self._loop, op)
+            case "Cholesky":  # Where it fails, TensorFlow leaves the upper triangle as the memory was.
+                return lambda inputs: [tf.linalg.band_part(_run_kernel(op, inputs, {})[0], -1, 0)]
+            case "Lookup":
+                return _look_up
+        if op.type in missing_kernels.CUDNN:
+            return partial(missing_kernels.recur, op.attr("rnn_mode"), op.attr("time_major", True))
+        if op.type in _CHANNELS_LAST_ONLY:
+            return partial(_run_windowed, op)
+        return partial(tf_private.run_kernel, op.type, len(op.outputs), attrs=_attrs(op, {}))
+
+    def _decode(self, body: Body) -> list[_Step]:
+        last_reader = {name: op for op in body.ops for name in op.inputs if name not in body.outputs}
+        steps = {op: _Step(op, self.prepare(op), []) for op in body.ops}
+        for name, op in last_reader.items():
+            steps[op].spent.append(name)
+        return list(steps.values())
+
+    def _loop(self, op: Op, state: list[tf.Tensor]) -> list[tf.Tensor]:
+        turns = 0
+        while self.body(op.bodies["cond"], state)[0]:
+            if turns == MOST_ITERATIONS or (self._iterations >= _FEW_ITERATIONS and time.monotonic() > self._deadline):
+                raise Endless(f"The loop '{op.name}' still runs after {turns:,} iterations.")
+            state = self.body(op.bodies["body"], state)
+            turns += 1
+            self._iterations += 1
+        return state
 
 
-def _run_op(op: Op, inputs: list[tf.Tensor], weights: Weights) -> Sequence[tf.Tensor]:
-    if op.definition:
-        return _run_body(op.definition(), inputs, weights)
-    match op.type:
-        case "Identity":
-            return inputs
-        case "Const":
-            small = math.prod(dim.size for dim in op.attrs["value"].tensor.tensor_shape.dim) < 1024
-            return [_small_constant(op) if small else _constant(op)]
-        case "Variable":
-            return [as_tensor(weights[op.name], op.outputs[0].dtype)]
-        case "If":
-            return _run_body(op.bodies["then_branch" if inputs[0] else "else_branch"], inputs[1:], weights)
-        case "While":
-            for _ in range(MOST_ITERATIONS):
-                if not _run_body(op.bodies["cond"], inputs, weights)[0]:
-                    return inputs
-                inputs = _run_body(op.bodies["body"], inputs, weights)
-            raise tf.errors.OutOfRangeError(None, None, f"'{op.name}' still runs after {MOST_ITERATIONS} iterations")
-        case "Cholesky":  # Where it fails, TensorFlow leaves the upper triangle as the memory was.
-            return [tf.linalg.band_part(_run_kernel(op, inputs, {})[0], -1, 0)]
-        case "Lookup":
-            queries, keys, values, default = inputs
-            initializer = tf.lookup.KeyValueTensorInitializer(keys, values)
-            return [tf.lookup.StaticHashTable(initializer, default, experimental_is_anonymous=True).lookup(queries)]
-    if op.type in missing_kernels.CUDNN:
-        return missing_kernels.recur(op.attr("rnn_mode"), op.attr("time_major", True), inputs)
-    if op.type in _CHANNELS_LAST_ONLY and op.attr("data_format", "").startswith("NC"):
-        return _run_channels_last(op, inputs)
-    return _run_on_cpu(op, inputs, {})
+def _look_up(inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+    queries, keys, values, default = inputs
+    initializer = tf.lookup.KeyValueTensorInitializer(keys, values)
+    return [tf.lookup.StaticHashTable(initializer, default, experimental_is_anonymous=True).lookup(queries)]
+
+
+def _run_windowed(op: Op, inputs: list[tf.Tensor]) -> Sequence[tf.Tensor]:
+    is_channels_first = op.attr("data_format", "").startswith("NC")
+    if "Conv" in op.type or "Pool" in op.type:
+        _check_window(op, inputs, is_channels_first)
+    return _run_channels_last(op, inputs) if is_channels_first else _run_on_cpu(op, inputs, {})
+
+
+def _check_window(op: Op, inputs: list[tf.Tensor], is_channels_first: bool) -> None:
+    """ONNX Runtime refuses a window that is larger than its input. TensorFlow gives an empty result for some, and
+    with oneDNN for more, so it is not asked."""
+    spatial = slice(2, None) if is_channels_first else slice(1, -1)
+    if "Backprop" in op.type or op.attr("padding") == "SAME":
+        sizes = tuple(inputs[2 if "Backprop" in op.type else 0].shape)[spatial]
+        spans = [1] * len(sizes)
+    else:
+        sizes = tuple(inputs[0].shape)[spatial]
+        kernel = op.attr("ksize")[spatial] if "Pool" in op.type else tuple(inputs[1].shape)[:-2]
+        dilations = op.attr("dilations", [1] * (len(sizes) + 2))[spatial]
+        pads = np.reshape(op.attr("explicit_paddings") or [0] * 2 * (len(sizes) + 2), (-1, 2)).sum(1)[spatial]
+        spans = [(size - 1) * rate + 1 - pad for size, rate, pad in zip(kernel, dilations, pads, strict=True)]
+    if any(size < span for size, span in zip(sizes, spans, strict=True)):
+        raise Rejected(f"They are too small for the window of '{op.name}'.")
 
 
 def _run_on_cpu(op: Op, inputs: list[tf.Tensor], changed: Mapping[str, Any]) -> Sequence[tf.Tensor]:
@@ -120,15 +193,11 @@ def _run_on_cpu(op: Op, inputs: list[tf.Tensor], changed: Mapping[str, Any]) -> 
 
 
 def _run_kernel(op: Op, inputs: list[tf.Tensor], changed: Mapping[str, object]) -> Sequence[tf.Tensor]:
-    attrs = tuple(itertools.chain.from_iterable((name, changed.get(name, value)) for name, value in _attrs(op)))
-    return tf_private.run_kernel(op.type, len(op.outputs), inputs, attrs)
+    return tf_private.run_kernel(op.type, len(op.outputs), inputs, _attrs(op, changed))
 
 
 def _constant(op: Op) -> tf.Tensor:
     return as_tensor(op.attr("value"), op.outputs[0].dtype)
-
-
-_small_constant = lru_cache(_OPS_IN_A_LOOP)(_constant)
 
 
 _CHANNELS_LAST_ONLY = {
@@ -152,10 +221,10 @@ def _run_channels_last(op: Op, inputs: list[tf.Tensor]) -> Sequence[tf.Tensor]:
     return [tf.transpose(_run_on_cpu(op, inputs, changed)[0], np.argsort(last))]
 
 
-@lru_cache(_OPS_IN_A_LOOP)
-def _attrs(op: Op) -> list[tuple[str, object]]:
-    declared = tf_private.op_definition(op.type).attr
-    return [(each.name, _attr(op, each.name)) for each in declared if each.name in op.attrs]
+def _attrs(op: Op, changed: Mapping[str, object]) -> tuple[object, ...]:
+    """Names and values in turn, as a kernel takes them."""
+    names = [each.name for each in tf_private.op_definition(op.type).attr if each.name in op.attrs]
+    return tuple(itertools.chain.from_iterable((name, changed.get(name, _attr(op, name))) for name in names))
 
 
 def _attr(op: Op, name: str) -> object:

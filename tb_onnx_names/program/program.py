@@ -83,8 +83,6 @@ class Variable:
 
 
 Weights = Mapping[str, np.ndarray]
-StoredRun = Callable[[Mapping[str, np.ndarray], Weights, Sequence[str]], Sequence[np.ndarray]]
-"""Computes tensors of the main graph, by name, from the inputs (by tensor name) and the weights."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,8 +99,6 @@ class Program:
     scopes they follow from the graph. A layer that returns its input unchanged is listed here and has no op."""
     scope_types: Mapping[str, str] = field(default_factory=dict)
     """The Keras class of each scope that is a layer."""
-    reference: StoredRun | None = None
-    """Runs the stored graph, where the source rewrote it so far that running `ops` would not check the rewrite."""
 
 
 Tensors = Mapping[str, np.ndarray]

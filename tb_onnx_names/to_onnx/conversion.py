@@ -72,4 +72,4 @@ def _with_checked_ports(program: Program) -> Program:
         outputs.append(port)
     if len(ops) == len(program.ops):
         return program
-    return replace(program, ops=tuple(ops), outputs=tuple(outputs), reference=None)
+    return replace(program, ops=tuple(ops), outputs=tuple(outputs))

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tb_onnx_names.backend import registry, tapping, verification
+from tb_onnx_names.checks import stopping
 from tb_onnx_names.cli import main
 from tb_onnx_names.mapping import files
 from tests.support.onnx_models import floats, parse, small_cnn
@@ -89,6 +90,43 @@ def test_rounding_excuses_a_difference_but_not_a_nan(capfd, monkeypatch, last, s
     onnx.save(parse(f"g (float[n, 4] x) => (float[n, 4] y) {{ {nodes} }}", factor=np.float32(1e5)), "net.onnx")
     done = report(capfd, status=status)
     assert "NaNs" in done["error"] if status else "magnifies rounding" in done["verification"]["message"]
+
+
+def test_the_error_of_an_import_is_from_its_inputs_to_its_outputs(capfd, monkeypatch):
+    slightly_off = registry.Handler(lambda node: tf.abs(node.tensor(0)) * (1 - 2e-7), built_in=False)
+    monkeypatch.setitem(registry._USER_HANDLERS, ("", "Abs"), {1: slightly_off})
+    text = "g (float[n, 4] x) => (float[n, 4] y) { a = Abs (x) large = Mul (a, factor) y = Sin (large) }"
+    onnx.save(parse(text, factor=np.float32(1e5)), "net.onnx")
+    done = report(capfd)
+    assert done["verification"]["error"] == done["outputs"][0]["check"]["error"] > 1e-3
+
+
+def test_a_difference_that_the_model_is_not_sensitive_to_fails(capfd, monkeypatch):
+    slightly_off = registry.Handler(lambda node: tf.abs(node.tensor(0)) * (1 + 1e-6), built_in=False)
+    monkeypatch.setitem(registry._USER_HANDLERS, ("", "Abs"), {1: slightly_off})
+    text = "g (float[n, 4] x) => (float[n, 4] y) { a = Abs (x) m = Neg (x) b = Max (x, m) y = Sub (a, b) }"
+    onnx.save(parse(text), "net.onnx")
+    assert "(Sub) is the first to differ" in report(capfd, status=1)["error"]
+
+
+def test_weights_or_outputs_that_are_all_nan_fail(capfd):
+    text = "g (float[n, 2] x) => (float[n, 2] y) { y = MatMul (x, w) }"
+    onnx.save(parse(text, w=np.full((2, 2), np.nan, "f4")), "net.onnx")
+    assert "'w' is all NaN" in report(capfd, status=1)["error"]
+    onnx.save(parse(text, w=np.array([[np.nan, 1], [1, np.nan]], "f4")), "net.onnx")
+    assert "nothing but NaN for its output 'y'" in report(capfd, status=1)["error"]
+
+
+def test_a_loop_that_never_ends_on_some_inputs_is_verified_on_others(capfd, monkeypatch):
+    monkeypatch.setattr(stopping, "BRIEF_SECONDS", 0.3)
+    text = """g (float[n, 40] x) => (float y) {
+        least = ReduceMin <keepdims = 0> (x)
+        y = Loop ("", go, least) <body = b (int64 turn, bool going, float old) => (bool more, float new) {
+            new = Add (old, old) more = Less (new, one)
+        }>
+    }"""
+    onnx.save(parse(text, go=np.True_, one=np.float32(1)), "net.onnx")
+    assert len(report(capfd)["verification"]["inputs"]) == 2
 
 
 def test_a_float16_tensor_loosens_only_the_checks_that_come_after_it(capfd, monkeypatch):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import tensorflow as tf
 
+from tb_onnx_names.checks.trials import Rejected
 from tb_onnx_names.program import execute, tf_private
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.constants import Constant
@@ -100,6 +101,8 @@ def _fold_now(b: "OpBuilder", op: Op, inputs: Sequence[Value], dtypes: Sequence[
             return NotImplemented
     try:
         results = _compute(op, arrays, dtypes)
+    except Rejected as error:
+        raise Unsupported("its window is larger than its input") from error
     except tf.errors.OpError as error:
         raise Unsupported(f"TensorFlow itself cannot compute it: {error.message}") from error
     label = next((value.constant.label for value in inputs if value.constant and value.constant.label), None)

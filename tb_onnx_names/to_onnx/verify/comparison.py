@@ -1,17 +1,22 @@
-"""One set of inputs through both runtimes. Each of TensorFlow's tensors is compared as it appears, and then let go."""
+"""One set of inputs through TensorFlow. Each tensor is compared with ONNX Runtime's as it appears, and then let go."""
 
+import functools
 from collections.abc import Collection, Mapping
 
 import numpy as np
 import tensorflow as tf
 
+from tb_onnx_names.checks.compare import is_all_nan
 from tb_onnx_names.checks.sample import Feeds
+from tb_onnx_names.checks.sensitivity import Arrays, Nudge, explained
+from tb_onnx_names.checks.stopping import PATIENT_SECONDS
 from tb_onnx_names.checks.tolerances import Tolerances
-from tb_onnx_names.checks.trials import Rejected
+from tb_onnx_names.checks.trials import AllNaN, Failure, Rejected, WrongValues
 from tb_onnx_names.mapping.schema import Check
 from tb_onnx_names.program import execute
 from tb_onnx_names.program.edit import producers
-from tb_onnx_names.program.program import Program, Weights, walk
+from tb_onnx_names.program.program import Program, Tensor, Weights, walk
+from tb_onnx_names.sources.lazy_weights import LazyWeights
 from tb_onnx_names.to_onnx.ir.draft import Held
 
 _ORDERING = {"Max", "Min", "ArgMax", "ArgMin", "TopKV2", "NthElement"}
@@ -19,43 +24,51 @@ _ORDERING = {"Max", "Min", "ArgMax", "ArgMin", "TopKV2", "NthElement"}
 
 
 class Comparison:
-    """Holds ONNX Runtime's values against TensorFlow's."""
+    """Holds ONNX Runtime's values against TensorFlow's. Feeds are by the names of the file's inputs, `got` is by those
+    of its tensors, and all else by the names of TensorFlow's."""
 
     def __init__(self, program: Program, weights: Weights, holders: Mapping[str, Held]) -> None:
-        self._program, self._weights, self._holders = program, weights, holders
+        self._program, self._holders = program, holders
+        self._weights = LazyWeights({name: functools.partial(_sound, program, weights, name) for name in weights})
         self._makers = producers(program.ops)
-        self.tolerances = _tolerances(program)
         self._ordered = {op.inputs[0] for op in program.ops if op.type in _ORDERING}
+        self._outputs = {port.tensor.name: port.name for port in program.outputs}
+        self.tolerances = tolerances_of(program)
 
-    def end_to_end(
-        self, feeds: Feeds, got: Mapping[str, np.ndarray], tensors: Collection[str], keep: Collection[str]
-    ) -> tuple[dict[str, Check], dict[str, np.ndarray]]:
-        """Both run from the inputs. Returns the checks of those `tensors` that `got` has, and TensorFlow's `keep`."""
-        checks, kept = {}, {}
-
-        def judge(name: str, want: np.ndarray) -> None:
-            if name in keep:
-                kept[name] = want
-            if got:
-                checks[name] = self.tolerances.check(name, self._value(name, got), want)
+    def end_to_end(self, feeds: Feeds, got: Arrays, tensors: Collection[str]) -> tuple[dict[str, Check], Feeds]:
+        """Both run from the inputs. Returns the checks of `tensors`, and TensorFlow's values of the outputs and of
+        those that failed. With nothing in `got`, it only finds whether TensorFlow takes the inputs."""
+        checks, expected = {}, {}
+        all_nan: list[str] = []
+        # A NaN after an empty tensor may be the mean of no values, so larger inputs are worth a try.
+        empty: list[str] = []
 
         def observer(name: str, tensor: tf.Tensor) -> tf.Tensor:
-            if self._is_shrunk_to_nothing(name, tensor):
-                raise Rejected(f"They are too small for '{name}'.")
-            if name in self._ordered and tensor.dtype.is_floating and np.isnan(execute.as_array(tensor)).any():
-                raise Rejected(f"They bring a NaN to '{name}', which cannot be ranked.")
-            if name in tensors:
-                judge(name, execute.as_array(tensor))
+            if not tensor.dtype.is_floating and name not in tensors:
+                return tensor
+            want, op = execute.as_array(tensor), self._makers.get(name)
+            if not want.size and op and op.inputs and name == op.outputs[0].name:
+                empty.append(name)
+            if name in self._ordered and tensor.dtype.is_floating and np.isnan(want).any():
+                complaint = Rejected if empty else WrongValues
+                raise complaint(f"They bring a NaN to '{name}', which cannot be ranked.")
+            if name in tensors and got:
+                checks[name] = self.tolerances.check(name, self._value(name, got), want)
+            if name in self._outputs or (name in checks and checks[name]["status"] == "failed"):
+                expected[name] = want
+            if name in tensors and is_all_nan(want):
+                all_nan.append(name)
             return tensor
 
-        if self._program.reference:
-            for name, want in zip(tensors, self._program.reference(feeds, self._weights, list(tensors)), strict=True):
-                judge(name, want)
-        else:
-            execute.observe(self._program, feeds, self._weights, observer)
-        return checks, kept
+        self.observe(feeds, observer)
+        if name := next((name for name in self._outputs if name in all_nan), ""):
+            if empty:
+                raise Rejected(f"They leave '{empty[0]}' empty, and the output '{self._outputs[name]}' all NaN.")
+            first = self._makers.get(all_nan[0])
+            raise AllNaN(self._outputs[name], first.scope if first else "")
+        return checks, expected
 
-    def step_by_step(self, feeds: Feeds, got: Mapping[str, np.ndarray], tensors: Collection[str]) -> dict[str, Check]:
+    def step_by_step(self, feeds: Feeds, got: Arrays, tensors: Collection[str]) -> dict[str, Check]:
         """TensorFlow goes on from ONNX Runtime's value wherever the two agree, so that rounding cannot add up, tip a
         comparison or an argmax, or be magnified by a softmax. After a real difference, each goes its own way."""
         checks = {}
@@ -77,22 +90,39 @@ class Comparison:
                 return execute.as_tensor(value, tensor.dtype)
             return tensor
 
-        execute.observe(self._program, feeds, self._weights, observer)
+        self.observe(feeds, observer)
         return checks
 
-    def ops_give(self, feeds: Feeds, outputs: Mapping[str, np.ndarray]) -> bool:
-        """Going step by step runs the program's ops. Where a source rewrote them, they must give its own results."""
-        if not self._program.reference:
-            return True
-        values = zip(outputs, execute.run(self._program, feeds, self._weights, list(outputs)), strict=True)
-        return all(self.tolerances.check(name, value, outputs[name])["status"] == "passed" for name, value in values)
+    def explained(self, feeds: Feeds, checks: Mapping[str, Check], expected: Arrays) -> dict[str, Check]:
+        """Weights and constants are nudged too, since a model of tokens has no input that could be."""
 
-    def _is_shrunk_to_nothing(self, name: str, tensor: tf.Tensor) -> bool:
-        """TensorFlow lets a window be one larger than its input. ONNX Runtime does not, and nothing would be tested."""
-        op = self._makers.get(name)
-        return op is not None and ("Conv" in op.type or "Pool" in op.type) and 0 in tensor.shape[1:]
+        def rerun(nudge: Nudge, names: Collection[str]) -> Arrays:
+            moved = {}
 
-    def _value(self, name: str, got: Mapping[str, np.ndarray]) -> np.ndarray:
+            def observer(name: str, tensor: tf.Tensor) -> tf.Tensor:
+                is_given = name not in self._makers or not self._makers[name].inputs
+                if is_given and tensor.dtype.is_floating:
+                    tensor = execute.as_tensor(nudge(execute.as_array(tensor)), tensor.dtype)
+                if name in names:
+                    moved[name] = execute.as_array(tensor)
+                return tensor
+
+            self.observe(feeds, observer, PATIENT_SECONDS)
+            return moved
+
+        return explained(checks, expected, rerun, self.tolerances)
+
+    def observe(self, feeds: Feeds, observer: execute.Observer, seconds: float | None = None) -> None:
+        """Runs the program. What TensorFlow raises is its verdict on the inputs."""
+        by_tensor = {port.tensor.name: feeds[port.name] for port in self._program.inputs}
+        try:
+            execute.observe(self._program, by_tensor, self._weights, observer, seconds)
+        except tf.errors.ResourceExhaustedError as error:
+            raise MemoryError from error
+        except tf.errors.OpError as error:
+            raise Rejected(f"TensorFlow itself says: {error.message.split('}} ')[-1]}") from error
+
+    def _value(self, name: str, got: Arrays) -> np.ndarray:
         holder, perm = self._holders[name]
         return got[holder].transpose(perm) if perm and got[holder].ndim == len(perm) else got[holder]
 
@@ -105,7 +135,7 @@ class Comparison:
         return bool((np.abs(value - want) <= self.tolerances.of[name] * np.maximum(np.abs(want), scale)).all())
 
 
-def _tolerances(program: Program) -> Tolerances:
+def tolerances_of(program: Program) -> Tolerances:
     tolerances = Tolerances()
     for port in program.inputs:
         tolerances.add("Input", [], [port.tensor.name], [port.tensor.dtype.name])
@@ -113,3 +143,33 @@ def _tolerances(program: Program) -> Tolerances:
         dtypes = [tensor.dtype.real_dtype.name for inner in walk([op]) for tensor in inner.outputs]
         tolerances.add(op.type, op.inputs, [tensor.name for tensor in op.outputs], dtypes)
     return tolerances
+
+
+def blame(program: Program, scopes: Mapping[str, tuple[Tensor, ...]], tensor: str) -> tuple[str, str]:
+    """The scope to name for a scope's or the program's output, and words for it, such as "the scope 'block/conv'".
+
+    That is the scope that made the tensor if it returns it, and else the innermost one that does.
+    """
+    returning = [path for path, tensors in scopes.items() if any(each.name == tensor for each in tensors)]
+    maker = producers(program.ops).get(tensor)
+    scope = maker.scope if maker else ""
+    if returning and scope not in returning:
+        scope = max(returning, key=len)
+    if scope:
+        return scope, f"the scope '{scope}'"
+    outputs = {port.tensor.name: port.name for port in program.outputs}
+    return "", f"the output '{outputs.get(tensor, tensor)}'"
+
+
+def _sound(program: Program, weights: Weights, name: str) -> np.ndarray:
+    """A weight's value. Both runtimes would agree on what follows from NaN, and a ReLU or an argmax may hide it."""
+    array = np.asarray(weights[name])
+    if name in program.variables and is_all_nan(array):
+        variable = program.variables[name]
+        where = f" of '{variable.scope}'" if variable.scope else ""
+        raise Failure(
+            variable.scope,
+            f"The weight '{variable.name}'{where} is all NaN, as after a training that diverged. "
+            "Choose an earlier checkpoint with --weights.",
+        )
+    return array

@@ -1,24 +1,27 @@
 """Verifies a written export: every output and every scope's output, on each trial's inputs."""
 
+import functools
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import onnx
-import tensorflow as tf
+from onnxruntime import InferenceSession
 
-from tb_onnx_names.checks import runtime
+from tb_onnx_names.checks import runtime, stopping, trials
 from tb_onnx_names.checks.compare import worse
 from tb_onnx_names.checks.inputs import offers_for
 from tb_onnx_names.checks.sample import Feeds
-from tb_onnx_names.checks.trials import Failure, Rejected, Trial, first_failed, run_trials, verdict, worst_checks
+from tb_onnx_names.checks.sensitivity import Arrays
+from tb_onnx_names.checks.trials import Endless, Failure, Trial, first_failed
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.onnx_file import scope_of
 from tb_onnx_names.mapping.schema import Check, Verification
-from tb_onnx_names.program.edit import producers
+from tb_onnx_names.onnx_walk import has_loop
+from tb_onnx_names.program.edit import outputs_of
 from tb_onnx_names.program.program import Weights
 from tb_onnx_names.to_onnx.conversion import Conversion
-from tb_onnx_names.to_onnx.verify.comparison import Comparison
+from tb_onnx_names.to_onnx.verify.comparison import Comparison, blame
 
 
 @dataclass
@@ -27,7 +30,7 @@ class Outcome:
     checks: dict[str, Check] = field(default_factory=dict)
     """By TensorFlow's tensor."""
     feeds: Feeds = field(default_factory=dict)
-    """The smallest set of inputs that was tried, by the names of the file's inputs."""
+    """The inputs of the first trial, by the names of the file's inputs."""
     outputs: dict[str, np.ndarray] = field(default_factory=dict)
     """What TensorFlow gave for `feeds`, by the name of each output's tensor."""
 
@@ -35,7 +38,15 @@ class Outcome:
 def verify(conversion: Conversion, weights: Weights, model: onnx.ModelProto, path: Path, sample: object) -> Outcome:
     """`model` is the file at `path`, with its weights by reference."""
     verifier = _Verifier(conversion, weights, model, path)
-    return verifier.outcome(run_trials(offers_for(model, sample), verifier.trial))
+    try:
+        patiently = functools.partial(verifier.trial, patient=True)
+        return verifier.outcome(trials.run_trials(offers_for(model, sample), verifier.trial, patiently))
+    except Failure as failure:
+        return Outcome(trials.verdict([], failure))
+    except MemoryError as error:
+        raise ExportError(
+            "Memory ran out during verification. Fix smaller sizes with --shape, or skip it with --no-verify."
+        ) from error
 
 
 class _Verifier:
@@ -45,64 +56,105 @@ class _Verifier:
         self._comparison = Comparison(self._program, weights, self._holders)
         self._outputs = {port.tensor.name: port.name for port in self._program.outputs}
         wanted = {tensor.name for tensors in self._scopes.values() for tensor in tensors} | self._outputs.keys()
-        self._makers = producers(self._program.ops)
-        in_order = [*(port.tensor.name for port in self._program.inputs), *self._makers]
+        in_order = [*(port.tensor.name for port in self._program.inputs), *outputs_of(self._program.ops)]
         self._tensors = dict.fromkeys(name for name in in_order if name in wanted and name in self._holders)
         """The tensors to compare, in the order of computation."""
-        self._tapped = runtime.session(model, (self._holders[name].tensor for name in self._tensors), path.parent)
+        self._has_loop = has_loop(model)
+        self._tapped: InferenceSession | None = None
         self._crash = ""
         """ONNX Runtime's first error on inputs that TensorFlow takes."""
+        self._sound: Trial | None = None
+        """The last trial, if it passed at once."""
+        self._ran_as_users_do = False
 
-    def trial(self, feeds: Feeds) -> Trial:
+    def trial(self, feeds: Feeds, patient: bool = False) -> Trial:
+        if self._sound and (trial := self._as_last_row(feeds, self._sound)):
+            return trial
+        got: Arrays = {}
+        crash = ""
         try:
-            return self._compare(feeds)
-        except (tf.errors.ResourceExhaustedError, MemoryError) as error:
-            raise ExportError(
-                "Memory ran out during verification. Fix smaller sizes with --shape, or skip it with --no-verify."
-            ) from error
-        except tf.errors.OpError as error:
-            raise Rejected(f"TensorFlow itself says: {error.message.split('}} ')[-1]}") from error
-
-    def outcome(self, trials: list[Trial]) -> Outcome:
-        del self._tapped
-        if not self._crash and not first_failed(worst_checks(trials)):
-            self._run_as_users_do(trials[-1])
-        checks = worst_checks(trials)
-        failure = self._where_it_crashed() if self._crash else self._first_difference(checks)
-        smallest = min(trials, key=lambda trial: sum(array.size for array in trial.feeds.values()))
-        return Outcome(verdict(trials, failure), checks, smallest.feeds, dict(smallest.expected))
-
-    def _compare(self, feeds: Feeds) -> Trial:
-        by_tensor = {port.tensor.name: feeds[port.name] for port in self._program.inputs}
-        got, crash = {}, ""
-        try:
-            got = runtime.run(self._tapped, feeds)
+            got = self._tap(feeds, stopping.PATIENT_SECONDS if patient else stopping.BRIEF_SECONDS)
         except runtime.RUNTIME_ERRORS as error:
             crash = str(error)  # It counts only if TensorFlow takes the inputs.
-        checks, expected = self._comparison.end_to_end(by_tensor, got, self._tensors, self._outputs)
+        checks, expected = self._comparison.end_to_end(feeds, got, self._tensors)
         del got
         self._crash = self._crash or crash
+        errors = [checks[name]["error"] if checks else None for name in self._outputs]
+        trial = Trial(feeds, {name: expected[name] for name in self._outputs}, checks, errors)
         strayed = first_failed(checks)
-        if not strayed or not self._comparison.ops_give(by_tensor, expected):
-            return Trial(feeds, expected, checks)
-        note = (
-            f"The model magnifies rounding. Run from the inputs, a tensor strays: {checks[strayed]['reason']}. "
-            "Each scope matches when both runtimes start it from the same values, and those errors are given."
-        )
-        every = runtime.session(self._model, (held.tensor for held in self._holders.values()), self._path.parent)
-        checks = self._comparison.step_by_step(by_tensor, runtime.run(every, feeds), self._tensors)
-        return Trial(feeds, expected, checks, note)
+        self._sound = None if strayed or crash else trial
+        if strayed:
+            trial.checks = self._retried(feeds, checks, expected)
+            trial.note = self._note(strayed, checks)
+        return trial
 
-    def _run_as_users_do(self, trial: Trial) -> None:
-        """The file itself, with the runtime's own optimizations, which tapping turns off."""
+    def outcome(self, done: list[Trial]) -> Outcome:
+        if not self._ran_as_users_do and not self._crash and not first_failed(trials.worst_checks(done)):
+            self._add_users_run(done[-1])
+        checks = trials.worst_checks(done)
+        failure = self._where_it_crashed() if self._crash else self._first_difference(checks)
+        return Outcome(trials.verdict(done, failure), checks, done[0].feeds, dict(done[0].expected))
+
+    def _tap(self, feeds: Feeds, seconds: float) -> Arrays:
+        """ONNX Runtime's values. Where it is slow, TensorFlow shows whether the model's loops end on these inputs."""
+        taps = [self._holders[name].tensor for name in self._tensors]
+        self._tapped = self._tapped or runtime.session(self._model, taps, self._path.parent)
+        with runtime.start(self._tapped, feeds) as job:
+            if self._has_loop and not job.ends_within(stopping.BRIEF_SECONDS):
+                try:
+                    self._comparison.observe(feeds, lambda name, tensor: tensor, seconds)
+                except Endless:
+                    if not job.ends_within(0):
+                        raise
+            return job.result()
+
+    def _retried(self, feeds: Feeds, checks: dict[str, Check], expected: Arrays) -> dict[str, Check]:
+        """A tensor that strayed passes if its own step is right, and the model's sensitivity explains the rest."""
+        every = runtime.session(self._model, (held.tensor for held in self._holders.values()), self._path.parent)
         try:
-            got = runtime.run(runtime.session(self._path), trial.feeds)
+            steps = self._comparison.step_by_step(feeds, runtime.run(every, feeds), self._tensors)
+        except trials.Rejected:  # TensorFlow took its own values, so ONNX Runtime's are wrong.
+            return checks
+        return trials.with_steps(self._comparison.explained(feeds, checks, expected), steps)
+
+    def _as_last_row(self, feeds: Feeds, earlier: Trial) -> Trial | None:
+        """Spares TensorFlow a run where `feeds` are the last row of an earlier trial's, whose scopes all matched.
+
+        None if they are not, or if the file does not give that row of the outputs. Then rows may depend on each other.
+        """
+        if not all(array.ndim and np.array_equal(array[-1:], feeds[name]) for name, array in earlier.feeds.items()):
+            return None
+        expected = {name: array[-1:] if array.ndim else array for name, array in earlier.expected.items()}
+        try:
+            checks = self._run_as_users_do(feeds, expected)
+        except runtime.RUNTIME_ERRORS:
+            return None
+        if first_failed(checks):
+            return None
+        self._ran_as_users_do = True
+        return Trial(feeds, expected, checks, [check["error"] for check in checks.values()])
+
+    def _add_users_run(self, trial: Trial) -> None:
+        try:
+            checks = self._run_as_users_do(trial.feeds, trial.expected)
         except runtime.RUNTIME_ERRORS as error:
             self._crash = str(error)
             return
-        for tensor, want in () if trial.note else trial.expected.items():
-            check = self._comparison.tolerances.check(tensor, got[self._outputs[tensor]], want)
-            trial.checks[tensor] = worse(trial.checks[tensor], check)
+        trial.errors += [check["error"] for check in checks.values()]
+        if strayed := first_failed(checks):
+            trial.note = trial.note or self._note(strayed, checks)
+        for name, check in self._comparison.explained(trial.feeds, checks, trial.expected).items():
+            trial.checks[name] = worse(trial.checks[name], check)
+
+    def _run_as_users_do(self, feeds: Feeds, expected: Arrays) -> dict[str, Check]:
+        """Checks the outputs of the file itself, with the runtime's own optimizations, which tapping turns off."""
+        self._tapped = None  # Or the weights would be in memory twice.
+        got = runtime.run(runtime.session(self._path), feeds)
+        check = self._comparison.tolerances.check
+        return {name: check(name, got[self._outputs[name]], want) for name, want in expected.items()}
+
+    def _note(self, tensor: str, checks: dict[str, Check]) -> str:
+        return trials.magnified(blame(self._program, self._scopes, tensor)[1], checks[tensor])
 
     def _where_it_crashed(self) -> Failure:
         """ONNX Runtime's message quotes the node's name."""
@@ -112,13 +164,11 @@ class _Verifier:
         return Failure(scope, f"ONNX Runtime fails{where} on inputs that TensorFlow takes: {self._crash}")
 
     def _first_difference(self, checks: dict[str, Check]) -> Failure | None:
-        """Blames the scope that made the tensor if it returns it, and else the innermost one that does."""
         tensor = first_failed(checks, self._tensors)
         if tensor is None:
             return None
-        returning = [path for path, tensors in self._scopes.items() if any(each.name == tensor for each in tensors)]
-        scope = self._makers[tensor].scope if tensor in self._makers else ""
-        if returning and scope not in returning:
-            scope = max(returning, key=len)
-        where = f"scope '{scope}'" if scope else f"output '{self._outputs[tensor]}'"
-        return Failure(scope, f"The {where} is the first to differ from TensorFlow: {checks[tensor]['reason']}.")
+        scope, where = blame(self._program, self._scopes, tensor)
+        return Failure(
+            scope,
+            f"{where[0].upper()}{where[1:]} is the first to differ from TensorFlow: {checks[tensor]['reason']}.",
+        )

@@ -1,7 +1,12 @@
-"""Finds the names that the user did not choose, each with the line of code that would name it."""
+"""Finds the names that the user did not choose, each with the line of code that would name it.
 
+Following all the lines once leaves nothing to find. So no two suggest the same name, and none uncovers another finding.
+"""
+
+import json
 import re
 from collections.abc import Iterator
+from itertools import count, groupby
 from typing import Literal, TypedDict
 
 from tb_onnx_names.errors import listed
@@ -26,21 +31,39 @@ _ORDINARY_WORDS = re.compile(
 )
 # These make and name the layers inside them, which the user cannot reach.
 _CLOSED_LAYERS = re.compile(
-    r"(MultiHead|Group(ed)?Query)Attention|Bidirectional|LSTM|GRU|SimpleRNN|ConvLSTM[123]D|RandAugment|AugMix"
+    r"(Cached)?(MultiHead|Group(ed)?Query)Attention|Bidirectional|LSTM|GRU|SimpleRNN|ConvLSTM[123]D|RandAugment|AugMix"
+)
+# A subclass of Keras's attention shows by these layers, beside which Keras makes an unnamed softmax and dropout.
+_PARTS_OF_ATTENTION = ("query", "key", "value", "attention_output")
+# What keras.applications and keras-hub call their models. A stored model holds no better sign of who wrote it.
+_LIBRARY_MODELS = re.compile(
+    r"mobilenet(v2)?_\d\.\d\d_\w+|MobileNet(V2)?|Mobile[Nn]etV3(Small|Large)|convnext_(tiny|small|base|x?large)"
+    r"|densenet(121|169|201)|efficientnet(b\d|v2-\w+)|inception_(v3|resnet_v2)|nasnet_(large|mobile)|NASNet"
+    r"|resnet(50|101|152)(v2)?|vgg1[69]|xception"
+    r"|(al|distil_|ro|xlm_ro|de)?berta?(_v3)?_(backbone|text_classifier|masked_lm)(_\d+)?"
+    r"|(res_net|dense_net|mobile_net|efficient_net|vgg|vi_t|csp_net)_(backbone|image_classifier)(_\d+)?"
+    r"|(gpt2|gemma\d?|llama\d?|mistral|opt|phi3|qwen\d?|bloom|falcon)_(backbone|causal_lm)(_\d+)?"
 )
 _GENERATED_INPUT = re.compile(r"(input_layer|keras_tensor|Placeholder(WithDefault)?)(_\d+)*|(inputs?|args)(_\d+)+")
 _GENERATED_OUTPUT = re.compile(r"output(_\d+)+|(Identity|keras_tensor)(_\d+)*")
 _COMPUTES_NOTHING = frozenset(
     {"Const", "Identity", "IdentityN", "NoOp", "Placeholder", "ReadVariableOp", "VarHandleOp", "Variable", "VariableV2"}
 )
-_LAYER_FOR_OP = {"AddV2": "Add", "Sub": "Subtract", "Mul": "Multiply", "ConcatV2": "Concatenate", "Relu": "ReLU"}
+_LAYER_FOR_OP = {
+    "Add": "Add",
+    "AddV2": "Add",
+    "Sub": "Subtract",
+    "Mul": "Multiply",
+    "ConcatV2": "Concatenate",
+    "Relu": "ReLU",
+}
 
 
 class Finding(TypedDict):
     kind: Literal["unnamed", "unscoped", "renamed"]
     target: Literal["scope", "input", "output", "op"]
     names: list[str]
-    """One scope path, input or output, or all the ops outside any scope."""
+    """One scope path, input or output, or ops that follow each other outside any scope."""
     message: str
     code: str
     """The line of Python that would name it."""
@@ -50,33 +73,73 @@ def review(mapping: ModelMapping) -> list[Finding]:
     """An imported model has no findings: no line of the user's code makes its names."""
     if mapping["direction"] == "import":
         return []
-    keras = "Keras" in mapping["source"]["kind"] or any("type" in scope for scope in mapping["scopes"])
-    scopes = list(_scopes(mapping))
-    unnamed = {finding["names"][0] for finding in scopes if finding["kind"] == "unnamed"}
-    return [*_inputs(mapping, keras), *_outputs(mapping, keras, unnamed), *scopes, *_unscoped(mapping, keras)]
+    names = _fresh_names()
+    if _LIBRARY_MODELS.fullmatch(mapping["name"]):
+        return list(_in_a_library(mapping, names))
+    scopes = list(_scopes(mapping, names))
+    inputs = [_input(name, next(names)) for name in _generated_inputs(mapping)]
+    outputs = [_output(name, mapping, next(names)) for name in _generated_outputs(mapping)]
+    return [*inputs, *outputs, *scopes, *_unscoped(mapping, names)]
 
 
-def _scopes(mapping: ModelMapping) -> Iterator[Finding]:
+def _fresh_names() -> Iterator[str]:
+    """Without a `_1`, they do not look like TensorFlow's own numbering."""
+    yield "your_name"
+    for number in count(2):
+        yield f"your_name_{number}"
+
+
+def _in_a_library(mapping: ModelMapping, names: Iterator[str]) -> Iterator[Finding]:
+    """The user cannot edit the model's code, but can give its inputs and outputs other names in the export."""
+    targets: dict[Literal["input", "output"], list[str]]
+    targets = {"input": _generated_inputs(mapping), "output": _generated_outputs(mapping)}
+    for target, generated in targets.items():
+        for name in generated:
+            message = f"The {target} '{name}' has a generated name. For a library's model, rename it in the export."
+            code = f'tb_onnx_names.export(..., rename={{{json.dumps(name, ensure_ascii=False)}: "{next(names)}"}})'
+            yield Finding(kind="unnamed", target=target, names=[name], message=message, code=code)
+
+
+def _scopes(mapping: ModelMapping, names: Iterator[str]) -> Iterator[Finding]:
     paths = {scope["path"] for scope in mapping["scopes"]}
-    closed = {scope["path"] for scope in mapping["scopes"] if _CLOSED_LAYERS.fullmatch(scope.get("type", ""))}
+    closed = {scope["path"] for scope in mapping["scopes"] if _is_closed(scope)}
     of_one_op = {op["name"] for op in mapping["ops"] if _is_named_for_its_type(op)}
+    repeats = _repeats(paths)
     for scope in mapping["scopes"]:
         path = scope["path"]
-        if not closed.isdisjoint(scopes_down_to(path.rpartition("/")[0])):
+        if not closed.isdisjoint(scopes_down_to(path.rpartition("/")[0])) or _is_made_by_attention(path, paths):
             continue
         if _is_unnamed(scope):
             message = f"'{path}' has the name that a layer gets when it is given none."
-            yield Finding(kind="unnamed", target="scope", names=[path], message=message, code=_layer_code(scope))
+            code = f'{_layer_class(scope)}(..., name="{next(names)}")'
+            yield Finding(kind="unnamed", target="scope", names=[path], message=message, code=code)
         # A layer's path is exactly what the user wrote. Only TensorFlow's scopes are numbered behind their back.
-        elif (
-            "type" not in scope
-            and path not in of_one_op
-            and (first := _without_number(path)) in paths
-            and first != path
-        ):
-            message = f"TensorFlow renamed a second '{first}' to '{path}', to keep it unique."
-            code = 'with tf.name_scope("a_name_of_its_own"):'
+        elif path in repeats and "type" not in scope and path not in of_one_op:
+            message = f"'{path}' is what TensorFlow calls a further '{_without_number(path)}', to keep it unique."
+            code = f'with tf.name_scope("{next(names)}"):'
             yield Finding(kind="renamed", target="scope", names=[path], message=message, code=code)
+
+
+def _repeats(paths: set[str]) -> set[str]:
+    """TensorFlow counts `layer`, `layer_1`, `layer_2` without a gap. A number after a gap is the user's own."""
+    repeats = set()
+    for path in paths:
+        number = 1
+        while f"{path}_{number}" in paths:
+            repeats.add(f"{path}_{number}")
+            number += 1
+    return repeats
+
+
+def _is_closed(scope: ScopeEntry) -> bool:
+    leaf = scope["path"].rpartition("/")[2]
+    return bool(_CLOSED_LAYERS.fullmatch(scope.get("type", "")) or _LIBRARY_MODELS.fullmatch(leaf))
+
+
+def _is_made_by_attention(path: str, paths: set[str]) -> bool:
+    parent, _, leaf = path.rpartition("/")
+    is_attention = all(f"{parent}/{part}" in paths for part in _PARTS_OF_ATTENTION)
+    return is_attention and _without_number(leaf) in ("softmax", "dropout")
 
 
 def _is_unnamed(scope: ScopeEntry) -> bool:
@@ -96,71 +159,95 @@ def _is_named_for_its_type(op: OpEntry) -> bool:
     return stem in (re.sub(r"v\d$", "", op["type"].lower()), "zeros", "ones", "truediv", "stack")
 
 
-def _layer_code(scope: ScopeEntry) -> str:
+def _layer_class(scope: ScopeEntry) -> str:
     stem = _without_number(scope["path"].rpartition("/")[2])
-    guess = re.sub(r"(?<=\d)d", "D", "".join(word.capitalize() for word in stem.split("_")))
+    guess = re.sub(r"(?<=\d)d", "D", "".join(word.capitalize() for word in stem.split("_"))).replace("ReLu", "ReLU")
     layer = scope.get("type", guess).replace("Functional", "Model")
-    return f'{layer}(..., name="your_name")' if layer.isidentifier() else 'Lambda(..., name="your_name")'
+    return layer if layer.isidentifier() and layer != "TFOpLambda" else "Lambda"
 
 
-def _inputs(mapping: ModelMapping, keras: bool) -> Iterator[Finding]:
-    for name in (port["name"] for port in mapping["inputs"]):
-        leaf = name.rpartition("/")[2]
+def _is_keras(mapping: ModelMapping) -> bool:
+    return "Keras" in mapping["source"]["kind"] or any("type" in scope for scope in mapping["scopes"])
+
+
+def _generated_inputs(mapping: ModelMapping) -> list[str]:
+    generated = []
+    for port in mapping["inputs"]:
+        leaf = port["name"].rpartition("/")[2]
         # Keras 2 names a Sequential model's input after its first layer.
-        after_layer = leaf.endswith("_input") and _PLAINLY_GENERATED.fullmatch(_without_number(leaf[: -len("_input")]))
-        if not after_layer and not _GENERATED_INPUT.fullmatch(leaf):
-            continue
-        if leaf.startswith("Placeholder"):
-            code = 'tf.compat.v1.placeholder(dtype, shape, name="your_name")'
-        elif keras or not leaf.startswith(("args", "inputs")):
-            code = 'keras.Input(shape, name="your_name")'
-        else:
-            code = 'tf.TensorSpec(shape, dtype, name="your_name")'
-        message = f"The input '{name}' has a generated name."
-        yield Finding(kind="unnamed", target="input", names=[name], message=message, code=code)
+        layer = _without_number(leaf.removesuffix("_input")) if leaf.endswith("_input") else ""
+        if _GENERATED_INPUT.fullmatch(leaf) or _PLAINLY_GENERATED.fullmatch(layer):
+            generated.append(port["name"])
+    return generated
 
 
-def _outputs(mapping: ModelMapping, keras: bool, unnamed_scopes: set[str]) -> Iterator[Finding]:
-    generated = {op["name"] for op in mapping["ops"] if _is_named_for_its_type(op)}
+def _input(name: str, new_name: str) -> Finding:
+    leaf = name.rpartition("/")[2]
+    spec = f'tf.TensorSpec(shape, dtype, name="{new_name}")'
+    if leaf.startswith("Placeholder"):
+        code = f'tf.compat.v1.placeholder(dtype, shape, name="{new_name}")'
+    elif leaf.startswith(("args", "inputs")):
+        code = f"{spec}  # in the input_signature"
+    elif re.fullmatch(r"input(_\d+)+", leaf):
+        # Keras 2 gives such names to the inputs of a subclassed model too.
+        code = f'keras.Input(shape, name="{new_name}")  # for a subclassed model: input_signature=[{spec}]'
+    else:
+        code = f'keras.Input(shape, name="{new_name}")'
+    message = f"The input '{name}' has a generated name."
+    return Finding(kind="unnamed", target="input", names=[name], message=message, code=code)
+
+
+def _generated_outputs(mapping: ModelMapping) -> list[str]:
+    unnamed = {op["name"] for op in mapping["ops"] if _is_named_for_its_type(op)}
+    unnamed_scopes = {scope["path"] for scope in mapping["scopes"] if _is_unnamed(scope)}
+    unnamed_leaves = {path.rpartition("/")[2] for path in unnamed_scopes}
+    generated = []
     for port in mapping["outputs"]:
         name, op = port["name"], port["tensor"].rpartition(":")[0]
         leaf = name.rpartition("/")[2]
-        after_op = name == op and op in generated
-        after_scope = port["scope"] in unnamed_scopes and leaf == port["scope"].rpartition("/")[2]
-        if not (after_op or after_scope or name in unnamed_scopes or _GENERATED_OUTPUT.fullmatch(leaf)):
-            continue
-        if keras:
-            code = 'keras.Model(inputs, {"your_name": output})'
-        elif after_op or "1.x" in mapping["source"]["kind"]:
-            code = 'tf.identity(output, name="your_name")'
-        else:
-            code = 'return {"your_name": output}'
-        message = f"The output '{name}' has a generated name."
-        yield Finding(kind="unnamed", target="output", names=[name], message=message, code=code)
+        if (name == op and op in unnamed) or leaf in unnamed_leaves or _GENERATED_OUTPUT.fullmatch(leaf):
+            generated.append(name)
+    return generated
 
 
-def _unscoped(mapping: ModelMapping, keras: bool) -> Iterator[Finding]:
-    # The op that gives an output its name belongs outside: a scope would become part of that name.
-    outputs = {port["name"] for port in mapping["outputs"]}
-    types = {
-        op["name"]: op["type"]
-        for op in mapping["ops"]
-        if not op["scope"]
-        and op["type"] not in _COMPUTES_NOTHING
-        and op.get("fate") not in ("folded", "removed")
-        and op["name"] not in outputs
-    }
-    if not types:
-        return
-    name, kind = next(iter(types.items()))
-    if not keras:
-        code = 'with tf.name_scope("your_name"):'
-    elif kind in _LAYER_FOR_OP:
-        code = f'keras.layers.{_LAYER_FOR_OP[kind]}(name="your_name")  # in place of {name!r}'
+def _output(name: str, mapping: ModelMapping, new_name: str) -> Finding:
+    if _is_keras(mapping):
+        code = f'outputs = {{"{new_name}": output}}  # given to keras.Model, or returned by call()'
+    elif "1.x" in mapping["source"]["kind"]:
+        code = f'tf.identity(output, name="{new_name}")  # outside any scope'
     else:
-        code = f'YourLayer(name="your_name")  # a layer whose call() computes {name!r}'
-    message = f"{listed(types, 4)} {'lies' if len(types) == 1 else 'lie'} outside any scope."
-    yield Finding(kind="unscoped", target="op", names=list(types), message=message, code=code)
+        code = f'return {{"{new_name}": output}}'
+    message = f"The output '{name}' has a generated name."
+    return Finding(kind="unnamed", target="output", names=[name], message=message, code=code)
+
+
+def _unscoped(mapping: ModelMapping, names: Iterator[str]) -> Iterator[Finding]:
+    """A finding for each stretch of ops, since TensorFlow would number a scope that is entered twice."""
+    # The op that the user named as an output belongs outside: a scope would become part of that name.
+    named_outputs = {port["name"] for port in mapping["outputs"]} - set(_generated_outputs(mapping))
+    working = [
+        op
+        for op in mapping["ops"]
+        if op["type"] not in _COMPUTES_NOTHING
+        and op.get("fate") not in ("folded", "removed")
+        and op["name"] not in named_outputs
+    ]
+    is_keras = _is_keras(mapping)
+    for scope, stretch in groupby(working, key=lambda op: op["scope"]):
+        if scope:
+            continue
+        ops = list(stretch)
+        op_names = [op["name"] for op in ops]
+        message = f"{listed(op_names, 4)} {'lies' if len(ops) == 1 else 'lie'} outside any scope."
+        code = _layer_for(ops, next(names)) if is_keras else f'with tf.name_scope("{next(names)}"):'
+        yield Finding(kind="unscoped", target="op", names=op_names, message=message, code=code)
+
+
+def _layer_for(ops: list[OpEntry], name: str) -> str:
+    """A layer serves in a subclassed model as in a functional one, where a name scope has no effect."""
+    if len(ops) == 1 and ops[0]["type"] in _LAYER_FOR_OP:
+        return f'keras.layers.{_LAYER_FOR_OP[ops[0]["type"]]}(name="{name}")  # in place of {ops[0]["name"]!r}'
+    return f'YourLayer(name="{name}")  # a layer whose call() computes {"it" if len(ops) == 1 else "them"}'
 
 
 def _without_number(name: str) -> str:

@@ -1,10 +1,14 @@
 import ast
+import contextlib
 import inspect
+import re
 
 import pytest
 
+from tb_onnx_names import pipeline
 from tb_onnx_names.mapping.review import review
 from tests.support.mappings import mapping, op, port, scope
+from tests.support.run_folders import log_events
 
 PARTS_OF_CONCAT = [("/axis", "Const"), ("", "ConcatV2")]
 
@@ -42,7 +46,7 @@ def test_layers_that_keras_makes_inside_its_own_are_not_the_users_to_name():
 
 
 def test_a_scope_that_tensorflow_numbered_is_found_but_not_one_that_the_user_did():
-    ops = [op(f"{path}/MatMul") for path in ("layer", "layer_1", "stage_1", "stage_2", "dropout")]
+    ops = [op(f"{path}/MatMul") for path in ("layer", "layer_1", "stage_1", "stage_2", "dropout", "head", "head_2")]
     ops += [op(f"layer/{name}{part}", kind) for name in ("concat", "concat_1") for part, kind in PARTS_OF_CONCAT]
     assert found(mapping(ops, kind="TensorFlow 1.x graph")) == [("renamed", "scope", "layer_1")]
 
@@ -50,7 +54,8 @@ def test_a_scope_that_tensorflow_numbered_is_found_but_not_one_that_the_user_did
 def test_ops_outside_any_scope_are_one_finding():
     ops = [op("add", "AddV2"), op("mul", "Mul"), op("w", "Const"), op("Neg", "Neg", fate="folded"), op("score")]
     assert found(mapping(ops)) == [("unscoped", "op", "add", "mul")]
-    assert review(mapping(ops))[0]["code"].startswith("keras.layers.Add(")
+    assert review(mapping(ops))[0]["code"].startswith("YourLayer(")
+    assert review(mapping(ops[:1]))[0]["code"].startswith("keras.layers.Add(")
     assert review(mapping(ops, kind="SavedModel"))[0]["code"].startswith("with tf.name_scope(")
 
 
@@ -65,3 +70,74 @@ def test_a_generated_input_name_is_found(name):
 def test_a_generated_output_name_is_found(output):
     of = mapping([op("a/Relu", "Relu"), op("dense_1/x")], outputs=[output, port("logits", scope="dense_1")])
     assert [each for each in found(of) if each[1] == "output"] == [("unnamed", "output", output["name"])]
+
+
+def suggestions(of):
+    """The name that each finding suggests, by the last thing that it is about."""
+    return {(each["target"], each["names"][-1]): re.search(r"your_name\w*", each["code"])[0] for each in review(of)}
+
+
+def test_following_the_lines_once_empties_the_review_of_a_1x_graph(tmp_path):
+    import tensorflow as tf
+
+    def preview(folder, new):
+        def around(op):
+            return tf.name_scope(new["op", op]) if new else contextlib.nullcontext()
+
+        with tf.Graph().as_default() as graph:
+            x = tf.compat.v1.placeholder(tf.float32, (None, 3), name=new.get(("input", "Placeholder")))
+            with around("Cos"):
+                x = tf.cos(x)
+            for path in ("layer", "layer_1", "layer_2"):
+                with tf.name_scope(new.get(("scope", path), "layer")):
+                    x = tf.sin(x)
+            with around("Softmax"):
+                x = tf.nn.softmax(tf.tanh(x))
+            if new:
+                tf.identity(x, name=new["output", "Softmax"])
+        log_events(folder, tf.compat.v1.Event(graph_def=graph.as_graph_def().SerializeToString()))
+        return pipeline.preview(folder)
+
+    new = suggestions(preview(tmp_path / "before", {}))
+    assert len(set(new.values())) == len(new) == 6
+    assert review(preview(tmp_path / "after", new)) == []
+
+
+def test_following_the_lines_once_empties_the_review_of_a_subclassed_model():
+    import keras
+
+    class Attention(keras.layers.MultiHeadAttention):
+        pass
+
+    class Net(keras.Model):
+        def __init__(self, new):
+            super().__init__()
+            self.attend, self.output_name = Attention(1, 2, dropout=0.1, name="attend"), new.get(("output", "dense"))
+            self.last = keras.layers.Dense(2, name=new.get(("scope", "dense"), "dense"))
+            self.join = keras.layers.Add(name=new["op", "add"]) if new else lambda pair: pair[0] + pair[1]
+
+        def call(self, tokens):
+            attended, _ = self.attend(tokens, tokens, return_attention_scores=True)
+            output = self.last(self.join([attended, tokens]))
+            return {self.output_name: output} if self.output_name else output
+
+    def preview(new):
+        model = Net(new)
+        model(keras.ops.ones((1, 2, 4)))
+        return pipeline.preview(model)
+
+    before = preview({})
+    assert any(scope["path"].startswith("attend/softmax") for scope in before["scopes"])
+    assert suggestions(before).keys() == {("output", "dense"), ("scope", "dense"), ("op", "add")}
+    assert review(preview(suggestions(before))) == []
+
+
+def test_a_librarys_model_is_offered_rename_and_its_layers_are_left_alone():
+    import keras
+
+    model = keras.applications.MobileNetV3Small((32, 32, 3), weights=None, minimalistic=True)
+    (finding,) = review(pipeline.preview(model))
+    rename = ast.literal_eval(re.search(r"rename=(.*)\)", finding["code"])[1])
+    assert review(pipeline.preview(model, rename=rename)) == []
+    nested = [scope("vgg16", type="Functional"), scope("vgg16/flatten", type="Flatten")]
+    assert found(mapping(scopes=nested)) == []

@@ -4,9 +4,10 @@ import { render as mount } from "preact";
 import { App } from "./components/App";
 import { followTheme, hostFonts } from "./host/appearance";
 import { onReload } from "./host/reloads";
+import { followExports, refresh } from "./state/exports";
 import { followLink } from "./state/link";
 import { followMappings } from "./state/navigation";
-import { refreshRuns } from "./state/runs";
+import { followRuns } from "./state/runs";
 import { styles } from "./styles";
 
 export function render(): void {
@@ -15,6 +16,9 @@ export function render(): void {
   document.head.appendChild(document.createElement("style")).textContent = hostFonts() + styles;
   followTheme();
   mount(<App />, document.body.appendChild(document.createElement("div")));
+  followLink();
+  followRuns();
+  followExports();
   followMappings();
-  followLink().then(() => onReload(refreshRuns));
+  onReload(refresh);
 }

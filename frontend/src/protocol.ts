@@ -7,13 +7,22 @@ export type JobState = "queued" | "running" | "done" | "failed" | "cancelled";
 /** docs/tab.md says what each one allows. */
 export type RunState = "ready" | "no_weights" | "no_graph" | "not_tensorflow" | "imported" | "unreadable";
 
-/** Any other key is refused, so a request can neither name a path nor grant trust. */
+/**
+ * With its `version`, this is an export as a value: it stands for the same files whenever it is sent.
+ *
+ * Any other key is refused, so a request can neither name a path nor grant trust.
+ */
 export interface ExportRequest {
   run: string;
   /** An id. null takes the run's newest. */
   checkpoint: string | null;
+  /** `RunDetails.version`. null takes the files as they are now. */
+  version: string | null;
   signature: string | null;
   untrained: boolean;
+  averaged: boolean | null;
+  /** Inputs that the model does not describe, each as `NAME=DIMS[:DTYPE]`. */
+  declared: string[];
   /** Dimensions as the user typed them, by the input's name before `rename`. */
   shapes: Record<string, string>;
   inputs: string[];
@@ -38,9 +47,17 @@ export interface Download {
   bytes: number | null;
 }
 
+/** What only the user can tell. */
+export interface Choice {
+  option: string;
+  /** The likeliest first. */
+  candidates: (string | boolean)[];
+}
+
 export interface JobStatus {
+  /** A secret of the page that asked for the job, so no other can cancel it. */
   id: string;
-  /** What was asked for, with the run's defaults filled in. */
+  /** What was asked for, with the checkpoint and its version filled in. */
   request: ExportRequest;
   /** The label of the checkpoint that it reads. */
   checkpoint: string | null;
@@ -54,12 +71,18 @@ export interface JobStatus {
   /** From the request to the end. */
   seconds: number | null;
   error: string | null;
-  /** Whether it has a mapping: always when done, and for a failure that knows where it lies. */
-  has_review: boolean;
+  /** Set where that is why it failed. */
+  choice: Choice | null;
+  warning: string | null;
+  /** The URL of its `Review`: always when done, and for a failure that knows where it lies. */
+  review: string | null;
   cached: boolean;
-  /** Whether the run has since got a newer checkpoint, or this one changed. */
-  out_of_date: boolean;
   downloads: Download[];
+}
+
+export interface Held {
+  /** Done, if the cache holds the export. */
+  job: JobStatus | null;
 }
 
 export interface RunSummary {
@@ -82,21 +105,24 @@ export interface CheckpointEntry {
   problem: string | null;
 }
 
+/** A run as it is now, for the checkpoint and the signature that were asked for. */
 export interface RunDetails extends RunSummary {
   /** What is missing, and how to add it. */
   remedy: string | null;
   checkpoints: CheckpointEntry[];
-  /** The id of the one to select. */
+  /** The id of the newest checkpoint, or of the likeliest where that is in doubt. */
+  newest: string | null;
+  /** Why it is in doubt, such as `best.keras` beside `last.keras`. */
+  doubt: string | null;
+  /** The id that was asked for, even if it is gone, or else the newest. */
   checkpoint: string | null;
-  /** Why the user should look at that choice, such as `best.keras` beside `last.keras`. */
-  checkpoint_note: string | null;
+  /** Why that checkpoint may not be of the graph that was logged last. */
+  note: string | null;
+  /** Those that are known without TensorFlow. A preview may add more. */
   signatures: string[];
-  /** The one to select. */
   signature: string | null;
-  /** Changes when the graph or the checkpoint to select does. */
+  /** Changes when the files of that graph or checkpoint do, or a module of `--onnx_names_import`. */
   version: string;
-  /** The run's latest export that was not cancelled. */
-  job: JobStatus | null;
   /** The mapping of an imported run. */
   downloads: Download[];
 }
@@ -123,7 +149,7 @@ export interface Refusal {
 export interface Finding {
   kind: "unnamed" | "unscoped" | "renamed";
   target: "scope" | "input" | "output" | "op";
-  /** One scope path, input or output, or all the ops outside any scope. */
+  /** One scope path, input or output, or ops that follow each other outside any scope. */
   names: string[];
   message: string;
   /** The line of Python that would name it. */

@@ -1,12 +1,14 @@
 """The results of the tab's jobs on disk: private, bounded in size, and checked whenever they are read.
 
 An entry is a folder that appears and disappears by one rename, so several TensorBoards share the cache without a lock.
+Windows refuses that rename while one of its files is open, and the entry then stays until the next time.
 """
 
 import json
 import os
 import secrets
 import shutil
+import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -78,31 +80,35 @@ class Cache:
         entry = self._entries / key
         if not os.path.lexists(entry):
             return None
-        try:
+        # The files of a damaged entry are closed before it is removed.
+        with suppress(OSError, ValueError, KeyError), ExitStack() as opened:
             # The manifest holds its key, so that one entry cannot pass for another.
             seals = msgspec.json.decode((entry / _MANIFEST).read_bytes(), type=dict[str, dict[str, _Seal]])[key]
             files: dict[str, BinaryIO] = {
-                name: stack.enter_context((entry / name).open("rb")) for name in names or seals
+                name: opened.enter_context((entry / name).open("rb")) for name in names or seals
             }
             if files and all(_seal(file) == seals[name] for name, file in files.items()):
                 os.utime(entry)
+                stack.push(opened.pop_all())
                 return files
-        except (OSError, ValueError, KeyError):
-            pass
         self._remove(entry)
         return None
 
     def _make_private(self) -> None:
         for folder in (self._root, self._entries, self._work):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            status = folder.stat()
-            if os.name == "posix" and {status.st_uid, folder.lstat().st_uid} != {os.geteuid()}:
-                raise ExportError("The cache belongs to another user. Start TensorBoard with your own XDG_CACHE_HOME.")
-            if status.st_mode & 0o077:
-                folder.chmod(0o700)
+            # On Windows, a folder has the access rights of the user's profile, in which it lies.
+            if sys.platform != "win32":
+                status = folder.stat()
+                if {status.st_uid, folder.lstat().st_uid} != {os.geteuid()}:
+                    raise ExportError(
+                        "The cache belongs to another user. Start TensorBoard with your own XDG_CACHE_HOME."
+                    )
+                if status.st_mode & 0o077:
+                    folder.chmod(0o700)
 
     def _remove(self, entry: Path) -> None:
-        with suppress(FileNotFoundError), self.workspace() as bin_:
+        with suppress(FileNotFoundError, PermissionError), self.workspace() as bin_:
             entry.rename(bin_ / entry.name)
 
     def _trim(self, newest: str) -> None:

@@ -2,9 +2,8 @@
 
 import hashlib
 import os
-import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import msgspec
@@ -13,7 +12,8 @@ from tb_onnx_names import runs
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping import files as mapping_files
 from tb_onnx_names.mapping.schema import ModelMapping
-from tb_onnx_names.options import InputSpec, Options, parse_dims
+from tb_onnx_names.options import Options
+from tb_onnx_names.plugin.messages import for_the_tab
 from tb_onnx_names.plugin.protocol import CheckpointEntry, ExportRequest, RunDetails, RunState, RunSummary
 from tb_onnx_names.plugin.settings import Settings
 from tb_onnx_names.runs import files
@@ -58,25 +58,30 @@ class RunView:
         return set(logged_graphs(event_files(self.folder)))
 
     def summary(self) -> RunSummary:
-        return RunSummary(run_id(self.name), self.name, "imported" if self.imported else _STATES[self.run.state])
+        """It opens no checkpoint of a remote run."""
+        return RunSummary(run_id(self.name), self.name, "imported" if self.imported else _STATES[self.run.glance])
 
-    def details(self) -> RunDetails:
-        remedy = None if self.imported else self.settings.redact(self.run.remedy) or None
-        # In the tab, the user chooses from a list and not by a flag.
-        note = remedy and re.sub(r"Choose one with --\w+\.$", "Check the one that is selected.", remedy)
-        checkpoints = []
-        for each in self._checkpoints:
-            problem = each.damage or (None if each.certain else _UNCERTAIN)
-            checkpoints.append(CheckpointEntry(each.id, each.label, problem and self.settings.redact(problem)))
+    def details(self, asked: ExportRequest) -> RunDetails:
+        """Of `asked`, only what `pin` reads counts."""
+        checkpoint = self.checkpoint(asked)
+        if checkpoint and checkpoint.signatures and asked.signature not in checkpoint.signatures:
+            asked = msgspec.structs.replace(asked, signature=None)
+        pinned = self.pin(asked)
+        remedy = None if self.imported else self._worded(self.run.remedy)
+        is_choice = self.run.state == "choice"
         return RunDetails(
-            **msgspec.structs.asdict(self.summary()),
-            remedy=None if self.run.state == "choice" else remedy,
-            checkpoints=checkpoints,
-            checkpoint=None if self.imported else self.run.default_id,
-            checkpoint_note=note if self.run.state == "choice" else None,
-            signatures=self._signatures,
-            signature=self._selected_signature,
-            version=self.run.fingerprint(Options(signature=self._selected_signature), self.run.default_id, False),
+            id=run_id(self.name),
+            name=self.name,
+            state="imported" if self.imported else _STATES[self.run.state],
+            remedy=None if is_choice else remedy,
+            checkpoints=[self._entry(each, checkpoint) for each in ([] if self.imported else self.run.checkpoints())],
+            newest=None if self.imported else self.run.default_id,
+            doubt=remedy if is_choice else None,
+            note=self._worded(checkpoint.note or "") if checkpoint else None,
+            checkpoint=pinned.checkpoint,
+            signatures=self._signatures(checkpoint),
+            signature=pinned.signature,
+            version=pinned.version or "",
         )
 
     def outline(self, signature: str | None) -> ModelMapping:
@@ -86,63 +91,61 @@ class RunView:
             except (OSError, ValueError) as error:
                 raise ExportError(f"The mapping of '{self.name}' cannot be read: {error}.") from error
             return mapping_files.loads(data, mapping_files.IMPORT_MAPPING)
-        if mapping := self.run.outline(signature if signature in self.run.graphs else None):
+        if mapping := self.run.outline(signature) or self.run.outline():
             return mapping
         raise ExportError(self.run.remedy or f"Only TensorFlow can read the scopes of '{self.name}'.")
 
-    def resolve(self, request: ExportRequest) -> tuple[ExportRequest, Options, runs.CheckpointInfo | None]:
-        """The request with the run's defaults filled in, and the options and the checkpoint that it stands for."""
+    def pin(self, request: ExportRequest) -> ExportRequest:
+        """Fills in the checkpoint, the signature and the version that a request stands for at this moment."""
+        checkpoint = self.checkpoint(request)
+        checkpoint_id = None if request.untrained else request.checkpoint or self.run.default_id
+        signature = request.signature or self._implied_signature(checkpoint)
+        signature = signature or next(iter(self._signatures(checkpoint)), None)
+        options = Options(signature=signature, untrained=request.untrained)
+        # An export and a preview may take different parts of a run, as where it has no weights.
+        parts = [self.run.fingerprint(options, checkpoint_id, need_weights) for need_weights in (True, False)]
+        version = hashlib.sha256(repr([parts, self.settings.import_stamps()]).encode()).hexdigest()[:32]
+        return msgspec.structs.replace(request, checkpoint=checkpoint_id, signature=signature, version=version)
+
+    def check(self, pinned: ExportRequest) -> None:
+        """Refuses an export that the run's files, as they are now, cannot give."""
         if self.imported:
             raise ExportError(f"'{self.name}' is an imported ONNX model, so there is nothing to export.")
-        wanted = None if request.untrained else request.checkpoint or self.run.default_id
-        checkpoint = next((each for each in self._checkpoints if each.id == wanted), None)
-        if wanted and not checkpoint:
+        checkpoint = self.checkpoint(pinned)
+        if pinned.checkpoint and not pinned.untrained and not checkpoint:
             raise ExportError(f"That checkpoint is no longer in '{self.name}'. Choose another.")
-        signature = request.signature or self._selected_signature
-        if signature and signature not in self._signatures:
-            raise ExportError(f"'{self.name}' has no signature or graph '{signature}'. Choose another.")
-        request = msgspec.structs.replace(request, checkpoint=wanted, signature=signature)
-        options = _options(request, self.settings)
-        # The selected signature is the default checkpoint's. Another that lacks it takes its own.
-        own = checkpoint.signatures if checkpoint else ()
-        implied = _implied_among(own) if signature in own else self._implied_signature
-        return request, replace(options, signature=None) if signature == implied else options, checkpoint
+        if self.pin(pinned) != pinned:
+            raise ExportError(f"'{checkpoint.label if checkpoint else self.name}' has changed since. Export again.")
 
-    @cached_property
-    def _checkpoints(self) -> list[runs.CheckpointInfo]:
-        return [] if self.imported else self.run.checkpoints()
+    def checkpoint(self, request: ExportRequest) -> runs.CheckpointInfo | None:
+        """The only one that is opened."""
+        wanted = None if request.untrained or self.imported else request.checkpoint or self.run.default_id
+        return self.run.checkpoint(wanted) if wanted else None
 
-    @cached_property
-    def _signatures(self) -> list[str]:
-        stored = [name for each in self._checkpoints for name in each.signatures]
+    def needs_signature(self, pinned: ExportRequest) -> bool:
+        """False where an export takes that one anyway."""
+        return pinned.signature != self._implied_signature(self.checkpoint(pinned))
+
+    def _entry(self, listed: runs.CheckpointInfo, opened: runs.CheckpointInfo | None) -> CheckpointEntry:
+        checkpoint = opened if opened and opened.id == listed.id else listed
+        problem = checkpoint.damage or ("" if checkpoint.certain else _UNCERTAIN)
+        return CheckpointEntry(checkpoint.id, checkpoint.label, self._worded(problem))
+
+    def _signatures(self, checkpoint: runs.CheckpointInfo | None) -> list[str]:
         # A whole model brings its own graph.
-        all_whole = self.run.default_id and all(each.kind in WHOLE_MODELS for each in self._checkpoints)
-        return list(dict.fromkeys([*stored, *(() if all_whole or self.imported else self.run.graphs)]))
+        if checkpoint and (checkpoint.signatures or checkpoint.kind in WHOLE_MODELS):
+            return list(checkpoint.signatures)
+        return [] if self.imported else list(self.run.graphs)
 
-    @cached_property
-    def _implied_signature(self) -> str | None:
+    def _implied_signature(self, checkpoint: runs.CheckpointInfo | None) -> str | None:
         """The one that an export takes when it is given none."""
-        if stored := next((each.signatures for each in self._checkpoints if each.default), ()):
-            return _implied_among(stored)
-        return self.run.graph if self.run.graph in self._signatures else None
+        signatures = self._signatures(checkpoint)
+        if len(signatures) == 1:
+            return signatures[0]
+        return next((name for name in ("serving_default", self.run.graph) if name in signatures), None)
 
-    @property
-    def _selected_signature(self) -> str | None:
-        return self._implied_signature or next(iter(self._signatures), None)
-
-
-def _options(request: ExportRequest, settings: Settings) -> Options:
-    # The request's other fields are named as the options are.
-    given = msgspec.structs.asdict(request)
-    del given["run"], given["checkpoint"], given["shapes"]
-    specs = [InputSpec(name, parse_dims(text, name)) for name, text in request.shapes.items()]
-    return Options.of(**given, input_signature=specs, imports=settings.imports, trust_code=settings.trust_code)
-
-
-def _implied_among(signatures: tuple[str, ...]) -> str | None:
-    if len(signatures) == 1:
-        return signatures[0]
-    return "serving_default" if "serving_default" in signatures else None
+    def _worded(self, message: str) -> str | None:
+        return for_the_tab(message, self.settings) or None
 
 
 def run_id(name: str) -> str:

@@ -1,16 +1,20 @@
 """The command line that makes the same export as the tab, for the user to copy."""
 
 import os
+import re
 import shlex
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.options import DEFAULT_OPSET, InputSpec, Options
 
+# cmd or PowerShell acts on these even between double quotes, and each has another way to escape them.
+_ACTIVE_ON_WINDOWS = re.compile('["%!$`“”„]')
 
-def export_command_line(source: str, output: str, options: Options) -> str:
-    """The command that makes this export, quoted for a POSIX shell."""
+
+def export_command_line(source: str, output: str, options: Options, windows: bool = os.name == "nt") -> str:
+    """The command that makes this export, quoted for a POSIX shell, or for both cmd and PowerShell."""
     if awkward := [new for new in options.rename.values() if "=" in new]:
-        raise ExportError(f"--rename cannot give the name '{awkward[0]}'. Choose one without '='.")
+        raise ExportError(f"The command cannot give the name '{awkward[0]}'. Choose one without '='.")
     words = ["tb-onnx-names", "export", os.path.join(".", source) if source.startswith("-") else source]
     for flag, values in {
         "-o": [output],
@@ -27,18 +31,32 @@ def export_command_line(source: str, output: str, options: Options) -> str:
             words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
     switches = {
         "--untrained": options.untrained,
+        "--averaged": options.averaged is True,
+        "--no-averaged": options.averaged is False,
         "--no-optimize": not options.optimize,
         "--no-verify": not options.verify,
         "--trust-code": options.trust_code,
     }
-    return " ".join(map(_quoted, words + [flag for flag, on in switches.items() if on]))
+    return " ".join(map(_for_windows if windows else _for_posix, words + [flag for flag, on in switches.items() if on]))
 
 
 def _shape_text(spec: InputSpec) -> str:
-    return f"{spec.name}={','.join('?' if dim is None else str(dim) for dim in spec.shape or ())}"
+    dims = ",".join("?" if dim is None else str(dim) for dim in spec.shape or ())
+    return f"{spec.name}={dims}:{spec.dtype}" if spec.dtype else f"{spec.name}={dims}"
 
 
-def _quoted(word: str) -> str:
+def _for_windows(word: str) -> str:
+    if _ACTIVE_ON_WINDOWS.search(word) or not word.isprintable():
+        raise ExportError(f"No command can pass '{word}' in both cmd and PowerShell. Export it here, or from Python.")
+    # PowerShell splits a bare word at its dot or colon if it starts with a dash.
+    if re.fullmatch(r"[\w-]+|[\w./\\][\w./\\:-]*", word, re.ASCII):
+        return word
+    # A program halves the backslashes that stand before a quote.
+    backslashes = len(word) - len(word.rstrip("\\"))
+    return '"' + word + "\\" * backslashes + '"'
+
+
+def _for_posix(word: str) -> str:
     if word.isprintable():
         return shlex.quote(word)
     # A terminal acts on a pasted control character even between quotes.

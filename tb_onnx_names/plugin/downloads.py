@@ -1,13 +1,17 @@
-"""A job's files as attachments. A model is streamed, as one archive where it has external data."""
+"""An export's files as attachments. A model is streamed, as one archive where it has external data.
+
+A link holds the export itself, and not the job that made it. So it outlives a restart, and the cache.
+"""
 
 import io
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from typing import BinaryIO
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
+import msgspec
 from werkzeug import Response
 from werkzeug.exceptions import NotFound
 
@@ -21,57 +25,67 @@ from tb_onnx_names.plugin.protocol import Download
 
 _MAPPING = files.mapping_path(MODEL).name
 _GONE = "That export is no longer in the cache. Export again."
-_LONGEST_STEM = 60
+_LONGEST_PART = 60
+_MODEL_SUFFIX = re.compile(r"(\.weights)?\.(keras|h5|hdf5|json|ckpt)$")
 
 
-def stem(run_name: str) -> str:
-    """What a run's files are called: `fit/train` gives `fit`. It is safe in a header and on any file system."""
-    name = re.sub(r"[^\w.-]+", "_", re.sub(r"(^|[/\\])(train|\.)$", "", run_name))
-    return name[-_LONGEST_STEM:].strip("._-") or "model"
+def stem(run_name: str, checkpoint: str | None = None) -> str:
+    """What an export's files are called: `fit/train` and `epoch-3.keras` give `fit_epoch-3`."""
+    parts = [re.sub(r"(^|[/\\])(train|\.)$", "", run_name), _MODEL_SUFFIX.sub("", checkpoint or "")]
+    return _safe("_".join(part[-_LONGEST_PART:] for part in parts))
+
+
+def stem_of(job: Job) -> str:
+    return stem(job.run_name, "untrained" if job.request.untrained else job.status.checkpoint)
+
+
+def address(job: Job) -> str:
+    """The query that leads to a job's result."""
+    return urlencode({"export": msgspec.json.encode(job.request), "attempt": job.outcome.attempt})
 
 
 def of_job(job: Job) -> list[Download]:
-    sizes = job.outcome.sizes if job.kind == "export" else {}
-    links = of_mapping(f"job={job.id}", job.run_name, sizes[_MAPPING]) if _MAPPING in sizes else []
-    if job.status.state != "done" or MODEL not in sizes:
-        return links
-    size = sum(sizes.values()) if _is_archive(job) else sizes[MODEL]
-    return [Download("model", f"download?job={job.id}&file=model", _model_name(job), size), *links]
+    sizes = job.outcome.sizes
+    if job.kind != "export" or not sizes:
+        return []
+    query, name = address(job), stem_of(job)
+    links = of_mapping(query, name, sizes[_MAPPING])
+    if MODEL in sizes:
+        suffix, size = (".zip", sum(sizes.values())) if _is_archive(sizes) else (".onnx", sizes[MODEL])
+        links.insert(0, Download("model", _url(query, "model", name), name + suffix, size))
+    return links
 
 
-def of_mapping(query: str, run_name: str, size: int | None) -> list[Download]:
+def of_mapping(query: str, name: str, size: int | None) -> list[Download]:
     return [
-        Download("mapping", f"download?{query}&file=mapping", _mapping_name(run_name, "mapping"), size),
-        Download("csv", f"download?{query}&file=csv", _mapping_name(run_name, "csv"), None),
+        Download("mapping", _url(query, "mapping", name), f"{name}.mapping.json", size),
+        Download("csv", _url(query, "csv", name), f"{name}.mapping.csv", None),
     ]
 
 
-def mapping_of(job: Job, cache: Cache) -> ModelMapping:
+def mapping_in(cache: Cache, key: str) -> ModelMapping:
     with ExitStack() as stack:
-        if _MAPPING not in job.outcome.sizes:
-            raise ExportError("That export has no mapping.")
-        if not (opened := cache.open(job.outcome.key, stack, [_MAPPING])):
+        if not (opened := cache.open(key, stack, [_MAPPING])):
             raise ExportError(_GONE)
         return files.loads(opened[_MAPPING].read(), _MAPPING)
 
 
-def send_mapping(mapping: ModelMapping, run_name: str, file: str) -> Response:
-    if file not in ("mapping", "csv"):
-        raise NotFound("There is no such file.")
-    body, media_type = (to_csv(mapping), "text/csv") if file == "csv" else (files.dumps(mapping), "application/json")
-    return _attachment(body, _mapping_name(run_name, file), media_type)
+def send_mapping(mapping: ModelMapping, name: str, file: str) -> Response:
+    if file == "csv":
+        return _attachment(to_csv(mapping), name, ".mapping.csv", "text/csv")
+    return _attachment(files.dumps(mapping), name, ".mapping.json", "application/json")
 
 
-def send_model(job: Job, cache: Cache) -> Response:
-    if job.status.state != "done" or MODEL not in job.outcome.sizes:
-        raise NotFound("That export has no model.")
+def send_model(cache: Cache, key: str, name: str) -> Response:
     with ExitStack() as stack:
-        if not (opened := cache.open(job.outcome.key, stack, job.outcome.sizes if _is_archive(job) else [MODEL])):
+        if not (opened := cache.open(key, stack)):
             raise NotFound(_GONE)
-        if _is_archive(job):
-            response = _attachment(archive(opened), _model_name(job), "application/zip")
+        if MODEL not in opened:
+            raise NotFound("That export failed, and has no model.")
+        if _is_archive(opened):
+            response = _attachment(archive(opened), name, ".zip", "application/zip")
         else:
-            response = _attachment(chunks(opened[MODEL]), _model_name(job), "application/octet-stream")
+            response = _attachment(chunks(opened[MODEL]), name, ".onnx", "application/octet-stream")
             response.content_length = opened[MODEL].seek(0, io.SEEK_END)
             opened[MODEL].seek(0)
         response.call_on_close(stack.pop_all().close)
@@ -105,19 +119,21 @@ class _Pipe(io.BytesIO):
         return data
 
 
-def _is_archive(job: Job) -> bool:
-    return not job.outcome.sizes.keys() <= {MODEL, _MAPPING}
+def _is_archive(names: Iterable[str]) -> bool:
+    return not set(names) <= {MODEL, _MAPPING}
 
 
-def _model_name(job: Job) -> str:
-    return stem(job.run_name) + (".zip" if _is_archive(job) else ".onnx")
+def _url(query: str, file: str, name: str) -> str:
+    return f"download?{urlencode({'file': file, 'name': name})}&{query}"
 
 
-def _mapping_name(run_name: str, file: str) -> str:
-    return stem(run_name) + (".mapping.csv" if file == "csv" else ".mapping.json")
+def _safe(name: str) -> str:
+    """In a header, and on any file system."""
+    return re.sub(r"[^\w.-]+", "_", name).strip("._-") or "model"
 
 
-def _attachment(body: bytes | Iterator[bytes], name: str, media_type: str) -> Response:
+def _attachment(body: bytes | Iterator[bytes], name: str, suffix: str, media_type: str) -> Response:
+    name = _safe(name) + suffix
     plain = name.encode("ascii", "replace").decode().replace("?", "_")
     headers = {
         "Content-Disposition": f"attachment; filename=\"{plain}\"; filename*=UTF-8''{quote(name)}",

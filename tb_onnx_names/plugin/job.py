@@ -1,9 +1,10 @@
-"""One export or preview that the page asked for, and the key under which its result is cached."""
+"""One export or preview that a page asked for, and the key under which its result is cached."""
 
 import hashlib
 import secrets
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import metadata
@@ -12,8 +13,11 @@ from pathlib import Path
 import msgspec
 
 import tb_onnx_names
+from tb_onnx_names.options import InputSpec, Options, parse_dims
+from tb_onnx_names.plugin.cache import Cache
 from tb_onnx_names.plugin.catalog import RunView
-from tb_onnx_names.plugin.protocol import ExportRequest, JobStatus, Kind
+from tb_onnx_names.plugin.protocol import Choice, ExportRequest, JobStatus, Kind
+from tb_onnx_names.plugin.settings import Settings
 from tb_onnx_names.runs import files
 
 _LIBRARIES = frozenset({"tensorflow", "keras", "tf_keras", "tf2onnx", "onnx", "onnx_ir", "onnxruntime", "numpy"})
@@ -23,25 +27,29 @@ _THIS_PROCESS = secrets.token_hex(16)
 @dataclass(frozen=True)
 class Outcome:
     error: str | None = None
-    key: str = ""
-    """The cache's entry: the job's id where no other job may reuse it. A failure has one where it has a mapping."""
+    choice: Choice | None = None
+    warning: str | None = None
+    attempt: str = ""
+    """The job's id, if no other job may reuse what it left in the cache, such as the mapping of a failure."""
     sizes: dict[str, int] = field(default_factory=dict)
-    """The files of that entry."""
+    """The files that it left there."""
     cached: bool = False
 
 
 class Job:
     def __init__(self, kind: Kind, entry: RunView, request: ExportRequest) -> None:
-        self.request, self.options, checkpoint = entry.resolve(request)
+        """It does not check the request's version, since the cache may hold the export of a deleted checkpoint."""
         self.kind = kind
-        self.needs_weights = kind == "export"
+        self.request = request if request.version else entry.pin(request)
         self.id = secrets.token_hex(16)
         self.run_name, self.folder = entry.name, entry.folder
-        self.version = self.version_in(entry)
         self.asked = time.monotonic()
         self.cancelled = threading.Event()
         self.outcome = Outcome()
+        checkpoint = entry.checkpoint(self.request)
         self.status = JobStatus(self.id, self.request, checkpoint.label if checkpoint else None)
+        self._options = _options(self.request, entry.settings)
+        self._identity = self._identify(entry.settings)
 
     @property
     def finished(self) -> bool:
@@ -51,20 +59,41 @@ class Job:
         """Replaces the status as a whole, so that a reader needs no lock. Only the queue calls it, under its own."""
         self.status = msgspec.structs.replace(self.status, **changes, revision=self.status.revision + 1)
 
-    def version_in(self, entry: RunView) -> tuple[str, str]:
-        """The fingerprints of this export, and of the run's newest checkpoint."""
-        trained = replace(self.options, untrained=False)
-        return entry.run.fingerprint(self.options, self.request.checkpoint), entry.run.fingerprint(trained)
+    def options_in(self, entry: RunView) -> Options:
+        """Refuses if the run no longer holds the files that were asked for."""
+        entry.check(self.request)
+        return self._options if entry.needs_signature(self.request) else replace(self._options, signature=None)
 
-    def key_in(self, entry: RunView) -> str:
-        """Covers all that the result depends on."""
-        settings = entry.settings
+    def key(self, attempt: str = "") -> str:
+        return hashlib.sha256(repr([self._identity, attempt]).encode()).hexdigest()
+
+    def held_in(self, cache: Cache, attempt: str = "") -> Outcome | None:
+        """What an equal job left in the cache: that one `attempt`, or else any whose result can be reused."""
+        for each in dict.fromkeys([attempt, ""]):
+            with suppress(OSError):
+                if sizes := cache.sizes(self.key(each)):
+                    return Outcome(attempt=each, sizes=sizes, cached=True)
+        return None
+
+    def _identify(self, settings: Settings) -> str:
+        """All that the result depends on."""
         # The user's code may import more that we do not see, so what it took part in is good for this process only.
-        code = [_THIS_PROCESS, settings.import_stamps()] if settings.imports or settings.trust_code else None
+        process = _THIS_PROCESS if settings.imports or settings.trust_code else None
         folders = [files.normal(folder) for folder in (self.folder, *settings.roots, *settings.model_dirs)]
-        fingerprint = entry.run.fingerprint(self.options, self.request.checkpoint, self.needs_weights)
-        parts = [_software(), code, folders, self.kind, self.options, fingerprint]
-        return hashlib.sha256(repr(parts).encode()).hexdigest()
+        stored = self.request.checkpoint, self.request.version
+        return repr([_software(), process, folders, stored, self.kind, self._options])
+
+
+def _options(request: ExportRequest, settings: Settings) -> Options:
+    specs = {spec.name: spec for spec in map(InputSpec.parse, request.declared)}
+    for name, text in request.shapes.items():
+        specs[name] = replace(specs.get(name, InputSpec(name, None)), shape=parse_dims(text, name))
+    # The request's other fields are named as the options are.
+    given = msgspec.structs.asdict(request)
+    for name in ("run", "checkpoint", "version", "declared", "shapes"):
+        del given[name]
+    given["input_signature"] = list(specs.values())
+    return Options.of(**given, imports=settings.imports, trust_code=settings.trust_code)
 
 
 @cache

@@ -41,7 +41,7 @@ class Jobs:
             if not cached and sum(other.kind == job.kind for other in self._waiting) >= MAX_WAITING:
                 raise ExportError(f"{MAX_WAITING} {job.kind}s are waiting already. Try again when some are done.")
             self._jobs[job.id] = job
-            self._forget_one()
+            self._forget_the_oldest()
             if cached:
                 self._finish(job, "done", cached)
             else:
@@ -62,10 +62,14 @@ class Jobs:
             self._changed.wait_for(lambda: seen is None or job.finished or job.status.revision > seen, POLL_SECONDS)
             return job
 
-    def latest_export(self, run_id: str) -> Job | None:
+    def wait(self, job: Job) -> None:
         with self._changed:
-            of_run = (job for job in reversed(self._jobs.values()) if job.request.run == run_id)
-            return next((job for job in of_run if job.kind == "export" and job.status.state != "cancelled"), None)
+            self._changed.wait_for(lambda: job.finished)
+
+    @property
+    def broken_imports(self) -> set[str]:
+        """The modules of `--onnx_names_import` that the workers had to leave out."""
+        return {name for lane in self._lanes.values() for name in lane.broken_imports}
 
     def cancel(self, job_id: str) -> Job:
         with self._changed:
@@ -137,8 +141,6 @@ class Jobs:
                 job.update(position=position)
         self._changed.notify_all()
 
-    def _forget_one(self) -> None:
-        """Previews go first, so that browsing runs does not cost anyone their download."""
+    def _forget_the_oldest(self) -> None:
         if len(self._jobs) > MAX_REMEMBERED:
-            older = [job for job in list(self._jobs.values())[: MAX_REMEMBERED // 2] if job.finished]
-            del self._jobs[min(older, key=lambda job: job.kind == "export").id]
+            del self._jobs[next(job.id for job in self._jobs.values() if job.finished)]

@@ -10,6 +10,7 @@ from tb_onnx_names.plugin.catalog import RunView
 from tb_onnx_names.plugin.job import Job, Outcome
 from tb_onnx_names.plugin.settings import Settings
 from tb_onnx_names.plugin.worker import Task, Worker
+from tb_onnx_names.runs import one_look
 from tb_onnx_names.runs.stored import Stamp
 
 MAX_TASKS = 200
@@ -18,17 +19,11 @@ MAX_TASKS = 200
 _logger = logging.getLogger(__name__)
 
 
-def cached_outcome(cache: Cache, key: str) -> Outcome | None:
-    with suppress(OSError):
-        if sizes := cache.sizes(key):
-            return Outcome(key=key, sizes=sizes, cached=True)
-    return None
-
-
 class Lane:
     """For one thread."""
 
     def __init__(self, settings: Settings, cache: Cache) -> None:
+        self.broken_imports: list[str] = []
         self._settings = settings
         self._cache = cache
         self._worker: Worker | None = None
@@ -62,21 +57,21 @@ class Lane:
             )
 
     def _perform(self, job: Job, on_stage: Callable[[str], None]) -> Outcome:
+        if cached := job.held_in(self._cache):
+            return cached
         # A new look, since the run may have changed while the job waited.
         entry = RunView(job.run_name, job.folder, self._settings)
-        key = job.key_in(entry)
-        if cached := cached_outcome(self._cache, key):
-            return cached
-        stored = entry.run.select(job.options, job.request.checkpoint, job.needs_weights)
+        with one_look():
+            options = job.options_in(entry)
+        stored = entry.run.select(options, job.request.checkpoint, need_weights=job.kind == "export")
         with self._cache.workspace() as workspace:
             folder = workspace / "result"
             folder.mkdir()
-            task = Task(job.kind, stored, job.options, folder)
-            result = self._ready_worker().perform(task, on_stage, job.cancelled)
-            if not result.has_mapping:
-                return Outcome(result.error)
-            key = key if result.is_reusable else job.id
-            return Outcome(result.error, key, self._cache.put(key, folder))
+            result = self._ready_worker().perform(Task(job.kind, stored, options, folder), on_stage, job.cancelled)
+            self.broken_imports = list(result.broken_imports)
+            attempt = "" if result.is_reusable else job.id
+            sizes = self._cache.put(job.key(attempt), folder) if result.has_mapping else {}
+        return Outcome(result.error, result.choice, " ".join(result.broken_imports.values()) or None, attempt, sizes)
 
     def _ready_worker(self) -> Worker:
         # Python imports a module once, so only a new process sees an edit.

@@ -29,6 +29,14 @@ class Loader(base_plugin.TBLoader):
             "can then run code as you.",
         )
         group.add_argument(
+            "--onnx_names_allow_host",
+            metavar="NAME",
+            action="append",
+            default=[],
+            help="A name under which the tab answers over plain http, beside localhost, addresses and this machine's "
+            "own name. Repeatable.",
+        )
+        group.add_argument(
             "--onnx_names_cache_gb",
             metavar="GB",
             type=_positive,

@@ -18,13 +18,21 @@ RunState = Literal["ready", "no_weights", "no_graph", "not_tensorflow", "importe
 
 
 class ExportRequest(Struct, frozen=True, forbid_unknown_fields=True):
-    """Any other key is refused, so a request can neither name a path nor grant trust."""
+    """With its `version`, this is an export as a value: it stands for the same files whenever it is sent.
+
+    Any other key is refused, so a request can neither name a path nor grant trust.
+    """
 
     run: str
     checkpoint: str | None = None
     """An id. None takes the run's newest."""
+    version: str | None = None
+    """`RunDetails.version`. None takes the files as they are now."""
     signature: str | None = None
     untrained: bool = False
+    averaged: bool | None = None
+    declared: list[str] = []
+    """Inputs that the model does not describe, each as `NAME=DIMS[:DTYPE]`."""
     shapes: dict[str, str] = {}
     """Dimensions as the user typed them, by the input's name before `rename`."""
     inputs: list[str] = []
@@ -49,10 +57,19 @@ class Download(Struct):
     """None where it is made on request."""
 
 
+class Choice(Struct):
+    """What only the user can tell."""
+
+    option: str
+    candidates: list[str | bool]
+    """The likeliest first."""
+
+
 class JobStatus(Struct):
     id: str
+    """A secret of the page that asked for the job, so no other can cancel it."""
     request: ExportRequest
-    """What was asked for, with the run's defaults filled in."""
+    """What was asked for, with the checkpoint and its version filled in."""
     checkpoint: str | None
     """The label of the checkpoint that it reads."""
     revision: int = 0
@@ -65,12 +82,18 @@ class JobStatus(Struct):
     seconds: float | None = None
     """From the request to the end."""
     error: str | None = None
-    has_review: bool = False
-    """Whether it has a mapping: always when done, and for a failure that knows where it lies."""
+    choice: Choice | None = None
+    """Set where that is why it failed."""
+    warning: str | None = None
+    review: str | None = None
+    """The URL of its `Review`: always when done, and for a failure that knows where it lies."""
     cached: bool = False
-    out_of_date: bool = False
-    """Whether the run has since got a newer checkpoint, or this one changed."""
     downloads: list[Download] = []
+
+
+class Held(Struct):
+    job: JobStatus | None
+    """Done, if the cache holds the export."""
 
 
 class RunSummary(Struct):
@@ -94,20 +117,24 @@ class CheckpointEntry(Struct):
 
 
 class RunDetails(RunSummary):
+    """A run as it is now, for the checkpoint and the signature that were asked for."""
+
     remedy: str | None
     """What is missing, and how to add it."""
     checkpoints: list[CheckpointEntry]
+    newest: str | None
+    """The id of the newest checkpoint, or of the likeliest where that is in doubt."""
+    doubt: str | None
+    """Why it is in doubt, such as `best.keras` beside `last.keras`."""
     checkpoint: str | None
-    """The id of the one to select."""
-    checkpoint_note: str | None
-    """Why the user should look at that choice, such as `best.keras` beside `last.keras`."""
+    """The id that was asked for, even if it is gone, or else the newest."""
+    note: str | None
+    """Why that checkpoint may not be of the graph that was logged last."""
     signatures: list[str]
+    """Those that are known without TensorFlow. A preview may add more."""
     signature: str | None
-    """The one to select."""
     version: str
-    """Changes when the graph or the checkpoint to select does."""
-    job: JobStatus | None = None
-    """The run's latest export that was not cancelled."""
+    """Changes when the files of that graph or checkpoint do, or a module of `--onnx_names_import`."""
     downloads: list[Download] = []
     """The mapping of an imported run."""
 

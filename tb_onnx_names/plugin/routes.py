@@ -1,5 +1,9 @@
-"""The tab's routes, whose types are in `protocol.py`. Each only parses a request and words the answer."""
+"""The tab's routes, whose types are in `protocol.py`. Each only parses a request and words the answer.
 
+`one_look` makes a route ask an object store for nothing twice.
+"""
+
+import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,14 +21,18 @@ from tb_onnx_names.mapping.review import review
 from tb_onnx_names.mapping.schema import ModelMapping
 from tb_onnx_names.options import DEFAULT_OPSET, NEWEST_OPSET, OLDEST_OPSET, parse_dims
 from tb_onnx_names.plugin import catalog, downloads, protocol, web
-from tb_onnx_names.plugin.cache import Cache
+from tb_onnx_names.plugin.cache import MODEL, Cache
 from tb_onnx_names.plugin.command_line import export_command_line
 from tb_onnx_names.plugin.job import Job
 from tb_onnx_names.plugin.jobs import Jobs
-from tb_onnx_names.plugin.lane import Lane, cached_outcome
+from tb_onnx_names.plugin.lane import Lane
+from tb_onnx_names.plugin.messages import for_the_tab
 from tb_onnx_names.plugin.settings import Settings
+from tb_onnx_names.runs import one_look
 
 _BUNDLE = Path(__file__).parent / "static" / "index.js"
+_STARTING_SECONDS = 10
+"""For this long after its start, TensorBoard may lack a run only because it has not read that yet."""
 
 
 class Plugin(base_plugin.TBPlugin):
@@ -35,103 +43,168 @@ class Plugin(base_plugin.TBPlugin):
         self._settings = Settings.of(context.flags)
         self._cache = Cache(self._settings.cache_dir, self._settings.cache_bytes)
         self._jobs = Jobs(partial(Lane, self._settings, self._cache))
+        self._started = time.monotonic()
 
     def is_active(self) -> bool:
-        """A run without a graph may have a stored model, and one without either gets its remedy in the tab."""
-        return bool(self._provider and self._settings.logdirs)
+        """TensorBoard opens on its first active tab, and stays there. So ours is active only together with another."""
+        return False
+
+    def data_plugin_names(self) -> tuple[str, ...]:
+        """Data of any of these makes the tab active. A run without a graph may still have a stored model."""
+        graphs = ("graphs", "graph_keras_model", "graph_run_metadata", "graph_run_metadata_graph")
+        return (*graphs, "scalars", "histograms", "images", "audio", "text", "hparams")
 
     def frontend_metadata(self) -> base_plugin.FrontendMetadata:
         return base_plugin.FrontendMetadata(es_module_path="/index.js", tab_name="ONNX")
 
     def get_plugin_apps(self) -> dict[str, WSGIApplication]:
         routes: dict[str, tuple[str, web.Handler]] = {
-            "/index.js": ("GET", self._bundle),
             "/runs": ("GET", self._runs),
             "/run": ("GET", self._run),
             "/outline": ("GET", self._outline),
             "/dims": ("GET", _dims),
             "/preview": ("POST", partial(self._submit, "preview")),
             "/export": ("POST", partial(self._submit, "export")),
+            "/held": ("POST", self._held),
             "/command": ("POST", self._command),
             "/job": ("GET", self._job),
             "/cancel": ("POST", self._cancel),
             "/review": ("GET", self._review),
             "/download": ("GET", self._download),
         }
-        return {path: web.route(method, handler, self._settings.redact) for path, (method, handler) in routes.items()}
+        apps = {path: web.route(method, handler, self._settings) for path, (method, handler) in routes.items()}
+        # The page's code is no secret, and must load in order to say why a route was refused.
+        return apps | {"/index.js": _bundle}
 
-    def _bundle(self, request: Request) -> Response:
-        return http_util.Respond(request, _BUNDLE.read_bytes(), "text/javascript")
-
+    @one_look()
     def _runs(self, request: Request) -> protocol.RunList:
         runs = [entry.summary() for entry in catalog.listed_runs(self._run_names(request), self._settings)]
         return protocol.RunList(runs, list(range(NEWEST_OPSET, OLDEST_OPSET - 1, -1)), DEFAULT_OPSET)
 
+    @one_look()
     def _run(self, request: Request) -> protocol.RunDetails:
-        run_id = request.args["run"]
-        entry, job = self._entry(request, run_id), self._jobs.latest_export(run_id)
-        links = downloads.of_mapping(f"run={run_id}", entry.name, None) if entry.imported else []
-        return msgspec.structs.replace(entry.details(), job=job and self._view(job, entry), downloads=links)
+        args = request.args
+        asked = protocol.ExportRequest(
+            args["run"], args.get("checkpoint"), signature=args.get("signature"), untrained="untrained" in args
+        )
+        entry = self._entry(request, asked.run)
+        details = entry.details(asked)
+        if entry.imported:
+            details.downloads = downloads.of_mapping(f"run={asked.run}", downloads.stem(entry.name), None)
+        return details
 
+    @one_look()
     def _outline(self, request: Request) -> protocol.Review:
         return _reviewed(self._entry(request, request.args["run"]).outline(request.args.get("signature")))
 
+    @one_look()
     def _submit(self, kind: protocol.Kind, request: Request) -> protocol.JobStatus:
         asked = web.body(request, protocol.ExportRequest)
         entry = self._entry(request, asked.run)
         job = Job(kind, entry, asked)
-        self._jobs.submit(job, cached_outcome(self._cache, job.key_in(entry)))
-        return self._view(job)
+        if not (cached := job.held_in(self._cache)):
+            entry.check(job.request)
+        self._jobs.submit(job, cached)
+        return self._status(job)
 
+    @one_look()
+    def _held(self, request: Request) -> protocol.Held:
+        asked = web.body(request, protocol.ExportRequest)
+        job = Job("export", self._entry(request, asked.run), asked)
+        if not (cached := job.held_in(self._cache, request.args.get("attempt", ""))):
+            return protocol.Held(None)
+        job.outcome = cached
+        job.update(state="done" if MODEL in cached.sizes else "failed")
+        return protocol.Held(self._status(job))
+
+    @one_look()
     def _command(self, request: Request) -> protocol.Command:
         asked = web.body(request, protocol.ExportRequest)
         entry = self._entry(request, asked.run)
-        _, options, checkpoint = entry.resolve(asked)
-        options = replace(options, weights=self._settings.as_given(checkpoint.path) if checkpoint else None)
-        return protocol.Command(export_command_line(entry.folder, downloads.stem(entry.name) + ".onnx", options))
+        job = Job("export", entry, asked)
+        options, checkpoint = job.options_in(entry), entry.checkpoint(job.request)
+        weights = self._settings.as_given(checkpoint.path) if checkpoint else None
+        imports = tuple(name for name in options.imports if name not in self._jobs.broken_imports)
+        options = replace(options, weights=weights, imports=imports)
+        return protocol.Command(export_command_line(entry.folder, downloads.stem_of(job) + ".onnx", options))
 
     def _job(self, request: Request) -> protocol.JobStatus:
-        seen = request.args.get("seen", type=int)
-        job = self._jobs.get(request.args["job"], seen)
-        return self._view(job, catalog.RunView(job.run_name, job.folder, self._settings) if seen is None else None)
+        """With `seen`, waits a while for a revision after that one."""
+        return self._status(self._jobs.get(request.args["job"], request.args.get("seen", type=int)))
 
     def _cancel(self, request: Request) -> protocol.JobStatus:
-        return self._view(self._jobs.cancel(web.body(request, protocol.CancelRequest).job))
+        return self._status(self._jobs.cancel(web.body(request, protocol.CancelRequest).job))
 
     def _review(self, request: Request) -> protocol.Review:
-        return _reviewed(downloads.mapping_of(self._jobs.get(request.args["job"]), self._cache))
+        job, _ = self._addressed("preview" if request.args["kind"] == "preview" else "export", request)
+        return _reviewed(downloads.mapping_in(self._cache, job.key(request.args["attempt"])))
 
     def _download(self, request: Request) -> Response:
-        file = request.args["file"]
+        file, name = request.args["file"], request.args.get("name", "")
+        if file not in ("model", "mapping", "csv"):
+            raise NotFound("There is no such file.")
         try:
-            if "run" in request.args:
-                entry = self._entry(request, request.args["run"])
-                return downloads.send_mapping(entry.outline(None), entry.name, file)
-            job = self._jobs.get(request.args["job"])
+            if "run" in request.args and file != "model":
+                return downloads.send_mapping(self._entry(request, request.args["run"]).outline(None), name, file)
+            key = self._obtain(request)
             if file == "model":
-                return downloads.send_model(job, self._cache)
-            return downloads.send_mapping(downloads.mapping_of(job, self._cache), job.run_name, file)
+                return downloads.send_model(self._cache, key, name)
+            return downloads.send_mapping(downloads.mapping_in(self._cache, key), name, file)
         except ExportError as error:
             # With status 200, a browser would save the refusal as the file.
-            raise NotFound(self._settings.redact(str(error))) from error
+            raise NotFound(for_the_tab(str(error), self._settings)) from error
+
+    def _obtain(self, request: Request) -> str:
+        """The key of the export that a link addresses, which is made again if the cache has lost it."""
+        job, entry = self._addressed("export", request)
+        if cached := job.held_in(self._cache, request.args.get("attempt", "")):
+            return job.key(cached.attempt)
+        entry.check(job.request)
+        self._jobs.submit(job, None)
+        self._jobs.wait(job)
+        if not job.outcome.sizes:
+            raise ExportError(job.outcome.error or "The export was cancelled.")
+        return job.key(job.outcome.attempt)
+
+    @one_look()
+    def _addressed(self, kind: protocol.Kind, request: Request) -> tuple[Job, catalog.RunView]:
+        asked = web.decoded(request.args["export"], protocol.ExportRequest)
+        # Another site can send a GET, but cannot know a version, and so starts no work.
+        if not asked.version:
+            raise NotFound("That link lacks the version of its export.")
+        entry = self._entry(request, asked.run)
+        return Job(kind, entry, asked), entry
 
     def _run_names(self, request: Request) -> list[str]:
         context, experiment = plugin_util.context(request.environ), plugin_util.experiment_id(request.environ)
         return [run.run_name for run in self._provider.list_runs(context, experiment_id=experiment)]
 
     def _entry(self, request: Request, run_id: str) -> catalog.RunView:
-        return catalog.find(self._run_names(request), run_id, self._settings)
+        while True:
+            try:
+                return catalog.find(self._run_names(request), run_id, self._settings)
+            except ExportError:
+                if time.monotonic() - self._started > _STARTING_SECONDS:
+                    raise
+                time.sleep(0.1)
 
-    def _view(self, job: Job, entry: catalog.RunView | None = None) -> protocol.JobStatus:
-        """With a new look at its run, it also tells whether the job is out of date."""
+    def _status(self, job: Job) -> protocol.JobStatus:
+        # The outcome is set first, so a status that has ended finds its own.
+        status, outcome = job.status, job.outcome
         return msgspec.structs.replace(
-            job.status,
-            error=job.outcome.error and self._settings.redact(job.outcome.error),
-            has_review=bool(job.outcome.sizes),
-            cached=job.outcome.cached,
-            out_of_date=entry is not None and job.version != job.version_in(entry),
+            status,
+            error=outcome.error and for_the_tab(outcome.error, self._settings),
+            choice=outcome.choice,
+            warning=outcome.warning and for_the_tab(outcome.warning, self._settings),
+            review=f"review?kind={job.kind}&{downloads.address(job)}" if outcome.sizes else None,
+            cached=outcome.cached,
             downloads=downloads.of_job(job),
         )
+
+
+@Request.application
+def _bundle(request: Request) -> Response:
+    return http_util.Respond(request, _BUNDLE.read_bytes(), "text/javascript")
 
 
 def _dims(request: Request) -> protocol.Dims:

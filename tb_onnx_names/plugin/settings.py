@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tensorboard.backend.event_processing.data_ingester import _parse_event_files_spec
 
+from tb_onnx_names.plugin import hosts
 from tb_onnx_names.runs import files
 from tb_onnx_names.runs.stored import Stamp
 
@@ -21,6 +22,7 @@ class Settings:
     model_dirs: tuple[str, ...]
     imports: tuple[str, ...]
     trust_code: bool
+    allowed_hosts: frozenset[str]
     cache_dir: Path
     cache_bytes: int
     timeout: float
@@ -36,6 +38,7 @@ class Settings:
             model_dirs=tuple(map(os.path.expanduser, flags.onnx_names_model_dir)),
             imports=tuple(map(os.path.expanduser, flags.onnx_names_import)),
             trust_code=flags.onnx_names_trust_code,
+            allowed_hosts=frozenset(map(hosts.name_in, flags.onnx_names_allow_host)),
             # The XDG specification has a relative path ignored.
             cache_dir=(cache_home if cache_home.is_absolute() else Path.home() / ".cache") / "tb-onnx-names",
             cache_bytes=int(flags.onnx_names_cache_gb * 1e9),

@@ -1,4 +1,4 @@
-"""What every route shares: one method, no cross-site request, a bounded body, and errors as JSON."""
+"""What every route shares: one method, no request of another site, a bounded body, and errors as JSON."""
 
 import logging
 from collections.abc import Callable
@@ -12,7 +12,10 @@ from werkzeug import Request, Response
 from werkzeug.exceptions import BadRequest, Forbidden, HTTPException, MethodNotAllowed, RequestEntityTooLarge
 
 from tb_onnx_names.errors import ExportError
+from tb_onnx_names.plugin import hosts
+from tb_onnx_names.plugin.messages import for_the_tab
 from tb_onnx_names.plugin.protocol import Refusal
+from tb_onnx_names.plugin.settings import Settings
 
 MAX_BODY_BYTES = 256 * 1024
 PROOF_HEADER = "X-Onnx-Names"
@@ -24,7 +27,7 @@ _logger = logging.getLogger(__name__)
 _Body = TypeVar("_Body")
 
 
-def route(method: str, handler: Handler, redact: Callable[[str], str]) -> WSGIApplication:
+def route(method: str, handler: Handler, settings: Settings) -> WSGIApplication:
     """Makes a WSGI application of a handler that returns a `Response`, or a struct to send as JSON."""
 
     @Request.application
@@ -32,11 +35,12 @@ def route(method: str, handler: Handler, redact: Callable[[str], str]) -> WSGIAp
         try:
             if request.method != method and (request.method, method) != ("HEAD", "GET"):
                 raise MethodNotAllowed(description=f"This route takes only {method}.")
-            _refuse_cross_site(request)
+            hosts.refuse_foreign(request, settings.allowed_hosts)
+            _refuse_cross_site(request, settings)
             answer, status = handler(request), 200
         except ExportError as error:
             # A browser logs any other status as a fault of the page.
-            answer, status = Refusal(redact(str(error))), 200
+            answer, status = Refusal(for_the_tab(str(error), settings)), 200
         except HTTPException as error:
             answer, status = Refusal(str(error.description)), error.code or 400
         except Exception:
@@ -53,6 +57,10 @@ def route(method: str, handler: Handler, redact: Callable[[str], str]) -> WSGIAp
 def body(request: Request, kind: type[_Body]) -> _Body:
     if (request.content_length or 0) > MAX_BODY_BYTES or len(data := _read(request)) > MAX_BODY_BYTES:
         raise RequestEntityTooLarge(f"A request may hold {MAX_BODY_BYTES // 1024} KB at most.")
+    return decoded(data, kind)
+
+
+def decoded(data: bytes | str, kind: type[_Body]) -> _Body:
     try:
         return msgspec.json.decode(data, type=kind)
     except (ValueError, RecursionError) as error:
@@ -68,30 +76,31 @@ def _read(request: Request) -> bytes:
         raise BadRequest("This request's body is broken.") from error
 
 
-def _refuse_cross_site(request: Request) -> None:
+def _refuse_cross_site(request: Request, settings: Settings) -> None:
     # The browser's own verdict survives any proxy, but it is sent only to https and localhost.
     site = request.headers.get("Sec-Fetch-Site")
     if site not in (None, "same-origin", "none"):
         raise Forbidden("Requests from other sites are refused.")
-    if site is None and request.origin is not None and not _is_own(request.origin, request):
+    if site is None and request.origin is not None and not _is_own(request.origin, request, settings):
         raise Forbidden(
             "Requests from other sites are refused. If a proxy stands before TensorBoard, have it pass the browser's "
-            "host on, as Host or X-Forwarded-Host."
+            "host on, as Host or X-Forwarded-Host, or give TensorBoard its name with --onnx_names_allow_host."
         )
     # No form can add a header, and no script of another site can without a preflight, which we never grant.
     if request.method == "POST" and PROOF_HEADER not in request.headers:
         raise Forbidden(f"A POST needs the header {PROOF_HEADER}, to show that no other site sent it.")
 
 
-def _is_own(origin: str, request: Request) -> bool:
-    hosts = [request.headers.get("Host", ""), *request.headers.get("X-Forwarded-Host", "").split(",")]
+def _is_own(origin: str, request: Request, settings: Settings) -> bool:
+    if hosts.name_in(origin) in settings.allowed_hosts:
+        return True
     try:
         sender = urlsplit(origin)
         port = sender.port or {"http": 80, "https": 443}.get(sender.scheme)
         # A proxy may pass the host on without its port, as nginx's $host does.
         return sender.hostname is not None and any(
             own.hostname == sender.hostname and own.port in (None, port)
-            for own in (urlsplit("//" + host.strip()) for host in hosts)
+            for own in (urlsplit("//" + host) for host in hosts.asked_for(request))
         )
     except ValueError:
         return False

@@ -20,7 +20,7 @@ import msgspec
 
 from tb_onnx_names.options import Options
 from tb_onnx_names.plugin.cache import Cache
-from tb_onnx_names.plugin.protocol import Kind
+from tb_onnx_names.plugin.protocol import Choice, Kind
 from tb_onnx_names.runs.stored import Stored
 
 _START_SECONDS = 300
@@ -42,6 +42,9 @@ class Task:
 
 class Result(msgspec.Struct):
     error: str | None = None
+    choice: Choice | None = None
+    broken_imports: dict[str, str] = {}
+    """The modules that were left out, each with the reason."""
     has_mapping: bool = False
     """Whether the task's folder holds one. That of a failure shows where it lies."""
     is_reusable: bool = False
@@ -77,7 +80,9 @@ class Worker:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 env=os.environ | environment | {"KERAS_BACKEND": "tensorflow"},
+                # Ctrl-C in TensorBoard's terminal must not reach it. Each system ignores the other's way to say so.
                 start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
             self._workspace = stack.pop_all()
         pumps = (self._write, self._read_reports, self._read_log)
@@ -141,7 +146,7 @@ class Worker:
         status = self._process.returncode
         last_words = b"".join(self._last_words.copy()).decode(errors="replace")
         _logger.error("The ONNX tab's worker ended with status %d. Its last output:\n%s", status, last_words)
-        if status == -getattr(signal, "SIGKILL", 0):
+        if sys.platform != "win32" and status == -signal.SIGKILL:
             return "The worker was killed, as happens when the machine runs out of memory. Try again."
         cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         return (

@@ -16,15 +16,17 @@ import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, cast
 
 import msgspec
 
-from tb_onnx_names.errors import ExportError
+from tb_onnx_names.errors import ChoiceError, ExportError
 from tb_onnx_names.mapping import files
 from tb_onnx_names.mapping.schema import ModelMapping
 from tb_onnx_names.plugin.cache import MODEL
+from tb_onnx_names.plugin.protocol import Choice
 from tb_onnx_names.plugin.worker import Report, Result, Task
 
 if TYPE_CHECKING:
@@ -65,7 +67,11 @@ def main() -> None:
         except queue.Empty:
             memory.release()
             continue
-        report(Report(result=_perform(task, memory, cancelled, report)))
+        task, broken_imports = _without_broken_imports(task)
+        result = _perform(task, memory, cancelled, report)
+        if broken_imports:
+            result.broken_imports, result.is_reusable = broken_imports, False
+        report(Report(result=result))
         warm = warm or task.kind == "export"
         del task
 
@@ -105,6 +111,20 @@ def _warm_up() -> None:
         pipeline.export(Path(folder, "tiny.keras"), Path(folder, MODEL))
 
 
+def _without_broken_imports(task: Task) -> tuple[Task, dict[str, str]]:
+    """The flag serves all runs. A model that needs a module which is left out is refused for what it lacks."""
+    from tb_onnx_names.sources.keras.code import import_module
+
+    broken = {}
+    for name in task.options.imports:
+        try:
+            import_module(name)
+        except ExportError as error:
+            broken[name] = str(error)
+    imports = tuple(name for name in task.options.imports if name not in broken)
+    return replace(task, options=replace(task.options, imports=imports)), broken
+
+
 def _perform(task: Task, memory: "Memory", cancelled: threading.Event, report: Callable[[Report], None]) -> Result:
     from tensorflow.errors import ResourceExhaustedError
 
@@ -130,6 +150,8 @@ def _perform(task: Task, memory: "Memory", cancelled: threading.Event, report: C
             mapping = pipeline.export(task.stored, task.folder / MODEL, progress=progress, **options).mapping
     except _Cancelled:
         return Result("Cancelled.")
+    except ChoiceError as error:
+        return Result(str(error), Choice(error.option, list(error.candidates)))
     except ExportError as error:
         if isinstance(error.__cause__, (MemoryError, ResourceExhaustedError)):
             memory.release()

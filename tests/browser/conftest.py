@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.browser import sample_runs
+from tests.browser.training import Training
 from tests.support.browser import Tab, launch
 from tests.support.tensorboard import TensorBoard
 
@@ -62,7 +63,7 @@ def tab(window):
 
 @pytest.fixture
 def fresh(originals, logs, request):
-    """Copies a run for one test, since the server remembers each run's last export. Returns the copy's name."""
+    """Copies a run for one test, so that the cache holds no export of it. Returns the copy's name."""
 
     def copy(name):
         folder = shutil.copytree(originals / name, logs / f"z {request.node.name[5:30]}" / name)
@@ -72,14 +73,30 @@ def fresh(originals, logs, request):
 
 
 @pytest.fixture
-def exported(tab, board):
+def exported(tab):
     """Opens a run that was exported with the default settings, for a test that only looks at it."""
 
     def show(name, tab=tab):
-        board.export(name)
-        tab.open(name)
-        tab.outcome()
+        tab.open(name).settle()
+        if not tab.model_link.count():
+            tab.export()
         tab.tf.wait_for()
         return tab
 
     return show
+
+
+@pytest.fixture
+def training(logs, request):
+    """A run of the test's own, with its first checkpoint."""
+    training = Training(logs / f"y {request.node.name[5:40]}")
+    training.save("epoch-1.keras")
+    return training
+
+
+@pytest.fixture
+def gate(logs):
+    """While this file exists, the export of the run `gated` stays in its stage of converting."""
+    path = logs.parent / "gate"
+    yield path
+    path.unlink(missing_ok=True)

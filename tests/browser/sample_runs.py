@@ -30,6 +30,9 @@ def write_all(logs):
     log(_stack(Gate(name="gate")), logs / "gated")
     log(_stack(layers.ReLU(name="relu")), logs / "no weights", files=())
     log(_stack(layers.ReLU(name="relu")), logs / "two models", files=("best.keras", "last.keras"))
+    log(_stack(layers.Lambda(lambda x: x * 2, name="double")), logs / "needs trust")
+    log(_flat(), logs / "flat")
+    log(_tangled(), logs / "tangled")
     log(_unnamed(), logs / "unnamed")
     log(_odd(), (logs / ODD_RUN).parent)
     log_events(logs / "pytorch", graph_event(("input/x", "IO Node"), ("Net/Linear[fc]/7", "aten::linear", "input/x")))
@@ -78,6 +81,24 @@ def _stack(middle):
 
     inner = keras.Sequential([dense("expand"), middle, dense("project")], name="mixer")
     return chain((4,), dense("embed"), dense("hidden"), inner, dense("summary"), layers.Dense(2, name="scores"))
+
+
+def _flat():
+    """Like a model of keras.applications: many layers with long names, in no scope. Not every batch norm is fused."""
+    x = image = keras.Input((4, 4, 2), name="picture")
+    x = layers.BatchNormalization(name="stem_BN")(x)
+    for number in range(20):
+        name = f"a_stage_with_a_name_that_is_far_too_long_for_any_row_block_{number}"
+        y = layers.BatchNormalization(name=f"{name}_BN")(layers.Conv2D(2, 1, name=f"{name}_conv")(x))
+        x = layers.Add(name=f"{name}_add")([x, layers.Activation("tanh", name=f"{name}_tanh")(y)])
+    return keras.Model(image, x, name="flat")
+
+
+def _tangled():
+    inputs = [keras.Input((1,), name=f"feature_{letter}") for letter in "abcdefghijklmn"]
+    shared = layers.Dense(14, name="shared")
+    x = shared(layers.Dense(14, name="between")(shared(layers.Concatenate(name="join")(inputs))))
+    return keras.Model(inputs, layers.Dense(1, name="score")(layers.Dropout(0.5, name="drop")(x)), name="tangled")
 
 
 def _unnamed():

@@ -100,7 +100,7 @@ def test_the_settings_reach_the_file_and_the_copied_command_makes_the_same_one(t
     expect(tab.role("textbox", "Shape of image")).to_have_value("n, 6, 6, 3")
     expect(tab.role("main")).not_to_contain_text("settings have changed")
     tab.role("checkbox", "Verify").uncheck()
-    expect(tab.role("main")).to_contain_text("The settings have changed since this export.")
+    expect(tab.role("main")).to_contain_text("The settings have changed since the last export.")
     assert tab.export("Export again") == "Exported, not verified"
 
 
@@ -109,12 +109,15 @@ def test_a_bad_shape_or_name_is_refused_in_plain_words(tab, fresh):
     shape = tab.role("textbox", "Shape of image")
     shape.fill("1, 2.5, 6, 3")
     expect(shape).to_have_accessible_description(re.compile("'2.5' in the shape of 'image' is no dimension"))
-    tab.button("Export to ONNX").click()
+    assert tab.export() == "Export refused"
     expect(tab.role("alert")).to_contain_text("'2.5' in the shape of 'image'")
+    shape.fill("1 × 6")
+    expect(shape).to_have_accessible_description(re.compile("Give 4 of them"))
+    expect(tab.role("alert")).to_have_count(0)
 
     shape.fill("")
     tab.role("textbox", "Name of output logits").fill("image")
-    assert tab.export() in ("Export refused", "Not exported")
+    assert tab.export() == "Export refused"
     expect(tab.role("alert")).to_contain_text("'image'")
     expect(tab.role("link", "Download model")).to_have_count(0)
     expect(tab.row(tab.tf, "block")).to_be_visible()
@@ -123,9 +126,9 @@ def test_a_bad_shape_or_name_is_refused_in_plain_words(tab, fresh):
 def test_a_choice_of_checkpoints_is_pointed_out_with_the_last_written_selected(tab):
     tab.open("two models/train")
     checkpoint = tab.role("combobox", "Checkpoint")
-    expect(checkpoint.locator(":checked")).to_have_text("last.keras")
+    expect(checkpoint.locator(":checked")).to_have_text("last.keras (likeliest)")
     expect(checkpoint).to_have_accessible_description(re.compile("best.keras"))
-    expect(checkpoint.get_by_role("option")).to_have_count(2)
+    expect(checkpoint.get_by_role("option")).to_have_count(3)
 
 
 def test_another_signature_shows_and_exports_its_own_graph(tab, fresh, tmp_path):
@@ -161,8 +164,7 @@ def test_the_graph_is_cut_at_typed_names(tab, fresh, tmp_path):
     tab.open(fresh("refused"))
     assert tab.export() == "Export refused"
     for field, name in [("Start at", "mixer/zeta"), ("End at", "nowhere"), ("End at", "summary")]:
-        tab.role("textbox", field).fill(name)
-        tab.role("textbox", field).press("Enter")
+        tab.add_name(field, name)
     assert tab.export() == "Export refused"
     expect(tab.role("alert")).to_contain_text("'nowhere'")
     assert tab.accessibility_faults() == []

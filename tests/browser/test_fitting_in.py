@@ -4,9 +4,11 @@ import re
 
 import pytest
 from playwright.sync_api import expect
+from tensorboard.compat.proto.event_pb2 import Event
 
 from tests.support.browser import EXPORT_PATIENCE_MS
-from tests.support.tensorboard import TensorBoard
+from tests.support.run_folders import log_events
+from tests.support.tensorboard import TensorBoard, until
 
 CNN = "cnn run/train"
 
@@ -69,20 +71,53 @@ def test_the_keyboard_alone_exports_and_walks_both_trees(tab, fresh):
 
 
 def test_a_link_restores_the_run_and_the_selection(exported, window):
-    tab = exported("differs/train")
+    tab = exported("gated/train")
     tab.pick(tab.onnx, "mixer", "expand")
     tab.page.wait_for_url(re.compile("expand"))
     link = tab.page.url
 
     other = window()
     other.page.goto(link)
-    expect(other.role("combobox", "Run").locator(":checked")).to_have_text("differs/train")
+    expect(other.role("combobox", "Run").locator(":checked")).to_have_text("gated/train")
     expect(other.onnx.locator(".selected")).to_have_accessible_name("expand")
 
     tab.choose(CNN)
     tab.page.wait_for_url(lambda url: "expand" not in url)
     tab.page.goto(link)
     expect(tab.onnx.locator(".selected")).to_have_accessible_name("expand")
+
+
+def test_a_link_to_a_run_that_is_gone_says_so(tab, board):
+    tab.page.goto(f"{board.url}#onnx_names&p.onnx_names.run=0123456789abcdef")
+    expect(tab.main).to_contain_text("That run is not in the log folder")
+    expect(tab.selected("Run")).to_have_text("Choose one…")
+    tab.choose(CNN)
+    expect(tab.row(tab.tf, "block")).to_be_visible()
+
+
+def test_a_link_gives_the_same_picture_and_back_retraces_the_steps(exported, window):
+    def picture(tab):
+        graph = tab.role("region", "TensorFlow graph")
+        expect(graph.locator(".selected .name")).to_have_text("bn")
+        return graph.locator(".box .name").all_inner_texts(), tab.role("searchbox").input_value()
+
+    tab = exported(CNN)
+    tab.role("searchbox").fill("block")
+    tab.page.wait_for_url(re.compile("search=block"))
+    tab.role("tab", "Graph").click()
+    tab.role("region", "TensorFlow graph").get_by_role("button", name="Open block").click()
+    tab.role("region", "TensorFlow graph").get_by_role("button", name=re.compile("^bn")).click()
+    other = window()
+    other.page.goto(tab.page.url)
+    assert picture(other) == picture(tab) == (["conv", "bn", "relu"], "block")
+
+    tab.page.go_back()
+    tab.page.go_back()
+    expect(tab.role("region", "TensorFlow graph").locator(".box .name").last).to_have_text("logits")
+    tab.page.go_back()
+    expect(tab.role("tab", "Trees")).to_have_attribute("aria-selected", "true")
+    tab.page.go_back()
+    expect(tab.role("searchbox")).to_have_value("")
 
 
 def test_it_works_behind_a_path_prefix_with_a_logdir_spec_and_the_python_loader(window, originals, tmp_path):
@@ -112,4 +147,19 @@ def test_an_empty_log_folder_says_how_to_fill_it(window, tmp_path):
     with TensorBoard("--logdir", tmp_path) as board:
         tab = window(board).open()
         expect(tab.role("main")).to_contain_text("No runs were found")
+        tab.page.close()
+
+
+def test_started_on_an_empty_folder_tensorboard_opens_on_the_scalars_that_arrive(window, tmp_path):
+    with TensorBoard("--logdir", tmp_path, "--reload_interval", "1") as board:
+        log_events(tmp_path / "run")
+        board.run_id("run")
+        tab = window(board)
+        tab.page.goto(board.url)
+        expect(tab.page.get_by_text("No dashboards are active")).to_be_visible()
+        log_events(tmp_path / "run", Event(summary={"value": [{"tag": "loss", "simple_value": 1}]}))
+        until(lambda: board.get("/data/plugins_listing")["onnx_names"]["enabled"])
+        tab.page.locator("button.reload-button").click()
+        expect(tab.page.get_by_role("tab", name="ONNX")).to_have_attribute("aria-selected", "false")
+        expect(tab.page.get_by_role("tab", selected=True)).to_have_text(re.compile("Time Series|Scalars", re.I))
         tab.page.close()

@@ -2,18 +2,9 @@
 
 import shutil
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import EXPORT_PATIENCE_MS
-
-
-@pytest.fixture
-def gate(logs):
-    """While this file exists, the export of the run `gated` stays in its stage of converting."""
-    path = logs.parent / "gate"
-    yield path
-    path.unlink(missing_ok=True)
 
 
 def start_held_export(tab, run, gate):
@@ -55,6 +46,19 @@ def test_a_cancelled_export_leaves_nothing_and_the_next_one_works(tab, fresh, ga
     assert tab.export() == "Exported and verified"
 
 
+def test_no_other_window_sees_an_export_or_can_cancel_it(tab, window, fresh, gate):
+    run = fresh("gated")
+    start_held_export(tab, run, gate)
+    other = window().open(run)
+    expect(other.status).to_contain_text("Ready to export")
+    other.button("Export to ONNX").click()
+    expect(other.status).to_contain_text("Queued")
+    other.button("Cancel").click()
+    expect(other.main).to_contain_text("The export was cancelled.")
+    gate.unlink()
+    assert tab.outcome() == "Exported and verified"
+
+
 def test_a_reload_brings_new_runs_and_marks_an_export_out_of_date(tab, board, fresh, logs):
     run = fresh("cnn run")
     tab.open(run)
@@ -68,7 +72,7 @@ def test_a_reload_brings_new_runs_and_marks_an_export_out_of_date(tab, board, fr
     tab.reload_data()
     expect(tab.role("main")).to_contain_text("Out of date")
     expect(tab.role("combobox", "Run")).to_contain_text(newcomer)
-    expect(tab.role("combobox", "Checkpoint").locator(":checked")).to_have_text("epoch-10.keras")
+    expect(tab.role("combobox", "Checkpoint").locator(":checked")).to_have_text("epoch-10.keras (newest)")
     assert tab.highlighted(tab.tf) == ["pool"]
     tab.export("Export again")
     expect(tab.status).to_contain_text("epoch-10.keras")
@@ -83,7 +87,7 @@ def test_a_checkpoint_that_was_picked_stays_while_training_writes_others(tab, fr
     for name in "best.keras", "last.keras":
         ((logs / run).parent / name).touch()
         tab.reload_data()
-        expect(checkpoint.get_by_role("option").first).to_have_text(name)
+        expect(checkpoint.get_by_role("option").nth(1)).to_have_text(name)
         expect(checkpoint.locator(":checked")).to_have_text("best.keras")
 
 

@@ -68,11 +68,11 @@ def test_a_counterpart_far_away_is_scrolled_into_view(exported):
         expect(tab.row(tree, "step_119")).to_be_in_viewport()
 
     tab.role("tab", "Graph").click()
-    tab.role("navigation").get_by_role("button").click()
     graph = tab.role("region", "TensorFlow graph")
-    expect(graph).to_contain_text("1–50 of 122")
-    graph.get_by_role("button", name="Later part").click()
-    expect(graph.locator(".box").first).to_contain_text("step_49")
+    expect(graph.locator(".selected")).to_be_in_viewport()
+    graph.locator(".selected .box-body").press("Home")
+    expect(graph.get_by_role("button", name=re.compile("^Cos"))).to_be_focused()
+    expect(graph.locator(".selected")).to_be_in_viewport()
 
 
 def test_search_filters_both_sides_by_name_and_by_type(exported):
@@ -184,6 +184,10 @@ def test_the_review_of_names_gives_the_line_that_would_name_each(tab):
     findings = tab.role("tabpanel").get_by_role("listitem")
     expect(findings.filter(has_text="input_layer")).to_contain_text("keras.Input(shape, name=")
     assert tab.accessibility_faults() == []
+    findings.filter(has_text="input_layer").get_by_role("button", name="Rename it in the export").click()
+    expect(tab.role("textbox", "Name of input input_layer")).to_be_focused()
+    lines = "".join(findings.locator("pre").all_inner_texts())
+    assert len(set(re.findall(r"your_name\w*", lines))) == findings.count()
     tab.button("dense_1").click()
     assert tab.highlighted(tab.tf) == ["dense_1"]
     expect(tab.details).to_contain_text("Dense(..., name=")
@@ -217,7 +221,7 @@ def test_odd_names_show_as_typed_everywhere(exported, tmp_path, monkeypatch):
     tab.page.reload()
     expect(tab.details.get_by_role("heading").first).to_have_text(ODD_LAYERS[1])
     tab.role("tab", "Graph").click()
-    tab.button("<script>net").click()
+    expect(tab.role("navigation")).to_have_text("<script>net")
     assert tab.role("region", "ONNX graph").locator(".box .name").all_inner_texts() == ODD_LAYERS
     expect(tab.ui.locator("main img, main script")).to_have_count(0)
     with tab.download(tmp_path, "Download mapping as CSV").open(encoding="utf-8-sig") as table:

@@ -63,8 +63,9 @@ def client(board, expected, seed, stop, worked):
             with board.open(job["downloads"][0]["url"]) as response:
                 model = response.read()
             if response.status == 404:
-                assert b"no longer in the cache" in model
-                counts["evicted"] += 1
+                # The cache had lost it, and the worker that made it again was killed.
+                assert b"worker was killed" in model
+                counts["downloads failed by a kill"] += 1
                 continue
             assert len(model) == job["downloads"][0]["bytes"]
             got = onnxruntime.InferenceSession(model).run([output], {"x": X})[0]

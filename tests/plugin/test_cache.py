@@ -2,7 +2,9 @@ import os
 import shutil
 import stat
 from contextlib import ExitStack
+from pathlib import Path
 
+import psutil
 import pytest
 
 from tb_onnx_names import ExportError
@@ -84,6 +86,30 @@ def test_a_damaged_entry_is_a_miss_and_can_be_made_again(root, damage):
     damage(root / "entries/a")
     assert cache.sizes("a") is None
     assert put(cache, "a") == cache.sizes("a") == {MODEL: 1000}
+
+
+def test_no_folder_is_renamed_while_one_of_its_files_is_open(root, monkeypatch):
+    """As on Windows, which refuses that."""
+    rename = Path.rename
+
+    def as_on_windows(folder, target):
+        if any(Path(file.path).is_relative_to(folder) for file in psutil.Process().open_files()):
+            raise PermissionError
+        return rename(folder, target)
+
+    monkeypatch.setattr(Path, "rename", as_on_windows)
+    cache = Cache(root, 100)
+    put(cache, "a")
+    with ExitStack() as download:
+        cache.open("a", download)
+        os.utime(root / "entries/a", (0, 0))
+        put(cache, "b")
+        assert keys(root) == ["a", "b"]
+    put(cache, "c")
+    assert keys(root) == ["c"]
+    (root / "entries/c" / MODEL).write_bytes(b"damaged")
+    assert cache.sizes("c") is None
+    assert keys(root) == []
 
 
 def test_two_processes_may_make_the_same_entry(root):

@@ -1,14 +1,20 @@
 """Which runs the tab lists, and what it says of each. Nothing here starts a worker."""
 
+import argparse
 import json
 import shlex
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
+from tensorboard.plugins.base_plugin import TBContext
+from werkzeug.test import Client
 
 from tb_onnx_names.mapping import files
+from tb_onnx_names.plugin.loader import Loader
 from tests.support.mappings import mapping, op
+from tests.support.object_store import ObjectStore, upload
 from tests.support.run_folders import graph_event, log, log_events, save
 from tests.support.tensorboard import TensorBoard, until
 
@@ -64,7 +70,7 @@ def test_a_choice_is_shown_with_the_last_written_selected(logs, board):
     run = board.get("run", run=board.run_id("fit/train"))
     labels = {each["id"]: each["label"] for each in run["checkpoints"]}
     assert (run["state"], labels[run["checkpoint"]], len(labels)) == ("ready", "best.keras", 2)
-    assert "last.keras" in run["checkpoint_note"] and "--weights" not in run["checkpoint_note"]
+    assert "last.keras" in run["doubt"] and "--weights" not in run["doubt"]
     assert str(logs) not in json.dumps(run)
 
 
@@ -94,6 +100,37 @@ def test_the_command_names_the_run_the_checkpoint_and_the_operators_flags(logs):
     with TensorBoard("--logdir", "logs", "--onnx_names_import", "layers", cwd=logs.parent) as board:
         answer = board.post("command", run=board.run_id("fit/train"), rename={"x": "$(id) 'x'"}, verify=False)
     assert shlex.split(answer["command"]) == [
-        *["tb-onnx-names", "export", "logs/fit/train", "-o", "fit.onnx", "--weights", "logs/fit/epoch-1.keras"],
+        *["tb-onnx-names", "export", "logs/fit/train", "-o", "fit_epoch-1.onnx", "--weights", "logs/fit/epoch-1.keras"],
         *["--rename", "x=$(id) 'x'", "--import", "layers", "--no-verify"],
     ]
+
+
+def test_on_an_object_store_a_list_opens_no_checkpoint_and_a_selection_only_its_own(tmp_path, monkeypatch):
+    names = [f"fit{number}/{part}" for number in range(3) for part in ("train", "validation")]
+    for number in range(3):
+        log(tmp_path / f"logs/fit{number}/train")
+        log_events(tmp_path / f"logs/fit{number}/validation")
+        for epoch in range(1, 31):
+            save(tmp_path / f"logs/fit{number}/epoch-{epoch}.keras")
+    parser = argparse.ArgumentParser()
+    Loader().define_flags(parser)
+    flags = parser.parse_args([], argparse.Namespace(logdir=upload(tmp_path / "logs"), logdir_spec=""))
+    provider = SimpleNamespace(list_runs=lambda *_, **__: [SimpleNamespace(run_name=name) for name in names])
+    apps = Loader().load(TBContext(flags=flags, data_provider=provider)).get_plugin_apps()
+
+    def get(route, **query):
+        store.requests.clear()
+        return Client(apps[route]).get(query_string=query).json
+
+    store = ObjectStore(monkeypatch)
+    get("/runs")
+    runs = get("/runs")["runs"]
+    assert [run["state"] for run in runs] == ["ready"] * 3
+    assert len(store.requests) <= 10 * 3 and not store.opened
+    run = get("/run", run=runs[0]["id"])
+    assert len(run["checkpoints"]) == 30 and {url.rpartition("/")[2] for url in store.opened} == {"epoch-30.keras"}
+
+    store.fails = lambda number: True
+    assert "Connection reset" in get("/run", run=run["id"])["error"]
+    store.fails = lambda number: False
+    assert get("/run", run=run["id"]) == run

@@ -2,14 +2,12 @@ import io
 import os
 import tracemalloc
 import zipfile
-from types import SimpleNamespace
 
 import pytest
 from werkzeug.http import parse_options_header
 
 from tb_onnx_names.plugin import downloads
 from tb_onnx_names.plugin.cache import Cache
-from tb_onnx_names.plugin.job import Outcome
 from tests.support.mappings import mapping
 
 
@@ -24,9 +22,16 @@ from tests.support.mappings import mapping
     ],
 )
 def test_a_runs_name_stays_text_in_the_header(run, name):
-    header = downloads.send_mapping(mapping(), run, "csv").headers["Content-Disposition"]
+    header = downloads.send_mapping(mapping(), downloads.stem(run), "csv").headers["Content-Disposition"]
     assert header.isascii()
     assert parse_options_header(header) == ("attachment", {"filename": f"{name}.mapping.csv"})
+
+
+def test_each_checkpoint_gives_another_name():
+    labels = ["epoch-03.keras", "ckpt/epoch-04.weights.h5", "model.ckpt-500", "long" * 40 + "_5.h5"]
+    assert [downloads.stem("fit/train", label)[-17:] for label in labels] == [
+        *["fit_epoch-03", "fit_ckpt_epoch-04", "it_model.ckpt-500", "onglonglonglong_5"]
+    ]
 
 
 def test_a_model_with_external_data_is_streamed_as_one_archive(tmp_path):
@@ -36,13 +41,10 @@ def test_a_model_with_external_data_is_streamed_as_one_archive(tmp_path):
         (workspace / "result").mkdir()
         for name, data in members.items():
             (workspace / "result" / name).write_bytes(data)
-        outcome = Outcome(key="key", sizes=cache.put("key", workspace / "result"))
-    status = SimpleNamespace(state="done")
-    job = SimpleNamespace(id="id", kind="export", run_name="big/train", status=status, outcome=outcome)
-    assert downloads.of_job(job)[0].name == "big.zip"
+        cache.put("key", workspace / "result")
 
     tracemalloc.start()
-    with (tmp_path / "big.zip").open("wb") as saved, downloads.send_model(job, cache) as response:
+    with (tmp_path / "big.zip").open("wb") as saved, downloads.send_model(cache, "key", "big") as response:
         saved.writelines(response.response)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()

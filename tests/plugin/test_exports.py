@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -60,12 +61,12 @@ def test_an_export_computes_what_keras_does_and_leaves_the_logs_alone(logs, boar
     model = board.download(job)
     np.testing.assert_allclose(predict(model), keras.saving.load_model(logs / "fit/epoch-1.keras")(X), atol=1e-5)
     assert job["downloads"][0]["bytes"] == len(model)
-    mapping = board.get("review", job=job["id"])["mapping"]
+    mapping = board.review(job)["mapping"]
     assert mapping == json.loads(board.download(job, "mapping"))
     assert mapping["verification"]["status"] == "passed"
     rows = csv.DictReader(io.StringIO(board.download(job, "csv").decode("utf-8-sig")))
     assert {row["node"] for row in rows} - {""} == {node.name for node in onnx.load_from_string(model).graph.node}
-    assert board.get("run", run=job["request"]["run"])["job"] == job
+    assert board.post("held", **job["request"])["job"]["downloads"] == job["downloads"]
     assert sorted(logs.rglob("*")) == before
 
 
@@ -78,13 +79,13 @@ def test_the_copied_command_gives_the_same_bytes(logs, board):
     subprocess.run(
         ["bash", "-c", command], cwd=logs, env=os.environ | {"PATH": path, "KERAS_BACKEND": "jax"}, check=True
     )
-    assert (logs / "fit.onnx").read_bytes() == board.download(job)
-    assert onnx.load(logs / "fit.onnx").graph.input[0].name == "-\x1bx"
+    assert (logs / "fit_epoch-1.onnx").read_bytes() == board.download(job)
+    assert onnx.load(logs / "fit_epoch-1.onnx").graph.input[0].name == "-\x1bx"
 
 
 def test_a_preview_has_the_ports_and_needs_no_weights(board):
     job = board.wait(board.post("preview", run=board.run_id("bare/train")))
-    mapping = board.get("review", job=job["id"])["mapping"]
+    mapping = board.review(job)["mapping"]
     assert [port["name"] for port in mapping["inputs"] + mapping["outputs"]] == ["x", "score"]
     assert (mapping["nodes"], job["downloads"]) == ([], [])
 
@@ -100,9 +101,9 @@ def test_a_refusal_keeps_its_mapping_and_has_no_model(board):
     job = board.export("hashed")
     assert "bucket" in job["error"]
     assert [download["file"] for download in job["downloads"]] == ["mapping", "csv"]
-    ops = board.get("review", job=job["id"])["mapping"]["ops"]
+    ops = board.review(job)["mapping"]["ops"]
     assert {op["scope"] for op in ops if "unsupported" in op} == {"bucket"}
-    assert board.open(f"download?job={job['id']}&file=model").status == 404
+    assert board.open(job["downloads"][0]["url"].replace("file=mapping", "file=model")).status == 404
 
 
 def test_only_the_operator_grants_trust_and_the_cache_does_not_pass_it_on(logs, board):
@@ -142,27 +143,44 @@ def test_a_damaged_entry_is_never_sent_and_is_made_again(board):
     model = board.download(job)
     (file,) = (file for file in board.cache.rglob("model.onnx") if file.read_bytes() == model)
     file.write_bytes(model[:-1] + b"?")
-    assert board.open(job["downloads"][0]["url"]).status == 404
-    again = board.export("fit/train", opset=16)
-    assert not again["cached"]
-    assert board.download(again) == model
+    assert board.download(job) == model
+    assert file.read_bytes() == model
 
 
-def test_a_new_checkpoint_marks_the_export_as_out_of_date_and_the_same_worker_takes_it(logs, board):
+def test_a_new_checkpoint_is_another_version_and_the_same_worker_takes_it(logs, board):
     import keras
 
     old = board.export("live/train")
     run, workers = old["request"]["run"], board.workers()
-    assert not board.get("run", run=run)["job"]["out_of_date"]
+    versions = [board.get("run", run=run)["version"]]
+    assert versions == [old["request"]["version"]]
     model = keras.saving.load_model(logs / "live/epoch-1.keras")
     for _ in ("a new checkpoint", "the same one, written again"):
         model.set_weights([weight + 1 for weight in model.get_weights()])
         model.save(logs / "live/epoch-2.keras")
-        assert board.get("run", run=run)["job"]["out_of_date"]
+        versions.append(board.get("run", run=run)["version"])
         new = board.export("live/train")
         np.testing.assert_allclose(predict(board.download(new)), model(X), rtol=1e-5)
     assert board.download(board.export("live/train", checkpoint=old["request"]["checkpoint"])) == board.download(old)
-    assert board.workers() == workers
+    assert board.workers() == workers and len(set(versions)) == 3
+
+    # An export outlives its checkpoint while the cache holds it, and is never made of other weights.
+    first = board.download(old)
+    model.save(logs / "live/epoch-1.keras")
+    assert board.download(old) == first
+    shutil.rmtree(board.cache / "tb-onnx-names/entries")
+    assert board.open(old["downloads"][0]["url"]).status == 404
+    assert "has changed" in board.post("export", **old["request"])["error"]
+
+
+def test_an_export_that_was_evicted_is_made_again_for_its_link(logs):
+    with TensorBoard("--logdir", logs, "--onnx_names_cache_gb", 1e-9) as board:
+        first = board.export("fit/train")
+        model = board.download(first)
+        board.export("fit/train", opset=17)
+        assert len(list(board.cache.rglob("model.onnx"))) == 1
+        assert board.post("held", **first["request"]) == {"job": None}
+        assert board.download(first) == model
 
 
 def test_a_run_that_only_log_model_wrote_appears_and_exports(logs, board):
@@ -182,7 +200,7 @@ def test_the_preview_of_a_run_without_weights_follows_a_graph_that_is_logged_aga
             tf.compat.v1.placeholder(tf.float32, (None, 3), name="x") * tf.compat.v1.Variable(2.0)
         log_events(logs / "again", Event(wall_time=wall_time, graph_def=graph.as_graph_def().SerializeToString()))
         job = board.wait(board.post("preview", run=board.run_id("again")))
-        ops = board.get("review", job=job["id"])["mapping"]["ops"]
+        ops = board.review(job)["mapping"]["ops"]
         assert {op["name"].partition("/")[0] for op in ops} == {scope}
 
 

@@ -1,6 +1,8 @@
 """What a request may not do. Nothing here starts a worker, and the last check of each test says so."""
 
 import json
+import socket
+from urllib.parse import urlencode
 
 import pytest
 
@@ -15,7 +17,9 @@ def shared_board(tmp_path_factory):
     for experiment in ("logs/fit", "private"):
         log(folder / experiment / "train")
         save(folder / experiment / "last.keras")
-    with TensorBoard("--logdir", folder / "logs") as board:
+    with TensorBoard(
+        "--logdir", folder / "logs", "--onnx_names_allow_host", "Board.test", "--onnx_names_allow_host", "inner.test"
+    ) as board:
         board.run, board.folder = board.run_id("fit/train"), folder
         yield board
 
@@ -23,7 +27,6 @@ def shared_board(tmp_path_factory):
 @pytest.fixture
 def board(shared_board):
     yield shared_board
-    assert shared_board.get("run", run=shared_board.run)["job"] is None
     assert not shared_board.workers()
     assert "Traceback" not in shared_board.log
 
@@ -75,6 +78,39 @@ def test_the_page_is_let_through_behind_a_proxy(board, headers):
     assert "command" in json.load(post(board, "command", POST_HEADERS | headers))
 
 
+@pytest.mark.parametrize(
+    "headers",
+    [
+        *({"Host": host} for host in ("localhost:1", "LOCALHOST.", "a.localhost", "10.1.2.3:80", "[::1]:6006")),
+        {"Host": f"{socket.gethostname()}:6006"},
+        {"Host": "board.test:8080"},
+        {"Host": "https-proxy.test", "Sec-Fetch-Site": "same-origin"},
+    ],
+)
+def test_the_tab_answers_under_the_machines_own_names(board, headers):
+    assert json.load(board.open("runs", headers=headers))["runs"]
+
+
+@pytest.mark.parametrize(
+    ("name", "headers"),
+    [
+        *((name, {"Host": f"{name}:6006"}) for name in ("other.test", "localhost.other.test", "127.0.0.1.other.test")),
+        ("other.test", {"Host": "other.test", "X-Forwarded-Host": "localhost", "X-Forwarded-Proto": "https"}),
+        ("other.test", {"X-Forwarded-Host": "other.test"}),
+    ],
+)
+def test_any_other_name_is_refused_with_the_flag_that_allows_it(board, name, headers):
+    for response in (board.open("download?file=model", headers=headers), post(board, "export", POST_HEADERS | headers)):
+        assert response.status == 403
+        assert json.load(response)["error"].endswith(f"--onnx_names_allow_host {name}")
+
+
+@pytest.mark.parametrize("version", [None, "guessed"])
+def test_a_link_without_the_right_version_starts_no_work(board, version):
+    query = urlencode({"file": "model", "export": json.dumps({"run": board.run, "version": version})})
+    assert board.open(f"download?{query}").status == 404
+
+
 @pytest.mark.parametrize("field", ["weights", "sample", "imports", "custom_objects", "trust_code", "path"])
 def test_a_request_can_neither_name_a_path_nor_grant_trust(board, field):
     response = post(board, "export", **{field: True if field == "trust_code" else "last.keras"})
@@ -87,8 +123,6 @@ def test_a_path_is_no_id(board):
         assert "no longer in the log folder" in board.post("export", run=path)["error"]
     for path in ["last.keras", str(board.folder / "private/last.keras")]:
         assert "checkpoint is no longer" in board.post("export", run=board.run, checkpoint=path)["error"]
-        assert "no signature" in board.post("export", run=board.run, signature=path)["error"]
-        assert board.open(f"download?job=x&file={path}").status == 404
         assert board.open(f"download?run={board.run}&file={path}").status == 404
 
 

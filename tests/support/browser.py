@@ -1,6 +1,7 @@
 """A real Chromium, and the tab as a user finds it there: by roles and accessible names."""
 
 import shutil
+import time
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -23,7 +24,7 @@ class Tab:
     def __init__(self, browser, board, *, width=1360, height=860, dark=False, **options):
         expect.set_options(timeout=PATIENCE_MS)
         self.board = board
-        self.errors, self.requests = [], []
+        self.errors, self.requests, self._unanswered = [], [], set()
         self.context = browser.new_context(
             viewport={"width": width, "height": height},
             color_scheme="dark" if dark else "light",
@@ -34,12 +35,16 @@ class Tab:
         self.page.set_default_timeout(PATIENCE_MS)
         self.page.on("console", self._note_console)
         self.page.on("pageerror", lambda error: self.errors.append(error.stack or error.message))
-        self.page.on("request", lambda request: self.requests.append(request.url))
+        self.page.on("request", self._note_request)
+        for end in ("requestfinished", "requestfailed"):
+            self.page.on(end, lambda request: self._unanswered.discard(request))
         self.ui = self.page.frame_locator("iframe[src*='name=onnx_names']")
         self.tf = self.role("tree", "TensorFlow scopes")
         self.onnx = self.role("tree", "ONNX nodes")
         self.details = self.role("region", "Details")
-        self.status = self.role("status").first
+        self.status = self.role("status").filter(has=self.page.get_by_role("heading"))
+        self.main = self.role("main")
+        self.model_link = self.role("link", "Download model")
 
     def __enter__(self):
         return self
@@ -76,8 +81,35 @@ class Tab:
         expect(self.role("progressbar")).to_have_count(0, timeout=EXPORT_PATIENCE_MS)
         return self.status.get_by_role("heading").inner_text()
 
+    def settle(self):
+        """Waits until the tab has all the answers that it asked for."""
+        self.status.wait_for()
+        deadline, quiet = time.monotonic() + EXPORT_PATIENCE_MS / 1000, 0
+        while quiet < 3:
+            assert time.monotonic() < deadline, self._unanswered
+            self.page.wait_for_timeout(30)
+            quiet = 0 if self._unanswered else quiet + 1
+
+    def reload(self):
+        self.page.reload()
+        self._unanswered.clear()
+        self.settle()
+
+    def selected(self, combobox):
+        return self.role("combobox", combobox).locator(":checked")
+
+    def pick_checkpoint(self, label):
+        """None picks "the newest"."""
+        self.role("combobox", "Checkpoint").select_option(**({"label": label} if label else {"index": 0}))
+
+    def add_name(self, field, name):
+        if not self.role("textbox", field).is_visible():
+            self.ui.get_by_text("Cut the graph", exact=True).click()
+        self.role("textbox", field).fill(name)
+        self.role("textbox", field).press("Enter")
+
     def download(self, folder, link="Download model"):
-        with self.page.expect_download() as started:
+        with self.page.expect_download(timeout=EXPORT_PATIENCE_MS) as started:
             self.role("link", link).click()
         path = Path(folder) / started.value.suggested_filename
         started.value.save_as(path)
@@ -107,13 +139,23 @@ class Tab:
 
     def reload_data(self):
         """TensorBoard's own reload button."""
-        self.page.locator("button.reload-button").click()
+        with self.page.expect_response(lambda response: "/onnx_names/runs" in response.url):
+            self.page.locator("button.reload-button").click()
 
     def accessibility_faults(self):
         """All that axe-core finds in the tab, of any severity."""
         self.frame.evaluate(AXE.read_text())
         found = self.frame.evaluate("axe.run(document, {resultTypes: ['violations']})")["violations"]
         return [f"{fault['id']}: {node['html']} {node['failureSummary']}" for fault in found for node in fault["nodes"]]
+
+    def forgive_the_outage(self):
+        """A browser logs each request that a stopped TensorBoard left unanswered."""
+        self.errors[:] = [error for error in self.errors if "net::ERR_" not in error]
+
+    def _note_request(self, request):
+        self.requests.append(request.url)
+        if "/onnx_names/" in request.url and "/download?" not in request.url:
+            self._unanswered.add(request)
 
     def _note_console(self, message):
         # Behind a path prefix, TensorBoard's own page asks for its fonts at the server's root.

@@ -43,17 +43,21 @@ class TensorBoard:
         self._scratch = Path(tempfile.mkdtemp(prefix="tensorboard-test-"))
         self.cache = Path(cache or self._scratch / "cache")
         code = _MAIN if tensorflow else _NO_TENSORFLOW + _MAIN
+        self._command = [sys.executable, "-P", "-c", code, "--host", "127.0.0.1", *map(str, flags)]
+        self._env = os.environ | {"XDG_CACHE_HOME": str(self.cache), "TMPDIR": str(self._scratch)} | (env or {})
+        self._cwd, self._port = cwd, 0
+        self.start()
+
+    def start(self):
+        """After `kill`, on the same port and with the same cache."""
         with open(self._scratch / "log", "wb") as log:
+            command = [*self._command, "--port", str(self._port)]
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-c", code, "--host", "127.0.0.1", "--port", "0", *map(str, flags)],
-                env=os.environ | {"XDG_CACHE_HOME": str(self.cache), "TMPDIR": str(self._scratch)} | (env or {}),
-                cwd=cwd,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
+                command, env=self._env, cwd=self._cwd, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
         try:
             self.url = until(self._announced_url)
+            self._port = urllib.parse.urlsplit(self.url).port
         except BaseException:
             self.stop()
             raise
@@ -69,13 +73,16 @@ class TensorBoard:
         return (self._scratch / "log").read_text(errors="replace")
 
     def stop(self):
+        self.kill()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def kill(self):
         children = self._children()
         self.process.kill()
         self.process.wait()
         for child in children:
             with suppress(psutil.NoSuchProcess):
                 child.kill()
-        shutil.rmtree(self._scratch, ignore_errors=True)
 
     def workers(self):
         found = []
@@ -114,6 +121,10 @@ class TensorBoard:
 
     def export(self, name, **options):
         return self.wait(self.post("export", run=self.run_id(name), **options))
+
+    def review(self, job):
+        with self.open(job["review"]) as response:
+            return json.load(response)
 
     def download(self, job, file="model"):
         urls = {download["file"]: download["url"] for download in job["downloads"]}

@@ -1,12 +1,16 @@
 import { mdiAlertCircleOutline, mdiFolderSearchOutline } from "@mdi/js";
+import { offline } from "../api";
+import { refresh } from "../state/exports";
+import { portsAreSettled } from "../state/preview";
 import { index, view } from "../state/review";
-import { chosen, runList, runsError } from "../state/runs";
+import { hasModel, listed, look, run, runId, runList } from "../state/runs";
 import { Details } from "./details/Details";
 import { Empty } from "./Empty";
 import { GraphView } from "./graph/GraphView";
+import { Message } from "./Message";
 import { NamesView } from "./NamesView";
 import { Sidebar } from "./sidebar/Sidebar";
-import { Status } from "./status/Status";
+import { Notice, Status } from "./status/Status";
 import { Toolbar } from "./Toolbar";
 import { LinkedTrees } from "./trees/LinkedTrees";
 
@@ -15,6 +19,7 @@ export function App() {
     <div class="app">
       <Sidebar />
       <main>
+        {offline.value && <Notice>TensorBoard does not answer. The tab goes on as soon as it does.</Notice>}
         <Content />
       </main>
     </div>
@@ -22,18 +27,31 @@ export function App() {
 }
 
 function Content() {
-  if (chosen.value) {
+  if (run.value) {
     return (
       <>
-        <Status chosen={chosen.value} />
+        <Status run={run.value} />
         <Review />
       </>
     );
   }
-  if (runsError.value) {
+  const error = runList.error ?? look.error;
+  if (error) {
     return (
       <Empty icon={mdiAlertCircleOutline} title="The run cannot be shown">
-        <p role="alert">{runsError.value}</p>
+        <p role="alert">
+          <Message text={error} />
+        </p>
+        <button type="button" class="link" onClick={refresh}>
+          Try again
+        </button>
+      </Empty>
+    );
+  }
+  if (runList.value && runId.value && !listed.value) {
+    return (
+      <Empty icon={mdiFolderSearchOutline} title="That run is not in the log folder">
+        <p role="alert">It is no longer there, or TensorBoard has not read it yet. Choose another under “Run”.</p>
       </Empty>
     );
   }
@@ -50,7 +68,7 @@ function Content() {
 
 function Review() {
   const shown = index.value;
-  if (!shown) return chosen.value?.preview.loading.value ? <Empty title="Reading the model…" /> : null;
+  if (!shown) return hasModel.value && !portsAreSettled.value ? <Empty title="Reading the model…" /> : null;
   return (
     <>
       <Toolbar index={shown} />

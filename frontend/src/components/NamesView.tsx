@@ -9,6 +9,7 @@ import { view } from "../state/review";
 import { Code } from "./Code";
 import { Empty } from "./Empty";
 import { ItemLink } from "./marks";
+import { nameFieldId } from "./sidebar/Ports";
 
 const GROUPS: [Finding["kind"], string][] = [
   ["unnamed", "Left unnamed"],
@@ -21,8 +22,8 @@ const MOST_NAMES = 5;
 export function NamesView({ index }: { index: Index }) {
   if (!index.findings.length) {
     return (
-      <Empty icon={mdiTagCheckOutline} title="Every name is your own">
-        <p>Nothing was left unnamed, lies outside a scope, or was renamed to keep it unique.</p>
+      <Empty icon={mdiTagCheckOutline} title="Nothing is left to name">
+        <p>Nothing that you can name was left unnamed, lies outside a scope, or was renamed to keep it unique.</p>
       </Empty>
     );
   }
@@ -65,6 +66,8 @@ function Group({ title, findings, index }: { title: string; findings: Finding[];
 
 function Subject({ finding, index }: { finding: Finding; index: Index }) {
   const items = itemsOf(finding, index);
+  const isPort = finding.target === "input" || finding.target === "output";
+  const editName = () => document.getElementById(nameFieldId(finding.target, finding.names[0] ?? ""))?.focus();
   const showTrees = () => {
     view.value = "trees";
   };
@@ -76,6 +79,11 @@ function Subject({ finding, index }: { finding: Finding; index: Index }) {
       ))}
       {items.length > MOST_NAMES && <span class="muted">and {whole(items.length - MOST_NAMES)} more</span>}
       {!items.length && <span class="name">{finding.names.join(", ")}</span>}
+      {isPort && (
+        <button type="button" class="link" onClick={editName}>
+          Rename it in the export
+        </button>
+      )}
     </div>
   );
 }

@@ -1,9 +1,10 @@
 import { mdiMagnify } from "@mdi/js";
+import { batch } from "@preact/signals";
 import { useEffect, useRef } from "preact/hooks";
 import { searchTexts } from "../model/filter";
 import { whole } from "../model/format";
 import type { Index } from "../model/items";
-import { filter, selectHit } from "../state/navigation";
+import { filter, select, selectBestHit, selectHit, show } from "../state/navigation";
 import { problemsOnly, query, VIEWS, type View, view } from "../state/review";
 import { Icon } from "./Icon";
 
@@ -27,8 +28,12 @@ export function Toolbar({ index }: { index: Index }) {
 }
 
 function showFiltered(text: string, problems: boolean): void {
-  filter(text, problems);
-  view.value = "trees";
+  batch(() => {
+    filter(text, problems);
+    if (view.value !== "graph") return show("trees");
+    if (text.trim() || problems) select(null, true);
+    selectBestHit();
+  });
 }
 
 function Tabs({ findings }: { findings: number }) {
@@ -36,7 +41,7 @@ function Tabs({ findings }: { findings: number }) {
     const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     const next = by && VIEWS.at((VIEWS.indexOf(view.value) + by) % VIEWS.length);
     if (!next) return;
-    view.value = next;
+    show(next);
     document.getElementById(`tab-${next}`)?.focus();
   };
   return (
@@ -50,9 +55,7 @@ function Tabs({ findings }: { findings: number }) {
           aria-controls="view"
           aria-selected={view.value === name}
           tabIndex={view.value === name ? 0 : -1}
-          onClick={() => {
-            view.value = name;
-          }}
+          onClick={() => show(name)}
         >
           {TITLES[name]}
           {name === "names" && findings > 0 && <span class="count">{whole(findings)}</span>}

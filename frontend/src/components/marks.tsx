@@ -1,6 +1,7 @@
 /** The small signs that say what an item is and what became of it, alike in every view. */
 
 import { mdiCallMerge, mdiCircleMedium, mdiCircleSmall, mdiRhombusMedium } from "@mdi/js";
+import type { ComponentChildren } from "preact";
 import { level, TOLERANCE_LEVEL } from "../model/checks";
 import { describeCheck, FATES, nameBeside, nameWithin } from "../model/format";
 import type { Item } from "../model/items";
@@ -9,6 +10,15 @@ import { select } from "../state/navigation";
 import { Icon } from "./Icon";
 
 const KIND_ICONS = { scope: mdiCircleMedium, op: mdiCircleSmall, node: mdiRhombusMedium };
+
+/** A name that loses its beginning where it is too long, since the end tells it from its neighbours. */
+export function Name({ title, children }: { title?: string; children: ComponentChildren }) {
+  return (
+    <span class="name clipped by-start" title={title}>
+      <bdi>{children}</bdi>
+    </span>
+  );
+}
 
 export function KindIcon({ item }: { item: Item }) {
   return <Icon path={KIND_ICONS[item.kind]} tone="faint" />;

@@ -2,11 +2,7 @@
 
 const PREFIX = "p.onnx_names.";
 
-export interface Link {
-  run?: string;
-  select?: string;
-  view?: string;
-}
+export type Link = Record<string, string | undefined>;
 
 export function parseFragment(fragment: string): Link {
   const ours = [...new URLSearchParams(fragment.replace(/^#/, ""))].filter(([key]) => key.startsWith(PREFIX));

@@ -34,6 +34,15 @@ export function filterTrees(index: Index, query: string, problemsOnly: boolean):
   return { ...found, [empty]: keep(index.items[empty], (item) => item.links.some(other.keeps), false) };
 }
 
+/** Also keeps these items, which lie on one side. A filter that keeps them already is not replaced. */
+export function keeping(found: Record<Side, Filtered>, items: Item[]): Record<Side, Filtered> {
+  const hidden = items.filter((item) => !found[item.side].keeps(item));
+  const side = hidden[0]?.side;
+  if (!side) return found;
+  const added = new Set(hidden.flatMap((item) => [item, ...ancestors(item)]));
+  return { ...found, [side]: { ...found[side], keeps: (item: Item) => found[side].keeps(item) || added.has(item) } };
+}
+
 export function searchWords(query: string): string[] {
   return query.normalize().toLowerCase().split(/\s+/).filter(Boolean);
 }
@@ -42,7 +51,8 @@ const textsOf = new WeakMap<Index, Record<Side, string[]>>();
 
 /** What a search looks through. It is worked out once for an index, which can be done ahead of need. */
 export function searchTexts(index: Index): Record<Side, string[]> {
-  const of = (side: Side) => index.items[side].map((item) => `${item.name} ${item.type}`.normalize().toLowerCase());
+  const text = ({ name, type, ports }: Item) => `${name} ${type} ${ports}`;
+  const of = (side: Side) => index.items[side].map((item) => text(item).normalize().toLowerCase());
   const texts = textsOf.get(index) ?? { tf: of("tf"), onnx: of("onnx") };
   textsOf.set(index, texts);
   return texts;

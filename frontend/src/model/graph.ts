@@ -1,7 +1,7 @@
 /** One scope of one side as a graph: its children are the boxes, and what lies outside is a pill at the border. */
 
 import { type Index, type Item, isConstant, makerId, type Side, scopeId } from "./items";
-import { counterparts, isWithin, leaves } from "./links";
+import { counterparts, isWithin } from "./links";
 
 export interface Vertex {
   id: string;
@@ -15,8 +15,6 @@ export interface Graph {
   vertices: Vertex[];
   edges: [string, string][];
 }
-
-const MOST_NEIGHBOURS = 12;
 
 /** What to draw for a scope: its children, and on the ONNX side also the nodes elsewhere that absorbed its ops. */
 export function members(index: Index, side: Side, path: string, constants: boolean): Item[] {
@@ -36,16 +34,14 @@ export function buildGraph(index: Index, side: Side, boxes: Item[]): Graph {
   const boxOf = new Map<Item, Item>();
   for (const item of boxes) {
     vertices.set(item.id, { id: item.id, role: "box", label: item.label, item });
-    for (const leaf of leaves(item)) boxOf.set(leaf, item);
+    for (const leaf of steps(item)) boxOf.set(leaf, item);
   }
   const around = new Set<Item | null>();
   for (const box of boxes) for (let above = box.parent; above; above = above.parent) around.add(above);
 
   const connect = (from: string, to: string) => from !== to && edges.set(JSON.stringify([from, to]), [from, to]);
-  const room = { in: MOST_NEIGHBOURS, out: MOST_NEIGHBOURS };
   const border = (end: "in" | "out", other: Item | string, box: Item) => {
     const vertex = pill(end, other, around);
-    if (!vertices.has(vertex.id) && room[end]-- <= 0) return;
     vertices.set(vertex.id, vertex);
     if (end === "in") connect(vertex.id, box.id);
     else connect(box.id, vertex.id);
@@ -61,6 +57,11 @@ export function buildGraph(index: Index, side: Side, boxes: Item[]): Graph {
     }
   }
   return { vertices: [...vertices.values()], edges: [...edges.values()] };
+}
+
+/** The ops or nodes in and below an item, and the scopes that have none, such as a dropout. */
+function steps(item: Item): Item[] {
+  return item.children.length ? item.children.flatMap(steps) : [item];
 }
 
 /** An outside item is shown as its outermost scope that does not also hold the boxes. */
@@ -92,15 +93,33 @@ function wire(index: Index, side: Side): Wiring {
   const makerOf = (tensor: string) => makers.get(tensor) ?? (side === "tf" ? index.byId.get(makerId(tensor)) : null);
 
   const wiring: Wiring = { sources: new Map(), readers: new Map() };
-  const read = (tensor: string, reader: Item | string) => {
-    const maker = tensor && makerOf(tensor);
-    if (!maker) return;
+  const connect = (maker: Item | string, reader: Item | string) => {
     if (typeof reader !== "string") append(wiring.sources, reader, maker);
     if (typeof maker !== "string") append(wiring.readers, maker, reader);
+  };
+  // A scope without ops hands on the tensor that it was given, to all that read it later.
+  const passers = new Map<string, Item[]>();
+  for (const item of side === "tf" ? index.items.tf : []) {
+    for (const { tensor } of item.children.length ? [] : (item.scope?.outputs ?? [])) {
+      const maker = passers.get(tensor)?.at(-1) ?? makerOf(tensor);
+      if (maker) connect(maker, item);
+      append(passers, tensor, item);
+    }
+  }
+  const read = (tensor: string, reader: Item | string) => {
+    const passed = passers.get(tensor)?.filter((scope) => typeof reader === "string" || comesAfter(reader, scope));
+    const maker = passed?.at(-1) ?? (tensor && makerOf(tensor));
+    if (maker) connect(maker, reader);
   };
   for (const item of index.items[side]) for (const tensor of (item.op ?? item.node)?.inputs ?? []) read(tensor, item);
   for (const port of index.mapping.outputs) read(port[key], port.name);
   return wiring;
+}
+
+/** A scope without ops has a place only among the scopes, which are listed in the order of computation. */
+function comesAfter(op: Item, scope: Item): boolean {
+  const home = op.parent as Item;
+  return isWithin(scope, home) ? op.order > scope.order : home.serial > scope.serial;
 }
 
 function append<K, V>(lists: Map<K, V[]>, key: K, value: V): void {

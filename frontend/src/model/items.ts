@@ -26,6 +26,8 @@ export interface Item {
   order: number;
   /** An op's nodes, or a node's ops. */
   links: Item[];
+  /** The names of the model's inputs that it reads and outputs that it makes, which have no item of their own. */
+  ports: string;
   findings: Finding[];
   /** Whether it is, or holds, an unsupported op or a failed check. */
   faulty: boolean;
@@ -77,6 +79,7 @@ export function buildIndex({ mapping, findings }: Review): Index {
   addOps(index);
   addNodes(index);
   for (const item of byId.values()) if (item.children.length > 1) item.children.sort((a, b) => a.order - b.order);
+  markPorts(index);
   markFaults(index);
   for (const finding of findings) for (const item of itemsOf(finding, index)) item.findings.push(finding);
   return index;
@@ -114,6 +117,7 @@ function create(side: Side, kind: Item["kind"], id: string, name: string): Item 
     children: [],
     order: -1,
     links: [],
+    ports: "",
     findings: [],
     faulty: false,
     blame: undefined,
@@ -186,6 +190,26 @@ function addNodes(index: Index): void {
   for (const item of index.items.onnx) {
     const twin = item.kind === "scope" && index.byId.get(scopeId(item.name));
     if (twin) Object.assign(item, { scope: twin.scope, order: twin.order });
+  }
+}
+
+function markPorts({ mapping, items }: Index): void {
+  const mark = (item: Item, tensors: string[], ports: Map<string, string>) => {
+    for (const tensor of tensors) {
+      const name = ports.get(tensor);
+      if (name !== undefined) item.ports = item.ports ? `${item.ports}, ${name}` : name;
+    }
+  };
+  const inputs = new Map(mapping.inputs.map(({ tensor, name }) => [tensor, name]));
+  const makers = new Map(mapping.outputs.map(({ tensor, name }) => [makerId(tensor), name]));
+  for (const item of items.tf) {
+    mark(item, item.op?.inputs ?? [], inputs);
+    mark(item, [item.id], makers);
+  }
+  const names = new Map([...mapping.inputs, ...mapping.outputs].map(({ name }) => [name, name]));
+  for (const item of items.onnx) {
+    mark(item, item.node?.inputs ?? [], names);
+    mark(item, item.node?.outputs ?? [], names);
   }
 }
 

@@ -14,7 +14,7 @@ export function snippet(mapping: ModelMapping, file: string, tensor: string, per
     "feeds = {  # put your own data here",
     ...mapping.inputs.map((port) => `    ${literal(port.name)}: ${example(port, mapping)},`),
     "}",
-    `value = session.run([${literal(tensor)}], feeds)[0]${perm ? `.transpose(${perm.join(", ")})` : ""}`,
+    `value = session.run([${literal(tensor)}], feeds)[0]${perm ? `.transpose(${perm.join(", ")})  # into TensorFlow's layout` : ""}`,
   ].join("\n");
 }
 

@@ -67,7 +67,7 @@ test("the graph of any scope is laid out with no box on another, and with every 
     fc.property(indexes, fc.constantFrom("", "a", "__proto__"), fc.constantFrom(...SIDES), (index, path, side) => {
       const graph = buildGraph(index, side, members(index, side, path, false));
       const { vertices, edges } = layOut(graph);
-      assert.equal(edges.filter((edge) => !edge.includes("NaN")).length, graph.edges.length);
+      assert.equal(edges.filter((edge) => !edge.path.includes("NaN")).length, graph.edges.length);
       vertices.forEach((a, position) => {
         for (const b of vertices.slice(0, position)) {
           assert.ok(a.x >= b.x + b.width || b.x >= a.x + a.width || a.y >= b.y + b.height || b.y >= a.y + a.height);

@@ -1,34 +1,68 @@
-/** Keeps the run, the selection and the view in TensorBoard's URL, so that a link or a reload restores them. */
+/** Keeps all that the user chose in TensorBoard's URL, so that a link, a reload and Back each give the same picture. */
 
-import { effect } from "@preact/signals";
-import { parseFragment, withLink } from "../host/fragment";
-import { selectWhenShown } from "./navigation";
-import { selectedId, VIEWS, view } from "./review";
-import { refreshRuns, runId } from "./runs";
+import { batch, computed, effect } from "@preact/signals";
+import { type Link, parseFragment, withLink } from "../host/fragment";
+import { fromParams, same, toParams } from "../model/settings";
+import { filter, reveal, switchRun } from "./navigation";
+import { openedId, problemsOnly, query, selectedId, VIEWS, view } from "./review";
+import { change, runId, settings } from "./runs";
 
 /** Browsers refuse to rewrite the URL as often as a held key repeats. */
 const WRITE_DELAY_MS = 150;
 
-export async function followLink(): Promise<void> {
+type Gesture = "click" | "keys" | null;
+
+const link = computed<Link>(() => ({
+  run: runId.value ?? "",
+  ...toParams(settings.value),
+  view: view.value === "trees" ? "" : view.value,
+  search: query.value,
+  problems: problemsOnly.value ? "true" : "",
+  select: selectedId.value ?? "",
+  in: openedId.value ?? "",
+}));
+
+function obey(given: Link): void {
+  batch(() => {
+    if (given.run && given.run !== runId.value) switchRun(given.run);
+    if (given.run) change(fromParams(given));
+    view.value = VIEWS.find((name) => name === given.view) ?? "trees";
+    filter(given.search ?? "", given.problems === "true");
+    selectedId.value = given.select ?? null;
+    openedId.value = given.in ?? null;
+    reveal();
+  });
+}
+
+export function followLink(): void {
   const { location, history } = window.parent;
-  const read = async () => {
-    const link = parseFragment(location.hash);
-    view.value = VIEWS.find((name) => name === link.view) ?? "trees";
-    await refreshRuns(link.run);
-    selectWhenShown((link.run === runId.value && link.select) || null);
+  // Back undoes a click, or a whole stretch of typing or of arrow keys. What the page does by itself is no step.
+  let gesture: Gesture = null;
+  let lastGesture: Gesture = null;
+  const note = (event: Event) => {
+    gesture = event.type === "click" || event.type === "change" ? "click" : (gesture ?? "keys");
   };
-  await read();
+  for (const type of ["click", "change", "keydown", "input"]) document.addEventListener(type, note, true);
+
+  const write = () => {
+    const fragment = withLink(location.hash, link.value);
+    const isStep = gesture === "click" || (gesture === "keys" && lastGesture !== "keys");
+    if (!same(parseFragment(fragment), parseFragment(location.hash))) {
+      history[isStep ? "pushState" : "replaceState"](history.state, "", new URL(fragment, location.href));
+    }
+    lastGesture = gesture;
+    gesture = null;
+  };
+
+  obey(parseFragment(location.hash));
   window.parent.addEventListener("hashchange", ({ oldURL, newURL }) => {
     const [before, after] = [oldURL, newURL].map((url) => parseFragment(new URL(url).hash));
-    if (after?.run && JSON.stringify(before) !== JSON.stringify(after)) read();
+    gesture = lastGesture = null;
+    if (after?.run && !same(before, after)) obey(after);
   });
   effect(() => {
-    const link = {
-      run: runId.value ?? "",
-      select: selectedId.value ?? "",
-      view: view.value === "trees" ? "" : view.value,
-    };
-    const write = () => history.replaceState(history.state, "", new URL(withLink(location.hash, link), location.href));
+    link.value;
+    if (gesture !== "keys") return queueMicrotask(write);
     const timer = setTimeout(write, WRITE_DELAY_MS);
     return () => clearTimeout(timer);
   });

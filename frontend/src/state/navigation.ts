@@ -1,9 +1,11 @@
 /** The ways in which the selection moves: by the user's hand, by a search, to a fault, and to another run. */
 
 import { batch, effect, signal, untracked } from "@preact/signals";
-import { type Item, opposite, SIDES } from "../model/items";
-import { filtered, graphPath, index, problemsOnly, query, selected, selectedId } from "./review";
-import { chooseRun, chosen } from "./runs";
+import { type Item, opposite, SIDES, scopeId } from "../model/items";
+import { isWithin } from "../model/links";
+import { justEnded, result } from "./exports";
+import { drawn, found, index, openedId, problemsOnly, query, selected, selectedId, type View, view } from "./review";
+import { runId } from "./runs";
 import { TreeState } from "./tree";
 
 export const trees = { tf: new TreeState("tf", select), onnx: new TreeState("onnx", select) };
@@ -15,17 +17,47 @@ export const selections = signal(0);
 export function select(item: Item | null, inGraph = false): void {
   batch(() => {
     const expanded = item !== null && trees[item.side].expanded.value.has(item.id);
-    selections.value++;
+    openedId.value = inGraph ? (drawn.value?.id ?? null) : null;
     selectedId.value = item?.parent ? item.id : null;
-    if (!inGraph) graphPath.value = (item?.kind === "scope" && item.children.length ? item : item?.parent)?.name ?? "";
-    if (!item?.parent) return;
-    if (filtered.value?.[item.side].keeps(item) === false) filter("", false);
-    const [own, other] = [trees[item.side], trees[opposite(item.side)]];
-    own.toggle(item, expanded);
-    own.cursorId.value = item.id;
-    other.cursorId.value = null;
-    other.forgetCollapsed();
+    if (item?.parent && found.value?.[item.side].keeps(item) === false) filter("", false);
+    reveal(expanded);
   });
+}
+
+/** Brings the selection into sight in both trees. */
+export function reveal(expanded = false): void {
+  selections.value++;
+  const item = selected.value;
+  if (!item) return;
+  const [own, other] = [trees[item.side], trees[opposite(item.side)]];
+  own.toggle(item, expanded);
+  own.cursorId.value = item.id;
+  other.cursorId.value = null;
+  other.forgetCollapsed();
+}
+
+/** Draws the inside of a scope. On the way up, the scope that was left is selected, unless it holds the selection. */
+export function open(scope: Item): void {
+  batch(() => {
+    const left = drawn.value;
+    if (!selected.value && left && isWithin(left, scope)) select(left);
+    openedId.value = scopeId(scope.name);
+  });
+}
+
+export function show(name: View): void {
+  batch(() => {
+    view.value = name;
+    if (name === "graph") selectBestHit();
+  });
+}
+
+/** The graph view shows a search by selecting a hit: the one of exactly that name, or else the first. */
+export function selectBestHit(): void {
+  const hits = SIDES.flatMap((side) => found.value?.[side].hits ?? []);
+  if (!hits.length || (selected.value && found.value?.[selected.value.side].keeps(selected.value))) return;
+  const text = query.value.trim().toLowerCase();
+  select(hits.find(({ name, label }) => [name.toLowerCase(), label.toLowerCase()].includes(text)) ?? hits[0] ?? null);
 }
 
 export function filter(text: string, problems: boolean): void {
@@ -38,7 +70,7 @@ export function filter(text: string, problems: boolean): void {
 
 /** Selects the search's next hit, or with a `step` of -1 the one before. */
 export function selectHit(step: 1 | -1): void {
-  const hits = filtered.value?.[selected.value?.side ?? "tf"].hits ?? [];
+  const hits = found.value?.[selected.value?.side ?? "tf"].hits ?? [];
   const at = hits.indexOf(selected.value as Item);
   const next = hits.at(at < 0 ? Math.min(step, 0) : (at + step) % hits.length);
   if (next) select(next);
@@ -49,24 +81,19 @@ export function switchRun(id: string): void {
     select(null);
     filter("", false);
     for (const side of SIDES) trees[side].reset();
-    chooseRun(id);
+    runId.value = id;
   });
 }
 
-/** Selects an item by its id as soon as a mapping has it. */
-export function selectWhenShown(id: string | null): void {
-  selectedId.value = id;
-  if (selected.value) select(selected.value);
-}
-
-/** Opens a new export on its first fault. A link to an earlier one keeps its own selection. */
+/** Opens a new export on its first fault. A reload, or a link, keeps its own selection. */
 export function followMappings(): void {
   effect(() => {
     const shown = index.value;
     untracked(() => {
       const fault = shown?.items.tf.find((item) => item.blame);
-      const item = chosen.value?.showsEarlierExport() ? (selected.value ?? fault) : (fault ?? selected.value);
-      if (item) select(item);
+      const item = selected.value;
+      if (fault && (result.value?.id === justEnded || !item)) select(fault);
+      else if (item) reveal(trees[item.side].expanded.value.has(item.id));
     });
   });
 }

@@ -1,78 +1,81 @@
 /** A run's graph before any export: a rough outline at once, and the exact preview when the worker has it. */
 
-import { batch, signal } from "@preact/signals";
+import { computed, effect, signal } from "@preact/signals";
 import { api, follow } from "../api";
-import type { ExportRequest, JobStatus, Review } from "../protocol";
+import { graphOf, type Ports, same } from "../model/settings";
+import type { ExportRequest, JobStatus } from "../protocol";
+import { Answer } from "./answer";
+import { hasModel, look, offer, run, runId, settings } from "./runs";
 
-export class Preview {
-  readonly review = signal<Review | null>(null);
-  /** The exact preview's mapping, which has the inputs and outputs under their own names. */
-  readonly ports = signal<Review["mapping"] | null>(null);
-  readonly error = signal<string | null>(null);
-  readonly loading = signal(false);
-  /** The worker's job, until it ends. */
-  readonly pending = signal<JobStatus | null>(null);
-  /** Settles when the latest `load` has. */
-  settled: Promise<void> = Promise.resolve();
-  private abort = new AbortController();
-  private last: Partial<ExportRequest> | null = null;
+export const graph = computed(
+  () => run.value && graphOf({ ...settings.value, run: run.value.id, signature: run.value.signature }),
+);
 
-  /**
-   * `exact` is false for a run that the worker cannot read. What is shown stays meanwhile, as far as it is likely to
-   * hold, so that each new checkpoint of a training does not empty the form under the user's hands.
-   */
-  load(request: Partial<ExportRequest>, exact: boolean): void {
-    this.stop();
-    const { signal } = this.abort;
-    const differs = (key: keyof ExportRequest) => JSON.stringify(request[key]) !== JSON.stringify(this.last?.[key]);
-    batch(() => {
-      if (differs("signature")) this.review.value = null;
-      if (differs("signature") || differs("inputs") || differs("outputs")) {
-        this.ports.value = null;
-        this.error.value = null;
-      }
-      this.loading.value = true;
-    });
-    this.last = request;
-    const outline = this.loadOutline(request, signal);
-    // An outline is refused where only the worker can read the model, which is no fault.
-    if (exact) outline.catch(() => {});
-    this.settled = (exact ? this.loadExact(request, signal) : outline)
-      .catch((error: Error) => {
-        if (!signal.aborted) this.error.value = error.message;
-      })
-      .then(() => {
-        if (signal.aborted) return;
-        this.loading.value = false;
-        this.pending.value = null;
-      });
-  }
+/** It is refused where only the worker can read the model, which is no fault. */
+export const outline = new Answer(
+  () => {
+    const details = run.value;
+    if (!details || details.state === "no_graph") return null;
+    return { run: details.id, signature: details.signature, version: hasModel.value || details.version };
+  },
+  ({ run, signature }) => api.outline(run, signature),
+);
 
-  stop(): void {
-    this.abort.abort();
-    this.abort = new AbortController();
+/** The worker's job for the preview, until it ends. */
+export const previewJob = signal<JobStatus | null>(null);
+
+export const preview = new Answer(() => {
+  if (!look.value || !graph.value || !hasModel.value) return null;
+  const { untrained, averaged } = settings.value;
+  return { ...graph.value, checkpoint: look.value.checkpoint, version: look.value.version, untrained, averaged };
+}, askForPreview);
+
+async function askForPreview(request: Partial<ExportRequest>, signal: AbortSignal) {
+  let job = await api.submit("preview", request);
+  const report = (active: JobStatus) => {
+    job = active;
+    previewJob.value = active;
+  };
+  try {
+    job = await follow("preview", job, report, signal);
+  } finally {
+    if (previewJob.value?.id === job.id) previewJob.value = null;
     // To cancel a running job would cost the warm worker.
-    const job = this.pending.value;
-    if (job?.state === "queued") api.cancel(job).catch(() => {});
-    this.pending.value = null;
+    if (job.state === "queued") api.cancel(job).catch(() => {});
   }
-
-  private async loadOutline({ run = "", signature, outputs }: Partial<ExportRequest>, signal: AbortSignal) {
-    if (outputs?.length || this.ports.value) return;
-    const outline = await api.outline(run, signature ?? null);
-    if (!signal.aborted && !this.ports.value) this.review.value = outline;
-  }
-
-  private async loadExact(request: Partial<ExportRequest>, signal: AbortSignal) {
-    const job = await follow(await api.preview(request), signal, (pending) => {
-      this.pending.value = pending;
-    });
-    const review = job.has_review ? await api.review(job) : null;
-    signal.throwIfAborted();
-    batch(() => {
-      if (review) this.review.value = review;
-      this.ports.value = review?.mapping ?? null;
-      this.error.value = job.error;
-    });
-  }
+  signal.throwIfAborted();
+  if (job.choice) offer(job.choice, job.request.run);
+  if (!job.review) throw new Error([job.error, job.warning].filter(Boolean).join("\n"));
+  const review = await api.review(job.review, signal);
+  return { review, refusal: job.error ?? review.mapping.source.refusal, warning: job.warning };
 }
+
+/** Why an export of this graph would be refused, as far as that is known before the click. */
+export const obstacle = computed(() => preview.error ?? preview.value?.refusal ?? null);
+
+/** The preview of this graph with any checkpoint, so that training does not empty the form under the user's hands. */
+export const ports = computed(() => {
+  const last = preview.latest.value;
+  const fits = last && graph.value && same({ ...last.question, ...graph.value }, last.question);
+  return fits && !preview.error ? last.value.review.mapping : null;
+});
+
+export const portsAreSettled = computed(() => ports.value !== null || preview.error !== null);
+
+/** Waits for the preview. Null if it fails, or if the user turns to another run. */
+export function settledPorts(id: string): Promise<Ports | null> {
+  return new Promise((resolve) => {
+    effect(function (this: { dispose: () => void }) {
+      if (id === runId.value && hasModel.value && !portsAreSettled.value) return;
+      resolve(id === runId.value ? ports.value : null);
+      this.dispose();
+    });
+  });
+}
+
+/** A cut that is on its way, or mistyped, leaves the last tree standing, in which the user can look for names. */
+export const previewed = computed(() => {
+  const last = preview.latest.value;
+  const fits = last?.question.run === graph.value?.run && last?.question.signature === graph.value?.signature;
+  return (fits && hasModel.value && last?.value.review) || outline.value;
+});

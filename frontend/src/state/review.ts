@@ -1,10 +1,10 @@
 /** What the user is looking at in the shown mapping. Ids outlive a mapping, so it all survives an export. */
 
 import { computed, signal } from "@preact/signals";
-import { filterTrees } from "../model/filter";
-import { buildIndex, type Item } from "../model/items";
+import { filterTrees, keeping } from "../model/filter";
+import { buildIndex, type Item, scopeId } from "../model/items";
 import { counterparts, twin } from "../model/links";
-import { chosen } from "./runs";
+import { review } from "./exports";
 
 export const VIEWS = ["trees", "graph", "names"] as const;
 export type View = (typeof VIEWS)[number];
@@ -13,12 +13,10 @@ export const view = signal<View>("trees");
 export const query = signal("");
 export const problemsOnly = signal(false);
 export const selectedId = signal<string | null>(null);
-/** The scope that the graph view draws. */
-export const graphPath = signal("");
+/** The scope that the user opened in the graph view. Null draws the one around the selection. */
+export const openedId = signal<string | null>(null);
 
-const review = computed(() => chosen.value?.review.value ?? null);
 export const index = computed(() => review.value && buildIndex(review.value));
-export const filtered = computed(() => index.value && filterTrees(index.value, query.value, problemsOnly.value));
 export const selected = computed(() => index.value?.byId.get(selectedId.value ?? "") ?? null);
 
 /** The selection's ops or nodes on the other side, and a selected scope's twin. */
@@ -26,4 +24,14 @@ export const linked = computed<Item[]>(() => {
   if (!selected.value || !index.value) return [];
   const same = twin(selected.value, index.value);
   return [...(same ? [same] : []), ...counterparts(selected.value)];
+});
+
+export const found = computed(() => index.value && filterTrees(index.value, query.value, problemsOnly.value));
+/** No search hides a counterpart of the selection. */
+export const filtered = computed(() => found.value && keeping(found.value, linked.value));
+
+/** The scope that the graph view draws. */
+export const drawn = computed(() => {
+  const id = openedId.value ?? scopeId(selected.value?.parent?.name ?? "");
+  return index.value?.byId.get(id) ?? index.value?.roots.tf;
 });

@@ -1,55 +1,70 @@
-/** The log folder's runs, and which one is shown. */
+/** The log folder's runs, the one that is shown, and the user's settings for each. */
 
-import { batch, signal } from "@preact/signals";
+import { computed, effect, signal } from "@preact/signals";
 import { api } from "../api";
-import type { RunList } from "../protocol";
-import { ChosenRun } from "./chosenRun";
+import { DEFAULTS, type Settings } from "../model/settings";
+import type { Choice, RunSummary } from "../protocol";
+import { Answer, remembered } from "./answer";
 
-export const runList = signal<RunList | null>(null);
 export const runId = signal<string | null>(null);
-/** Null while the run of `runId` loads. */
-export const chosen = signal<ChosenRun | null>(null);
-export const runsError = signal<string | null>(null);
+export const runList = new Answer(() => "runs", api.runs);
+export const listed = computed(() => runList.value?.runs.find(({ id }) => id === runId.value));
 
-/** A TensorBoard that has just started may not have read any run yet, and does not tell when it has. */
-const RETRY_MS = 1000;
-let retry: ReturnType<typeof setTimeout> | undefined;
+const settingsByRun = remembered<Settings>("settings");
+export const settings = computed(() => settingsByRun.value[runId.value ?? ""] ?? DEFAULTS);
 
-/** Lists the runs again. Shows `wanted` if it is among them, else the run shown now, else the first exportable one. */
-export async function refreshRuns(wanted?: string): Promise<void> {
-  try {
-    const list = await api.runs();
-    const preferences = [
-      ({ id }) => id === wanted,
-      ({ id }) => id === runId.value,
-      ({ state }) => state === "ready",
-      ({ state }) => state !== "no_graph" && state !== "unreadable",
-      () => true,
-    ] satisfies Parameters<typeof list.runs.find>[0][];
-    runList.value = list;
-    clearTimeout(retry);
-    if (!list.runs.length) retry = setTimeout(refreshRuns, RETRY_MS, wanted);
-    await chooseRun(preferences.map((test) => list.runs.find(test)).find(Boolean)?.id ?? null);
-  } catch (error) {
-    runsError.value = (error as Error).message;
-  }
+export function change(changes: Partial<Settings>, id = runId.value ?? ""): void {
+  settingsByRun.value = { ...settingsByRun.value, [id]: { ...DEFAULTS, ...settingsByRun.value[id], ...changes } };
 }
 
-export async function chooseRun(id: string | null): Promise<void> {
-  batch(() => {
-    runsError.value = null;
-    if (id === runId.value) return;
-    chosen.value?.close();
-    chosen.value = null;
-    runId.value = id;
+/** The last choice that the server left to the user. The likeliest candidate is selected, for them to check. */
+export const offered = signal<(Choice & { run: string }) | null>(null);
+
+export function offer(choice: Choice, id: string): void {
+  offered.value = { ...choice, run: id };
+  change({ [choice.option]: choice.candidates[0] }, id);
+}
+
+/** What the settings' checkpoint and signature stand for, as of the page's last look at the run. */
+export const look = new Answer(() => {
+  const { checkpoint, signature, untrained } = settings.value;
+  return listed.value ? { run: listed.value.id, checkpoint, signature, untrained } : null;
+}, api.run);
+
+/** For drawing: it stays while the look for another checkpoint is on its way. */
+export const run = computed(() => {
+  const details = look.latest.value?.value;
+  return listed.value && details?.id === runId.value && !look.error ? details : null;
+});
+
+/** A run that is not ready may still offer checkpoints, such as older ones than its damaged newest. */
+export const hasModel = computed(() => {
+  const state = run.value?.state;
+  return (
+    state === "ready" || state === "no_weights" || (state === "unreadable" && Boolean(run.value?.checkpoints.length))
+  );
+});
+
+const PREFERENCES: ((run: RunSummary) => boolean)[] = [
+  ({ state }) => state === "ready",
+  ({ state }) => state !== "no_graph" && state !== "unreadable",
+  () => true,
+];
+const FIRST_RETRY_MS = 1000;
+const LAST_RETRY_MS = 30_000;
+
+/** Selects the first exportable run, unless a link names one. TensorBoard does not tell when it has read a run. */
+export function followRuns(): void {
+  let delay = FIRST_RETRY_MS;
+  effect(() => {
+    const runs = runList.value?.runs;
+    runId.value ??= PREFERENCES.map((test) => runs?.find(test)).find(Boolean)?.id ?? null;
+    if (!runs || listed.value) {
+      delay = FIRST_RETRY_MS;
+      return;
+    }
+    const timer = setTimeout(() => runList.again(), delay);
+    if (runs.length) delay = Math.min(delay * 1.5, LAST_RETRY_MS);
+    return () => clearTimeout(timer);
   });
-  if (id === null || !runList.value) return;
-  try {
-    const run = await api.run(id);
-    if (id !== runId.value) return;
-    if (chosen.value) chosen.value.update(run);
-    else chosen.value = new ChosenRun(run, runList.value.default_opset);
-  } catch (error) {
-    if (id === runId.value) runsError.value = (error as Error).message;
-  }
 }

@@ -6,7 +6,7 @@ import { type Index, type Item, scopeId } from "../../model/items";
 import { select } from "../../state/navigation";
 import { selected } from "../../state/review";
 import { IconButton } from "../Icon";
-import { FateChip } from "../marks";
+import { FateChip, Name } from "../marks";
 import { CutActions } from "./CutActions";
 import { ItemFacts } from "./ItemFacts";
 import { ModelFacts } from "./ModelFacts";
@@ -23,8 +23,8 @@ export function Details({ index }: { index: Index }) {
     <section class={`details ${open.value ? "open" : ""}`} aria-label="Details">
       <header>
         <span class="tag">{item?.kind ?? "model"}</span>
-        <h2 class="name clipped" title={item?.name}>
-          {item?.name ?? index.mapping.name}
+        <h2 class="clipped">
+          <Name title={item?.name}>{item?.name ?? index.mapping.name}</Name>
         </h2>
         <span class="muted clipped details-type">{item?.type ?? index.mapping.source.kind}</span>
         {item && <FateChip item={item} />}

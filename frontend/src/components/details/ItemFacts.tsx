@@ -148,6 +148,13 @@ function NodeFacts({ node, index }: { node: NodeEntry; index: Index }) {
       <FactList label="Writes" of={node.outputs.filter(Boolean)}>
         {(name) => (name === node.outputs[0] ? <Tensor {...node} name={name} /> : <Tensor name={name} />)}
       </FactList>
+      {Object.entries(node.perms ?? {})
+        .slice(0, 1)
+        .map(([name, perm]) => (
+          <Fact key={name} label="Layout">
+            {describeLayout(perm)}
+          </Fact>
+        ))}
       {holder && (
         <Fact label="Inside">
           <ItemLink item={holder} />

@@ -1,13 +1,14 @@
 import { useState } from "preact/hooks";
 import type { Index, Item } from "../../model/items";
 import { snippet } from "../../model/snippet";
-import { chosen } from "../../state/runs";
+import type { NodeEntry } from "../../protocol";
+import { result } from "../../state/exports";
 import { Code } from "../Code";
 
 /** The code that reads the selection's output from the downloaded file, where there is such a file and tensor. */
 export function Snippet({ item, index }: { item: Item; index: Index }) {
   const [position, setPosition] = useState(0);
-  const file = chosen.value?.result.value?.job.downloads.find((download) => download.file === "model");
+  const file = result.value?.downloads.find((download) => download.file === "model");
   const tensors = readable(item);
   const tensor = tensors[position] ?? tensors[0];
   if (!file || !tensor) return null;
@@ -34,8 +35,13 @@ export function Snippet({ item, index }: { item: Item; index: Index }) {
   );
 }
 
+const permOf = ({ perms = {} }: NodeEntry, name: string) => (Object.hasOwn(perms, name) ? perms[name] : undefined);
+
 /** A tensor inside a subgraph cannot be made an output. */
 function readable({ node, scope }: Item): { name: string; perm?: number[] }[] {
-  if (node) return node.parent === undefined ? node.outputs.filter(Boolean).map((name) => ({ name })) : [];
+  if (node)
+    return node.parent === undefined
+      ? node.outputs.filter(Boolean).map((name) => ({ name, perm: permOf(node, name) }))
+      : [];
   return (scope?.outputs ?? []).flatMap(({ onnx, perm }) => (onnx === null ? [] : [{ name: onnx, perm }]));
 }

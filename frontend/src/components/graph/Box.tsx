@@ -1,12 +1,13 @@
 import { mdiAlertCircle, mdiAlertCircleOutline, mdiArrowExpand } from "@mdi/js";
+import { batch } from "@preact/signals";
 import { formatShape } from "../../model/format";
 import type { Item } from "../../model/items";
 import type { Placed } from "../../model/layout";
 import { describeType } from "../../model/links";
-import { select } from "../../state/navigation";
+import { open, select } from "../../state/navigation";
 import { selected } from "../../state/review";
 import { Icon, IconButton } from "../Icon";
-import { describeFate } from "../marks";
+import { describeFate, Name } from "../marks";
 
 interface Props {
   vertex: Placed;
@@ -27,8 +28,8 @@ export function Box({ vertex, path, marked, onFocus }: Props) {
   };
   if (!item) {
     return (
-      <div class="pill model-port name clipped" style={style} title={label}>
-        {label}
+      <div class="pill model-port" style={style} title={label}>
+        <Name>{label}</Name>
       </div>
     );
   }
@@ -36,18 +37,23 @@ export function Box({ vertex, path, marked, onFocus }: Props) {
     return (
       <button
         type="button"
-        class="pill name clipped"
+        class="pill"
         style={style}
         title={`Go to ${label}`}
         onClick={() => select(item)}
         onFocus={onFocus}
       >
-        {label}
+        <Name>{label}</Name>
       </button>
     );
   }
   const foreign = item.parent?.name !== path;
   const opens = item.children.length > 0;
+  const enter = () =>
+    batch(() => {
+      select(item, true);
+      open(item);
+    });
   const fate = item.fate === "converted" && !item.blame ? "" : describeFate(item);
   const type = describeType(item);
   const facts = [fate, type !== label && type, !fate && formatShape(item.shape)].filter(Boolean).join(" · ");
@@ -60,22 +66,22 @@ export function Box({ vertex, path, marked, onFocus }: Props) {
     selected.value === item && "selected",
   ];
   return (
-    <div class={`box ${classes.filter(Boolean).join(" ")}`} style={style} onFocusIn={onFocus}>
+    <div class={`box ${classes.filter(Boolean).join(" ")}`} style={style} data-id={item.id} onFocusIn={onFocus}>
       <button
         type="button"
         class="box-body"
         aria-pressed={marked.has(item)}
         title={`${item.name}\n${[type, formatShape(item.shape), fate].filter(Boolean).join(" · ")}`}
         onClick={() => select(item, true)}
-        onDblClick={() => opens && select(item)}
+        onDblClick={() => opens && enter()}
       >
         <span class="box-name">
-          <span class="name clipped">{foreign ? item.name : label}</span>
+          <Name>{foreign ? item.name : label}</Name>
           {item.faulty && <Icon path={item.blame ? mdiAlertCircle : mdiAlertCircleOutline} tone="error" />}
         </span>
         <span class="box-facts clipped">{facts}</span>
       </button>
-      {opens && <IconButton path={mdiArrowExpand} label={`Open ${item.name}`} onClick={() => select(item)} />}
+      {opens && <IconButton path={mdiArrowExpand} label={`Open ${item.name}`} onClick={enter} />}
     </div>
   );
 }

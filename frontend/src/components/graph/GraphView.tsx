@@ -2,22 +2,42 @@
 
 import { mdiChevronRight } from "@mdi/js";
 import { signal } from "@preact/signals";
-import { type Index, type Item, scopeId } from "../../model/items";
+import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
+import type { Index, Item } from "../../model/items";
 import { ancestors } from "../../model/links";
-import { select } from "../../state/navigation";
-import { graphPath } from "../../state/review";
+import { open, select } from "../../state/navigation";
+import { drawn, selected } from "../../state/review";
 import { Icon } from "../Icon";
+import { Name } from "../marks";
 import { NoNodes } from "../NoNodes";
 import { GraphPane } from "./GraphPane";
 
 const constants = signal(false);
 
 export function GraphView({ index }: { index: Index }) {
-  const scope = index.byId.get(scopeId(graphPath.value)) ?? index.roots.tf;
+  const scope = drawn.value ?? index.roots.tf;
   const way = scope.parent ? [index.roots.tf, ...ancestors(scope).reverse(), scope] : [scope];
   const props = { index, path: scope.name, constants: constants.value };
+  const frame = useRef<HTMLDivElement>(null);
+  const side = useRef("tf");
+  const noteSide = (event: FocusEvent) => {
+    side.current = (event.target as Element).closest(".graph.onnx") ? "onnx" : "tf";
+  };
+  // The button that led to another scope is gone, and has taken the focus along.
+  useLayoutEffect(() => {
+    if (!document.hasFocus() || document.activeElement !== document.body) return;
+    const places = [`.${side.current} .linked .box-body`, `.${side.current} .box-body`, ".box-body"];
+    places
+      .map((place) => frame.current?.querySelector<HTMLElement>(place))
+      .find(Boolean)
+      ?.focus();
+  }, [scope]);
+  useEffect(() => {
+    document.addEventListener("keydown", onEscape);
+    return () => document.removeEventListener("keydown", onEscape);
+  }, []);
   return (
-    <div class="graphs">
+    <div ref={frame} class="graphs" onFocusIn={noteSide}>
       <div class="graphs-bar">
         <nav aria-label="Scope shown" class="crumbs">
           {way.map((item) => (
@@ -46,18 +66,27 @@ export function GraphView({ index }: { index: Index }) {
   );
 }
 
+/** Clears a selection in the scope that is drawn, or else leaves that scope. */
+function onEscape(event: KeyboardEvent): void {
+  if (event.key !== "Escape" || (event.target as Element).matches("input[type=text], input[type=search], select"))
+    return;
+  const [scope, item] = [drawn.value, selected.value];
+  if (scope?.parent && (!item || (item.kind === "scope" && item.name === scope.name))) open(scope.parent);
+  else select(null, true);
+}
+
 function Crumb({ item, label, last }: { item: Item; label: string; last: boolean }) {
   if (last) {
     return (
-      <span class="name clipped" aria-current="location">
-        {label}
+      <span class="crumb" aria-current="location">
+        <Name>{label}</Name>
       </span>
     );
   }
   return (
     <>
-      <button type="button" class="link name clipped" onClick={() => select(item)}>
-        {label}
+      <button type="button" class="link crumb" onClick={() => open(item)}>
+        <Name>{label}</Name>
       </button>
       <Icon path={mdiChevronRight} tone="faint" />
     </>

@@ -2,50 +2,52 @@
 
 import { mdiCheck, mdiConsole, mdiDownload } from "@mdi/js";
 import { useState } from "preact/hooks";
+import { api, offline } from "../../api";
 import { formatBytes } from "../../model/format";
-import type { Settings } from "../../model/settings";
-import type { Download } from "../../protocol";
-import type { ChosenRun } from "../../state/chosenRun";
+import { same } from "../../model/settings";
+import type { Download, ExportRequest, JobStatus, RunDetails } from "../../protocol";
+import { active, canExport, download, result, startExport, wanted } from "../../state/exports";
+import { hasModel } from "../../state/runs";
 import { useCopy } from "../Code";
 import { Icon } from "../Icon";
+import { Name } from "../marks";
 
-export function Actions({ chosen }: { chosen: ChosenRun }) {
-  if (chosen.run.value.state === "imported") return null;
-  const job = chosen.result.value?.job;
-  const upToDate = job?.state === "done" && !job.out_of_date && !chosen.changedSinceExport.value;
+export function Actions({ run }: { run: RunDetails }) {
+  if (run.state === "imported") return null;
   return (
     <div class="actions">
       {/* A button that is `disabled` would drop the keyboard's focus as the export starts. */}
       <button
         type="button"
-        class={upToDate ? "button" : "button primary"}
-        aria-disabled={!chosen.canExport.value}
-        onClick={() => chosen.export()}
+        class={result.value?.state === "done" ? "button" : "button primary"}
+        aria-disabled={!canExport.value}
+        onClick={startExport}
       >
         Export to ONNX
       </button>
-      {chosen.hasModel.value && <CopyCommand chosen={chosen} />}
+      {hasModel.value && <CopyCommand />}
     </div>
   );
 }
 
-function CopyCommand({ chosen }: { chosen: ChosenRun }) {
-  const [answer, setAnswer] = useState<{ settings: Settings; command?: string; error?: string }>();
+function CopyCommand() {
+  const [answer, setAnswer] = useState<{ request: ExportRequest; command?: string; error?: string }>();
   const [copied, copyText] = useCopy();
-  const settings = chosen.settings.value;
+  const request = wanted.value;
   const ask = async () => {
+    if (!request) return;
     try {
-      const command = await chosen.command();
-      setAnswer({ settings, command });
+      const { command } = await api.command(request);
+      setAnswer({ request, command });
       copyText(command);
     } catch (error) {
-      setAnswer({ settings, error: (error as Error).message });
+      setAnswer({ request, error: (error as Error).message });
     }
   };
-  const { command, error } = (answer?.settings === settings && answer) || {};
+  const { command, error } = (same(answer?.request, request) && answer) || {};
   return (
     <>
-      <button type="button" class="button plain" onClick={ask}>
+      <button type="button" class="button plain" aria-disabled={!request} onClick={ask}>
         <Icon path={copied ? mdiCheck : mdiConsole} />
         Copy as command
       </button>
@@ -70,42 +72,55 @@ function CopyCommand({ chosen }: { chosen: ChosenRun }) {
 
 const MAPPING_FORMATS: Record<string, string> = { mapping: "JSON", csv: "CSV" };
 
-export function Downloads({ chosen }: { chosen: ChosenRun }) {
-  const downloads = chosen.result.value?.job.downloads ?? chosen.run.value.downloads;
-  if (chosen.active.value || !downloads.length) return null;
+export function Downloads({ run }: { run: RunDetails }) {
+  const job = result.value;
+  const downloads = job?.downloads ?? run.downloads;
+  if (active.value || offline.value || !downloads.length) return null;
   const model = downloads.find(({ file }) => file === "model");
-  const stale = chosen.changedSinceExport.value || chosen.result.value?.job.out_of_date;
   return (
     <section aria-label="Downloads" class="downloads">
       {model && (
         <>
-          <a class={stale ? "button" : "button primary"} href={model.url} download={model.name}>
+          <a class="button primary" href={model.url} download={model.name} onClick={saver(model, job)}>
             <Icon path={mdiDownload} />
             Download model
           </a>
           <Line label={model.name}>{model.bytes !== null && formatBytes(model.bytes)}</Line>
         </>
       )}
-      <Line label="Mapping">{downloads.map(mappingLink)}</Line>
+      <Line label="Mapping">
+        {downloads
+          .filter((each) => each !== model)
+          .map((each) => (
+            <a
+              key={each.file}
+              class="link"
+              aria-label={`Download mapping as ${MAPPING_FORMATS[each.file]}`}
+              href={each.url}
+              download={each.name}
+              onClick={saver(each, job)}
+            >
+              {MAPPING_FORMATS[each.file]}
+            </a>
+          ))}
+      </Line>
     </section>
   );
 }
 
-function mappingLink({ file, url, name }: Download) {
-  if (file === "model") return null;
-  return (
-    <a key={file} class="link" href={url} download={name} aria-label={`Download mapping as ${MAPPING_FORMATS[file]}`}>
-      {MAPPING_FORMATS[file]}
-    </a>
-  );
+/** The mapping of an import belongs to no job, and its link needs no help. */
+function saver({ file }: Download, job: JobStatus | null) {
+  return (event: Event) => {
+    if (!job) return;
+    event.preventDefault();
+    download(job, file);
+  };
 }
 
 function Line({ label, children }: { label: string; children: preact.ComponentChildren }) {
   return (
     <p class="hint line">
-      <span class="name clipped" title={label}>
-        {label}
-      </span>
+      <Name title={label}>{label}</Name>
       {children}
     </p>
   );

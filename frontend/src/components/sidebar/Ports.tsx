@@ -3,69 +3,88 @@
 import { useEffect, useId, useState } from "preact/hooks";
 import { api } from "../../api";
 import { formatDims, formatShape } from "../../model/format";
+import { typedFor } from "../../model/settings";
 import type { PortEntry } from "../../protocol";
-import type { ChosenRun } from "../../state/chosenRun";
+import { result, startExport } from "../../state/exports";
+import { obstacle, ports, portsAreSettled } from "../../state/preview";
+import { change, settings } from "../../state/runs";
+import { Names } from "./fields";
 
-export function Ports({ chosen }: { chosen: ChosenRun }) {
-  const ports = chosen.preview.ports.value;
-  const cut = chosen.settings.value.outputs.length > 0;
+export function Ports() {
+  const { outputs, declared } = settings.value;
+  const mayDeclare = declared.length > 0 || `${obstacle.value} ${result.value?.error}`.includes("“Inputs”");
+  const restore = () => {
+    change({ outputs: [] });
+    startExport();
+  };
   return (
     <section class="ports" aria-label="Inputs and outputs">
       <h2>
         Inputs <span class="hint">type to rename or resize</span>
       </h2>
-      {ports?.inputs.map((port) => (
+      {ports.value?.inputs.map((port) => (
         <div class="port" key={port.name}>
-          <Name chosen={chosen} port={port} kind="input" />
-          <Dims chosen={chosen} port={port} />
+          <Name port={port} kind="input" />
+          <Dims port={port} />
         </div>
-      )) ?? <Pending chosen={chosen} />}
+      )) ?? <Pending />}
+      {mayDeclare && (
+        <Names
+          label="Declare an input"
+          hint="image=batch,28,28,1:float32"
+          names={declared}
+          onChange={(declared) => change({ declared })}
+        />
+      )}
       <h2>
         Outputs
-        {cut && (
-          <button type="button" class="link" onClick={() => chosen.export({ outputs: [] })}>
+        {outputs.length > 0 && (
+          <button type="button" class="link" onClick={restore}>
             Restore the model's own
           </button>
         )}
       </h2>
-      {ports?.outputs.map((port) => (
+      {ports.value?.outputs.map((port) => (
         <div class="port" key={port.name}>
-          <Name chosen={chosen} port={port} kind="output" />
+          <Name port={port} kind="output" />
           <p class="hint">{formatDims(port.shape) || formatShape(port.shape)}</p>
         </div>
-      )) ?? <Pending chosen={chosen} />}
+      )) ?? <Pending />}
     </section>
   );
 }
 
-function Pending({ chosen }: { chosen: ChosenRun }) {
-  return <p class="hint">{chosen.preview.loading.value ? "Reading the model…" : "Not known"}</p>;
+function Pending() {
+  return <p class="hint">{portsAreSettled.value ? "Not known" : "Reading the model…"}</p>;
 }
 
-function Name({ chosen, port, kind }: { chosen: ChosenRun; port: PortEntry; kind: string }) {
-  const { rename } = chosen.settings.value;
-  const text = rename.get(port.name) ?? port.name;
+export const nameFieldId = (kind: string, name: string) => `${kind}-${name.replace(/\s/g, "_")}`;
+
+function Name({ port, kind }: { port: PortEntry; kind: string }) {
+  const { rename } = settings.value;
+  const text = typedFor(rename, port.name) ?? port.name;
   return (
     <div class={`port-name ${text.trim() && text !== port.name ? "edited" : ""}`}>
       <input
         type="text"
+        id={nameFieldId(kind, port.name)}
         aria-label={`Name of ${kind} ${port.name}`}
         title={`Rename ${port.name}`}
         placeholder={port.name}
         spellcheck={false}
         value={text}
-        onInput={(event) => chosen.change({ rename: new Map(rename).set(port.name, event.currentTarget.value) })}
+        onInput={(event) => change({ rename: { ...rename, [port.name]: event.currentTarget.value } })}
       />
       <span class="hint">{port.dtype}</span>
     </div>
   );
 }
 
-function Dims({ chosen, port }: { chosen: ChosenRun; port: PortEntry }) {
+function Dims({ port }: { port: PortEntry }) {
   const id = useId();
-  const { shapes } = chosen.settings.value;
+  const { shapes } = settings.value;
   const own = formatDims(port.shape);
-  const text = shapes.get(port.name) ?? own;
+  const text = typedFor(shapes, port.name) ?? own;
   const error = useShapeError(port, text === own ? "" : text.trim());
   return (
     <div class={`port-dims ${text.trim() && text !== own ? "edited" : ""}`}>
@@ -78,7 +97,7 @@ function Dims({ chosen, port }: { chosen: ChosenRun; port: PortEntry }) {
         aria-invalid={Boolean(error)}
         aria-describedby={error && id}
         value={text}
-        onInput={(event) => chosen.change({ shapes: new Map(shapes).set(port.name, event.currentTarget.value) })}
+        onInput={(event) => change({ shapes: { ...shapes, [port.name]: event.currentTarget.value } })}
       />
       {error && (
         <p class="hint error" id={id}>

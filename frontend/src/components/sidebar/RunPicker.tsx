@@ -1,30 +1,36 @@
-/** Which run, and which of its checkpoints and signatures. */
+/** Which run, and which of its checkpoints, signatures and kinds of weights. */
 
-import type { RunState } from "../../protocol";
-import type { ChosenRun } from "../../state/chosenRun";
+import { NO_EDITS } from "../../model/settings";
+import type { RunDetails, RunState } from "../../protocol";
+import { result } from "../../state/exports";
 import { switchRun } from "../../state/navigation";
-import { chosen, runId, runList } from "../../state/runs";
+import { obstacle, ports } from "../../state/preview";
+import { change, listed, offered, run, runList, settings } from "../../state/runs";
+import { stateOf } from "../status/verdict";
 import { Checkbox, Select } from "./fields";
 
-const STATES: Record<RunState, string> = {
-  ready: "Ready",
+/** The list knows only a run's files. Whether it is ready shows once the worker has read its model. */
+const GROUPS: Record<RunState, string> = {
+  ready: "Model and weights",
   no_weights: "No weights",
   imported: "Imported from ONNX",
   not_tensorflow: "Not TensorFlow",
   no_graph: "No graph",
   unreadable: "Unreadable",
 };
+const STATES = { ...GROUPS, ready: "Ready", reading: "Reading…", blocked: "Needs attention" };
 
 export function RunPicker() {
   const runs = runList.value?.runs ?? [];
-  const state = chosen.value?.run.value.state ?? runs.find((run) => run.id === runId.value)?.state;
-  const groups = Object.entries(STATES).map(([key, title]) => ({
+  const state = run.value && stateOf(run.value);
+  const groups = Object.entries(GROUPS).map(([key, title]) => ({
     title,
     runs: runs.filter((run) => run.state === key),
   }));
   return (
     <div class="run-picker">
-      <Select label="Run" value={runId.value ?? ""} onChange={switchRun}>
+      <Select label="Run" value={listed.value?.id ?? ""} shown={listed.value?.name} onChange={switchRun}>
+        {!listed.value && runs.length > 0 && <Unchosen />}
         {groups
           .filter((group) => group.runs.length)
           .map(({ title, runs }) => (
@@ -42,49 +48,102 @@ export function RunPicker() {
   );
 }
 
-export function Source({ chosen }: { chosen: ChosenRun }) {
-  const run = chosen.run.value;
-  const { checkpoint, signature, untrained } = chosen.settings.value;
-  const problem = run.checkpoints.find(({ id }) => id === checkpoint)?.problem;
-  // Cuts and edits name the parts of one graph, which another does not have.
-  const chooseSignature = (signature: string) =>
-    chosen.change({ signature, inputs: [], outputs: [], rename: new Map(), shapes: new Map() });
+export function Source({ run }: { run: RunDetails }) {
+  const { untrained } = settings.value;
+  const isAdvised = `${obstacle.value} ${result.value?.error}`.includes("“Use untrained weights”");
   return (
     <>
-      {run.checkpoints.length > 0 && !untrained && (
-        <Select
-          label="Checkpoint"
-          warning={problem ?? run.checkpoint_note}
-          value={checkpoint ?? ""}
-          onChange={(checkpoint) => chosen.change({ checkpoint })}
-        >
-          {checkpoint === null && <Unchosen />}
-          {run.checkpoints.map(({ id, label }) => (
-            <option key={id} value={id}>
-              {label}
-            </option>
-          ))}
-        </Select>
-      )}
-      {run.signatures.length > 1 && (
-        <Select label="Signature" value={signature ?? ""} onChange={chooseSignature}>
-          {signature === null && <Unchosen />}
-          {run.signatures.map((name) => (
-            <option key={name} value={name}>
-              {name}
-            </option>
-          ))}
-        </Select>
-      )}
-      {(run.state === "no_weights" || untrained || chosen.refusal.value.includes("--untrained")) && (
+      {!untrained && <Checkpoint run={run} />}
+      <Signature run={run} />
+      {!untrained && <Averaged run={run} />}
+      {(run.state === "no_weights" || untrained || isAdvised) && (
         <Checkbox
           label="Use untrained weights"
           hint="Good for reviewing names, not for predictions."
           checked={untrained}
-          onChange={(untrained) => chosen.change({ untrained })}
+          onChange={(untrained) => change({ untrained })}
         />
       )}
     </>
+  );
+}
+
+/** The first option follows training. Picking the same checkpoint by its name stays with it. */
+function Checkpoint({ run }: { run: RunDetails }) {
+  const picked = settings.value.checkpoint;
+  if (!run.checkpoints.length && picked === null) return null;
+  const find = (id: string | null) => run.checkpoints.find((each) => each.id === id);
+  const [newest, chosen] = [find(run.newest), find(picked ?? run.newest)];
+  const options = [
+    { id: "", label: newest ? `${newest.label} (${run.doubt ? "likeliest" : "newest"})` : "Choose one…" },
+    ...(picked !== null && !chosen ? [{ id: picked, label: "A checkpoint that is gone" }] : []),
+    ...run.checkpoints,
+  ];
+  return (
+    <Select
+      label="Checkpoint"
+      warning={chosen?.problem ?? run.note ?? run.doubt}
+      value={picked ?? ""}
+      shown={options.find(({ id }) => id === (picked ?? ""))?.label}
+      onChange={(id) => change({ checkpoint: id || null, averaged: null })}
+    >
+      {options.map(({ id, label }) => (
+        <option key={id} value={id}>
+          {label}
+        </option>
+      ))}
+    </Select>
+  );
+}
+
+const candidatesFor = (option: string, run: RunDetails) =>
+  offered.value?.run === run.id && offered.value.option === option ? offered.value.candidates : null;
+
+function Signature({ run }: { run: RunDetails }) {
+  const source = ports.value?.source;
+  const candidates = candidatesFor("signature", run)?.map(String);
+  const isOffered = candidates?.includes(run.signature ?? "");
+  // A graph that holds several functions gives way to them.
+  const inner = source?.signatures ?? (isOffered ? candidates : null) ?? [];
+  const isOpened = (name: string) =>
+    inner.length > 0 && (run.signatures.length === 1 || inner.some((each) => each.startsWith(`${name}:`)));
+  const chosen = inner.find((name) => name === source?.signature) ?? run.signature;
+  const names = [
+    ...new Set([...inner, ...run.signatures.filter((name) => !isOpened(name)), ...(chosen ? [chosen] : [])]),
+  ];
+  const isUnknown = chosen !== null && !inner.includes(chosen) && !run.signatures.includes(chosen);
+  if (names.length < 2 && !isUnknown) return null;
+  return (
+    <Select
+      label="Signature"
+      warning={isOffered ? "These compute different things. Check the one that is selected." : null}
+      value={chosen ?? ""}
+      shown={chosen ?? undefined}
+      onChange={(name) => change({ signature: name || null, ...NO_EDITS })}
+    >
+      {(isUnknown || chosen === null) && <option value="">Default</option>}
+      {names.map((name) => (
+        <option key={name} value={name}>
+          {name}
+        </option>
+      ))}
+    </Select>
+  );
+}
+
+function Averaged({ run }: { run: RunDetails }) {
+  const { averaged } = settings.value;
+  if (averaged === null) return null;
+  return (
+    <Select
+      label="Weights"
+      warning={candidatesFor("averaged", run) && "The checkpoint holds both, and they differ. Check the choice."}
+      value={String(averaged)}
+      onChange={(value) => change({ averaged: value === "true" })}
+    >
+      <option value="true">Moving averages</option>
+      <option value="false">Raw weights</option>
+    </Select>
   );
 }
 

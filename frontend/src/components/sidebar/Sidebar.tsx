@@ -1,5 +1,4 @@
-import type { ChosenRun } from "../../state/chosenRun";
-import { chosen, runList } from "../../state/runs";
+import { change, hasModel, run, runList, settings } from "../../state/runs";
 import { Actions, Downloads } from "./Actions";
 import { Cuts } from "./Cuts";
 import { Checkbox, Select } from "./fields";
@@ -7,28 +6,29 @@ import { Ports } from "./Ports";
 import { RunPicker, Source } from "./RunPicker";
 
 export function Sidebar() {
-  const run = chosen.value;
+  const shown = run.value;
   return (
     <aside class="sidebar" aria-label="Export settings">
       <section>
         <RunPicker />
-        {run?.hasModel.value && <Source chosen={run} />}
-        {run && <Actions key={run.run.value.id} chosen={run} />}
+        {shown && hasModel.value && <Source run={shown} />}
+        {shown && <Actions run={shown} />}
       </section>
-      {run && <Downloads chosen={run} />}
-      {run?.hasModel.value && <Ports chosen={run} />}
-      {run?.hasModel.value && <Cuts chosen={run} />}
-      {run?.hasModel.value && <Options chosen={run} />}
+      {shown && <Downloads run={shown} />}
+      {hasModel.value && <Ports />}
+      {hasModel.value && <Cuts key={shown?.id} />}
+      {hasModel.value && <Options />}
     </aside>
   );
 }
 
-function Options({ chosen }: { chosen: ChosenRun }) {
-  const { opset, optimize, verify } = chosen.settings.value;
-  const opsets = runList.value?.opsets ?? [opset];
+function Options() {
+  const { optimize, verify } = settings.value;
+  const opset = settings.value.opset ?? runList.value?.default_opset;
+  const opsets = [...new Set([...(runList.value?.opsets ?? []), opset])];
   return (
     <section>
-      <Select label="Opset" value={String(opset)} onChange={(value) => chosen.change({ opset: Number(value) })}>
+      <Select label="Opset" value={String(opset)} onChange={(value) => change({ opset: Number(value) })}>
         {opsets.map((version) => (
           <option key={version}>{version}</option>
         ))}
@@ -37,13 +37,13 @@ function Options({ chosen }: { chosen: ChosenRun }) {
         label="Optimize"
         hint="Fuse across scopes. Without it, every scope keeps its output."
         checked={optimize}
-        onChange={(optimize) => chosen.change({ optimize })}
+        onChange={(optimize) => change({ optimize })}
       />
       <Checkbox
         label="Verify"
         hint="Compare every scope with TensorFlow."
         checked={verify}
-        onChange={(verify) => chosen.change({ verify })}
+        onChange={(verify) => change({ verify })}
       />
     </section>
   );

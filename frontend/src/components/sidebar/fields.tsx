@@ -1,29 +1,41 @@
+import { mdiClose } from "@mdi/js";
 import type { ComponentChildren } from "preact";
 import { useId } from "preact/hooks";
+import { IconButton } from "../Icon";
 import { Message } from "../Message";
+import { Name } from "../marks";
 
 interface SelectProps {
   label: string;
   value: string;
+  /** The chosen option's text, where it may be too long. A `select` by itself would cut off its end. */
+  shown?: string;
   /** Why the user should look at this choice. */
   warning?: string | null;
   onChange: (value: string) => void;
   children: ComponentChildren;
 }
 
-export function Select({ label, value, warning, onChange, children }: SelectProps) {
+export function Select({ label, value, shown, warning, onChange, children }: SelectProps) {
   const id = useId();
   return (
     <div class="field">
       <label for={id}>{label}</label>
-      <select
-        id={id}
-        aria-describedby={warning ? `${id}-warning` : undefined}
-        value={value}
-        onChange={(event) => onChange(event.currentTarget.value)}
-      >
-        {children}
-      </select>
+      <div class={shown ? "long-select" : undefined}>
+        <select
+          id={id}
+          aria-describedby={warning ? `${id}-warning` : undefined}
+          value={value}
+          onChange={(event) => onChange(event.currentTarget.value)}
+        >
+          {children}
+        </select>
+        {shown && (
+          <span aria-hidden="true">
+            <Name>{shown}</Name>
+          </span>
+        )}
+      </div>
       {warning && (
         <p class="hint warning prose" id={`${id}-warning`}>
           <Message text={warning} />
@@ -56,6 +68,43 @@ export function Checkbox({ label, hint, checked, onChange }: CheckboxProps) {
       <p class="hint indented" id={id}>
         {hint}
       </p>
+    </div>
+  );
+}
+
+interface NamesProps {
+  label: string;
+  hint: string;
+  names: string[];
+  onChange: (names: string[]) => void;
+}
+
+/** A list rather than one field, since a name may hold any separator. */
+export function Names({ label, hint, names, onChange }: NamesProps) {
+  const id = useId();
+  const add = (field: HTMLInputElement) => {
+    const name = field.value.trim();
+    field.value = "";
+    if (name && !names.includes(name)) onChange([...names, name]);
+  };
+  return (
+    <div class="name-list">
+      <label class="hint" for={id}>
+        {label}
+      </label>
+      <ul>
+        {names.map((name) => (
+          <li key={name}>
+            <span class="name">{name}</span>
+            <IconButton
+              path={mdiClose}
+              label={`Remove ${name}`}
+              onClick={() => onChange(names.filter((other) => other !== name))}
+            />
+          </li>
+        ))}
+      </ul>
+      <input id={id} type="text" placeholder={hint} spellcheck={false} onChange={(event) => add(event.currentTarget)} />
     </div>
   );
 }

@@ -11,26 +11,25 @@ const STAGES: [stage: string, step: string, doing: string][] = [
 ];
 
 interface Props {
-  job: JobStatus | "asking";
+  job: JobStatus;
   /** This run's preview, while the worker has not finished it. */
   preview: JobStatus | null;
   onCancel: () => void;
 }
 
 export function Progress({ job, preview, onCancel }: Props) {
-  const taken = job === "asking" ? null : job;
-  const stages = STAGES.filter(([stage]) => stage !== "verify" || taken?.request.verify !== false);
+  const stages = STAGES.filter(([stage]) => stage !== "verify" || job.request.verify);
   // An export that only waits for its own run's preview is, to the user, under way.
-  const current = taken?.stage ?? ((taken?.position ?? 0) <= 1 ? preview?.stage : null);
+  const current = job.stage ?? ((job.position ?? 0) <= 1 ? preview?.stage : null);
   const at = stages.findIndex(([stage]) => stage === current);
-  const waiting = taken?.position ? `Queued behind ${counted(taken.position, "job")}…` : "Starting…";
+  const waiting = job.position ? `Queued behind ${counted(job.position, "job")}…` : "Starting…";
   const doing = stages[at]?.[2] ?? waiting;
   return (
     <div class="status">
       <span class="spinner" />
       <div class="status-text">
         <h1>Exporting</h1>
-        <p class="muted">{doing}</p>
+        <p class="muted prose">{[doing, job.checkpoint].filter(Boolean).join(" · ")}</p>
       </div>
       <div
         class="stages"
@@ -46,7 +45,7 @@ export function Progress({ job, preview, onCancel }: Props) {
           </span>
         ))}
       </div>
-      <button type="button" class="button" disabled={!taken} onClick={onCancel}>
+      <button type="button" class="button" onClick={onCancel}>
         Cancel
       </button>
     </div>

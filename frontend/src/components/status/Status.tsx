@@ -1,9 +1,22 @@
 /** The bar above the review: how the export stands, in a line. */
 
 import { mdiAlertCircle, mdiAlertOutline, mdiCheckCircle, mdiInformationOutline, mdiUpdate } from "@mdi/js";
-import type { ChosenRun } from "../../state/chosenRun";
+import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
+import type { JobStatus, RunDetails } from "../../protocol";
+import {
+  active,
+  cancelExport,
+  cancelled,
+  canExport,
+  download,
+  result,
+  startExport,
+  superseded,
+  wanted,
+} from "../../state/exports";
+import { preview, previewJob } from "../../state/preview";
 import { index } from "../../state/review";
-import { runsError } from "../../state/runs";
 import { Icon } from "../Icon";
 import { Message } from "../Message";
 import { ErrorChart } from "./ErrorChart";
@@ -12,24 +25,27 @@ import { verdictOf } from "./verdict";
 
 const ICONS = { neutral: mdiInformationOutline, good: mdiCheckCircle, warning: mdiAlertOutline, error: mdiAlertCircle };
 
-export function Status({ chosen }: { chosen: ChosenRun }) {
-  const active = chosen.active.value;
+export function Status({ run }: { run: RunDetails }) {
+  const job = active.value;
+  const warning = preview.value?.warning;
   return (
     <>
       <div role="status">
-        {active ? (
-          <Progress job={active} preview={chosen.preview.pending.value} onCancel={() => chosen.cancel()} />
-        ) : (
-          <Outcome chosen={chosen} />
-        )}
+        {job ? <Progress job={job} preview={previewJob.value} onCancel={cancelExport} /> : <Outcome run={run} />}
       </div>
-      {!active && <Notice chosen={chosen} />}
+      {warning && (
+        <Notice>
+          <Message text={warning} />
+        </Notice>
+      )}
+      {!job && cancelled.value && <Notice>The export was cancelled.</Notice>}
+      {!job && superseded.value && <Superseded key={superseded.value.job.id} {...superseded.value} />}
     </>
   );
 }
 
-function Outcome({ chosen }: { chosen: ChosenRun }) {
-  const { tone, title, facts = [], message } = verdictOf(chosen, index.value);
+function Outcome({ run }: { run: RunDetails }) {
+  const { tone, title, facts = [], message } = verdictOf(run, index.value);
   const known = facts.filter(Boolean);
   return (
     <div class={`status ${tone}`}>
@@ -43,26 +59,39 @@ function Outcome({ chosen }: { chosen: ChosenRun }) {
           </p>
         )}
       </div>
-      {index.value && <ErrorChart index={index.value} />}
+      {index.value && (result.value?.review || run.state === "imported") && <ErrorChart index={index.value} />}
     </div>
   );
 }
 
-function Notice({ chosen }: { chosen: ChosenRun }) {
-  const outOfDate = chosen.result.value?.job.out_of_date && "Out of date: the run has a newer checkpoint.";
-  const changed = chosen.changedSinceExport.value && "The settings have changed since this export.";
-  const cancelled = chosen.cancelled.value && "The export was cancelled.";
-  const text = runsError.value ?? (cancelled || outOfDate || changed);
-  if (!text) return null;
+function Superseded({ job, outOfDate }: { job: JobStatus; outOfDate: boolean }) {
+  const [error, setError] = useState<string | null>(null);
+  const isOlder = job.request.checkpoint !== wanted.value?.checkpoint;
+  const cause = isOlder ? "the run has a newer checkpoint" : "its files have changed since the last export";
+  const model = outOfDate && job.downloads.find(({ file }) => file === "model");
   return (
-    <p class="notice" role="status">
-      <Icon path={mdiUpdate} />
-      {text}
-      {!runsError.value && chosen.canExport.value && (
-        <button type="button" class="link" onClick={() => chosen.export()}>
+    <Notice>
+      {outOfDate ? `Out of date: ${cause}.` : "The settings have changed since the last export."} {error}
+      {canExport.value && (
+        <button type="button" class="link" onClick={startExport}>
           Export again
         </button>
       )}
-    </p>
+      {/* Training may save faster than a model is exported. */}
+      {model && canExport.value && (
+        <button type="button" class="link" title={model.name} onClick={() => download(job, "model").then(setError)}>
+          Save the outdated file
+        </button>
+      )}
+    </Notice>
+  );
+}
+
+export function Notice({ children }: { children: ComponentChildren }) {
+  return (
+    <div class="notice" role="status">
+      <Icon path={mdiUpdate} />
+      <p class="prose">{children}</p>
+    </div>
   );
 }

@@ -1,10 +1,11 @@
 /** What the status bar says of a run that is not being exported right now. */
 
-import { checkSeries } from "../../model/checks";
 import { counted, formatError } from "../../model/format";
 import type { Index } from "../../model/items";
-import type { JobStatus, RunState } from "../../protocol";
-import type { ChosenRun } from "../../state/chosenRun";
+import type { JobStatus, RunDetails, RunState, Verification } from "../../protocol";
+import { result } from "../../state/exports";
+import { obstacle, outline, portsAreSettled } from "../../state/preview";
+import { hasModel, settings } from "../../state/runs";
 
 export interface Verdict {
   tone: "neutral" | "good" | "warning" | "error";
@@ -23,29 +24,45 @@ const TITLES: Record<Exclude<RunState, "ready">, string> = {
   imported: "Imported from ONNX",
 };
 
-export function verdictOf(chosen: ChosenRun, index: Index | null): Verdict {
-  const { state, remedy } = chosen.run.value;
-  const job = chosen.result.value?.job;
-  const unreadable = chosen.preview.error.value;
-  if (chosen.error.value) return { tone: "error", title: "Not exported", message: chosen.error.value };
-  if (job) return job.state === "done" ? success(job, index) : failure(job, index);
-  if (state === "imported") {
-    const verified = index?.mapping.verification.status === "passed";
-    const title = verified ? `${TITLES[state]} and verified` : TITLES[state];
-    return { tone: verified ? "good" : "neutral", title, facts: sizes(index), message: unreadable };
-  }
-  if (state !== "ready") {
-    const message = [remedy, unreadable === remedy ? null : unreadable].filter(Boolean).join("\n");
-    const facts = [
-      state === "no_weights" && "To see its mapping all the same, tick “Use untrained weights” and export.",
-    ];
-    return { tone: state === "unreadable" ? "error" : "warning", title: TITLES[state], facts, message };
-  }
-  if (unreadable) return { tone: "warning", title: "This run cannot be exported as it is", message: unreadable };
-  return { tone: "neutral", title: "Ready to export", facts: sizes(index), message: remedy };
+/** The run's own state is that of its newest checkpoint. With another one picked, only the preview can tell. */
+export function stateOf(run: RunDetails): RunState | "reading" | "blocked" {
+  const isPicked = hasModel.value && (settings.value.untrained || run.checkpoint !== run.newest);
+  if (run.state !== "ready" && !isPicked) return run.state;
+  if (result.value?.state === "done") return "ready";
+  if (obstacle.value || result.value) return "blocked";
+  return portsAreSettled.value ? "ready" : "reading";
 }
 
-function sizes(index: Index | null): Verdict["facts"] {
+export function verdictOf(run: RunDetails, index: Index | null): Verdict {
+  const job = result.value;
+  if (job) return job.state === "done" ? success(job, index) : failure(job, index);
+  const state = stateOf(run);
+  if (state === "reading") return { tone: "neutral", title: "Reading the model…", facts: sizes(index) };
+  if (state === "ready") return { tone: "neutral", title: "Ready to export", facts: sizes(index) };
+  if (state === "blocked")
+    return { tone: "warning", title: "This run cannot be exported as it is", message: obstacle.value };
+  const unreadable = hasModel.value ? obstacle.value : outline.error;
+  if (state === "imported") {
+    const verification = index?.mapping.verification;
+    const verified = verification?.status === "passed";
+    const title = verified ? `${TITLES[state]} and verified` : TITLES[state];
+    return {
+      tone: verified ? "good" : "neutral",
+      title,
+      facts: [...sizes(index), errorOf(verification)],
+      message: unreadable,
+    };
+  }
+  const message = [...new Set([run.remedy, unreadable])].filter(Boolean).join("\n");
+  const facts = [state === "no_weights" && "To see its mapping all the same, tick “Use untrained weights” and export."];
+  return { tone: state === "unreadable" ? "error" : "warning", title: TITLES[state], facts, message };
+}
+
+function errorOf(verification: Verification | undefined): string | false {
+  return typeof verification?.error === "number" && `error of the outputs ${formatError(verification.error)}`;
+}
+
+function sizes(index: Index | null): (string | false)[] {
   if (!index) return [];
   const { name, source, scopes, ops } = index.mapping;
   return [name, source.kind, counted(scopes.length, "scope"), ops.length > 0 && counted(ops.length, "op")];
@@ -53,7 +70,6 @@ function sizes(index: Index | null): Verdict["facts"] {
 
 function success(job: JobStatus, index: Index | null): Verdict {
   const verification = index?.mapping.verification;
-  const errors = index ? checkSeries(index).map(({ check }) => check.error ?? 0) : [];
   const verified = verification?.status === "passed";
   const { untrained } = job.request;
   const title = verified ? "Exported and verified" : "Exported, not verified";
@@ -62,14 +78,22 @@ function success(job: JobStatus, index: Index | null): Verdict {
     title: untrained ? `${title}, with untrained weights` : title,
     facts: [
       !untrained && job.checkpoint,
-      errors.length > 0 && `largest error ${formatError(errors.reduce((a, b) => Math.max(a, b)))}`,
+      index?.mapping.source.averaged && "moving averages",
+      verified && errorOf(verification),
+      verified && verification.reference && `held against ${verification.reference}`,
       job.cached ? "from the cache" : job.seconds !== null && `${job.seconds.toFixed(1)} s`,
     ],
-    message: verified || !job.request.verify ? null : verification?.message,
+    message: verified ? withoutReference(verification) : job.request.verify ? verification?.message : null,
   };
 }
 
+function withoutReference({ reference, no_reference }: Verification): string | null {
+  return reference || !no_reference
+    ? null
+    : `It was compared only with this tool's own reading of the model. ${no_reference}`;
+}
+
 function failure(job: JobStatus, index: Index | null): Verdict {
-  const differs = job.has_review && index?.mapping.verification.status === "failed";
+  const differs = job.review && index?.mapping.verification.status === "failed";
   return { tone: "error", title: differs ? "Verification failed" : "Export refused", message: job.error };
 }

@@ -5,7 +5,7 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import { counted, whole } from "../../model/format";
 import { type Index, opposite, type Side } from "../../model/items";
 import { selections, trees } from "../../state/navigation";
-import { filtered, selected } from "../../state/review";
+import { filtered, found, selected } from "../../state/review";
 import { IconButton } from "../Icon";
 import { NoNodes } from "../NoNodes";
 import { useSize } from "../useSize";
@@ -24,7 +24,7 @@ export function LinkedTrees({ index }: { index: Index }) {
   const stacked = width > 0 && width < ONE_LINE_WIDTH;
   const rowHeight = stacked ? 40 : 28;
   const converted = index.mapping.nodes.length > 0;
-  useLayoutEffect(() => scrollToSelection(lists, rowHeight), [selections.value, filtered.value, rowHeight, height]);
+  useLayoutEffect(() => scrollToSelection(lists, rowHeight), [selections.value, found.value, rowHeight, height]);
   return (
     <div ref={frame} class={`trees ${stacked ? "stacked" : ""} ${converted ? "converted" : ""}`}>
       <Heading side="tf" total={index.mapping.ops.length} columns={["Type", "Shape", "Params", "Fate", "Error"]} />

@@ -8,7 +8,7 @@ import { select, trees } from "../../state/navigation";
 import { query, selected } from "../../state/review";
 import type { Row } from "../../state/tree";
 import { Icon } from "../Icon";
-import { describeFate, FateChip, KindIcon, Meter } from "../marks";
+import { describeFate, FateChip, KindIcon, Meter, Name } from "../marks";
 
 /** Deeper rows indent no further, so that their names stay in sight. */
 const DEEPEST_INDENT = 8;
@@ -23,6 +23,7 @@ export function TreeRow({ row, height }: { row: Row; height: number }) {
   const foreign = isLinked && selected.value && isForeign(item, selected.value);
   const [type, shape] = [describeType(item), formatShape(item.shape)];
   const parameters = item.side === "tf" ? (item.scope?.parameters ?? 0) : 0;
+  const foundPort = searchWords(query.value).some((word) => item.ports.toLowerCase().includes(word));
   const classes = [
     item.kind,
     item.fate,
@@ -36,6 +37,7 @@ export function TreeRow({ row, height }: { row: Row; height: number }) {
     shape,
     parameters && counted(parameters, "parameter"),
     describeFate(item),
+    foundPort && item.ports,
     item.check && describeCheck(item.check),
     item.faulty && !isFault(item) && "holds a problem",
     ...item.findings.map((finding) => finding.message),
@@ -75,9 +77,14 @@ export function TreeRow({ row, height }: { row: Row; height: number }) {
             <Icon path={mdiChevronRight} />
           </span>
         )}
-        <span class="name clipped" title={item.name}>
+        <Name title={item.name}>
           <Marked text={item.label} />
-        </span>
+        </Name>
+        {foundPort && (
+          <span class="tag" aria-hidden="true" title="An input that it reads, or an output that it makes">
+            <Marked text={item.ports} />
+          </span>
+        )}
         <Flags item={item} />
       </span>
       <span class="cell-facts" aria-hidden="true">

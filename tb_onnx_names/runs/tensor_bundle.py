@@ -1,9 +1,9 @@
 """Tells whether a TensorFlow checkpoint is whole, from its `.index` file: a LevelDB table of where each tensor lies."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from io import BytesIO
 
-import cramjam
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
@@ -27,7 +27,7 @@ def check(prefix: str, stamps: Sequence[Stamp]) -> None:
         raise ValueError("its .index file is cut short")
     try:
         header, *tensors = map(_numbers, _values(index))
-    except (IndexError, ValueError, DecodeError, cramjam.DecompressionError) as error:
+    except (IndexError, ValueError, DecodeError) as error:
         raise ValueError("its .index file is corrupt") from error
     # BundleHeaderProto has num_shards = 1. BundleEntryProto has shard_id = 3, offset = 4 and size = 5.
     for tensor in tensors:
@@ -73,10 +73,13 @@ def _uncompressed(block: bytes, codec: int) -> bytes:
     """TensorFlow leaves its blocks plain, but Google's own builds of it compress them."""
     if codec == _PLAIN:
         return block
-    # Snappy shrinks data at most about 21 times. A larger claim would only reserve memory.
-    if codec != _SNAPPY or cramjam.snappy.decompress_raw_len(block) > 32 * len(block):
-        raise ValueError("a block cannot be decompressed")
-    return bytes(cramjam.snappy.decompress_raw(block))
+    import cramjam  # Few checkpoints need it, and it does not load under Wine 8.
+
+    with suppress(cramjam.DecompressionError):
+        # Snappy shrinks data at most about 21 times. A larger claim would only reserve memory.
+        if codec == _SNAPPY and cramjam.snappy.decompress_raw_len(block) <= 32 * len(block):
+            return bytes(cramjam.snappy.decompress_raw(block))
+    raise ValueError("a block cannot be decompressed")
 
 
 def _varint(stream: BytesIO) -> int:

@@ -4,7 +4,8 @@ The command and the API call `select`, and the tab calls `describe`. Both take t
 
 1. `lookup` and `given` work out what the user's paths point at.
 2. `inventory` gathers the graphs (`events`, `graph_candidates`) and the checkpoints (`experiment`, `candidates`).
-3. `choice` tells which checkpoints may be the newest, from their names (`steps`) and what is in them (`contents`).
+3. `fitting` tells which checkpoints can serve, by what is in them (`contents`). Of those, `choice` tells which may be
+   the newest, by their names (`steps`) and times.
 4. `pairing` joins one graph to one checkpoint, which `history` holds against its time, or raises one of the `refusals`.
 5. `snapshot` holds the checkpoint still for the export, which gets a `Stored`.
 

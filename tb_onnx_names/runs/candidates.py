@@ -117,6 +117,21 @@ class Candidate:
         """Whether it brings its own graph. A damaged HDF5 file counts, since it may be a whole model."""
         return self.contents.kind in WHOLE_MODELS or bool(self.contents.damage and self.named_kind == "hdf5_weights")
 
+    def is_same_model(self, other: "Candidate") -> bool:
+        """For two whole Keras models: whether they differ at most in their weights, as far as their formats tell."""
+        if self.contents.architecture != other.contents.architecture:
+            return False
+        if self is other or not self.contents.architecture or self.contents.kind != other.contents.kind:
+            return True
+        return self.keras_digest == other.keras_digest
+
+    @property
+    def keras_digest(self) -> str | None:
+        """None if it was changed or removed a moment ago."""
+        with suppress(*contents.DAMAGE):
+            return contents.keras_digest(self.path, self.stamps)
+        return None
+
 
 Found = tuple[FileKind, str, tuple[str, ...]]
 """A checkpoint's kind by its name, its path, and its files."""

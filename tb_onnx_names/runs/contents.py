@@ -12,12 +12,21 @@ from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 from tensorboard.compat.proto import meta_graph_pb2
 
-from tb_onnx_names.runs import events, files, graph_candidates, hdf5_root, keras_json, logged_models, tensor_bundle
+from tb_onnx_names.runs import (
+    digests,
+    events,
+    files,
+    graph_candidates,
+    hdf5_root,
+    keras_json,
+    logged_models,
+    tensor_bundle,
+)
 from tb_onnx_names.runs.graph_facts import VARIABLE_OPS
 from tb_onnx_names.runs.stored import FileKind, Stamp
 
 SHARD_LIST = ".weights.json"
-_DAMAGE = (
+DAMAGE = (
     *(ValueError, KeyError, OSError, EOFError, OverflowError, RuntimeError),
     *(zipfile.BadZipFile, zlib.error, DecodeError, text_format.Error),
 )
@@ -55,7 +64,7 @@ def _inspect(named_kind: FileKind, path: str, stamps: tuple[Stamp, ...]) -> Cont
         return _read(named_kind, path, stamps)
     except (PermissionError, FileNotFoundError):
         raise
-    except _DAMAGE as error:
+    except DAMAGE as error:
         # A plain ValueError is ours, and worded for the user. All else comes from parsers.
         is_worded = type(error) is ValueError
         return Contents(named_kind, str(error)[:200].rstrip(".") if is_worded else "it is cut short or corrupt")
@@ -108,6 +117,12 @@ def keras_config(path: str, stamps: tuple[Stamp, ...]) -> tuple[FileKind | None,
     if root.attributes & {"layer_names", "layer_names0"} or "model_weights" in root.members:
         return "hdf5_weights", None
     return "keras_weights" if root.members & {"vars", "layers", "_layer_checkpoint_dependencies"} else None, None
+
+
+@lru_cache(maxsize=1 << 12)
+def keras_digest(path: str, stamps: tuple[Stamp, ...]) -> str:
+    """Of a whole Keras model. Unlike its `architecture` it covers every setting, and so differs between formats."""
+    return digests.of_keras(keras_config(path, stamps)[1] or b"")
 
 
 @lru_cache(maxsize=1 << 12)

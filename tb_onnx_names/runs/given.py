@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.options import Options
-from tb_onnx_names.runs import candidates, events, files, pairing, refusals, state_file, tensor_bundle
+from tb_onnx_names.runs import candidates, events, files, fitting, refusals, state_file, tensor_bundle
 from tb_onnx_names.runs.candidates import Boundary, Candidate
 from tb_onnx_names.runs.inventory import Inventory
 from tb_onnx_names.runs.logged_models import LOGGED_MODELS, MODEL_FILE
@@ -95,14 +95,14 @@ def _may_replace(whole: Candidate, inventory: Inventory) -> bool:
     architecture = whole.contents.architecture
     if inventory.given_graph:
         return architecture is not None and architecture == inventory.given_graph.facts.architecture
-    return not inventory.given_model or architecture == inventory.given_model.contents.architecture
+    return not inventory.given_model or whole.is_same_model(inventory.given_model)
 
 
 def _newest_in(folder: str, typed: str, inventory: Inventory, options: Options) -> Candidate:
     """The newest checkpoint of a folder that `weights` names, judged against the source's graphs."""
     there = replace(inventory, within=folder, given_model=None)
     there.versions, there.keras_model = inventory.versions, inventory.keras_model
-    newest = pairing.finalists(there, options.signature) or there.checkpoints
+    newest = fitting.finalists(there, options.signature) or there.checkpoints
     if not newest:
         raise ExportError(f"The folder '{typed}' holds no checkpoint. Give --weights a model, or a weights file.")
     if len(newest) > 1:

@@ -4,9 +4,7 @@ Each training logs its graph into an event file of its own, so one name may have
 `signature` calls them `keras@1`, `keras@2` and so on, in the order in which they were logged.
 """
 
-from contextlib import suppress
-
-from tb_onnx_names.runs import contents, digests, logged_models
+from tb_onnx_names.runs import logged_models
 from tb_onnx_names.runs.candidates import Candidate
 from tb_onnx_names.runs.graph_candidates import Graph, numbered
 
@@ -40,8 +38,7 @@ def is_outdated(whole: Candidate, versions: list[Graph]) -> bool:
     if earlier := _of_its_time(whole, versions):
         return earlier.digest != newest.digest
     if whole.contents.kind == "keras" and has_layers:
-        with suppress(OSError, ValueError, RecursionError):
-            return digests.of_keras(contents.keras_config(whole.path, whole.stamps)[1] or b"") != newest.digest
+        return whole.keras_digest != newest.digest
     # A logged model with no digest is a subclass or a function, and so is not the model that lists these layers.
     return whole.is_logged and has_layers
 

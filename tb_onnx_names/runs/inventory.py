@@ -117,7 +117,7 @@ class Inventory:
         """A stored Keras model that can lend its architecture to weights, if all such models have the same one."""
         stored = [each for each in self.holdings.checkpoints if each.certain and not each.is_only_weights]
         models = [each for each in stored if each.contents.architecture]
-        return models[0] if len({model.contents.architecture for model in models}) == 1 else None
+        return models[0] if models and all(map(models[0].is_same_model, models)) else None
 
     @property
     def restarts(self) -> list[float]:

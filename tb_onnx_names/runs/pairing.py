@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.options import Options
-from tb_onnx_names.runs import choice, contents, history, refusals, snapshot
+from tb_onnx_names.runs import contents, history, refusals, snapshot
 from tb_onnx_names.runs.candidates import Candidate
+from tb_onnx_names.runs.fitting import DEFAULT_SIGNATURE, default_graph, finalists, is_outdated
 from tb_onnx_names.runs.graph_candidates import Graph
 from tb_onnx_names.runs.inventory import Inventory
 from tb_onnx_names.runs.stored import UNREADABLE, LoggedGraph, Stored
-
-DEFAULT_SIGNATURE = "serving_default"
 
 
 @dataclass(frozen=True)
@@ -30,9 +29,8 @@ class Pair:
         graph = self.read_graph()
         checkpoint, roots = snapshot.pin(self.checkpoint) if self.checkpoint else (None, ())
         roots = tuple(dict.fromkeys([*roots, *inventory.boundary.local_folders]))
-        return Stored(
-            inventory.label, graph, checkpoint, roots, signature if self._uses(signature, inventory) else None
-        )
+        used = signature if self._uses(signature, inventory) else None
+        return Stored(inventory.label, graph, checkpoint, roots, used)
 
     def _uses(self, signature: str | None, inventory: Inventory) -> bool:
         """Whether a signature names this pair as a whole, and so leaves the source nothing to choose."""
@@ -54,62 +52,6 @@ def pair(inventory: Inventory, options: Options, given: Candidate | None = None,
     if need_weights and not options.untrained:
         return _with_newest(inventory, options, newest)
     return _without_weights(inventory, options, newest, need_weights)
-
-
-def finalists(inventory: Inventory, signature: str | None = None) -> list[Candidate]:
-    """The checkpoints that may each be the newest of those that can serve the run's graph."""
-    asked = inventory.graph_named(signature) or inventory.given_graph
-    holdings = inventory.holdings
-    logged = [each for each in holdings.checkpoints if each.is_logged]
-    names_a_logged_model = signature and any(signature in each.contents.signatures for each in logged)
-
-    def has_a_graph(weights: Candidate) -> bool:
-        # A logged model cannot take weights, but they may show that it is out of date.
-        return bool(inventory.graphs or logged or inventory.meta_graph(weights) or inventory.keras_model)
-
-    def fits(candidate: Candidate) -> bool:
-        if names_a_logged_model and not candidate.is_logged:
-            return False
-        if candidate.is_only_weights and not has_a_graph(candidate):
-            return False  # and a remote one stays unopened
-        found = candidate.contents
-        if not found.kind:
-            return False
-        if names_a_logged_model:
-            return signature in found.signatures or bool(found.damage)
-        if not candidate.is_whole:
-            return found.kind in UNREADABLE or has_a_graph(candidate)
-        if not asked:
-            return has_logged_layers(inventory, found.architecture)
-        if asked.kind == "keras_json" and asked.name in inventory.graphs:
-            return bool(found.damage or (found.architecture and has_logged_layers(inventory, found.architecture)))
-        return signature in found.signatures
-
-    evidence = choice.Evidence(holdings.state_files, inventory.restarts, len(inventory.pictures) == 1, fits)
-    # Weights that no graph can take come last, so that the first is one that can be exported.
-    return sorted(
-        choice.finalists(holdings.checkpoints, evidence), key=lambda each: not (each.is_whole or inventory.graphs)
-    )
-
-
-def has_logged_layers(inventory: Inventory, architecture: int | None) -> bool:
-    """False for a stored Keras model whose layers are not those of the Keras model that the run logged."""
-    logged = next((each for each in inventory.versions.values() if each[-1].facts.architecture), None)
-    return not logged or not architecture or history.has_architecture(logged, architecture)
-
-
-def is_outdated(inventory: Inventory, whole: Candidate) -> bool:
-    """Whether a later training than that of a whole model logged another graph."""
-    default = default_graph(inventory)
-    names = [default.name] if default else list(inventory.graphs)
-    return any(history.is_outdated(whole, inventory.versions[name]) for name in names)
-
-
-def default_graph(inventory: Inventory) -> Graph | None:
-    """Keras logs its training function and traces beside the model's JSON, which is the better source."""
-    graphs = list(inventory.graphs.values())
-    best = [graph for graph in graphs if graph.kind == "keras_json" or graph.name == DEFAULT_SIGNATURE] or graphs
-    return best[0] if len(best) == 1 else None
 
 
 def _with_newest(inventory: Inventory, options: Options, newest: list[Candidate]) -> Pair:

@@ -10,7 +10,7 @@ from typing import Literal
 from tb_onnx_names.errors import ChoiceError, ExportError
 from tb_onnx_names.mapping.schema import ModelMapping
 from tb_onnx_names.options import Options
-from tb_onnx_names.runs import files, history, pairing, refusals
+from tb_onnx_names.runs import files, fitting, history, pairing, refusals
 from tb_onnx_names.runs.candidates import Candidate, date_ahead
 from tb_onnx_names.runs.contents import Contents
 from tb_onnx_names.runs.failures import Unreachable
@@ -64,11 +64,14 @@ class Run:
     @property
     def glance(self) -> State:
         """The state for a list of runs, in which a choice counts as ready. A remote run is judged by its names."""
-        is_remote = files.is_remote(self.experiment)
-        run = Run(replace(self._inventory, is_brief=True)) if is_remote else self
+        run = self
         try:
             with one_look():
-                return "ready" if (is_remote and run._looks_ready()) or run.state == "choice" else run.state
+                if files.is_remote(self.experiment):
+                    run = Run(replace(self._inventory, is_brief=True))
+                    if run._looks_ready():
+                        return "ready"
+                return "ready" if run.state == "choice" else run.state
         except Unreachable:
             return "unreachable"
 
@@ -86,7 +89,7 @@ class Run:
     @property
     def graph(self) -> str | None:
         """The one of `graphs` that an export takes without `signature`. None where that is a choice."""
-        graph = pairing.default_graph(self._inventory) if self.graphs else None
+        graph = fitting.default_graph(self._inventory) if self.graphs else None
         return graph.name if graph else None
 
     @property
@@ -111,15 +114,15 @@ class Run:
         if info.damage or not self.graphs:
             return info
         if found.is_whole:
-            is_outdated = pairing.is_outdated(self._inventory, found)
+            is_outdated = fitting.is_outdated(self._inventory, found)
             return replace(info, note=str(refusals.older_model(found))) if is_outdated else info
+        signatures, note = [], None
         for name in [self.graph] if self.graph else self.graphs:
             versions = history.graphs_for(found, self._inventory.versions[name])
+            signatures += [each.name for each in versions]
             if len(versions) > 1:
-                choice = refusals.older_weights(found, versions)
-                names = (*info.signatures, *(each.name for each in versions))
-                info = replace(info, signatures=names, note=info.note or str(choice))
-        return info
+                note = note or str(refusals.older_weights(found, versions))
+        return replace(info, signatures=tuple(signatures), note=note) if note else info
 
     def select(self, options: Options, checkpoint_id: str | None = None, need_weights: bool = True) -> Stored:
         given = self._by_id(checkpoint_id)
@@ -156,14 +159,14 @@ class Run:
         return False
 
     def _info(self, candidate: Candidate, found: Contents) -> CheckpointInfo:
+        fits = not self.graphs or fitting.has_logged_layers(self._inventory, found.architecture)
         return CheckpointInfo(
             id=candidate.id,
             label=candidate.label,
             path=candidate.path,
             kind=found.kind or candidate.named_kind,
             damage=found.damage,
-            certain=candidate.certain
-            and (not self.graphs or pairing.has_logged_layers(self._inventory, found.architecture)),
+            certain=candidate.certain and fits,
             default=candidate is self._default,
             signatures=found.signatures,
         )
@@ -192,7 +195,7 @@ class Run:
         with _unless_refused():
             if self.state == "ready":
                 return pairing.pair(self._inventory, Options()).checkpoint
-            newest = pairing.finalists(self._inventory)
+            newest = fitting.finalists(self._inventory)
             return next((each for each in newest if each.contents.damage), newest[0] if newest else None)
         return None
 

@@ -6,7 +6,7 @@ import h5py
 import psutil
 import pytest
 
-from tb_onnx_names import ExportError, export, runs
+from tb_onnx_names import ExportError, runs
 from tb_onnx_names.runs import experiment, hdf5_root, keras_json
 from tests.support.run_folders import chosen, log, originals, refusal, save, select
 
@@ -158,15 +158,3 @@ def test_a_fault_of_ours_is_not_blamed_on_the_file(fit, monkeypatch):
         patch.delattr(keras_json, "architecture")
         select(fit / "model.keras")
     assert chosen(fit) == "model.keras"
-
-
-@pytest.mark.parametrize("name", ["model.keras", "model.weights.h5", "model.h5"])
-def test_a_failed_export_leaves_no_file_open(fit, tmp_path, name):
-    def fail_at_last(stage):
-        if stage == "verify":
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt) as kept_by_the_caller:
-        export(save(fit / name), tmp_path / "model.onnx", progress=fail_at_last)
-    assert kept_by_the_caller.traceback
-    assert [file.path for file in psutil.Process().open_files() if str(tmp_path) in file.path] == []

@@ -15,7 +15,7 @@ from google.protobuf.internal.encoder import _VarintBytes
 
 from tests.support.contract import assert_exports
 from tests.support.keras_models import both_generations, floats, results
-from tests.support.run_folders import chosen, originals, refusal, save, select
+from tests.support.run_folders import chosen, log, originals, refusal, save, select
 
 DAY = 24 * 3600
 
@@ -65,7 +65,6 @@ def test_a_backup_serves_only_where_the_user_saved_nothing(k, tmp_path):
     model = k.Sequential([k.Input((3,)), k.layers.Dense(2)])
     model.compile("sgd", "mse")
     callbacks = [
-        k.callbacks.TensorBoard(str(run)),
         k.callbacks.ModelCheckpoint(f"{run}/kept/epoch-{{epoch}}.keras"),
         k.callbacks.BackupAndRestore(f"{run}/spare"),
         k.callbacks.LambdaCallback(on_epoch_begin=interrupt),
@@ -75,6 +74,7 @@ def test_a_backup_serves_only_where_the_user_saved_nothing(k, tmp_path):
     _, mapping = assert_exports(run, [x], results(model, x), tmp_path)
     assert mapping["source"]["checkpoint"] == "kept/epoch-2.keras"
     shutil.rmtree(run / "kept")
+    log(run / "train")
     assert chosen(run).startswith("spare/")
 
 

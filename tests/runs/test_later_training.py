@@ -16,7 +16,7 @@ from tb_onnx_names import runs
 from tb_onnx_names.runs import digests
 from tests.support.contract import assert_exports
 from tests.support.keras_models import both_generations, floats, results
-from tests.support.run_folders import choice, chosen, select
+from tests.support.run_folders import choice, chosen, refusal, select
 
 X = floats(4, 3)
 v1 = tf.compat.v1
@@ -90,6 +90,15 @@ def test_a_whole_model_of_an_earlier_training_must_be_asked_for(k, first_was_log
     assert "later training" in look.checkpoint(look.default_id).note
 
 
+def test_a_stored_model_is_not_taken_for_one_with_another_activation(tmp_path):
+    for activation in "relu", "tanh":
+        model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2, activation, name="head")])
+        model.save(tmp_path / f"{activation}.keras")
+    model.save_weights(tmp_path / "late.weights.h5")
+    assert "cannot take them" in refusal(tmp_path, weights="late.weights.h5")
+    assert "is a whole model, and not" in refusal(tmp_path / "relu.keras", weights=tmp_path / "tanh.keras")
+
+
 def train_v1(run, activation, suffix, saves):
     with tf.Graph().as_default() as graph, v1.Session() as session:
         x = v1.placeholder(tf.float32, (None, 3), name="x")
@@ -131,12 +140,13 @@ def test_a_trace_is_compared_without_the_numbers_of_its_functions(tmp_path):
         writer.close()
         time.sleep(0.02)
 
+    trace(tf.nn.relu)  # The first trace of a process may hold functions that ran before it.
     trace(tf.tanh)
     tf.train.Checkpoint(scale=scale).save(str(tmp_path / "ckpt"))
     trace(tf.tanh)
     assert chosen(tmp_path) == "ckpt-1"
     trace(tf.sigmoid)
-    assert sorted(choice(tmp_path, signature="net")[1]) == ["net@1", "net@3"]
+    assert sorted(choice(tmp_path, signature="net")[1]) == ["net@2", "net@4"]
     stored = select(tmp_path, signature="net@1:inner")
     assert (stored.graph.name, stored.used_signature) == ("net@1", None)
 

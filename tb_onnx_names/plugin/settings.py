@@ -38,7 +38,7 @@ class Settings:
             model_dirs=tuple(map(os.path.expanduser, flags.onnx_names_model_dir)),
             imports=tuple(map(os.path.expanduser, flags.onnx_names_import)),
             trust_code=flags.onnx_names_trust_code,
-            allowed_hosts=frozenset(map(hosts.name_in, flags.onnx_names_allow_host)),
+            allowed_hosts=frozenset(map(hosts.name_in, filter(None, [flags.host, *flags.onnx_names_allow_host]))),
             # The XDG specification has a relative path ignored.
             cache_dir=(cache_home if cache_home.is_absolute() else Path.home() / ".cache") / "tb-onnx-names",
             cache_bytes=int(flags.onnx_names_cache_gb * 1e9),

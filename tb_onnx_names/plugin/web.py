@@ -36,7 +36,7 @@ def route(method: str, handler: Handler, settings: Settings) -> WSGIApplication:
             if request.method != method and (request.method, method) != ("HEAD", "GET"):
                 raise MethodNotAllowed(description=f"This route takes only {method}.")
             hosts.refuse_foreign(request, settings.allowed_hosts)
-            _refuse_cross_site(request, settings)
+            _refuse_cross_site(request)
             answer, status = handler(request), 200
         except ExportError as error:
             # A browser logs any other status as a fault of the page.
@@ -76,24 +76,22 @@ def _read(request: Request) -> bytes:
         raise BadRequest("This request's body is broken.") from error
 
 
-def _refuse_cross_site(request: Request, settings: Settings) -> None:
+def _refuse_cross_site(request: Request) -> None:
     # The browser's own verdict survives any proxy, but it is sent only to https and localhost.
     site = request.headers.get("Sec-Fetch-Site")
     if site not in (None, "same-origin", "none"):
         raise Forbidden("Requests from other sites are refused.")
-    if site is None and request.origin is not None and not _is_own(request.origin, request, settings):
+    if site is None and request.origin is not None and not _is_own(request.origin, request):
         raise Forbidden(
             "Requests from other sites are refused. If a proxy stands before TensorBoard, have it pass the browser's "
-            "host on, as Host or X-Forwarded-Host, or give TensorBoard its name with --onnx_names_allow_host."
+            "host on, as Host or X-Forwarded-Host."
         )
     # No form can add a header, and no script of another site can without a preflight, which we never grant.
     if request.method == "POST" and PROOF_HEADER not in request.headers:
         raise Forbidden(f"A POST needs the header {PROOF_HEADER}, to show that no other site sent it.")
 
 
-def _is_own(origin: str, request: Request, settings: Settings) -> bool:
-    if hosts.name_in(origin) in settings.allowed_hosts:
-        return True
+def _is_own(origin: str, request: Request) -> bool:
     try:
         sender = urlsplit(origin)
         port = sender.port or {"http": 80, "https": 443}.get(sender.scheme)

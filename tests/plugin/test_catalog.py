@@ -114,7 +114,7 @@ def test_on_an_object_store_a_list_opens_no_checkpoint_and_a_selection_only_its_
             save(tmp_path / f"logs/fit{number}/epoch-{epoch}.keras")
     parser = argparse.ArgumentParser()
     Loader().define_flags(parser)
-    flags = parser.parse_args([], argparse.Namespace(logdir=upload(tmp_path / "logs"), logdir_spec=""))
+    flags = parser.parse_args([], argparse.Namespace(logdir=upload(tmp_path / "logs"), logdir_spec="", host=None))
     provider = SimpleNamespace(list_runs=lambda *_, **__: [SimpleNamespace(run_name=name) for name in names])
     apps = Loader().load(TBContext(flags=flags, data_provider=provider)).get_plugin_apps()
 

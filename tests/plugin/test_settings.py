@@ -8,7 +8,7 @@ from tb_onnx_names.plugin.settings import Settings
 def settings(logdir, *flags):
     parser = argparse.ArgumentParser()
     Loader().define_flags(parser)
-    return Settings.of(parser.parse_args(flags, argparse.Namespace(logdir=logdir, logdir_spec="")))
+    return Settings.of(parser.parse_args(flags, argparse.Namespace(logdir=logdir, logdir_spec="", host=None)))
 
 
 def test_a_message_shows_the_log_folder_as_it_was_given_and_no_other_path(tmp_path, monkeypatch):

@@ -52,6 +52,7 @@ def test_work_starts_only_on_post_and_no_preflight_is_granted(board, route, meth
         POST_HEADERS | {"Sec-Fetch-Site": "same-site"},
         POST_HEADERS | {"Origin": "https://other.test"},
         POST_HEADERS | {"Origin": "null"},
+        POST_HEADERS | {"Origin": "http://board.test:1", "Host": "board.test:2"},
         POST_HEADERS | {"Origin": "http://["},
         POST_HEADERS | {"Origin": "http://127.0.0.1:1"},
         POST_HEADERS | {"Origin": "https://other.test", "X-Forwarded-Host": "board.test"},

@@ -4,7 +4,7 @@ import { render as mount } from "preact";
 import { App } from "./components/App";
 import { followTheme, hostFonts } from "./host/appearance";
 import { onReload } from "./host/reloads";
-import { followExports, refresh } from "./state/exports";
+import { followExports, refresh } from "./state/exporting";
 import { followLink } from "./state/link";
 import { followMappings } from "./state/navigation";
 import { followRuns } from "./state/runs";

@@ -120,6 +120,20 @@ def test_a_link_gives_the_same_picture_and_back_retraces_the_steps(exported, win
     expect(tab.role("searchbox")).to_have_value("")
 
 
+def test_the_settings_outlast_a_visit_to_another_of_tensorboards_tabs(tab):
+    tab.open("flat/train").choose(CNN)
+    tab.role("textbox", "Name of output logits").fill("a=b&c d")
+    tab.page.wait_for_url(re.compile("rename"))
+    for name in ("Graphs", "ONNX"):
+        tab.page.get_by_role("tab", name=name).click()
+    tab.errors[:] = [error for error in tab.errors if "onnx_names" in error]  # The others are those of Graphs.
+    for _ in ("as it is", "after a reload"):
+        assert "rename" in tab.page.url
+        expect(tab.selected("Run")).to_have_text(CNN)
+        expect(tab.role("textbox", "Name of output logits")).to_have_value("a=b&c d")
+        tab.reload()
+
+
 def test_it_works_behind_a_path_prefix_with_a_logdir_spec_and_the_python_loader(window, originals, tmp_path):
     spec = f"first:{originals / 'a run of scalars'},second:{originals / 'cnn run'}"
     with TensorBoard("--logdir_spec", spec, "--path_prefix", "/some/where", "--load_fast=false") as board:

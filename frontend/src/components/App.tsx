@@ -1,6 +1,6 @@
 import { mdiAlertCircleOutline, mdiFolderSearchOutline } from "@mdi/js";
 import { offline } from "../api";
-import { refresh } from "../state/exports";
+import { refresh } from "../state/exporting";
 import { portsAreSettled } from "../state/preview";
 import { index, view } from "../state/review";
 import { hasModel, listed, look, run, runId, runList } from "../state/runs";

@@ -3,7 +3,8 @@
 import { batch, effect, signal, untracked } from "@preact/signals";
 import { type Item, opposite, SIDES, scopeId } from "../model/items";
 import { isWithin } from "../model/links";
-import { justEnded, result } from "./exports";
+import { justEnded } from "./exporting";
+import { result } from "./exports";
 import { drawn, found, index, openedId, problemsOnly, query, selected, selectedId, type View, view } from "./review";
 import { runId } from "./runs";
 import { TreeState } from "./tree";

@@ -44,7 +44,7 @@ async function askForPreview(request: Partial<ExportRequest>, signal: AbortSigna
     if (job.state === "queued") api.cancel(job).catch(() => {});
   }
   signal.throwIfAborted();
-  if (job.choice) offer(job.choice, job.request.run);
+  if (job.choice) offer(job);
   if (!job.review) throw new Error([job.error, job.warning].filter(Boolean).join("\n"));
   const review = await api.review(job.review, signal);
   return { review, refusal: job.error ?? review.mapping.source.refusal, warning: job.warning };

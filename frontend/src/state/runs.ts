@@ -3,7 +3,7 @@
 import { computed, effect, signal } from "@preact/signals";
 import { api } from "../api";
 import { DEFAULTS, type Settings } from "../model/settings";
-import type { Choice, RunSummary } from "../protocol";
+import type { JobStatus, RunSummary } from "../protocol";
 import { Answer, remembered } from "./answer";
 
 export const runId = signal<string | null>(null);
@@ -17,12 +17,12 @@ export function change(changes: Partial<Settings>, id = runId.value ?? ""): void
   settingsByRun.value = { ...settingsByRun.value, [id]: { ...DEFAULTS, ...settingsByRun.value[id], ...changes } };
 }
 
-/** The last choice that the server left to the user. The likeliest candidate is selected, for them to check. */
-export const offered = signal<(Choice & { run: string }) | null>(null);
+/** The last job that ended with a choice for the user. Its likeliest candidate is selected, for them to check. */
+export const offered = signal<JobStatus | null>(null);
 
-export function offer(choice: Choice, id: string): void {
-  offered.value = { ...choice, run: id };
-  change({ [choice.option]: choice.candidates[0] }, id);
+export function offer(job: JobStatus): void {
+  offered.value = job;
+  if (job.choice) change({ [job.choice.option]: job.choice.candidates[0] }, job.request.run);
 }
 
 /** What the settings' checkpoint and signature stand for, as of the page's last look at the run. */

@@ -2,7 +2,8 @@
 
 import { mdiContentCut, mdiPlaylistPlus } from "@mdi/js";
 import { type Index, type Item, isConstant } from "../../model/items";
-import { canExport, startExport } from "../../state/exports";
+import { startExport } from "../../state/exporting";
+import { canExport } from "../../state/exports";
 import { settledPorts } from "../../state/preview";
 import { change, hasModel, runId, settings } from "../../state/runs";
 import { Icon } from "../Icon";

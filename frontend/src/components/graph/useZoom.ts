@@ -58,7 +58,7 @@ export function useZoom(layout: Layout, target: Rect | undefined) {
     const { clientWidth: width, clientHeight: height } = element();
     const fitting = Math.min((width - 2 * MARGIN) / layout.width, (height - 2 * MARGIN) / layout.height, 1);
     const k = Math.max(fitting, smallest);
-    const spot = target ?? layout.vertices[0] ?? { x: 0, y: 0, width: 0, height: 0 };
+    const spot = target ?? layout.vertices.find(({ role }) => role === "box") ?? { x: 0, y: 0, width: 0, height: 0 };
     const offset = (room: number, whole: number, at: number) =>
       whole * k <= room ? (room - whole * k) / 2 : clamp(room / 2 - at * k, room - whole * k - MARGIN, MARGIN);
     const x = offset(width, layout.width, spot.x + spot.width / 2);

@@ -5,7 +5,8 @@ import { api } from "../../api";
 import { formatDims, formatShape } from "../../model/format";
 import { typedFor } from "../../model/settings";
 import type { PortEntry } from "../../protocol";
-import { result, startExport } from "../../state/exports";
+import { startExport } from "../../state/exporting";
+import { result, review } from "../../state/exports";
 import { obstacle, ports, portsAreSettled } from "../../state/preview";
 import { change, settings } from "../../state/runs";
 import { Names } from "./fields";
@@ -13,6 +14,9 @@ import { Names } from "./fields";
 export function Ports() {
   const { outputs, declared } = settings.value;
   const mayDeclare = declared.length > 0 || `${obstacle.value} ${result.value?.error}`.includes("“Inputs”");
+  // The file's own shapes follow what was typed for the inputs.
+  const exported = result.value?.state === "done" ? review.value?.mapping.outputs : null;
+  const describe = ({ shape }: PortEntry) => formatDims(shape) || formatShape(shape);
   const restore = () => {
     change({ outputs: [] });
     startExport();
@@ -44,10 +48,10 @@ export function Ports() {
           </button>
         )}
       </h2>
-      {ports.value?.outputs.map((port) => (
+      {ports.value?.outputs.map((port, position) => (
         <div class="port" key={port.name}>
           <Name port={port} kind="output" />
-          <p class="hint">{formatDims(port.shape) || formatShape(port.shape)}</p>
+          <p class="hint">{describe(exported?.[position] ?? port)}</p>
         </div>
       )) ?? <Pending />}
     </section>

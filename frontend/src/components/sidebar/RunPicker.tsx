@@ -96,12 +96,13 @@ function Checkpoint({ run }: { run: RunDetails }) {
   );
 }
 
-const candidatesFor = (option: string, run: RunDetails) =>
-  offered.value?.run === run.id && offered.value.option === option ? offered.value.candidates : null;
+const offerOf = (option: string, run: RunDetails) =>
+  offered.value?.request.run === run.id && offered.value.choice?.option === option ? offered.value : null;
 
 function Signature({ run }: { run: RunDetails }) {
   const source = ports.value?.source;
-  const candidates = candidatesFor("signature", run)?.map(String);
+  const offer = offerOf("signature", run);
+  const candidates = offer?.choice?.candidates.map(String);
   const isOffered = candidates?.includes(run.signature ?? "");
   // A graph that holds several functions gives way to them.
   const inner = source?.signatures ?? (isOffered ? candidates : null) ?? [];
@@ -116,7 +117,7 @@ function Signature({ run }: { run: RunDetails }) {
   return (
     <Select
       label="Signature"
-      warning={isOffered ? "These compute different things. Check the one that is selected." : null}
+      warning={isOffered ? offer?.error : null}
       value={chosen ?? ""}
       shown={chosen ?? undefined}
       onChange={(name) => change({ signature: name || null, ...NO_EDITS })}
@@ -137,7 +138,7 @@ function Averaged({ run }: { run: RunDetails }) {
   return (
     <Select
       label="Weights"
-      warning={candidatesFor("averaged", run) && "The checkpoint holds both, and they differ. Check the choice."}
+      warning={offerOf("averaged", run)?.error}
       value={String(averaged)}
       onChange={(value) => change({ averaged: value === "true" })}
     >

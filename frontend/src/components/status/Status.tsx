@@ -4,17 +4,8 @@ import { mdiAlertCircle, mdiAlertOutline, mdiCheckCircle, mdiInformationOutline,
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import type { JobStatus, RunDetails } from "../../protocol";
-import {
-  active,
-  cancelExport,
-  cancelled,
-  canExport,
-  download,
-  result,
-  startExport,
-  superseded,
-  wanted,
-} from "../../state/exports";
+import { cancelExport, download, startExport } from "../../state/exporting";
+import { active, cancelled, canExport, result, superseded, wanted } from "../../state/exports";
 import { preview, previewJob } from "../../state/preview";
 import { index } from "../../state/review";
 import { Icon } from "../Icon";
@@ -64,14 +55,16 @@ function Outcome({ run }: { run: RunDetails }) {
   );
 }
 
-function Superseded({ job, outOfDate }: { job: JobStatus; outOfDate: boolean }) {
+function Superseded({ job, outOfDate, isReviewed }: { job: JobStatus; outOfDate: boolean; isReviewed: boolean }) {
   const [error, setError] = useState<string | null>(null);
   const isOlder = job.request.checkpoint !== wanted.value?.checkpoint;
   const cause = isOlder ? "the run has a newer checkpoint" : "its files have changed since the last export";
   const model = outOfDate && job.downloads.find(({ file }) => file === "model");
   return (
     <Notice>
-      {outOfDate ? `Out of date: ${cause}.` : "The settings have changed since the last export."} {error}
+      {outOfDate ? `Out of date: ${cause}.` : "The settings have changed since the last export."}
+      {isReviewed && ` The review below still shows the last export${job.checkpoint ? `, of ${job.checkpoint}` : ""}.`}{" "}
+      {error}
       {canExport.value && (
         <button type="button" class="link" onClick={startExport}>
           Export again

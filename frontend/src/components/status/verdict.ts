@@ -54,8 +54,7 @@ export function verdictOf(run: RunDetails, index: Index | null): Verdict {
     };
   }
   const message = [...new Set([run.remedy, unreadable])].filter(Boolean).join("\n");
-  const facts = [state === "no_weights" && "To see its mapping all the same, tick “Use untrained weights” and export."];
-  return { tone: state === "unreadable" ? "error" : "warning", title: TITLES[state], facts, message };
+  return { tone: state === "unreadable" ? "error" : "warning", title: TITLES[state], message };
 }
 
 function errorOf(verification: Verification | undefined): string | false {

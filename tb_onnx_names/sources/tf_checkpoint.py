@@ -3,6 +3,8 @@
 import glob
 import os
 import re
+import shutil
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,6 +16,7 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 
+from tb_onnx_names import isolation
 from tb_onnx_names.errors import ExportError
 
 OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -42,8 +45,9 @@ def open_checkpoint(prefix: str) -> tuple[Any, tempfile.TemporaryDirectory[str] 
     if not glob.has_magic(prefix):
         return tf.compat.v1.train.NewCheckpointReader(prefix), None
     links = tempfile.TemporaryDirectory()
+    link = shutil.copyfile if sys.platform == "win32" else os.symlink  # A link needs a privilege there.
     for path in glob.glob(glob.escape(prefix) + ".*"):
-        os.symlink(os.path.abspath(path), os.path.join(links.name, _LINKED + path[len(prefix) :]))
+        link(os.path.abspath(path), os.path.join(links.name, _LINKED + path[len(prefix) :]))
     return tf.compat.v1.train.NewCheckpointReader(os.path.join(links.name, _LINKED)), links
 
 
@@ -72,6 +76,7 @@ class CheckpointFile:
             self._reader, self._links = open_checkpoint(prefix)
         self.prefix = os.path.join(self._links.name, _LINKED) if self._links else prefix
         """As TensorFlow can read it."""
+        isolation.at_end(self._close)
 
     @cached_property
     def entries(self) -> dict[str, StoredTensor]:
@@ -146,6 +151,12 @@ class CheckpointFile:
             for raw, average in pairs:
                 if keys.get(raw) in self.entries and keys.get(average) in self.entries:
                     yield keys[raw], keys[average]
+
+    def _close(self) -> None:
+        """The reader has no way to close its files but to be dropped."""
+        del self._reader
+        if self._links:
+            self._links.cleanup()
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -30,14 +30,15 @@ def load_graph(
     """The program is cut already. Without `weights`, it is a preview."""
     entries = checkpoint.entries if checkpoint and graph.has_nameless_variables else None
 
-    def make_part() -> tuple[StoredGraph, Part, Tables]:
+    def make_part() -> tuple[StoredGraph, Part, bool, dict[str, str]]:
         named = matched(graph, checkpoint) if checkpoint and entries is not None else graph
         tables = Tables(named, checkpoint, stored.roots)
-        return named, Exporter(named, tables, options, is_preview=not weights).part(), tables
+        part = Exporter(named, tables, options, is_preview=not weights).part()
+        return named, part, bool(tables.read), tables.files
 
     arguments = graph, weights, options.inputs, options.outputs, options.trust_code, entries
-    graph, part, tables = memory.step("program", arguments, make_part)
-    if tables.read:  # Another checkpoint may fill them with something else.
+    graph, part, holds_a_table, vocabularies = memory.step("program", arguments, make_part)
+    if holds_a_table:  # Another checkpoint may fill it with something else.
         memory.release()
     program = part.program
     source = source | {"untrained": options.untrained and bool(program.variables)}
@@ -62,9 +63,9 @@ def load_graph(
 
     values: Weights = stored_weights(checkpoint, slots) if checkpoint else initial_weights(graph, program)
     if isinstance(checkpoint, CheckpointFile):
-        state = State(checkpoint, slots if graph.has_nameless_variables else with_averages, {}, tables.files)
+        state = State(checkpoint, slots if graph.has_nameless_variables else with_averages, {}, vocabularies)
     else:
-        state = State(None, {}, values, tables.files)
+        state = State(None, {}, values, vocabularies)
     return Loaded(program, values, source, in_a_session(graph, part, state))
 
 

@@ -16,6 +16,7 @@ from tb_onnx_names.program.program import Op, walk
 from tb_onnx_names.program.resources import to_values
 from tb_onnx_names.sources.graphs.graph import StoredGraph
 from tb_onnx_names.sources.graphs.training import forward_ops
+from tb_onnx_names.sources.graphs.variables import is_all_numbered, without_any_number
 from tb_onnx_names.sources.tf_checkpoint import StoredTensor, TensorFile
 
 _NORMALIZATION = ("gamma", "beta", "moving_mean", "moving_variance")
@@ -24,10 +25,12 @@ _BATCHNORM_OPS = dict(zip(("mul", "sub", "mul_2", "add"), _NORMALIZATION, strict
 
 
 def matched(graph: StoredGraph, checkpoint: TensorFile) -> StoredGraph:
-    ops = forward_ops(to_values(graph.ops, graph.origin, lambda handle: None))
     averages = {key for keys in checkpoint.averages.values() for key in keys}
     entries = [entry for entry in checkpoint.entries.values() if not entry.is_optimizers and entry.key not in averages]
-    matcher = _Matcher(graph, ops, entries)
+    if checkpoint.is_keras and is_all_numbered(graph):
+        # The numbers are either the layers' own, or all added by an early Keras 3. The stored names tell which.
+        graph = max(graph, without_any_number(graph), key=lambda each: _count_in_scope(each, entries))
+    matcher = _Matcher(graph, forward_ops(to_values(graph.ops, graph.origin, lambda handle: None)), entries)
     found = {name: left[0] for name, left in matcher.left.items() if matcher.is_settled(name)}
 
     def bound(op: Op) -> Op:
@@ -125,6 +128,12 @@ def _is_in_scope(entry: StoredTensor, scope: str) -> bool:
     """A variable may have been made with more or fewer scopes around it than it is read in."""
     folder = folder_of(entry.name)
     return bool(folder and scope) and (f"/{scope}".endswith(f"/{folder}") or folder.endswith(f"/{scope}"))
+
+
+def _count_in_scope(graph: StoredGraph, entries: list[StoredTensor]) -> int:
+    """How many of the scopes that read variables have stored tensors under their names."""
+    scopes = {graph.uses[name][0].scope for name in graph.variables}
+    return sum(any(_is_in_scope(entry, scope) for entry in entries) for scope in scopes)
 
 
 def _of_shape(variable: Op, entries: list[StoredTensor]) -> list[StoredTensor]:

@@ -48,13 +48,28 @@ def without_call_numbers(graph: StoredGraph) -> StoredGraph:
             elif (match := _NUMBERED.fullmatch(path)) and (match[1] in paths or match[1].rpartition("/")[2] in parts):
                 numbered.add(path)
     numbered -= real
-    every = {path for op in walk(graph.ops) if op.type != "Variable" for path in scopes_down_to(op.scope)}
     if not numbered:
         return graph
-    if not real and all(map(_NUMBERED.fullmatch, every)):
-        numbered = every
+    return _without_numbers(graph, _paths(graph) if not real and is_all_numbered(graph) else numbered)
+
+
+def is_all_numbered(graph: StoredGraph) -> bool:
+    """Whether every scope ends in a number, as under the early releases of Keras 3."""
+    return all(map(_NUMBERED.fullmatch, _paths(graph)))
+
+
+def without_any_number(graph: StoredGraph) -> StoredGraph:
+    """Takes the last number off every scope."""
+    return _without_numbers(graph, _paths(graph))
+
+
+def _paths(graph: StoredGraph) -> set[str]:
+    return {path for op in walk(graph.ops) if op.type != "Variable" for path in scopes_down_to(op.scope)}
+
+
+def _without_numbers(graph: StoredGraph, numbered: set[str]) -> StoredGraph:
     paths_now = {"": ""}
-    for path in sorted(every):
+    for path in sorted(_paths(graph)):
         last = path.rpartition("/")[2]
         paths_now[path] = join(paths_now[folder_of(path)], last.rpartition("_")[0] if path in numbered else last)
     return graph.with_ops(rewritten(graph.ops, lambda op: [replace(op, scope=paths_now.get(op.scope, op.scope))]))

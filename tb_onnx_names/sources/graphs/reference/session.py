@@ -1,11 +1,13 @@
 """Runs the stored graph itself in a Session, as TensorFlow 1.x and TensorFlow Serving do."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
+from tb_onnx_names.checks.stopping import Job, Overrun
 from tb_onnx_names.program.edit import op_of, outputs_of
 from tb_onnx_names.program.program import NoReference, Reference, Tensor, Tensors
 from tb_onnx_names.program.scopes import scope_outputs
@@ -14,8 +16,6 @@ from tb_onnx_names.sources.graphs.graph import StoredGraph
 from tb_onnx_names.sources.graphs.inference import Part
 from tb_onnx_names.sources.graphs.reference.nodes import StoredNodes
 from tb_onnx_names.sources.graphs.reference.restoring import Restorer, State
-
-LONGEST_RUN_SECONDS = 300
 
 
 def in_a_session(graph: StoredGraph, part: Part, state: State) -> Reference:
@@ -38,6 +38,8 @@ def in_a_session(graph: StoredGraph, part: Part, state: State) -> Reference:
             first = error.__context__ if isinstance(error.__context__, tf.errors.OpError) else error
             cause = first.message.strip().partition("\n")[0].partition(" used by {{")[0].rpartition("}} ")[2]
             raise NoReference(f"TensorFlow cannot run the stored graph here: {cause.rstrip('.')}.") from error
+        except Overrun as error:
+            raise NoReference(f"TensorFlow was stopped on the stored graph: {error}.") from error
         except (ValueError, TypeError, LookupError) as error:
             cause = str(error).partition("\n")[0][:300]
             raise NoReference(f"This TensorFlow cannot import the stored graph: {cause.rstrip('.')}.") from error
@@ -93,16 +95,23 @@ def _run(
     restorer = Restorer(nodes, needed, state, unused)
     imported = nodes.imported([*fetches, *fed, *restorer.ops])
 
-    with tf.compat.v1.Session(graph=imported, config=_config(needed)) as session:
-        restorer.restore(session)
+    with imported.as_default():
         # An op that is fetched itself would keep its layout.
-        results = session.run([tf.identity(imported.get_tensor_by_name(nodes.resolved(name))) for name in fetches], fed)
+        wanted = [tf.identity(imported.get_tensor_by_name(nodes.resolved(name))) for name in fetches]
+    session = tf.compat.v1.Session(graph=imported, config=_config(needed))
+
+    def work() -> list[np.ndarray]:
+        restorer.restore(session)
+        return session.run(wanted, fed)
+
+    with closing(session), Job(work, session.close) as job:
+        results = job.result()
     return [np.asarray(result, object if isinstance(result, bytes) else None) for result in results]
 
 
 def _config(nodes: Sequence[NodeDef]) -> tf.compat.v1.ConfigProto:
     """The graph runs on the CPU, and is not optimized. Only ops with channels first are rewritten, to have kernels."""
-    config = tf.compat.v1.ConfigProto(device_count={"GPU": 0}, operation_timeout_in_ms=1000 * LONGEST_RUN_SECONDS)
+    config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
     rewrites = config.graph_options.rewrite_options
     if any("data_format" in node.attr and node.attr["data_format"].s.startswith(b"NC") for node in nodes):
         rewrites.optimizers.append("layout")

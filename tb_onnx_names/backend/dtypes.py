@@ -24,7 +24,8 @@ _TENSORFLOW = {
     for code in [TensorProto.STRING, *map(TensorProto.DataType.Value, _PLAIN.split())]
 }
 _ONNX = {dtype: code for code, dtype in _TENSORFLOW.items()}
-_HOLDERS = {TensorProto.DataType.Value(name): dtype for name, dtype in _NARROW.items()}
+_HOLDERS = {code: _NARROW[name] for name, code in TensorProto.DataType.items() if name in _NARROW}
+"""Of the narrow types, those that the installed onnx knows."""
 
 HALVES = (tf.float16, tf.bfloat16)
 

@@ -1,5 +1,6 @@
 """ONNX Runtime, as verification uses it."""
 
+import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -9,10 +10,14 @@ import onnxruntime as ort
 from onnxruntime.capi import onnxruntime_pybind11_state as _state
 
 from tb_onnx_names.checks.stopping import Job, Overrun
+from tb_onnx_names.onnx_walk import stored_tensors
 
 _OWN_ERRORS = [each for each in vars(_state).values() if isinstance(each, type) and issubclass(each, Exception)]
 RUNTIME_ERRORS: tuple[type[Exception], ...] = (*_OWN_ERRORS, Overrun)
 """What loading and running a model raise. ONNX Runtime's errors share no base class but Exception."""
+
+_TAKES_A_FOLDER = tuple(map(int, ort.__version__.split(".")[:2])) >= (1, 21)
+"""Whether it can be told where the external data of a model in memory is. Newer releases refuse whole paths."""
 
 
 def session(
@@ -30,13 +35,24 @@ def session(
         return ort.InferenceSession(os.fspath(model), options, ["CPUExecutionProvider"])
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry("session.disable_prepacking", "1")
-    if folder is not None:
+    if folder is not None and not _TAKES_A_FOLDER:
+        model = _with_whole_paths(model, folder)
+    elif folder is not None:
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.fspath(folder))
     outputs = {value.name for value in model.graph.output}
     extra = [onnx.ValueInfoProto(name=name) for name in dict.fromkeys(taps) if name not in outputs]
     # Concatenated messages merge, which spares a copy of the model.
     data = model.SerializeToString() + onnx.ModelProto(graph=onnx.GraphProto(output=extra)).SerializeToString()
     return ort.InferenceSession(data, options, ["CPUExecutionProvider"])
+
+
+def _with_whole_paths(model: onnx.ModelProto, folder: str | os.PathLike[str]) -> onnx.ModelProto:
+    changed = copy.deepcopy(model)
+    for tensor in stored_tensors(changed):
+        for entry in getattr(tensor, "external_data", ()):  # A sparse tensor has none.
+            if entry.key == "location":
+                entry.value = os.path.abspath(os.path.join(folder, entry.value))
+    return changed
 
 
 def run(

@@ -3,34 +3,50 @@
 Nothing here changes TensorFlow. A new release may move any of it, and then this is the one file to mend.
 """
 
+import pkgutil
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import context, execute
-from tensorflow.python.framework import function_def_to_graph, op_def_registry
-from tensorflow.python.ops import cond_v2, handle_data_util, while_v2
-from tensorflow.python.util import nest
 
-eager_mode = context.eager_mode
+from tb_onnx_names.errors import ExportError
+
+
+def _find(path: str) -> Any:
+    """A module or function of `tensorflow.python`. One that is gone is a matter of versions, not of the model."""
+    try:
+        return pkgutil.resolve_name(f"tensorflow.python.{path}")
+    except (ImportError, AttributeError) as error:
+        raise ExportError(
+            f"tb-onnx-names does not work with TensorFlow {tf.__version__}: it has no 'tensorflow.python.{path}'. "
+            "Upgrade tb-onnx-names, or install an earlier TensorFlow."
+        ) from error
+
+
+context = _find("eager.context")
+_execute = _find("eager.execute.execute")
+_function_def_to_graph = _find("framework.function_def_to_graph.function_def_to_graph")
+
+eager_mode = _find("eager.context.eager_mode")
 """Runs ops at once, also while a graph is being built. `tf.init_scope` does not where eager execution is off."""
 
-op_definition = op_def_registry.get
+op_definition = _find("framework.op_def_registry.get")
 """The inputs, outputs and attributes of a type of op, or None for a type that is not known."""
 
-handle_data = handle_data_util.get_resource_handle_data
+handle_data = _find("ops.handle_data_util.get_resource_handle_data")
 """The type and shape of the variable that a handle stands for."""
 
-functional_cond, functional_while = cond_v2.cond_v2, while_v2.while_loop
+functional_cond, functional_while = _find("ops.cond_v2.cond_v2"), _find("ops.while_v2.while_loop")
 """One `If` or `While` op under the name given. The public functions add scopes, or build 1.x control flow."""
 
-flatten_with_paths = nest.flatten_with_tuple_paths
+flatten_with_paths = _find("util.nest.flatten_with_tuple_paths")
 """`tf.nest.flatten` with the keys and positions that lead to each leaf."""
 
 
 def run_kernel(op_type: str, count: int, inputs: list[tf.Tensor], attrs: tuple[object, ...]) -> Sequence[tf.Tensor]:
     """Runs an op of `count` outputs. `tf.raw_ops` wants arguments by name, and rejects attributes that it infers."""
-    return execute.execute(op_type.encode(), count, inputs, attrs, context.context())
+    return _execute(op_type.encode(), count, inputs, attrs, context.context())
 
 
 def array_view(tensor: tf.Tensor) -> np.ndarray:
@@ -57,7 +73,7 @@ def function_graph(graph: tf.Graph, name: str) -> tf.Graph:
         return function.graph
     # A Defun, such as those that tf.nn.ctc_loss loops with, keeps only its definition.
     with graph.as_default():
-        return function_def_to_graph.function_def_to_graph(function.definition, include_library_functions=True)
+        return _function_def_to_graph(function.definition, include_library_functions=True)
 
 
 def traces_of(function: tf.types.experimental.PolymorphicFunction) -> list[tf.types.experimental.ConcreteFunction]:

@@ -1,6 +1,6 @@
 """What ONNX's own schemas say of a node: the types that its inputs share, and the types and shapes of its outputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, MutableSequence, Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -59,6 +59,14 @@ class _Array(NamedTuple):
         return onnx.numpy_helper.from_array(np.frombuffer(self.data, self.dtype).reshape(self.shape))
 
 
+def _in_ir(proto: onnx.AttributeProto) -> ir.Attr:
+    """Early releases of onnx-ir leave a list in the protocol buffer's own container, which equals no tuple."""
+    attribute = ir.serde.deserialize_attribute(proto)
+    if isinstance(attribute.value, MutableSequence):
+        return ir.Attr(attribute.name, attribute.type, tuple(attribute.value))
+    return attribute
+
+
 def _hashable(value: Any) -> Any:
     if isinstance(value, ir.TensorProtocol if hasattr(value, "numpy") else ()):
         value = value.numpy()
@@ -96,7 +104,7 @@ def _infer(op_type: str, opset: int, inputs: tuple[Any, ...], attrs: tuple[Any, 
         tensor = found[name].tensor_type if name in found else onnx.TypeProto.Tensor(elem_type=inputs[0][0])
         dims = tuple(dim.dim_value if dim.HasField("dim_value") else None for dim in tensor.shape.dim)
         outputs.append((ir.DataType(tensor.elem_type), dims if tensor.HasField("shape") else None))
-    return Inferred(tuple(map(ir.serde.deserialize_attribute, node.attribute)), tuple(outputs))
+    return Inferred(tuple(map(_in_ir, node.attribute)), tuple(outputs))
 
 
 def _attribute(schema: onnx.defs.OpSchema, name: str, value: Any) -> onnx.AttributeProto:

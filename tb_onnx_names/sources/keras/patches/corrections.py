@@ -9,6 +9,7 @@ import tensorflow as tf
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.generations import Layer
 from tb_onnx_names.sources.keras.patches.hooks import Hooks, Original
+from tb_onnx_names.sources.keras.patches.table import private
 
 _ACROSS_THE_BATCH = (keras.layers.Lambda, keras.layers.MelSpectrogram)
 """These may let one sample's result depend on the others."""
@@ -21,7 +22,20 @@ def while_tracing(hooks: Hooks) -> None:
     hooks.add("keras.src.ops.adaptive_max_pool", partial(_adaptive_pool, keras.ops.max_pool, tf.reduce_max))
     hooks.add("keras.layers.RandomCrop.get_random_transformation", _crop_offsets)
     hooks.add("keras.layers.CenterCrop._center_crop", _center_crop)
+    hooks.add("keras.layers.Flatten.call", _flatten)
     hooks.add("tf_keras.layers.RandomCrop.call", _random_crop)
+
+
+def while_building(hooks: Hooks) -> None:
+    hooks.add("tf_keras.layers.Layer.build_from_config", _build_from_shapes)
+
+
+def _build_from_shapes(build: Original, layer: Layer, config: dict[str, Any]) -> None:
+    """JSON turns a shape into a list. tf-keras 2.18 hands that on, and a recurrent layer takes it for several."""
+    if config.get("input_shape") is not None:
+        as_shapes = private("tf_keras.src.utils.tf_utils.convert_shapes")
+        config = config | {"input_shape": as_shapes(config["input_shape"], to_tuples=False)}
+    build(layer, config)
 
 
 def _time_distributed(call: Original, layer: Layer, inputs: tf.Tensor, training: Any = None, mask: Any = None) -> Any:
@@ -89,6 +103,15 @@ def _center_crop(crop: Original, layer: Layer, x: tf.Tensor, interpolation: str 
         lambda: tf.cast(keras.preprocessing.image.smart_resize(x, size, interpolation, layer.data_format), x.dtype),
     )
     return tf.ensure_shape(cropped, shape)
+
+
+def _flatten(call: Original, layer: Layer, inputs: tf.Tensor) -> tf.Tensor:
+    """Keras writes -1 for each free size, and a reshape takes only one."""
+    if inputs.shape[0] is not None or inputs.shape[1:].is_fully_defined():
+        return call(layer, inputs)
+    if layer.data_format == "channels_first":
+        inputs = keras.ops.moveaxis(inputs, 1, -1)
+    return tf.reshape(inputs, [tf.shape(inputs)[0], -1])
 
 
 def _crop_offsets(draw: Original, layer: Layer, data: Any, training: Any = True, **rest: Any) -> Any:

@@ -32,7 +32,7 @@ def private(target: str) -> Any:
 
 def to_replace(target: str) -> list[tuple[Any, str]]:
     """The owner and name of a target that the table lists as replaced, in each package where that applies."""
-    if target in TABLE["replaced"]["speed"] and not is_tested():
+    if not is_in_this_release(target) or (target in TABLE["replaced"]["speed"] and not is_tested()):
         return []
     assert any(target in listed for listed in TABLE["replaced"].values()), target
     places = []
@@ -56,6 +56,16 @@ def find(path: str) -> Any:
         return pkgutil.resolve_name(path)
     except (ImportError, AttributeError) as error:
         raise VersionError(path) from error
+
+
+def is_in_this_release(target: str) -> bool:
+    """Whether the installed Keras has the target, and needs the patch."""
+    bounds, installed = TABLE["releases"].get(target, {}), _release(keras.__version__)
+    return _release(bounds.get("since", "0.0")) <= installed < _release(bounds.get("before", "999.0"))
+
+
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(map(int, version.split(".")[:2]))
 
 
 def is_tested() -> bool:

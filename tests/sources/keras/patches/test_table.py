@@ -32,13 +32,14 @@ def example_of(kind):
         "KerasTensor": lambda: keras.Input((1,)),
         "Variable": lambda: keras.Variable([1.0]),
         "Tensor": lambda: tf.constant(1),
+        "SymbolicTensor": lambda: tf.function(lambda: tf.constant(1)).get_concrete_function().outputs[0],
         "Graph": tf.Graph,
         "FuncGraph": lambda: tf.function(lambda: 1).get_concrete_function().graph,
         "function": lambda: tf.function(lambda: 1),
     }[kind.rpartition(".")[2]]()
 
 
-@pytest.mark.parametrize("target", targets("replaced", "called"))
+@pytest.mark.parametrize("target", list(filter(table.is_in_this_release, targets("replaced", "called"))))
 def test_each_target_is_found(target):
     assert table.find(target) is not None
 
@@ -54,7 +55,7 @@ def test_the_table_lists_nothing_that_is_not_used():
     assert not [target for target in targets("replaced", "called", "read") if target.rpartition(".")[2] not in code]
 
 
-def test_private_imports_stay_in_their_module():
+def test_private_parts_are_looked_up_and_never_imported():
     importers = set()
     for path, text in SOURCES.items():
         assert "_getframe" not in text
@@ -63,7 +64,7 @@ def test_private_imports_stay_in_their_module():
             modules += [each.name for each in node.names] if isinstance(node, ast.Import) else []
             if any(each.startswith(("tensorflow.python", "keras.src", "tf_keras.src")) for each in modules):
                 importers.add(path.relative_to(PACKAGE).as_posix())
-    assert importers == {"program/tf_private.py"}
+    assert not importers
 
 
 @pytest.fixture

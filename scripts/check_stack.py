@@ -1,0 +1,74 @@
+"""Installs the checkout into an environment that already trains models, and runs the core tests there.
+
+    python scripts/check_stack.py [STACK] [--python PYTHON] [--keep FOLDER] [-- PYTEST_ARGUMENT ...]
+
+It fails if pip changes any of the user's packages. It needs Node.js, as any install from a checkout does, and 3 GB.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+
+STACKS = {
+    "oldest": "tensorflow==2.18.0 keras==3.8.0 tf-keras==2.18.0 onnxruntime==1.20.0 numpy==1.26.4",
+    "middle": "tensorflow==2.20.0 keras==3.12.0 tf-keras==2.20.1 onnxruntime==1.23.2",
+}
+TEST_TOOLS = ["pytest", "pytest-xdist", "hypothesis", "pillow", "psutil", "scipy"]
+CORE_TESTS = [
+    "tests/sources",
+    "tests/program",
+    "tests/checks",
+    "tests/to_onnx",
+    "tests/backend/test_api.py",
+    "tests/cli/test_export_command.py",
+    "tests/plugin/test_exports.py",
+]
+
+
+def pip(python: Path, *arguments: str | Path) -> str:
+    command = [python, "-m", "pip", "--disable-pip-version-check", *arguments]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def installed(python: Path) -> dict[str, str]:
+    return {each["name"]: each["version"] for each in json.loads(pip(python, "list", "--format=json"))}
+
+
+def check(stack: str, base: str, folder: Path, tests: list[str]) -> int:
+    subprocess.run([base, "-m", "venv", folder], check=True)
+    python = folder / "bin" / "python"
+    pip(python, "install", "--no-compile", *STACKS[stack].split(), *TEST_TOOLS)
+    before = installed(python)
+    pip(python, "install", "--no-compile", CHECKOUT)
+    after = installed(python)
+    if changed := [f"{name} {old} to {after.get(name)}" for name, old in before.items() if after.get(name) != old]:
+        raise SystemExit(f"Installing tb-onnx-names changed {', '.join(changed)}.")
+    pip(python, "check")
+    print(
+        "It added", ", ".join(f"{name} {version}" for name, version in after.items() if name not in before), flush=True
+    )
+    return subprocess.run(
+        [python, "-m", "pytest", "-q", "-n", "2", "--dist", "loadfile", *tests], cwd=CHECKOUT
+    ).returncode
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("stack", nargs="?", choices=STACKS, default="oldest")
+    parser.add_argument("tests", nargs="*", default=CORE_TESTS, help="what to give pytest in place of the core tests")
+    parser.add_argument("--python", default=sys.executable, help="the interpreter to make the environment with")
+    parser.add_argument("--keep", type=Path, help="make the environment in this new folder, and leave it there")
+    given = parser.parse_intermixed_args()
+    if given.keep and given.keep.exists():
+        parser.error(f"{given.keep} exists")
+    with tempfile.TemporaryDirectory() as temporary:
+        return check(given.stack, given.python, (given.keep or Path(temporary)).resolve(), given.tests)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

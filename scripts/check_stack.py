@@ -16,7 +16,7 @@ CHECKOUT = Path(__file__).resolve().parents[1]
 
 STACKS = {
     "oldest": "tensorflow==2.18.0 keras==3.8.0 tf-keras==2.18.0 onnxruntime==1.20.0 numpy==1.26.4",
-    "middle": "tensorflow==2.20.0 keras==3.12.0 tf-keras==2.20.1 onnxruntime==1.23.2",
+    "middle": "tensorflow==2.20.0 keras==3.12.0 tf-keras==2.20.1 onnxruntime==1.23.2 numpy==2.3.5",
 }
 TEST_TOOLS = ["pytest", "pytest-xdist", "hypothesis", "pillow", "psutil", "scipy"]
 CORE_TESTS = [

@@ -79,9 +79,10 @@ def _large_graph(browser: Browser, board: TensorBoard, run: str) -> Iterator[Row
         words = ("sin_19", "block_1/layer", "tanh")
         yield _row("type in the search", keys(*(key for w in words for key in [*w, *["Backspace"] * len(w)])), 100)
 
-        tab.role("tab", "Graph").click()
+        yield _row("open the graph view", [_time(tab, "click", tab.role("tab", "Graph").click, ".box")], 1000)
         graph = tab.role("region", "TensorFlow graph")
         yield _row("select in the graph view", clicks(graph, ".box-body", range(4)), 100)
+        yield _row("walk the graph by a key", keys(*["ArrowDown", "PageDown", "End", "ArrowUp", "Home"] * 3), 100)
         assert tab.errors == []
 
 
@@ -122,7 +123,8 @@ def _write_runs(folder: Path) -> None:
         dtype = {"type": tf.float32.as_datatype_enum}
         graph.node.add(name="x", op="Placeholder", attr={"dtype": dtype, "shape": {"shape": shape}})
         for n in range(OPS):
-            kind = ("Sin", "Tanh", "Asinh", "Sin", "Sinh")[n % 5]
+            # The cosine draws all values to one point, so that rounding does not add up along the chain.
+            kind = ("Sin", "Tanh", "Asinh", "Cos", "Sinh")[n % 5]
             scope = f"stage_{n // 1000}/block_{n // 50 % 20}/layer_{n // 5 % 10}/" if run == "nested" else ""
             graph.node.add(name=f"{scope}{kind.lower()}_{n}", op=kind, input=[graph.node[-1].name], attr={"T": dtype})
         with tf.summary.create_file_writer(str(folder / "graphs" / run)).as_default():

@@ -121,7 +121,7 @@ export interface RunDetails extends RunSummary {
   /** Those that are known without TensorFlow. A preview may add more. */
   signatures: string[];
   signature: string | null;
-  /** Changes when the files of that graph or checkpoint do, or a module of `--onnx_names_import`. */
+  /** Changes when the files of that graph or checkpoint do, or the code that TensorBoard may run. */
   version: string;
   /** The mapping of an imported run. */
   downloads: Download[];

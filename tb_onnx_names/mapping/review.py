@@ -198,7 +198,8 @@ def _input(name: str, new_name: str) -> Finding:
 
 
 def _generated_outputs(mapping: ModelMapping) -> list[str]:
-    unnamed = {op["name"] for op in mapping["ops"] if _is_named_for_its_type(op)}
+    names = {port["name"] for port in mapping["outputs"]}
+    unnamed = {op["name"] for op in mapping["ops"] if op["name"] in names and _is_named_for_its_type(op)}
     unnamed_scopes = {scope["path"] for scope in mapping["scopes"] if _is_unnamed(scope)}
     unnamed_leaves = {path.rpartition("/")[2] for path in unnamed_scopes}
     generated = []

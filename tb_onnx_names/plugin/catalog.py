@@ -104,7 +104,8 @@ class RunView:
         options = Options(signature=signature, untrained=request.untrained)
         # An export and a preview may take different parts of a run, as where it has no weights.
         parts = [self.run.fingerprint(options, checkpoint_id, need_weights) for need_weights in (True, False)]
-        version = hashlib.sha256(repr([parts, self.settings.import_stamps()]).encode()).hexdigest()[:32]
+        code = [self.settings.trust_code, self.settings.imports, self.settings.import_stamps()]
+        version = hashlib.sha256(repr([parts, code]).encode()).hexdigest()[:32]
         return msgspec.structs.replace(request, checkpoint=checkpoint_id, signature=signature, version=version)
 
     def check(self, pinned: ExportRequest) -> None:

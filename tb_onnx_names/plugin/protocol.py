@@ -134,7 +134,7 @@ class RunDetails(RunSummary):
     """Those that are known without TensorFlow. A preview may add more."""
     signature: str | None
     version: str
-    """Changes when the files of that graph or checkpoint do, or a module of `--onnx_names_import`."""
+    """Changes when the files of that graph or checkpoint do, or the code that TensorBoard may run."""
     downloads: list[Download] = []
     """The mapping of an imported run."""
 

@@ -1,5 +1,6 @@
 """What every route shares: one method, no request of another site, a bounded body, and errors as JSON."""
 
+import json
 import logging
 from collections.abc import Callable
 from typing import TypeVar
@@ -49,7 +50,9 @@ def route(method: str, handler: Handler, settings: Settings) -> WSGIApplication:
         if isinstance(answer, Response):
             return answer
         allow = [("Allow", method)] if status == MethodNotAllowed.code else None
-        return http_util.Respond(request, msgspec.to_builtins(answer), "application/json", code=status, headers=allow)
+        # Not by msgspec, which refuses the lone surrogates of a file name that is not UTF-8.
+        text = json.dumps(msgspec.to_builtins(answer))
+        return http_util.Respond(request, text, "application/json", code=status, headers=allow)
 
     return application
 

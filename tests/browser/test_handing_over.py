@@ -116,6 +116,13 @@ def test_the_newest_is_exported_after_the_callback_has_deleted_all_that_the_page
     assert tab.export() == VERIFIED
     np.testing.assert_allclose(output_of(tab.download(tmp_path)), model(X), rtol=1e-4)
 
+    model.fit(X, normal(2, 2), initial_epoch=5, epochs=6, callbacks=[callback], verbose=0)
+    tab.add_name("End at", "hidden")
+    expect(tab.status).to_contain_text("Ready to export")
+    model.fit(X, normal(2, 2), initial_epoch=6, epochs=7, callbacks=[callback], verbose=0)
+    tab.button("Copy as command").click()
+    expect(tab.role("textbox", "Command")).to_be_visible()
+
 
 def test_a_typed_cut_survives_add_as_output_and_a_visit_to_another_run(tab, fresh, tmp_path):
     run = fresh("gated")

@@ -28,7 +28,17 @@ export const preview = new Answer(() => {
   if (!look.value || !graph.value || !hasModel.value) return null;
   const { untrained, averaged } = settings.value;
   return { ...graph.value, checkpoint: look.value.checkpoint, version: look.value.version, untrained, averaged };
-}, askForPreview);
+}, askOrLookAgain);
+
+/** Training may have replaced the checkpoint that the page last saw. A new look then asks anew, and no error shows. */
+async function askOrLookAgain(request: Partial<ExportRequest>, signal: AbortSignal) {
+  try {
+    return await askForPreview(request, signal);
+  } catch (error) {
+    if (!signal.aborted) await look.again();
+    throw error;
+  }
+}
 
 async function askForPreview(request: Partial<ExportRequest>, signal: AbortSignal) {
   let job = await api.submit("preview", request);

@@ -8,7 +8,7 @@ import { same } from "../../model/settings";
 import type { Download, ExportRequest, JobStatus, RunDetails } from "../../protocol";
 import { download, startExport } from "../../state/exporting";
 import { active, canExport, result, wanted } from "../../state/exports";
-import { hasModel } from "../../state/runs";
+import { hasModel, look } from "../../state/runs";
 import { useCopy } from "../Code";
 import { Icon } from "../Icon";
 import { Name } from "../marks";
@@ -34,8 +34,8 @@ export function Actions({ run }: { run: RunDetails }) {
 function CopyCommand() {
   const [answer, setAnswer] = useState<{ request: ExportRequest; command?: string; error?: string }>();
   const [copied, copyText] = useCopy();
-  const request = wanted.value;
-  const ask = async () => {
+  const ask = async (mayLookAgain = true) => {
+    const request = wanted.value;
     if (!request) return;
     try {
       const { command } = await api.command(request);
@@ -43,12 +43,14 @@ function CopyCommand() {
       copyText(command);
     } catch (error) {
       setAnswer({ request, error: (error as Error).message });
+      // Training may have replaced the checkpoint that the page last saw.
+      if (mayLookAgain && (await look.again())) await ask(false);
     }
   };
-  const { command, error } = (same(answer?.request, request) && answer) || {};
+  const { command, error } = (same(answer?.request, wanted.value) && answer) || {};
   return (
     <>
-      <button type="button" class="button plain" aria-disabled={!request} onClick={ask}>
+      <button type="button" class="button plain" aria-disabled={!wanted.value} onClick={() => ask()}>
         <Icon path={copied ? mdiCheck : mdiConsole} />
         Copy as command
       </button>

@@ -47,9 +47,8 @@ export function followLink(): void {
   const write = () => {
     const fragment = withLink(location.hash, link.value);
     const isStep = gesture === "click" || (gesture === "keys" && lastGesture !== "keys");
-    if (!same(parseFragment(fragment), parseFragment(location.hash))) {
-      history[isStep ? "pushState" : "replaceState"](history.state, "", new URL(fragment, location.href));
-    }
+    if (same(parseFragment(fragment), parseFragment(location.hash))) return;
+    history[isStep ? "pushState" : "replaceState"](history.state, "", new URL(fragment, location.href));
     lastGesture = gesture;
     gesture = null;
   };
@@ -60,10 +59,21 @@ export function followLink(): void {
     gesture = lastGesture = null;
     if (after?.run && !same(before, after)) obey(after);
   });
+  // A reload must find the settings at once. The rest can wait until it is drawn, since a step takes TensorBoard a while.
+  effect(() => {
+    runId.value;
+    settings.value;
+    queueMicrotask(write);
+  });
   effect(() => {
     link.value;
-    if (gesture !== "keys") return queueMicrotask(write);
-    const timer = setTimeout(write, WRITE_DELAY_MS);
-    return () => clearTimeout(timer);
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    const frame = requestAnimationFrame(() => {
+      timer = setTimeout(write, gesture === "keys" ? WRITE_DELAY_MS : 0);
+    });
+    return () => {
+      cancelAnimationFrame(frame);
+      clearTimeout(timer);
+    };
   });
 }

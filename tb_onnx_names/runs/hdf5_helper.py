@@ -8,23 +8,21 @@ import io
 import os
 import pickle
 import sys
-import time
 from contextlib import suppress
 from typing import Any
 
 import h5py
 
-SECONDS = 3.0
-"""How long the library may work on one file, not counting the time that it waits for pieces."""
+_ORPHANED_AFTER = 60
+"""Seconds. The parent ends a helper that is stuck much sooner, unless it was killed itself."""
 _PIECE = 64 << 10
 
 
 class ParentsFile(io.RawIOBase):
-    """A file that the parent process has open. The process ends if the library spends too long on it."""
+    """A file that the parent process has open."""
 
     def __init__(self, size: int) -> None:
-        self._size, self._position, self._seconds_left = size, 0, SECONDS
-        self._start_clock()
+        self._size, self._position = size, 0
 
     def readable(self) -> bool:
         return True
@@ -39,28 +37,21 @@ class ParentsFile(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         if not 0 <= self._position < self._size:
             return 0
-        self.stop_clock()
         piece = _call("read", self._position, min(len(buffer), self._size - self._position))
-        self._start_clock()
         buffer[: len(piece)] = piece
         self._position += len(piece)
         return len(piece)
 
-    def stop_clock(self) -> None:
-        faulthandler.cancel_dump_traceback_later()
-        self._seconds_left -= time.monotonic() - self._started
-
-    def _start_clock(self) -> None:
-        # This timer works on every system, and while the library holds the interpreter's lock.
-        faulthandler.dump_traceback_later(max(self._seconds_left, 1e-6), exit=True)
-        self._started = time.monotonic()
-
 
 def _call(name: str, *arguments: object) -> Any:
     """Sends the parent a request, and waits for its reply."""
+    faulthandler.cancel_dump_traceback_later()
     pickle.dump((name, arguments), sys.stdout.buffer)
     sys.stdout.buffer.flush()
-    return pickle.load(sys.stdin.buffer)
+    reply = pickle.load(sys.stdin.buffer)
+    # This timer also works while the library holds the interpreter's lock.
+    faulthandler.dump_traceback_later(_ORPHANED_AFTER, exit=True)
+    return reply
 
 
 def _root(stream: io.BufferedIOBase) -> tuple[set[str], set[str], bytes | None]:
@@ -79,11 +70,9 @@ def _serve() -> None:
     _root(sample)
     size = _call("ready")
     while True:
-        parents = ParentsFile(size)
         answer: tuple[object, ...] = ()
         with suppress(Exception):  # h5py raises a dozen unrelated types for damaged bytes
-            answer = _root(io.BufferedReader(parents, _PIECE))
-        parents.stop_clock()
+            answer = _root(io.BufferedReader(ParentsFile(size), _PIECE))
         size = _call("answer", *answer)
 
 

@@ -7,14 +7,18 @@ import atexit
 import os
 import pickle
 import sys
+import time
 from contextlib import suppress
 from subprocess import DEVNULL, PIPE, Popen
-from threading import Lock
+from threading import Lock, Timer
 from typing import Any, BinaryIO, NamedTuple
 
 from tb_onnx_names.runs import files
 from tb_onnx_names.runs.failures import Unreachable
 
+_SECONDS = 3.0
+"""How long the library may work on one file, not counting the time that it waits for pieces of it."""
+_SECONDS_TO_START = 120.0
 _SCRIPT = os.path.join(os.path.dirname(__file__), "hdf5_helper.py")
 _helpers: dict[int, Popen[bytes]] = {}
 """By process id, so that a fork does not talk to its parent's."""
@@ -52,7 +56,7 @@ def _helper() -> Popen[bytes]:
     if os.getpid() not in _helpers:
         try:
             _helpers[os.getpid()] = Popen([sys.executable, "-P", _SCRIPT], stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
-            _receive(_helpers[os.getpid()])
+            _receive(_helpers[os.getpid()], _SECONDS_TO_START)
         except (OSError, _HelperEnded) as error:
             raise Unreachable(
                 "The helper process that reads HDF5 files did not start. Check that this Python can start another, "
@@ -64,8 +68,11 @@ def _helper() -> Popen[bytes]:
 def _ask(helper: Popen[bytes], file: BinaryIO) -> Root | None:
     file.seek(0, os.SEEK_END)
     _send(helper, file.tell())
+    seconds_left = _SECONDS
     while True:
-        request, arguments = _receive(helper)
+        asked = time.monotonic()
+        request, arguments = _receive(helper, seconds_left)
+        seconds_left -= time.monotonic() - asked
         if request == "answer":
             return Root(*arguments) if arguments else None
         offset, size = arguments
@@ -82,12 +89,17 @@ def _send(helper: Popen[bytes], message: int | bytes) -> None:
         raise _HelperEnded from error
 
 
-def _receive(helper: Popen[bytes]) -> tuple[str, tuple[Any, ...]]:
+def _receive(helper: Popen[bytes], seconds: float) -> tuple[str, tuple[Any, ...]]:
+    """Windows cannot wait for a pipe with a timeout, so a timer kills the helper, which closes the pipe."""
     assert helper.stdout
+    timer = Timer(seconds, helper.kill)
+    timer.start()
     try:
         request, arguments = pickle.load(helper.stdout)
     except (EOFError, OSError, pickle.UnpicklingError) as error:
         raise _HelperEnded from error
+    finally:
+        timer.cancel()
     return request, arguments
 
 

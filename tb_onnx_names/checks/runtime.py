@@ -55,6 +55,11 @@ def _with_whole_paths(model: onnx.ModelProto, folder: str | os.PathLike[str]) ->
     return changed
 
 
+def close(runtime: ort.InferenceSession) -> None:
+    """Lets go of the model's files even if a traceback refers to the session. Until then Windows keeps them."""
+    vars(runtime).clear()
+
+
 def run(
     runtime: ort.InferenceSession, feeds: Mapping[str, np.ndarray], names: Sequence[str] | None = None
 ) -> dict[str, np.ndarray]:

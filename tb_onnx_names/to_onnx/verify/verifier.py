@@ -1,6 +1,8 @@
 """Verifies a written export: every output and every scope's output, on each trial's inputs."""
 
 import functools
+import weakref
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -47,6 +49,8 @@ def verify(conversion: Conversion, weights: Weights, model: onnx.ModelProto, pat
         raise ExportError(
             "Memory ran out during verification. Fix smaller sizes with --shape, or skip it with --no-verify."
         ) from error
+    finally:
+        verifier.close()
 
 
 class _Verifier:
@@ -60,6 +64,7 @@ class _Verifier:
         self._tensors = dict.fromkeys(name for name in in_order if name in wanted and name in self._holders)
         """The tensors to compare, in the order of computation."""
         self._has_loop = has_loop(model)
+        self._sessions: weakref.WeakSet[InferenceSession] = weakref.WeakSet()
         self._tapped: InferenceSession | None = None
         self._crash = ""
         """ONNX Runtime's first error on inputs that TensorFlow takes."""
@@ -95,10 +100,22 @@ class _Verifier:
         failure = self._where_it_crashed() if self._crash else self._first_difference(checks)
         return Outcome(trials.verdict(done, failure), checks, done[0].feeds, dict(done[0].expected))
 
+    def close(self) -> None:
+        for session in list(self._sessions):
+            runtime.close(session)
+
+    def _session(self, tensors: Iterable[str] | None) -> InferenceSession:
+        """One that gives these tensors of TensorFlow's too. With None, the file as users load it."""
+        if tensors is None:
+            session = runtime.session(self._path)
+        else:
+            session = runtime.session(self._model, [self._holders[name].tensor for name in tensors], self._path.parent)
+        self._sessions.add(session)
+        return session
+
     def _tap(self, feeds: Feeds, seconds: float) -> Arrays:
         """ONNX Runtime's values. Where it is slow, TensorFlow shows whether the model's loops end on these inputs."""
-        taps = [self._holders[name].tensor for name in self._tensors]
-        self._tapped = self._tapped or runtime.session(self._model, taps, self._path.parent)
+        self._tapped = self._tapped or self._session(self._tensors)
         with runtime.start(self._tapped, feeds) as job:
             if self._has_loop and not job.ends_within(stopping.BRIEF_SECONDS):
                 try:
@@ -110,7 +127,7 @@ class _Verifier:
 
     def _retried(self, feeds: Feeds, checks: dict[str, Check], expected: Arrays) -> dict[str, Check]:
         """A tensor that strayed passes if its own step is right, and the model's sensitivity explains the rest."""
-        every = runtime.session(self._model, (held.tensor for held in self._holders.values()), self._path.parent)
+        every = self._session(self._holders)
         try:
             steps = self._comparison.step_by_step(feeds, runtime.run(every, feeds), self._tensors)
         except trials.Rejected:  # TensorFlow took its own values, so ONNX Runtime's are wrong.
@@ -149,7 +166,7 @@ class _Verifier:
     def _run_as_users_do(self, feeds: Feeds, expected: Arrays) -> dict[str, Check]:
         """Checks the outputs of the file itself, with the runtime's own optimizations, which tapping turns off."""
         self._tapped = None  # Or the weights would be in memory twice.
-        got = runtime.run(runtime.session(self._path), feeds)
+        got = runtime.run(self._session(None), feeds)
         check = self._comparison.tolerances.check
         return {name: check(name, got[self._outputs[name]], want) for name, want in expected.items()}
 

@@ -1,6 +1,8 @@
-"""ONNX allows many types for which ONNX Runtime has no CPU kernel. Such a node gets a wider type, or is refused."""
+"""ONNX allows many types for which ONNX Runtime has no CPU kernel. Such a node gets another type, or is refused.
 
-from collections import defaultdict
+The table is that of ONNX Runtime 1.20, the oldest that is supported, so a file does not depend on the one installed.
+"""
+
 from functools import cache
 
 import onnx
@@ -13,7 +15,37 @@ from tb_onnx_names.to_onnx.ir.draft import Draft, Node, Value, nodes_of
 from tb_onnx_names.to_onnx.ir.edit import replace
 from tb_onnx_names.to_onnx.lowering.builder import UNSUPPORTED
 
+_NODES_BY_TYPES = {
+    "float": """Acos Acosh Asin Asinh Atan Atanh AveragePool Conv ConvTranspose Cos Cosh Det Elu Erf Gelu
+        GlobalAveragePool GlobalMaxPool HardSigmoid InstanceNormalization LRN LeakyRelu PRelu RNN
+        Selu Sinh Softplus Softsign Tan""",
+    "float double": "DepthToSpace Gemm SpaceToDepth",
+    "uint8 uint32 uint64": "BitShift",
+    "bool int64 float double": "Trilu",
+    "int32 int64 float double": """Add CumSum Div Einsum Greater GreaterOrEqual Less LessOrEqual Mul ReduceL2
+        ReduceMean ReduceProd ReduceSum ReduceSumSquare Sub TopK""",
+    "int8 int32 float double": "Relu",
+    "uint8 int8 int32 float": "Resize",
+    "bool uint8 int32 int64 float": "NonZero",
+    "int8 int32 int64 float double": "Neg",
+    "int8 int64 float double string": "Unique",
+    "bool int32 int64 float double string": "Equal",
+    "uint32 int32 uint64 int64 float double": "Max Min",
+    "uint8 int32 int64 float double string": "Where",
+    "uint8 int8 int32 int64 float double": "ArgMax ArgMin ReduceMax ReduceMin",
+    "uint8 int8 uint32 int32 uint64 int64 float double": "Clip",
+    "bool uint8 int8 uint32 int32 uint64 int64 float double": "Pad",
+}
+"""The types that run, for each node that lacks some that ONNX allows. The runtime computes float16 as float."""
 _T = ir.DataType
+RUNS = {
+    node: {ir.DataType[name.upper()] for name in names.split()}
+    for names, nodes in _NODES_BY_TYPES.items()
+    for node in nodes.split()
+}
+_ORDERING = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual")
+_ON_BITS = ("Add", "Sub", "Mul", "Equal", "Where", "CumSum", "Trilu", "NonZero")
+"""They give the same bits for uint64 as for int64."""
 _WIDER = {
     **dict.fromkeys([_T.BOOL, _T.INT8, _T.UINT8, _T.INT16, _T.UINT16], (_T.INT32, _T.INT64, _T.FLOAT)),
     **dict.fromkeys([_T.INT32, _T.UINT32], (_T.INT64, _T.DOUBLE)),
@@ -39,39 +71,49 @@ def allowed(b: Builder, op_type: str, x: Value) -> Value:
 
 def fit_to_kernels(draft: Draft) -> None:
     for node in nodes_of(draft.graph):
-        if node.op_type == UNSUPPORTED or node.bodies:
+        if node.op_type not in RUNS:
             continue
-        signature = schemas.signature(node.op_type, draft.opset)
-        wider = {}
-        for index, value in enumerate(node.inputs):
-            variable = signature.formal(index)[1]
-            runs = _kernels(draft.opset).get((node.op_type, variable))
-            if value is None or not runs or value.elem in runs or (value.elem == _T.FLOAT16 and _T.FLOAT in runs):
-                continue  # The runtime widens float16 by itself.
-            if elem := next((elem for elem in _WIDER.get(value.elem, ()) if elem in runs), None):
-                wider[variable] = elem
-            else:
-                name, remedy = value.elem.numpy().name, "int64" if value.elem.is_integer() else "float32"
-                reason = f"ONNX Runtime has no {node.op_type} for {name}; compute it in {remedy}"
-                node.op_type = UNSUPPORTED
-                node.attributes["reason"] = ir.AttrString("reason", reason)
-                break
+        runs, elem = RUNS[node.op_type], node.inputs[1 if node.op_type == "Where" else 0].elem
+        if elem in runs or (elem == _T.FLOAT16 and _T.FLOAT in runs):
+            continue
+        b = Builder.beside(draft, node)
+        if wider := next((each for each in _WIDER.get(elem, ()) if each in runs), None):
+            _compute_in(b, node, elem, wider)
+        elif elem == _T.UINT64 and node.op_type in (*_ON_BITS, *_ORDERING):
+            _compute_in(b, node, elem, _T.INT64)
+        elif elem == _T.UINT64 and node.op_type == "Div":
+            replace(node.output, _unsigned_quotient(b, *node.inputs))
+        elif node.op_type == "Cos":
+            sine = b.Sin(b.Mul(node.inputs[0], 0.5))
+            replace(node.output, b.Sub(1, b.Mul(b.Mul(sine, sine), 2)))
         else:
-            if wider:
-                _widen(draft, node, wider)
+            remedy = "int64" if elem.is_integer() else "float32"
+            reason = f"ONNX Runtime 1.20 has no {node.op_type} for {elem.numpy().name}; compute it in {remedy}"
+            node.op_type = UNSUPPORTED
+            node.attributes["reason"] = ir.AttrString("reason", reason)
 
 
-def _widen(draft: Draft, node: Node, wider: dict[str, ir.DataType]) -> None:
-    """`wider` holds the new types, by type variable."""
-    b = Builder.beside(draft, node)
-    signature = schemas.signature(node.op_type, draft.opset)
-    inputs = [
-        value and b.cast(value, wider.get(signature.formal(index)[1], value.elem))
-        for index, value in enumerate(node.inputs)
-    ]
-    outputs: list[Value] = b.node(node.op_type, inputs, node.attrs(), len(node.outputs))
+def _compute_in(b: Builder, node: Node, elem: ir.DataType, other: ir.DataType) -> None:
+    """Casts the inputs that ONNX ties to the data, whose type is `elem`, and casts the outputs back."""
+    signature = schemas.signature(node.op_type, b.opset)
+    data = signature.formal(1 if node.op_type == "Where" else 0)[1]
+    inputs = list(node.inputs)
+    for index, value in enumerate(inputs):
+        if value is not None and signature.formal(index)[1] == data:
+            inputs[index] = b.cast(value, other)
+            if elem == _T.UINT64 and node.op_type in _ORDERING:  # Flipping the sign bit keeps the order.
+                inputs[index] = b.Add(inputs[index], -(2**63))
+    outputs = b.node(node.op_type, inputs, node.attrs(), len(node.outputs))
     for old, new in zip(node.outputs, outputs, strict=True):
         replace(old, b.cast(new, old.elem))
+
+
+def _unsigned_quotient(b: Builder, x: Value, y: Value) -> Value:
+    """In int64, which holds half of any uint64. A divisor that it does not hold goes into `x` once at most."""
+    multiple, divisor = b.Sub(b.cast(x), b.cast(b.Mod(x, y))), b.cast(y)
+    half = b.cast(b.BitShift(b.cast(multiple, _T.UINT64), 1, direction="RIGHT"))
+    even = b.Where(b.Less(divisor, 0), 0, b.Mul(b.Div(half, divisor), 2))
+    return b.cast(b.Where(b.Equal(b.Mul(even, divisor), multiple), even, b.Add(even, 1)), _T.UINT64)
 
 
 @cache
@@ -79,15 +121,3 @@ def _allowed_types(op_type: str, opset: int, variable: str) -> set[ir.DataType |
     constraints = schemas.signature(op_type, opset).schema.type_constraints
     names = [name for each in constraints if each.type_param_str == variable for name in each.allowed_type_strs]
     return set(map(_BY_NAME.get, names))
-
-
-@cache
-def _kernels(opset: int) -> dict[tuple[str, str], set[ir.DataType]]:
-    """The types that run, by node type and type variable."""
-    kernels: dict[tuple[str, str], set[ir.DataType]] = defaultdict(set)
-    for kernel in _pybind_state.get_all_opkernel_def():
-        first, last = kernel.version_range
-        if kernel.provider == "CPUExecutionProvider" and not kernel.domain and first <= opset <= last:
-            for variable, names in kernel.type_constraints.items():
-                kernels[kernel.op_name, variable].update(_BY_NAME[name] for name in names if name in _BY_NAME)
-    return kernels

@@ -13,6 +13,7 @@ from tb_onnx_names.mapping.scopes import build_scopes
 from tb_onnx_names.program.program import Port, Program, Tensor, walk
 from tb_onnx_names.to_onnx.ir.draft import Held, nodes_of
 from tb_onnx_names.to_onnx.naming import Named
+from tb_onnx_names.to_onnx.naming.dimensions import input_names
 
 Scopes = ReadOnlyDict[str, tuple[Tensor, ...]]
 
@@ -27,20 +28,24 @@ def describe(
     """Without `named`, a preview."""
     checks = checks or {}
     nodes = _nodes(named) if named else []
-    ops = _ops(program, named, nodes)
     variables = _variables(program, named)
     holders = named.holders if named else {}
-    outputs = {path: [_output(each, holders.get(each.name), checks) for each in scopes[path]] for path in scopes}
+    shapes = _shapes(program, named)
+    outputs = {
+        path: [_output(each, holders.get(each.name), shapes, checks) for each in scopes[path]] for path in scopes
+    }
+    ops = _ops(program, named, nodes, shapes)
     made_in = {tensor.name: op.scope for op in program.ops for tensor in op.outputs}
     graph = named.skeleton.model.graph if named else onnx.GraphProto()
-    shapes = {value.name: declared_shape(value.type) for value in (*graph.input, *graph.output)}
+    ports = {port.name: shapes.get(port.tensor.name) for port in (*program.inputs, *program.outputs)}
+    ports |= {value.name: declared_shape(value.type) for value in (*graph.input, *graph.output)}
     return schema.ModelMapping(
         format=schema.FORMAT,
         direction="export",
         name=program.name,
         source=source,
-        inputs=[_port(port, "", shapes, {}) for port in program.inputs],
-        outputs=[_port(port, made_in.get(port.tensor.name, ""), shapes, checks) for port in program.outputs],
+        inputs=[_port(port, "", ports, {}) for port in program.inputs],
+        outputs=[_port(port, made_in.get(port.tensor.name, ""), ports, checks) for port in program.outputs],
         scopes=build_scopes(outputs, ops, nodes, variables, program.scope_types),
         ops=ops,
         nodes=nodes,
@@ -53,20 +58,48 @@ def _shape(dims: Sequence[int | str | None] | None) -> schema.Shape:
     return None if dims is None else list(dims)
 
 
+def _shapes(program: Program, named: Named | None) -> dict[str, schema.Shape]:
+    """TensorFlow's tensors that the file holds, in their own layout, with the file's names for their free sizes.
+
+    A preview has only the inputs, as they are named if no two sizes turn out to be one, and the batch of the outputs.
+    """
+    if named is None:
+        known = [port for port in program.inputs if port.tensor.shape is not None]
+        names = input_names(known, [port.tensor.shape for port in known])
+        shapes = {port.tensor.name: _shape(dims) for port, dims in zip(known, names, strict=True)}
+        firsts = [dims[0] for dims in names if dims and isinstance(dims[0], str)]
+        for port in program.outputs:
+            dims = port.dims or port.tensor.shape
+            if firsts and dims and dims[0] is None:
+                shapes.setdefault(port.tensor.name, [firsts[0], *dims[1:]])
+        return shapes
+    shapes = {}
+    for value, dims in named.shapes.items():
+        for tensor, perm in value.holds:
+            shapes[tensor] = [dims[axis] for axis in perm] if perm else list(dims)
+    return shapes
+
+
 def _port(
     port: Port, scope: str, shapes: ReadOnlyDict[str, schema.Shape], checks: ReadOnlyDict[str, schema.Check]
 ) -> schema.PortEntry:
     tensor = port.tensor
-    shape = shapes.get(port.name, _shape(port.dims or tensor.shape))
+    shape = shapes[port.name] or _shape(port.dims or tensor.shape)
     entry = schema.PortEntry(name=port.name, dtype=tensor.dtype.name, shape=shape, tensor=tensor.name, scope=scope)
     if tensor.name in checks:
         entry["check"] = checks[tensor.name]
     return entry
 
 
-def _output(tensor: Tensor, holder: Held | None, checks: ReadOnlyDict[str, schema.Check]) -> schema.ScopeOutput:
+def _output(
+    tensor: Tensor,
+    holder: Held | None,
+    shapes: ReadOnlyDict[str, schema.Shape],
+    checks: ReadOnlyDict[str, schema.Check],
+) -> schema.ScopeOutput:
     name = holder.tensor if holder else None
-    entry = schema.ScopeOutput(onnx=name, tensor=tensor.name, dtype=tensor.dtype.name, shape=_shape(tensor.shape))
+    shape = shapes.get(tensor.name) or _shape(tensor.shape)
+    entry = schema.ScopeOutput(onnx=name, tensor=tensor.name, dtype=tensor.dtype.name, shape=shape)
     if holder and holder.perm:
         entry["perm"] = list(holder.perm)
     if tensor.name in checks:
@@ -87,8 +120,12 @@ def _nodes(named: Named) -> list[schema.NodeEntry]:
             inputs=[value.name for value in node.inputs if value is not None],
             outputs=[value.name for value in node.outputs],
             dtype=node.output.elem.numpy().name.replace("object", "string"),
-            shape=_shape(node.output.dims),
+            shape=_shape(named.shapes.get(node.output)),
         )
+        # Where a value holds several tensors, one in its own layout shows that it needs no transposing.
+        moved = [value for value in node.outputs if value.holds and all(held.perm for held in value.holds)]
+        if moved:
+            entry["perms"] = {value.name: list(value.holds[0].perm) for value in moved}
         if id(node.graph) in parents:
             entry["parent"] = parents[id(node.graph)]
         parents |= {id(body): node.name for body in node.bodies}
@@ -96,7 +133,9 @@ def _nodes(named: Named) -> list[schema.NodeEntry]:
     return entries
 
 
-def _ops(program: Program, named: Named | None, nodes: list[schema.NodeEntry]) -> list[schema.OpEntry]:
+def _ops(
+    program: Program, named: Named | None, nodes: list[schema.NodeEntry], shapes: ReadOnlyDict[str, schema.Shape]
+) -> list[schema.OpEntry]:
     nodes_of_op = defaultdict(list)
     for node in nodes:
         for name in node["ops"]:
@@ -112,7 +151,8 @@ def _ops(program: Program, named: Named | None, nodes: list[schema.NodeEntry]) -
         elif named:
             entry["fate"] = "folded" if op.name in named.draft.folded else "removed"
         if op.outputs:
-            entry["dtype"], entry["shape"] = op.outputs[0].dtype.name, _shape(op.outputs[0].shape)
+            first = op.outputs[0]
+            entry["dtype"], entry["shape"] = first.dtype.name, shapes.get(first.name) or _shape(first.shape)
         entries.append(entry)
     return entries
 

@@ -73,6 +73,7 @@ def assert_exports(source, feeds, expected, tmp_path, *, scopes=None, tolerance=
     inputs = [value.name for value in model.graph.input]
     feeds = feeds if isinstance(feeds, dict) else dict(zip(inputs, feeds, strict=True))
     assert inputs == list(feeds)
+    assert_shapes_hold(model, feeds)
     if isinstance(expected, dict):
         assert [value.name for value in model.graph.output] == list(expected)
         expected = expected.values()
@@ -83,17 +84,42 @@ def assert_exports(source, feeds, expected, tmp_path, *, scopes=None, tolerance=
     return model, mapping
 
 
+def assert_shapes_hold(model, feeds):
+    """Each tensor of the main graph has the shape that is declared for it, and each name stands for one size."""
+    made = [*model.graph.value_info, *model.graph.output]
+    made = [value for value in made if value.type.tensor_type.elem_type != onnx.TensorProto.BFLOAT16]  # NumPy has none.
+    stacked = {name for node in model.graph.node if node.op_type == "Loop" for name in node.output}
+    bare = onnx.ModelProto()
+    bare.CopyFrom(model)
+    del bare.graph.value_info[:]
+    names = [value.name for value in made]
+    arrays = feeds | dict(zip(names, run_onnx(bare, feeds, names), strict=True))
+    sizes = {}
+    for value in (*model.graph.input, *made):
+        never_ran = value.name in stacked and not np.size(arrays[value.name])  # Then no runtime knows the sizes.
+        if value.type.tensor_type.HasField("shape") and not never_ran:
+            shape, dims = np.shape(arrays[value.name]), value.type.tensor_type.shape.dim
+            declared = [
+                sizes.setdefault(dim.dim_param, size) if dim.dim_param else dim.dim_value
+                for dim, size in zip(dims, shape, strict=True)
+            ]
+            assert tuple(declared) == shape, value
+
+
 def assert_well_formed(model, mapping):
     onnx.checker.check_model(model, full_check=True)
     assert {opset.domain for opset in model.opset_import} <= {"", "ai.onnx.ml"}
     nodes = list(all_nodes(model.graph))
     assert len({node.name for node in nodes}) == len(nodes)
     ports = [*model.graph.input, *model.graph.output]
-    names = [
-        dim.dim_param for value in ports for dim in value.type.tensor_type.shape.dim if not dim.HasField("dim_value")
-    ]
-    names += [name for node in nodes for name in (node.name, *node.output)]
+    names = [name for node in nodes for name in (node.name, *node.output)]
     names += [tensor.name for tensor in model.graph.initializer]
+    for graph in [model.graph, *(each.g for node in nodes for each in node.attribute if each.HasField("g"))]:
+        declared = {value.name: value.type.tensor_type for value in (*graph.input, *graph.value_info, *graph.output)}
+        assert all(declared[name].elem_type for node in graph.node for name in node.output)
+        names += [
+            dim.dim_param for each in declared.values() for dim in each.shape.dim if not dim.HasField("dim_value")
+        ]
     assert not [name for name in names if LEFTOVER.search(name)]
 
     assert [entry["name"] for entry in mapping["nodes"]] == [node.name for node in nodes]

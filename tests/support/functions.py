@@ -19,7 +19,7 @@ import tensorflow as tf
 import tb_onnx_names
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.options import DEFAULT_OPSET
-from tests.support.contract import assert_well_formed
+from tests.support.contract import assert_shapes_hold, assert_well_formed
 
 OPSET = int(os.environ.get("SWEEP_OPSET", DEFAULT_OPSET))
 SIZES = [{"B": 3, "N": 5, "H": 12, "W": 14}, {"B": 2, "N": 8, "H": 16, "W": 12}, {"B": 0, "N": 5, "H": 12, "W": 14}]
@@ -200,7 +200,9 @@ class Trial:
                 if sizes["B"]:
                     raise
                 continue  # TensorFlow itself takes no empty batch here.
-            results = session.run(None, {each.name: feeds[each.name] for each in session.get_inputs()})
+            feeds = {each.name: feeds[each.name] for each in session.get_inputs()}
+            results = session.run(None, feeds)
+            assert_shapes_hold(model, feeds)
             for index, (got, want) in enumerate(zip(results, wanted, strict=True)):
                 assert_same(got, want.numpy(), f"output {index} with a batch of {sizes['B']}")
         return model

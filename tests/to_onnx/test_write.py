@@ -32,6 +32,13 @@ def test_two_exports_give_the_same_bytes_and_hold_no_path(tmp_path):
     assert not any(os.fsencode(tmp_path) in data for data in contents(tmp_path / "a").values())
 
 
+@pytest.mark.parametrize(("opset", "ir_version"), [(13, 7), (18, 8), (21, 10)])
+def test_the_ir_version_is_the_lowest_for_the_opset(opset, ir_version, tmp_path):
+    model = onnx.load(tb_onnx_names.export(cnn(), tmp_path / "model.onnx", opset=opset).path)
+    assert model.ir_version == ir_version
+    assert all(node.metadata_props for node in model.graph.node)
+
+
 def test_another_checkpoint_reuses_the_conversion_and_gives_what_a_fresh_export_gives(tmp_path):
     net = cnn()
     net.save(tmp_path / "first.keras")

@@ -156,6 +156,7 @@ class Builder:
         self, trips: Value | None, condition: Value | None, carried: Sequence[Value], body: ir.Graph
     ) -> list[Value]:
         """A Loop node. Returns the carried values, then the stacked ones."""
+        trips = trips or self.const(np.iinfo(np.int64).max)  # ONNX lets it be left out, but not every tool does.
         made: Any = body.outputs[1:]
         outputs = [Value(last.elem, common(first.dims, last.dims)) for first, last in zip(carried, made, strict=False)]
         outputs += [Value(v.elem, None if v.dims is None else (None, *v.dims)) for v in made[len(carried) :]]

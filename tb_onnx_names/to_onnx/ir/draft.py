@@ -15,6 +15,14 @@ Perm = tuple[int, ...]
 SINGLE_OR_HALF = (ir.DataType.FLOAT, ir.DataType.FLOAT16)
 """The types for which ONNX Runtime runs every node that a pass may fuse others into."""
 
+ELEMENTWISE = frozenset(
+    """Abs Acos Acosh Add And Asin Asinh Atan Atanh Cast Ceil Celu Clip Cos Cosh Div Elu Equal Erf Exp Floor Gelu
+    GreaterOrEqual HardSigmoid HardSwish IsInf IsNaN LeakyRelu Less LessOrEqual Log Max Min Mish Mod Mul Neg Not Or Pow
+    PRelu Reciprocal Relu Round Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum Swish Tan Tanh ThresholdedRelu
+    Greater Where Xor""".split()  # noqa: SIM905
+)
+"""The types of node that work on each element alone, and broadcast their inputs."""
+
 REPEATING = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 """The attributes of a Resize that repeats each value."""
 

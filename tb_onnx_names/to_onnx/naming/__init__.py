@@ -14,10 +14,9 @@ from tb_onnx_names.to_onnx.ir import schemas
 from tb_onnx_names.to_onnx.ir.draft import Draft, Held, Value, nodes_of
 from tb_onnx_names.to_onnx.ir.edit import replace
 from tb_onnx_names.to_onnx.ir.skeleton import Initializer, Skeleton
-from tb_onnx_names.to_onnx.naming.dimensions import name_dimensions
+from tb_onnx_names.to_onnx.naming.dimensions import NamedShape, name_dimensions
 from tb_onnx_names.to_onnx.naming.names import give_names
 
-_FIRST_IR_WITH_NODE_METADATA = 10
 _KEPT_IN_GRAPH = 1024
 """Constants up to this size may be shapes or axes, which ONNX's checker needs to see."""
 
@@ -28,6 +27,8 @@ class Named:
     skeleton: Skeleton
     holders: Mapping[str, Held]
     """The ONNX tensor that holds each TensorFlow tensor, where the main graphs of both have one."""
+    shapes: Mapping[Value, NamedShape]
+    """As the file declares them."""
 
 
 def name(draft: Draft, program: Program, scopes: Mapping[str, tuple[Tensor, ...]]) -> Named:
@@ -36,8 +37,7 @@ def name(draft: Draft, program: Program, scopes: Mapping[str, tuple[Tensor, ...]
         _drop_output_identities(graph)
     constants = give_names(draft, program, scopes)
     skeleton = _skeleton(draft, program, graphs, constants)
-    name_dimensions(skeleton, program)
-    return Named(draft, skeleton, _holders(draft, program))
+    return Named(draft, skeleton, _holders(draft, program), name_dimensions(draft, skeleton, program))
 
 
 def _drop_output_identities(graph: Any) -> None:
@@ -56,8 +56,9 @@ def _skeleton(draft: Draft, program: Program, graphs: list[Any], constants: list
     opsets = [onnx.helper.make_opsetid("", draft.opset)]
     if any(node.domain for node in nodes_of(draft.graph)):
         opsets.append(onnx.helper.make_opsetid(schemas.ML_DOMAIN, schemas.ML_OPSET))
+    # Nodes' metadata came with IR version 10. Older readers pass over a field that they do not know.
     model = onnx.ModelProto(
-        ir_version=max(_FIRST_IR_WITH_NODE_METADATA, onnx.helper.find_min_ir_version_for(opsets)),
+        ir_version=onnx.helper.find_min_ir_version_for(opsets),
         producer_name="tb-onnx-names",
         producer_version=version("tb-onnx-names"),
         opset_import=opsets,

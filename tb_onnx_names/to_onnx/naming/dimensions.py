@@ -1,154 +1,165 @@
-"""Names for free dimensions. Two share a name only where they must be equal, since runtimes rely on that."""
+"""Gives every tensor its shape, with a name for each free size. Two share a name only where they must be equal."""
 
-import contextlib
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import onnx
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.mapping.onnx_file import declared_shape
 from tb_onnx_names.names import Names
+from tb_onnx_names.onnx_walk import all_graphs
 from tb_onnx_names.program.program import Port, Program
+from tb_onnx_names.to_onnx.ir.draft import Dims, Draft, Value, nodes_of
+from tb_onnx_names.to_onnx.ir.inference import Inference
 from tb_onnx_names.to_onnx.ir.skeleton import Skeleton
-from tb_onnx_names.to_onnx.naming.rows import Shapes, first_dimensions
+from tb_onnx_names.to_onnx.ir.symbols import Size, is_free
 
 BATCH = "batch"
 _AXES = {3: ("length",), 4: ("height", "width"), 5: ("depth", "height", "width")}
 """The usual names of the axes between the batch and the channels, by rank."""
-_JOINING = {"Add", "Sub", "Mul", "Div", "Max", "Min", "And", "Or", "Where", "Equal", "Concat"}
+
+NamedShape = tuple[int | str, ...]
 
 
-def name_dimensions(skeleton: Skeleton, program: Program) -> None:
-    graph = skeleton.model.graph
-    given = dict.fromkeys(dim for port in program.inputs for dim in port.dims or () if isinstance(dim, str))
-    names = Names(given)
-    ours: list[str] = []
-    for port, value in zip(program.inputs, graph.input, strict=True):
-        if not value.type.tensor_type.HasField("shape"):
+def name_dimensions(draft: Draft, skeleton: Skeleton, program: Program) -> dict[Value, NamedShape]:
+    """Declares the shapes in the skeleton, and returns those whose rank is known. Constants are left out."""
+    graph: Any = draft.graph
+    inference, names = _with_named_inputs(draft, program.inputs)
+    namer = _Namer(inference, names)
+    shapes = {value: namer.shape(value, "") for value in graph.inputs}
+
+    for port, value in zip(program.outputs, graph.outputs, strict=True):
+        if inference.shape(value) is None:
+            raise ExportError(f"The output '{port.name}' has no known rank. Declare the inputs' shapes with --shape.")
+    followers = _following_inputs(draft, list(shapes.values())) if any(map(namer.lacks_a_name, graph.outputs)) else {}
+    outputs = {value: namer.shape(value, value.name, followers.get(value)) for value in graph.outputs}
+    for node in nodes_of(graph):
+        bodies: Any = node.bodies
+        for value in (*node.outputs, *(value for body in bodies for value in body.inputs)):
+            shapes[value] = namer.shape(value, node.origin.scope or node.op_type.lower())
+    shapes |= outputs
+
+    by_name = {value.name: (value, shape) for value, shape in shapes.items()}
+    for proto in all_graphs(skeleton.model.graph):
+        ports = {info.name for info in proto.output}
+        proto.value_info.extend(
+            onnx.ValueInfoProto(name=name) for node in proto.node for name in node.output if name not in ports
+        )
+        infos = [*proto.input, *proto.output, *proto.value_info]
+        _declare(infos, [by_name[info.name] for info in infos])
+    return {value: shape for value, shape in shapes.items() if shape is not None}
+
+
+def input_names(ports: Sequence[Port], shapes: Sequence[Dims | None]) -> list[list[int | str]]:
+    """The inputs' shapes with the user's names, else `batch` for the first free first axis, else a usual name."""
+    given = _given_names(ports)
+    unique, has_batch = Names(given), BATCH in given
+    called: list[list[int | str]] = []
+    for port, shape in zip(ports, shapes, strict=True):
+        if shape is None:
             raise ExportError(f"The input '{port.name}' has no known rank. Declare it with --shape {port.name}=DIMS.")
-        for axis, dim in _free(value):
-            if not (wanted := _given(port, axis)):
-                wanted = names.take(_default(port, value, axis, BATCH not in (*given, *ours)))
-                ours.append(wanted)
-            dim.dim_param = wanted
-
-    shapes = _inferred(skeleton.without_weights())
-    rank = {name: index for index, name in enumerate([*given, *ours])}
-    while same := _found_equal(graph, shapes, rank, ours):
-        for value in graph.input:
-            for _, dim in _free(value):
-                dim.dim_param = same.get(dim.dim_param, dim.dim_param)
-        shapes = _inferred(skeleton.without_weights())
-    _name_outputs(skeleton, program, shapes, names)
-
-
-def _found_equal(graph: onnx.GraphProto, shapes: Shapes, rank: dict[str, int], ours: list[str]) -> dict[str, str]:
-    """The earlier name that each of our own gives way to. A name that the user gave stays."""
-    pairs = [*_equal_rows(graph, shapes, rank), *_equal_pairs(graph, shapes, rank)]
-    return {late: early for early, late in pairs if late in ours}
-
-
-def _name_outputs(skeleton: Skeleton, program: Program, shapes: Shapes, names: Names) -> None:
-    graph = skeleton.model.graph
-    probed = cache(lambda: _probed(skeleton))
-    known = {dim.dim_param: dim.dim_param for value in graph.input for _, dim in _free(value)}
-    rows = first_dimensions(graph, shapes)
-    for port, value in zip(program.outputs, graph.output, strict=True):
-        inferred = shapes.get(value.name)
-        if not value.type.tensor_type.HasField("shape"):
-            if inferred is None:
-                raise ExportError(
-                    f"The output '{port.name}' has no known rank. Declare the inputs' shapes with --shape."
-                )
-            value.type.tensor_type.shape.dim.extend(onnx.TensorShapeProto.Dimension() for _ in inferred)
-            value.type.tensor_type.shape.SetInParent()
-        for axis, dim in _free(value):
-            found = inferred[axis] if inferred else None
-            if isinstance(found, int):
-                dim.dim_value = found
-            elif found in known or (axis == 0 and value.name in rows):
-                dim.dim_param = known.get(found) or rows[value.name]
-            elif (value.name, axis) in probed():
-                dim.dim_param = probed()[value.name, axis]
+        called.append([])
+        for axis, size in enumerate(shape):
+            name = port.dims[axis] if port.dims else None
+            if size is not None:
+                called[-1].append(size)
+            elif isinstance(name, str):
+                called[-1].append(name)
+            elif axis == 0 and not has_batch:
+                called[-1].append(unique.take(BATCH))
+                has_batch = True
             else:
-                dim.dim_param = names.take(_default(port, value, axis, False))
-                known |= {found: dim.dim_param} if found else {}
+                called[-1].append(unique.take(_usual_name(port.name, [each is None for each in shape], axis)))
+    return called
 
 
-def _free(value: onnx.ValueInfoProto) -> list[tuple[int, Any]]:
-    return [(axis, dim) for axis, dim in enumerate(value.type.tensor_type.shape.dim) if not dim.HasField("dim_value")]
+def _given_names(ports: Sequence[Port]) -> list[str]:
+    return [dim for port in ports for dim in port.dims or () if isinstance(dim, str)]
 
 
-def _given(port: Port, axis: int) -> str | None:
-    dim = port.dims[axis] if port.dims else None
-    return dim if isinstance(dim, str) else None
+def _with_named_inputs(draft: Draft, ports: Sequence[Port]) -> tuple[Inference, dict[Size, str]]:
+    """Infers the shapes, and again whenever that shows two sizes of the inputs to be one. The user's names all stay."""
+    inputs: Any = draft.graph.inputs
+    called, given = input_names(ports, [value.dims for value in inputs]), _given_names(ports)
+    while True:
+        inference = Inference(draft.graph, called)
+        names = {inference.symbols.of(dim): dim for dims in called for dim in dims if isinstance(dim, str)}
+        renamed: dict[str, str] = {}
+        for size in filter(inference.symbols.equal.__contains__, names):
+            kept, dropped = names[inference.symbols.settled(size)], names[size]
+            if dropped not in given or kept not in given:
+                renamed |= {kept: dropped} if dropped in given else {dropped: kept}
+        if not renamed:
+            return inference, names
+        called = [[renamed.get(dim, dim) if isinstance(dim, str) else dim for dim in dims] for dims in called]
 
 
-def _default(port: Port, value: onnx.ValueInfoProto, axis: int, may_be_batch: bool) -> str:
-    if axis == 0 and may_be_batch:
-        return BATCH
-    dims = value.type.tensor_type.shape.dim
-    usual = _AXES.get(3 if len(dims) == 2 else len(dims), ())
-    inner = axis - (2 if len(dims) > 3 and dims[1].HasField("dim_value") and not dims[-1].HasField("dim_value") else 1)
-    role = usual[inner] if 0 <= inner < len(usual) else "count" if axis == 0 else f"axis{axis}"
-    return f"{port.name.rpartition('/')[2]}_{role}"
+class _Namer:
+    """A size that no input has is named for the first tensor that is asked about and has it."""
+
+    def __init__(self, inference: Inference, names: dict[Size, str]) -> None:
+        self._inference, self._names, self._unique = inference, names, Names(names.values())
+
+    def lacks_a_name(self, value: Value) -> bool:
+        return any(is_free(size) and size not in self._names for size in self._inference.shape(value) or ())
+
+    def shape(self, value: Value, owner: str, instead: Mapping[int, str] | None = None) -> NamedShape | None:
+        """`instead` has names for some axes that hold for this tensor alone."""
+        sizes = self._inference.shape(value, settled=bool(owner))
+        if sizes is None:
+            return None
+        dims: list[int | str] = []
+        for axis, size in enumerate(sizes):
+            if size in self._names:
+                dims.append(self._names[size])
+            elif not is_free(size):
+                dims.append(int(size))
+            elif instead and axis in instead:
+                dims.append(instead[axis])
+            else:
+                self._names[size] = self._unique.take(_usual_name(owner, list(map(is_free, sizes)), axis))
+                dims.append(self._names[size])
+        return tuple(dims)
 
 
-def _probed(skeleton: Skeleton) -> dict[tuple[str, int], str]:
-    """The axes of outputs that follow an input's dimension through arithmetic, as in a convolution with SAME padding.
+def _usual_name(owner: str, free: list[bool], axis: int) -> str:
+    """Such as `image_height`, for an axis of a tensor whose `free` axes are these."""
+    is_channels_first = len(free) > 3 and not free[1] and free[-1]
+    usual, inner = _AXES.get(max(len(free), 3), ()), axis - (2 if is_channels_first else 1)
+    role = "count" if axis == 0 else f"axis{axis}"
+    return f"{owner.rpartition('/')[2]}_{usual[inner] if 0 <= inner < len(usual) else role}"
 
-    ONNX's inference only does arithmetic on numbers. So it is given large sizes: even ones, and then odd ones unless
-    the model cannot take those.
+
+def _declare(infos: Sequence[onnx.ValueInfoProto], shapes: Sequence[tuple[Value, NamedShape | None]]) -> None:
+    types: dict[tuple[int, NamedShape | None], onnx.TypeProto] = {}
+    for info, (value, shape) in zip(infos, shapes, strict=True):
+        key = int(value.elem), shape
+        if key not in types:
+            types[key] = onnx.helper.make_tensor_type_proto(*key)
+        info.type.CopyFrom(types[key])
+
+
+def _following_inputs(draft: Draft, inputs: Sequence[NamedShape | None]) -> dict[Value, dict[int, str]]:
+    """For each output, the axes that follow an input's size through arithmetic that symbols do not show, as one does
+    that is halved, doubled and added to the input.
+
+    The shapes are inferred for large even sizes, for odd ones in the other order, and for small ones. A set that the
+    model cannot take does not count.
     """
-    model = skeleton.without_weights()
-    free = [(dim, dim.dim_param) for value in model.graph.input for _, dim in _free(value)]
+    outputs: Any = draft.graph.outputs
+    free = dict.fromkeys(dim for shape in inputs for dim in shape or () if isinstance(dim, str))
     found = []
-    for offset in (0, 1):
-        sizes = {name: (2 * i + 3) * 2**12 + offset for i, name in enumerate(dict.fromkeys(name for _, name in free))}
-        for dim, name in free:
-            dim.dim_value = sizes[name]
-        with contextlib.suppress(onnx.shape_inference.InferenceError):
-            shapes = _inferred(model, strict=True)
-            names = {size: name for name, size in sizes.items()}
-            axes = [(out.name, *each) for out in model.graph.output for each in enumerate(shapes.get(out.name, []))]
-            found.append({((port, axis), names[size]) for port, axis, size in axes if size in names})
-    return dict(set.intersection(*found)) if found else {}
-
-
-def _inferred(model: onnx.ModelProto, strict: bool = False) -> Shapes:
-    graph = onnx.shape_inference.infer_shapes(model, strict_mode=strict, data_prop=True).graph
-    shapes = {value.name: declared_shape(value.type) for value in (*graph.input, *graph.value_info, *graph.output)}
-    return {name: shape for name, shape in shapes.items() if shape is not None}
-
-
-def _equal_pairs(graph: onnx.GraphProto, shapes: Shapes, rank: dict[Any, int]) -> Iterator[tuple[Any, Any]]:
-    """Dimensions of the inputs that meet in one node, the earlier first."""
-    for node in graph.node:
-        operands = [shapes[name] for name in node.input if name in shapes]
-        columns: list[Any] = []
-        if node.op_type in _JOINING:
-            columns = list(zip(*(reversed(shape) for shape in operands if shape), strict=False))
-            if node.op_type == "Concat" and len(operands) > 1:
-                del columns[-1 - node.attribute[0].i % len(columns)]
-        elif node.op_type == "MatMul" and len(operands) == 2 and min(map(len, operands)) > 1:
-            left, right = operands
-            columns = [(left[-1], right[-2]), *zip(left[-3::-1], right[-3::-1], strict=False)]
-        for column in columns:
-            met = sorted({dim for dim in column if dim in rank}, key=rank.__getitem__)
-            yield from ((met[0], other) for other in met[1:])
-
-
-def _equal_rows(graph: onnx.GraphProto, shapes: Shapes, rank: dict[Any, int]) -> Iterator[tuple[Any, Any]]:
-    """The same for first dimensions that ONNX's inference lost."""
-    rows = first_dimensions(graph, shapes)
-    for node in graph.node:
-        operands = [name for name in node.input if name in rows]
-        ranks = {len(shapes[name]) if name in shapes else None for name in operands}
-        if node.op_type == "Concat":
-            is_aligned = node.attribute[0].i not in (0, *(-each for each in ranks if each))
-        else:
-            is_aligned = node.op_type in _JOINING and len(ranks) == 1 and None not in ranks
-        met = sorted({rows[name] for name in operands if is_aligned}, key=rank.__getitem__)
-        yield from ((met[0], other) for other in met[1:])
+    large = [(101 + 2 * index**2) * 2**12 for index in range(len(free))]
+    odd, small = [size + 1 for size in reversed(large)], [32 * (len(free) - index) for index in range(len(free))]
+    for numbers in large, odd, small:
+        sizes = dict(zip(free, numbers, strict=True))
+        names: dict[Size, str] = {size: name for name, size in sizes.items()}
+        fixed = [[sizes[dim] if isinstance(dim, str) else dim for dim in shape or ()] for shape in inputs]
+        inference = Inference(draft.graph, fixed)
+        if not inference.symbols.is_impossible:
+            axes = [(value, *each) for value in outputs for each in enumerate(inference.shape(value) or [])]
+            found.append({(value, axis, names[size]) for value, axis, size in axes if size in names})
+    followers: dict[Value, dict[int, str]] = {}
+    for value, axis, name in set.intersection(*found) if found else ():
+        followers.setdefault(value, {})[axis] = name
+    return followers

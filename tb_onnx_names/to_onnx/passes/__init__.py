@@ -19,6 +19,7 @@ from tb_onnx_names.to_onnx.passes.padding import fuse_padding
 from tb_onnx_names.to_onnx.passes.prelu import use_prelu
 from tb_onnx_names.to_onnx.passes.reshapes import merge_reshapes
 from tb_onnx_names.to_onnx.passes.sizes import simplify_sizes
+from tb_onnx_names.to_onnx.passes.tables import gather_from_tables
 from tb_onnx_names.to_onnx.passes.tensordot import collapse_tensordot
 from tb_onnx_names.to_onnx.passes.upsampling import use_resize
 
@@ -45,3 +46,4 @@ def optimize(draft: Draft) -> None:
                 with contextlib.suppress(Unsupported):  # It needs a rank that is unknown, or a type that ONNX bars.
                     rewrite(draft, node)
     discard_unread(draft)
+    gather_from_tables(draft)  # It needs the sizes of the whole graph.

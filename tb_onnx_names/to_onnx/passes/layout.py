@@ -9,15 +9,8 @@ from typing import Any
 import numpy as np
 
 from tb_onnx_names.to_onnx.ir.builder import Builder
-from tb_onnx_names.to_onnx.ir.draft import Draft, Node, Perm, Value, inverse, moves_nothing
+from tb_onnx_names.to_onnx.ir.draft import ELEMENTWISE, Draft, Node, Perm, Value, inverse, moves_nothing
 from tb_onnx_names.to_onnx.ir.edit import discard, fuse, replace, transposed
-
-_ELEMENTWISE = frozenset(
-    """Abs Acos Acosh Add And Asin Asinh Atan Atanh Cast Ceil Celu Clip Cos Cosh Div Elu Equal Erf Exp Floor Gelu
-    GreaterOrEqual HardSigmoid HardSwish IsInf IsNaN LeakyRelu Less LessOrEqual Log Max Min Mish Mod Mul Neg Not Or Pow
-    PRelu Reciprocal Relu Round Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum Swish Tan Tanh ThresholdedRelu
-    Greater Where Xor""".split()  # noqa: SIM905
-)
 
 
 def sink_transposes(draft: Draft, node: Node) -> None:
@@ -25,7 +18,7 @@ def sink_transposes(draft: Draft, node: Node) -> None:
         _simplify(draft, node)
         return
     # Most nodes have one input that holds data, and then sizes or axes.
-    count = len(node.inputs) if node.op_type in _ELEMENTWISE or node.op_type == "Concat" else 1
+    count = len(node.inputs) if node.op_type in ELEMENTWISE or node.op_type == "Concat" else 1
     data = [value for value in node.inputs[:count] if value is not None]
     transposes = [transpose for value in data if (transpose := _transpose_of(value, node))]
     if not transposes or any(value.dims is None for value in data):
@@ -40,7 +33,7 @@ def _move_above(draft: Draft, node: Node, transpose: Node, count: int) -> None:
     """Makes the node anew on its first `count` inputs as they are before `transpose`, and transposes its outputs."""
     b, perm = Builder.beside(draft, node), tuple(transpose.attr("perm"))
     inputs, attrs = list(node.inputs), node.attrs()
-    after = perm if node.op_type in _ELEMENTWISE else _renumber(b, node.op_type, inputs, attrs, perm)
+    after = perm if node.op_type in ELEMENTWISE else _renumber(b, node.op_type, inputs, attrs, perm)
     if after is None:
         return
     inputs[:count] = [value and _untransposed(b, value, node, perm) for value in inputs[:count]]

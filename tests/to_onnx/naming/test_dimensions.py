@@ -1,10 +1,18 @@
+import contextlib
+import functools
+
 import keras
+import numpy as np
+import onnx
 import pytest
 import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from keras import layers
+from onnxruntime.quantization.shape_inference import quant_pre_process
 
 import tb_onnx_names
-from tests.support.contract import assert_exports
+from tests.support.contract import assert_close, assert_exports, assert_shapes_hold, run_onnx
 from tests.support.networks import chain, normal
 
 
@@ -76,7 +84,7 @@ def looped(x):
         (lambda x, z: tf.tile(looped(x), [2, 1]), ["batch", "z_count", "y_count"]),
         (lambda x, z: looped(x[::2]), ["batch", "z_count", "y_count"]),
         (lambda x, z: looped(tf.tile(x, [1, 2])), ["batch", "z_count", "batch"]),
-        (lambda x, z: tf.concat([looped(x[1:]), z], 1), ["batch", "z_count", "y_count"]),
+        (lambda x, z: tf.concat([looped(x[1:]), z], 1), ["batch", "z_count", "z_count"]),
     ],
 )
 def test_the_batch_is_followed_through_a_loop_unless_it_is_resized(function, expected, tmp_path):
@@ -90,6 +98,102 @@ def test_the_users_names_for_dimensions_reach_the_outputs(tmp_path):
         ["rows", "time", 3],
         ["rows", "time", 2],
     ]
+
+
+def inner_shapes(model):
+    return {
+        value.name: [dim.dim_param or dim.dim_value for dim in value.type.tensor_type.shape.dim]
+        for value in model.graph.value_info
+    }
+
+
+class Positions(keras.Layer):
+    def __init__(self, take):
+        super().__init__(name="positions")
+        self.take, self.table = take, self.add_weight((64, 8))
+
+    def call(self, x):
+        return x + self.take(self.table, x)
+
+
+@pytest.mark.parametrize(
+    "take",
+    [
+        lambda table, x: table[: tf.shape(x)[1]],
+        lambda table, x: tf.convert_to_tensor(table)[None][:, : tf.shape(x)[1], :],
+        lambda table, x: tf.broadcast_to(tf.slice(table, [0, 0], [tf.shape(x)[1], 8]), tf.shape(x)),
+        lambda table, x: tf.gather(table, tf.range(tf.shape(x)[1])),
+    ],
+)
+def test_learned_positions_keep_the_length_and_can_be_prepared_for_quantization(take, tmp_path, monkeypatch):
+    net, x = chain((None, 8), Positions(take), layers.Dense(2)), normal(3, 5, 8)
+    model, mapping = assert_exports(net, [x], [net(x)], tmp_path)
+    assert inner_shapes(model)["positions"] == ["batch", "x_length", 8]
+    assert mapping["scopes"][0]["outputs"][0]["shape"] == ["batch", "x_length", 8]
+    monkeypatch.chdir(tmp_path)
+    quant_pre_process("exported.onnx", "ready.onnx")
+    assert_close(run_onnx(onnx.load("ready.onnx"), {"x": x})[0], net(x))
+
+
+def test_a_table_that_may_be_shorter_than_what_is_asked_of_it_is_still_cut_short(tmp_path):
+    @tf.function(input_signature=[tf.TensorSpec([None])])
+    def first(x):
+        return tf.constant([1.0, 2.0, 3.0])[: tf.shape(x)[0]]
+
+    assert_exports(first, [normal(5)], [np.array([1, 2, 3], "f4")], tmp_path)
+
+
+def test_inner_sizes_are_named_for_the_scope_that_first_has_them_in_the_files_layout(tmp_path):
+    steps = layers.Conv2D(4, 3, padding="same", name="same"), layers.MaxPool2D(name="pool"), layers.ReLU(name="relu")
+    net, x = chain((None, None, 3), *steps, layers.GlobalMaxPool2D()), normal(2, 9, 6, 3)
+    model, mapping = assert_exports(net, [x], [net(x)], tmp_path)
+    assert inner_shapes(model)["same"] == ["batch", 4, "x_height", "x_width"]
+    assert inner_shapes(model)["relu"] == ["batch", 4, "pool_height", "pool_width"]
+    (pool,) = (node for node in mapping["nodes"] if node["type"] == "MaxPool")
+    assert (pool["shape"], pool["perms"]) == (["batch", 4, "pool_height", "pool_width"], {"pool": [0, 2, 3, 1]})
+
+
+def test_a_mask_that_takes_the_shape_of_its_tokens_has_their_sizes(tmp_path):
+    @tf.function(input_signature=[tf.TensorSpec([None, None])] * 2)
+    def masked(mask, tokens):
+        return tokens * tf.reshape(mask, tf.shape(tokens))
+
+    assert shapes(masked, tmp_path) == [["batch", "mask_length"]] * 3
+
+
+STEPS = [
+    lambda x: x[:, 1:],
+    lambda x: x[:, ::2],
+    lambda x: x[:, :3],
+    lambda x: x[::-1, -2:],
+    lambda x: tf.pad(x, [[0, 0], [1, 0], [0, 0]]),
+    lambda x: tf.concat([x, x[:, :1]], 1),
+    lambda x: tf.tile(x, [2, 1, 1]),
+    lambda x: tf.transpose(x, [1, 0, 2]),
+    lambda x: tf.reshape(x, [1, -1, 2]),
+    lambda x: tf.reshape(x, [tf.shape(x)[1], -1, 2]),
+    lambda x: x + x[:, -1:],
+    lambda x: x[:1] * x,
+    lambda x: tf.nn.max_pool1d(x, 2, 2, "SAME"),
+    lambda x: tf.boolean_mask(x, x[:, 0, 0] > -0.5),
+    lambda x: tf.cond(tf.shape(x)[1] > 4, lambda: x[:, 2:], lambda: x),
+    looped,
+]
+
+
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.sampled_from(STEPS), min_size=2, max_size=5))
+def test_the_declared_shapes_hold_at_any_size(tmp_path_factory, steps):
+    def formula(x):
+        return functools.reduce(lambda x, step: step(x), steps, x)
+
+    function = tf.function(formula, input_signature=[tf.TensorSpec([None, None, 2])], autograph=False)
+    model = onnx.load(tb_onnx_names.export(function, tmp_path_factory.mktemp("m") / "model.onnx", verify=False).path)
+    for batch, length in (1, 2), (2, 3), (3, 8), (5, 5):
+        x = np.abs(normal(batch, length, 2))
+        with contextlib.suppress(tf.errors.InvalidArgumentError):
+            if np.size(formula(tf.constant(x))):
+                assert_shapes_hold(model, {"x": x})
 
 
 def test_outputs_may_be_inputs_constants_or_each_other(tmp_path):

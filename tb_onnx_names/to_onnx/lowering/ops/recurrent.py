@@ -21,6 +21,8 @@ _NODES = {"KerasLSTM": "LSTM", "KerasGRU": "GRU", "KerasSimpleRNN": "RNN"}
 _GATES = {"LSTM": (0, 3, 1, 2), "GRU": (0, 1, 2), "RNN": (0,)}
 """Keras's gates in ONNX's order: input, output, forget and cell for an LSTM."""
 _ACTIVATIONS = {"tanh": "Tanh", "sigmoid": "Sigmoid", "relu": "Relu", "softsign": "Softsign"}
+_USUAL = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"], "RNN": ["Tanh"]}
+"""ONNX's defaults, which are left out: OpenCV cannot read a list of texts."""
 
 
 @lowers(*_NODES)
@@ -41,6 +43,9 @@ def recurrent(b: OpBuilder, op: Op, x: Value, *rest: Value) -> Any:
     packing = None if mask is None else _Packing(b, mask)
     inputs = [packing.pack(x) if packing else x, *_weights(b, op, kind, weights, directions)]
     steps, *final = b.node(kind, [*inputs, packing.lengths if packing else None, *initial], attrs, 1 + kinds_of_state)
+
+    if packing and not merge:
+        final[0] = packing.last_step(steps)  # OpenVINO passes over the lengths, which leaves only the steps right.
 
     if op.attr("return_sequences"):
         output = _sequences(b, op, steps, packing)
@@ -76,6 +81,12 @@ class _Packing:
         is_output = self._mask if zero_masked else b.Greater(self._so_far, 0)
         return b.Where(b.Unsqueeze(is_output, [1]), b.GatherElements(steps, b.Expand(places, b.Shape(steps))), 0.0)
 
+    def last_step(self, steps: Value) -> Value:
+        """The state after each row's last step that counts, for one direction."""
+        b, states = self._b, self._b.Squeeze(steps, [1])
+        places = b.Max(b.Sub(self._total, 1), 0)
+        return b.GatherElements(states, b.Expand(places, [1, 1, states.known_dims[2]]))
+
     def last_output(self, state: Value, zero_masked: bool) -> Value:
         b = self._b
         return b.Where(b.Gather(self._mask, [-1]), state, 0.0) if zero_masked else self.or_else(state, None)
@@ -94,10 +105,11 @@ def _attributes(op: Op, kind: str, directions: int) -> dict[str, Any] | None:
     if directions == 2 and op.attr("zero_output_for_mask") != op.attr("return_sequences"):
         return None
     slopes = [with_slope[name] for name in names if name in with_slope]
+    activations = [_ACTIVATIONS.get(name) or with_slope[name][0] for name in names]
     return {
         "hidden_size": op.attr("units"),
         "direction": "bidirectional" if directions == 2 else None,
-        "activations": [_ACTIVATIONS.get(name) or with_slope[name][0] for name in names],
+        "activations": None if activations == _USUAL[kind] * directions else activations,
         "activation_alpha": [alpha for _, alpha, _ in slopes] or None,
         "activation_beta": [beta for _, _, beta in slopes] or None,
         "linear_before_reset": 1 if op.attr("reset_after") else None,

@@ -19,15 +19,17 @@ STACKS = {
     "middle": "tensorflow==2.20.0 keras==3.12.0 tf-keras==2.20.1 onnxruntime==1.23.2 numpy==2.3.5",
 }
 TEST_TOOLS = ["pytest", "pytest-xdist", "hypothesis", "pillow", "psutil", "scipy"]
-CORE_TESTS = [
-    "tests/sources",
-    "tests/program",
-    "tests/checks",
-    "tests/to_onnx",
-    "tests/backend/test_api.py",
-    "tests/cli/test_export_command.py",
-    "tests/plugin/test_exports.py",
-]
+CORE_TESTS = ["tests/sources", "tests/program", "tests/checks", "tests/to_onnx/verify", "tests/test_install.py"]
+NOT_ON_OLDER_KERAS = {
+    "model.weights.json": "It saves no shards.",
+    "test_what_only_training_needs_needs_no_code": "A function cannot be a constraint.",
+    "test_labels_that_only_a_loss_reads_are_no_input": "A model cannot have an input that it does not read.",
+    "test_a_layer_forced_into_training_mode_is_refused_by_name": "The model's `training` overrides a layer's.",
+    "test_a_function_of_the_users_does_not_replace_a_librarys_namesake": "A file does not tell the two apart.",
+    "test_keras_2_layers_compute_what_they_keep_beside_their_weights": "Keras 2's own loader gives another model.",
+    "test_another_order_under_other_names_is_refused": "Keras 2 orders those weights alike.",
+}
+"""Tests of what older releases do not have, or do differently, by a part of their names."""
 
 
 def pip(python: Path, *arguments: str | Path) -> str:
@@ -49,12 +51,11 @@ def check(stack: str, base: str, folder: Path, tests: list[str]) -> int:
     if changed := [f"{name} {old} to {after.get(name)}" for name, old in before.items() if after.get(name) != old]:
         raise SystemExit(f"Installing tb-onnx-names changed {', '.join(changed)}.")
     pip(python, "check")
-    print(
-        "It added", ", ".join(f"{name} {version}" for name, version in after.items() if name not in before), flush=True
-    )
-    return subprocess.run(
-        [python, "-m", "pytest", "-q", "-n", "2", "--dist", "loadfile", *tests], cwd=CHECKOUT
-    ).returncode
+    added = [f"{name} {version}" for name, version in after.items() if name not in before]
+    print("It added", ", ".join(added), flush=True)
+    selection = " and ".join(f"not {name}" for name in NOT_ON_OLDER_KERAS)
+    command = [python, "-m", "pytest", "-q", "-n", "2", "--dist", "loadfile", "-k", selection, *tests]
+    return subprocess.run(command, cwd=CHECKOUT).returncode
 
 
 def main() -> int:

@@ -16,7 +16,7 @@ from tb_onnx_names.program.edit import join
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.program.refusals import danger_of
 from tb_onnx_names.runs.candidates import Boundary
-from tb_onnx_names.sources.keras import generations
+from tb_onnx_names.sources.keras import generations, newer_settings
 from tb_onnx_names.sources.keras.code import Code, only_computes, operation_module, tensorflow_symbol
 from tb_onnx_names.sources.keras.patches.table import private
 
@@ -159,6 +159,8 @@ class _Checker:
             node["module"], node["registered_name"] = None, f"{module}>{name}"
         if "module" in node or found is not getattr(self._code.keras.layers, name, None):
             self.objects[node["registered_name"] if "module" in node else name] = found
+        if self._generation == 3 and generations.is_builtin(found) and isinstance(config, dict):
+            newer_settings.drop_unknown(found, config, _called(layer))
         if self._generation == 2 or "module" not in node:
             self._older_layer(found.__name__, config, layer)
         return found

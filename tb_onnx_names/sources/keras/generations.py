@@ -23,7 +23,17 @@ AnyVariable: TypeAlias = keras.Variable | tf.Variable
 def package(generation: int) -> ModuleType:
     if generation == 3 and (backend := keras.backend.backend()) != "tensorflow":
         raise ExportError(f"Keras is set to the backend '{backend}'. Export with KERAS_BACKEND=tensorflow.")
-    return importlib.import_module(PACKAGES[generation])
+    try:
+        return importlib.import_module(PACKAGES[generation])
+    except ModuleNotFoundError as error:
+        if error.name != "tf_keras":
+            raise
+        # Without --no-deps, pip would put `tensorflow` on top of an installed `tensorflow-cpu`.
+        release = ".".join(tf.__version__.split(".")[:2])
+        raise ExportError(
+            "This is a Keras 2 model, which needs the package tf-keras. Install the release that fits TensorFlow "
+            f'{tf.__version__}: pip install --no-deps "tf-keras=={release}.*"'
+        ) from error
 
 
 def imported() -> list[Any]:

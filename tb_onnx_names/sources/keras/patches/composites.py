@@ -103,6 +103,9 @@ class Composites:
         rank = (x.shape.rank or 0) if isinstance(x, tf.Tensor) else 0
         if rank < 3 or layer.axis not in (-1, 1, rank - 1) or x.dtype != layer.compute_dtype:
             return call(layer, x)
+        # Before Keras 3.15 its weights take the type of mixed precision, which they would not in the definition.
+        if any(weight.dtype != layer.variable_dtype for weight in layer.weights):
+            return call(layer, x)
         attrs = {"axis": layer.axis % rank, "groups": layer.groups, "epsilon": float(layer.epsilon)}
         attrs |= {"scale": bool(layer.scale), "center": bool(layer.center)}
         variables = [each for each in (layer.gamma, layer.beta) if each is not None]

@@ -75,6 +75,7 @@ class Tracer(keras.StatelessScope):
         hooks.add("tensorflow.compat.v1.name_scope.__enter__", self._enter_asked_scope)
         hooks.add("tensorflow.python.eager.polymorphic_function.polymorphic_function.Function.__call__", self._inline)
         hooks.add("keras.src.layers.preprocessing.data_layer.DataLayer.__call__", self._call_layer)
+        hooks.add("keras.src.layers.preprocessing.tf_data_layer.TFDataLayer.__call__", self._call_layer)
         hooks.add("*.layers.Layer.__call__", self._call_layer)
         hooks.add("*.layers.BatchNormalization.call", self._batch_norm)
         hooks.add("*.layers.Layer.add_loss", self._add_loss)

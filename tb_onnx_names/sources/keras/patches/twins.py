@@ -61,7 +61,8 @@ def _is_simple(layer: Layer) -> bool:
     return (
         generations.is_builtin(type(layer))
         and layer.built
-        and not (layer._layers or layer._inbound_nodes or layer.quantization_mode or layer.lora_enabled)
+        and not (layer._layers or layer._inbound_nodes or layer.quantization_mode)
+        and not getattr(layer, "lora_enabled", False)
         and not (hasattr(layer, "load_assets") or isinstance(layer, keras.layers.Lambda))
     )
 

@@ -34,7 +34,13 @@ def load(stored: Stored, options: Options, weights: bool, memory: Memory) -> Loa
     logged = stored.graph
     assert logged
     graphs = memory.model((logged, stored.label), lambda: _read(logged, stored.label))
-    checkpoint = _opened(stored.checkpoint, stored.roots) if stored.checkpoint else None
+    checkpoint, unusable = None, None
+    try:
+        checkpoint = _opened(stored.checkpoint, stored.roots) if stored.checkpoint else None
+    except ExportError as error:
+        if weights:
+            raise
+        unusable = str(error)  # A preview does without.
     name = _chosen(graphs, checkpoint, options, logged.name)
     source = Source(
         kind="traced function" if graphs[name].is_function else "TensorFlow 1.x graph",
@@ -42,6 +48,8 @@ def load(stored: Stored, options: Options, weights: bool, memory: Memory) -> Loa
         signature=name,
         untrained=options.untrained,
     )
+    if unusable:
+        source["refusal"] = unusable
     if len(graphs) > 1:
         source["signatures"] = list(graphs)
     return load_graph(graphs[name], checkpoint, stored, options, source, weights, memory)

@@ -116,6 +116,12 @@ def test_a_keras_2_folder_with_tables_and_recurrent_layers(tmp_path):
     assert "BatchNormalization" not in node_types(exported)
 
 
+def test_keras_2s_layer_normalization_is_no_batch_normalization_in_training(tmp_path):
+    model = shaken(tf_keras.Sequential([tf_keras.Input((4,)), tf_keras.layers.LayerNormalization()]))
+    model.save(tmp_path / "saved")
+    assert_exports(tmp_path / "saved", [X], [model(X)], tmp_path)
+
+
 def test_signatures_are_chosen_by_name(tmp_path):
     root = tf.Module()
     root.w = tf.Variable(data(4, 2), name="w")

@@ -137,6 +137,13 @@ def test_a_checkpoint_of_other_shapes_is_refused(tmp_path):
     assert all(part in message for part in ("layer", "(4, 2)", "(4, 3)"))
 
 
+def test_weights_that_a_graph_cannot_take_still_allow_a_preview(tmp_path):
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2, name="head")])
+    run = log_function(tmp_path / "run", tf.function(lambda x: model(x)), tf.TensorSpec([None, 4]))
+    model.save_weights(run / "model.weights.h5")
+    assert pipeline.preview(run)["source"]["refusal"] == refusal(run, tmp_path)
+
+
 def test_a_captured_tensor_never_becomes_an_input(tmp_path):
     table = tf.constant(data(4, 300))
     log_trace(tmp_path / "run", tf.function(lambda x: tf.tanh(x @ table)), tf.constant(X))

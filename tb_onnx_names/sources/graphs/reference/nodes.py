@@ -81,7 +81,9 @@ class StoredNodes:
     def source(self, tensor: str) -> NodeDef:
         """The node that makes a tensor, or the tensor of which it is a copy."""
         node = self.by_name[op_name(self.resolved(tensor))]
-        while node.op == "Identity":
+        seen = set()
+        while node.op == "Identity" and node.name not in seen:
+            seen.add(node.name)
             node = self.by_name[op_name(self.resolved(node.input[0]))]
         return node
 

@@ -7,11 +7,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 import tensorflow as tf
+from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.framework.types_pb2 import DT_BOOL, DT_STRING
 
+from tb_onnx_names.program.edit import attributes
 from tb_onnx_names.program.inline import CALLS, INSIDE
 from tb_onnx_names.program.program import NoReference
 from tb_onnx_names.program.refusals import danger_of_type
@@ -41,7 +43,7 @@ class StoredNodes:
     def feed(self, tensor: str, dtype: tf.DType, shape: Sequence[int]) -> str:
         """Makes all that reads the tensor read a new placeholder, whose tensor it returns."""
         name = f"fed{INSIDE}{len(self._instead)}"
-        attrs = {"dtype": {"type": dtype.as_datatype_enum}, "shape": {"shape": tf.TensorShape(shape).as_proto()}}
+        attrs = {**attributes(dtype=dtype), "shape": AttrValue(shape=tf.TensorShape(shape).as_proto())}
         self.add(NodeDef(name=name, op="Placeholder", attr=attrs))
         self._instead[tensor] = name + ":0"
         # What waited for the op now waits for the placeholder.
@@ -51,8 +53,8 @@ class StoredNodes:
     def set_path(self, node: NodeDef, position: int, path: str) -> None:
         """Gives a node that reads a file the path of one that it may read, whatever the graph names."""
         name = f"{node.name}{INSIDE}path"
-        value = tf.make_tensor_proto(path)
-        self.add(NodeDef(name=name, op="Const", attr={"dtype": {"type": DT_STRING}, "value": {"tensor": value}}))
+        attrs = {**attributes(dtype=tf.string), "value": AttrValue(tensor=tf.make_tensor_proto(path))}
+        self.add(NodeDef(name=name, op="Const", attr=attrs))
         inputs = list(node.input)
         inputs[position] = name
         self.add(NodeDef(name=node.name, op=node.op, input=inputs, attr=node.attr))
@@ -190,6 +192,6 @@ def _silenced(node: NodeDef, inputs: Sequence[str]) -> NodeDef:
     """Takes the same inputs as an op that prints or asserts, and gives the same result."""
     if node.op in ("Assert", "PrintV2"):
         types = [DT_BOOL, *node.attr["T"].list.type] if node.op == "Assert" else [DT_STRING]
-        return NodeDef(name=node.name, op="IdentityN", input=inputs, attr={"T": {"list": {"type": types}}})
+        return NodeDef(name=node.name, op="IdentityN", input=inputs, attr={"T": AttrValue(list={"type": types})})
     controls = [name for name in inputs if name.startswith("^")]
     return NodeDef(name=node.name, op="Identity", input=[inputs[0], *controls], attr={"T": node.attr["T"]})

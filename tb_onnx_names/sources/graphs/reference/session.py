@@ -5,10 +5,11 @@ from contextlib import closing
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 
 from tb_onnx_names.checks.stopping import Job, Overrun
-from tb_onnx_names.program.edit import op_of, outputs_of
+from tb_onnx_names.program.edit import attributes, op_of, outputs_of
 from tb_onnx_names.program.program import NoReference, Reference, Tensor, Tensors
 from tb_onnx_names.program.scopes import scope_outputs
 from tb_onnx_names.runs.graph_facts import ARGUMENT_OPS
@@ -128,5 +129,5 @@ def _zeros(tensor: Tensor) -> np.ndarray:
 
 def _variable(name: str, dtype: tf.DType) -> NodeDef:
     """Takes the place of the argument by which a traced function got a variable."""
-    attrs = {"dtype": {"type": dtype.as_datatype_enum}, "shape": {"shape": {"unknown_rank": True}}}
-    return NodeDef(name=name, op="VarHandleOp", attr={**attrs, "shared_name": {"s": name.encode()}})
+    attrs = {**attributes(dtype=dtype, shared_name=name), "shape": AttrValue(shape={"unknown_rank": True})}
+    return NodeDef(name=name, op="VarHandleOp", attr=attrs)

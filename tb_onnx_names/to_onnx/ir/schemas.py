@@ -83,10 +83,14 @@ def _input_key(value: Value | None) -> Any:
     return value.elem, value.dims, _hashable(array) if read else None
 
 
+_INFERRED_LIKE = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}
+"""Older releases of onnx infer nothing for these, not even that they give booleans."""
+
+
 @lru_cache(maxsize=8192)
 def _infer(op_type: str, opset: int, inputs: tuple[Any, ...], attrs: tuple[Any, ...], count: int) -> Inferred:
-    domain, _, schema = signature(op_type, opset)
-    node = onnx.NodeProto(op_type=op_type, domain=domain, output=[f"out{i}" for i in range(count)])
+    domain, _, schema = signature(_INFERRED_LIKE.get(op_type, op_type), opset)
+    node = onnx.NodeProto(op_type=schema.name, domain=domain, output=[f"out{i}" for i in range(count)])
     node.attribute.extend(_attribute(schema, name, value) for name, value in attrs)
     types, data = {}, {}
     for i, key in enumerate(inputs):

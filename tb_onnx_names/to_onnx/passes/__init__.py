@@ -15,7 +15,7 @@ from tb_onnx_names.to_onnx.passes.global_pools import use_global_pool
 from tb_onnx_names.to_onnx.passes.layer_norm import fuse_layer_norm
 from tb_onnx_names.to_onnx.passes.layout import sink_transposes
 from tb_onnx_names.to_onnx.passes.no_ops import drop_no_op
-from tb_onnx_names.to_onnx.passes.padding import fuse_padding
+from tb_onnx_names.to_onnx.passes.padding import fuse_padding, keep_padding
 from tb_onnx_names.to_onnx.passes.prelu import use_prelu
 from tb_onnx_names.to_onnx.passes.reshapes import merge_reshapes
 from tb_onnx_names.to_onnx.passes.sizes import simplify_sizes
@@ -34,6 +34,7 @@ PASSES: list[Callable[[Draft, Node], object]] = [
     sink_transposes,
     fold_affine,
     fuse_padding,
+    keep_padding,
     use_global_pool,
     merge_reshapes,
 ]

@@ -4,7 +4,7 @@ import numpy as np
 
 from tb_onnx_names.to_onnx.ir.builder import Builder
 from tb_onnx_names.to_onnx.ir.draft import Draft, Node
-from tb_onnx_names.to_onnx.ir.edit import absorbable, fuse
+from tb_onnx_names.to_onnx.ir.edit import absorbable, fuse, replace
 
 
 def fuse_padding(draft: Draft, node: Node) -> None:
@@ -24,3 +24,14 @@ def fuse_padding(draft: Draft, node: Node) -> None:
         return
     attrs = node.attrs() | {"pads": total.ravel().tolist()}
     fuse(Builder.beside(draft, node).node(node.op_type, [x, *node.inputs[1:]], attrs)[0], node, pad)
+
+
+def keep_padding(draft: Draft, node: Node) -> None:
+    """ONNX Runtime 1.20 fuses a Pad with zeros into any MaxPool, which loses the zeros beside negative values. It
+    leaves a Pad with -0 alone."""
+    pad = node.inputs[0].made_by("Pad") if node.op_type == "MaxPool" else None
+    if pad is None or pad.attr("mode", "constant") != "constant" or not pad.output.elem.is_floating_point():
+        return
+    x, pads, *value = pad.inputs
+    if not value or (len(value) == 1 and value[0].scalar == 0):
+        replace(pad.output, Builder.beside(draft, pad).Pad(x, pads, -0.0))

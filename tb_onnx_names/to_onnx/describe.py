@@ -76,7 +76,7 @@ def _shapes(program: Program, named: Named | None) -> dict[str, schema.Shape]:
     shapes = {}
     for value, dims in named.shapes.items():
         for tensor, perm in value.holds:
-            shapes[tensor] = [dims[axis] for axis in perm] if perm else list(dims)
+            shapes[tensor] = [dims[axis] for axis in perm] if perm and len(perm) == len(dims) else list(dims)
     return shapes
 
 

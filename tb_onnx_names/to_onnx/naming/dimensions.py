@@ -26,7 +26,7 @@ def name_dimensions(draft: Draft, skeleton: Skeleton, program: Program) -> dict[
     graph: Any = draft.graph
     inference, names = _with_named_inputs(draft, program.inputs)
     namer = _Namer(inference, names)
-    shapes = {value: namer.shape(value, "") for value in graph.inputs}
+    shapes: dict[Value, NamedShape | None] = {value: namer.input_shape(value) for value in graph.inputs}
 
     for port, value in zip(program.outputs, graph.outputs, strict=True):
         if inference.shape(value) is None:
@@ -103,9 +103,13 @@ class _Namer:
     def lacks_a_name(self, value: Value) -> bool:
         return any(is_free(size) and size not in self._names for size in self._inference.shape(value) or ())
 
+    def input_shape(self, value: Value) -> NamedShape:
+        """An input keeps a name that the user gave, even for a size that must equal another."""
+        return tuple(self._names.get(size) or int(size) for size in self._inference.shape(value, settled=False) or ())
+
     def shape(self, value: Value, owner: str, instead: Mapping[int, str] | None = None) -> NamedShape | None:
         """`instead` has names for some axes that hold for this tensor alone."""
-        sizes = self._inference.shape(value, settled=bool(owner))
+        sizes = self._inference.shape(value)
         if sizes is None:
             return None
         dims: list[int | str] = []

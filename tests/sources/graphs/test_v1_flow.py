@@ -97,7 +97,8 @@ def test_a_channels_first_graph_from_a_gpu_machine(tmp_path):
         tf.nn.max_pool2d(h, 2, 2, "VALID", data_format="NCHW", name="y")
         run = log_run(session, tmp_path / "run")
     want = tf.nn.max_pool2d(tf.nn.conv2d(images.transpose(0, 2, 3, 1), kernel, 1, "SAME"), 2, 2, "VALID")
-    assert_exports(run, {"x": images}, {"y": tf.transpose(want, [0, 3, 1, 2])}, tmp_path)
+    _, mapping = assert_exports(run, {"x": images}, {"y": tf.transpose(want, [0, 3, 1, 2])}, tmp_path)
+    assert mapping["verification"]["reference"]
 
 
 def test_an_array_that_is_concatenated_is_refused_by_name(tmp_path):

@@ -37,9 +37,10 @@ def main() -> None:
                 tab.pick(tab.tf, "block1", "bn")
                 _save(tab, "tab")
             with Tab(browser, board, dark=True, **WINDOW) as tab:
-                tab.open("cnn/train").outcome()
+                tab.open("cnn/train").model_link.wait_for()
                 tab.pick(tab.tf, "block1")
                 tab.role("tab", "Graph").click()
+                tab.role("region", "TensorFlow graph").get_by_role("button", name="Open block1").click()
                 tab.role("region", "TensorFlow graph").locator(".box-body").nth(1).click()
                 _save(tab, "tab-graph")
 

@@ -76,10 +76,9 @@ def review(mapping: ModelMapping) -> list[Finding]:
     names = _fresh_names()
     if _LIBRARY_MODELS.fullmatch(mapping["name"]):
         return list(_in_a_library(mapping, names))
-    scopes = list(_scopes(mapping, names))
     inputs = [_input(name, next(names)) for name in _generated_inputs(mapping)]
     outputs = [_output(name, mapping, next(names)) for name in _generated_outputs(mapping)]
-    return [*inputs, *outputs, *scopes, *_unscoped(mapping, names)]
+    return [*inputs, *outputs, *_scopes(mapping, names), *_unscoped(mapping, names)]
 
 
 def _fresh_names() -> Iterator[str]:

@@ -120,7 +120,7 @@ def test_whatever_is_offered_arrives_and_is_what_the_screen_shows(window, tmp_pa
     training.save("epoch-1.keras")
     with TensorBoard("--logdir", tmp_path / "logs") as board:
         world = World(board, training, [window(board), window(board)], rng, tmp_path)
-        for step in ["export", *steps]:
+        for step in ["export", "train", "export", *steps]:
             user = rng.choice(world.users)
             print(step, world.users.index(user))
             getattr(world, step)(user)

@@ -31,7 +31,7 @@ def run_snippet(tab, folder, monkeypatch, **feeds):
 def test_rows_show_type_shape_parameters_and_fate(exported):
     tab = exported(CNN)
     tab.pick(tab.tf, "block")
-    expect(tab.row(tab.tf, "conv")).to_have_text(re.compile(r"conv\s*Conv2D\s*\S+×4\s*112\s*converted"))
+    expect(tab.row(tab.tf, "conv")).to_have_text(re.compile(r"conv\s*Conv2D\s*batch×\w+×\w+×4\s*112\s*converted"))
     expect(tab.row(tab.tf, "bn")).to_contain_text("fused into conv")
     expect(tab.row(tab.tf, "drop")).to_contain_text("removed")
 
@@ -134,6 +134,11 @@ def test_details_name_the_tensor_and_the_snippet_reads_it(exported, logs, tmp_pa
     conv, bn, _ = model.get_layer("block").layers
     value = run_snippet(tab, tmp_path, monkeypatch, image=image)
     np.testing.assert_allclose(value, bn(conv(image), training=False), rtol=1e-4, atol=1e-5)
+
+    tab.row(tab.onnx, "Conv").click()
+    value = run_snippet(tab, tmp_path, monkeypatch, image=image)
+    np.testing.assert_allclose(value, bn(conv(image), training=False), rtol=1e-4, atol=1e-5)
+    expect(tab.details).to_contain_text("Channels first (NCHW)")
 
     tab.pick(tab.tf, "logits")
     value = run_snippet(tab, tmp_path, monkeypatch, image=image)

@@ -1,10 +1,13 @@
 """What the tab says before and after the click."""
 
+import json
 import re
 
+import tensorflow as tf
 from playwright.sync_api import expect
 
 from tests.support.browser import EXPORT_PATIENCE_MS
+from tests.support.run_folders import log_events
 from tests.support.tensorboard import TensorBoard
 
 BLOCKED = "This run cannot be exported as it is"
@@ -51,3 +54,31 @@ def test_a_mistyped_import_blocks_only_the_runs_that_need_it(window, originals):
         expect(tab.status).to_contain_text(BLOCKED)
         expect(tab.status).to_contain_text(re.compile("Gate.*custom_layerz", re.DOTALL))
         tab.page.close()
+
+
+def test_a_graph_that_needs_a_cut_is_not_ready_until_it_has_one(tab, logs):
+    with tf.Graph().as_default() as graph:
+        batch = tf.compat.v1.data.make_one_shot_iterator(tf.data.Dataset.from_tensors([[1.0, 2.0]])).get_next()
+        tf.sin(tf.identity(batch, name="batch"), name="y")
+    log_events(logs / "z piped", tf.compat.v1.Event(graph_def=graph.as_graph_def().SerializeToString()))
+    tab.open("z piped")
+    expect(tab.status).to_contain_text(BLOCKED, timeout=EXPORT_PATIENCE_MS)
+    tab.add_name("Start at", "batch")
+    expect(tab.status).to_contain_text("Ready to export")
+
+
+def test_the_verdict_gives_the_outputs_error_and_what_the_file_was_held_against(exported, tmp_path):
+    tab = exported("cnn run/train")
+    verification = json.loads(tab.download(tmp_path, "Download mapping as JSON").read_text())["verification"]
+    shown = re.search(r"error of the outputs (\S+)", tab.status.inner_text())[1]
+    assert shown == "0" if verification["error"] == 0 else f"{float(shown):.1e}" == f"{verification['error']:.1e}"
+
+
+def test_shapes_have_the_files_dimensions(tab, fresh):
+    tab.open(fresh("gated"))
+    expect(tab.role("region", "Inputs and outputs")).to_contain_text("batch, 2")
+    tab.role("textbox", "Shape of x").fill("rows, 4")
+    tab.export()
+    expect(tab.role("region", "Inputs and outputs")).to_contain_text("rows, 2")
+    for tree in (tab.tf, tab.onnx):
+        expect(tab.row(tree, "hidden")).to_contain_text("rows×4")

@@ -79,6 +79,7 @@ export function buildIndex({ mapping, findings }: Review): Index {
   addOps(index);
   addNodes(index);
   for (const item of byId.values()) if (item.children.length > 1) item.children.sort((a, b) => a.order - b.order);
+  nameFusedDims(index);
   markPorts(index);
   markFaults(index);
   for (const finding of findings) for (const item of itemsOf(finding, index)) item.findings.push(finding);
@@ -190,6 +191,20 @@ function addNodes(index: Index): void {
   for (const item of index.items.onnx) {
     const twin = item.kind === "scope" && index.byId.get(scopeId(item.name));
     if (twin) Object.assign(item, { scope: twin.scope, order: twin.order });
+  }
+}
+
+/** No tensor of the file holds a fused value, so its free dimensions have no names. Its node's output lends them. */
+function nameFusedDims({ items, byId }: Index): void {
+  for (const item of items.tf) {
+    const own = item.shape;
+    if (!own?.includes(null)) continue;
+    const tensor = item.scope?.outputs[0]?.tensor;
+    const node = (tensor ? byId.get(makerId(tensor)) : item)?.links.at(-1)?.node;
+    const [perm] = Object.values(node?.perms ?? {});
+    const lent = perm ? perm.map((axis) => node?.shape?.[axis] ?? null) : node?.shape;
+    const fits = lent?.length === own.length && own.every((dim, axis) => dim === null || dim === lent[axis]);
+    if (fits) item.shape = lent;
   }
 }
 

@@ -6,7 +6,7 @@ TensorBoard imports this package at start, so every name that needs TensorFlow o
 import importlib
 from typing import Any
 
-from tb_onnx_names.errors import ExportError, UnsupportedOpsError, VerificationError
+from tb_onnx_names.errors import ChoiceError, ExportError, UnsupportedOpsError, VerificationError
 
 _HOMES = {
     "export": "pipeline",
@@ -20,7 +20,7 @@ _HOMES = {
     "register_handler": "backend",
 }
 
-__all__ = ["ExportError", "UnsupportedOpsError", "VerificationError", *_HOMES]
+__all__ = ["ChoiceError", "ExportError", "UnsupportedOpsError", "VerificationError", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -40,6 +40,6 @@ def isolated() -> Iterator[None]:
 
 
 def at_end(close: Callable[[], object]) -> None:
-    """Runs `close` when the export in progress ends, however it ends. An exception would keep a file open for longer."""
+    """Runs `close` when the export in progress ends. Else an exception that the caller holds would keep files open."""
     if stack := _cleanup.get():
         stack.callback(close)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tb_onnx_names import runs, sources
-from tb_onnx_names.errors import VerificationError
+from tb_onnx_names.errors import ExportError, VerificationError
 from tb_onnx_names.isolation import isolated
 from tb_onnx_names.mapping import files
 from tb_onnx_names.mapping.schema import ModelMapping, Verification
@@ -18,6 +18,7 @@ from tb_onnx_names.sources.memory import Memory
 from tb_onnx_names.to_onnx.conversion import check_opset, convert
 from tb_onnx_names.to_onnx.describe import describe
 from tb_onnx_names.to_onnx.destination import destination, files_of, staged
+from tb_onnx_names.to_onnx.verify import reference
 from tb_onnx_names.to_onnx.verify.verifier import Outcome, verify
 from tb_onnx_names.to_onnx.write import write_model
 
@@ -35,7 +36,7 @@ class ExportResult:
 
 
 def export(
-    source: Any,
+    source: object,
     path: str | os.PathLike[str] = "model.onnx",
     *,
     progress: Progress | None = None,
@@ -47,8 +48,9 @@ def export(
     The mapping is written beside it. `Options` lists the options. Raises `ExportError`, and then changes no file.
     `memory` is for the tab's worker, which exports one model again and again.
     """
-    options, path, progress = Options.of(**given), destination(path), progress or (lambda stage: None)
-    memory = memory or Memory()
+    _check_arguments(path, progress, memory)
+    options, path = Options.of(**given), destination(path)
+    progress, memory = progress or (lambda stage: None), memory or Memory()
     check_opset(options.opset)
     with isolated(), staged(path) as scratch:
         progress("load")
@@ -65,13 +67,15 @@ def export(
             outcome = Outcome(Verification(status="skipped"))
             if options.verify:
                 progress("verify")
+                reference.begin(loaded, model, options.sample)
                 outcome = verify(conversion, loaded.weights, model, scratch, options.sample)
+            verification = reference.held_against_reference(loaded, outcome)
 
         mapping = describe(conversion.program, conversion.scopes, loaded.source, conversion.named, outcome.checks)
-        mapping |= {"opset": options.opset, "optimized": options.optimize, "verification": outcome.verification}
-        if outcome.verification["status"] == "failed":
+        mapping |= {"opset": options.opset, "optimized": options.optimize, "verification": verification}
+        if verification["status"] == "failed":
             remedy = "No file was written. To export without that part, cut the model with --input or --output."
-            raise VerificationError(f"{outcome.verification['message']} {remedy}", mapping)
+            raise VerificationError(f"{verification['message']} {remedy}", mapping)
         files.mapping_path(scratch).write_bytes(files.dumps(mapping))
     return ExportResult(path, mapping, tuple(file for file in files_of(path) if file.exists()))
 
@@ -84,7 +88,16 @@ def preview(source: Any, *, memory: Memory | None = None, **given: Any) -> Model
         return describe(loaded.program, scope_outputs(loaded.program), loaded.source)
 
 
-def _find(source: Any, options: Options, need_weights: bool) -> Any:
+def _check_arguments(path: object, progress: object, memory: object) -> None:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise ExportError(f"The file to write cannot be {path!r}. Give its path, such as 'model.onnx'.")
+    if progress is not None and not callable(progress):
+        raise ExportError(f"'progress' cannot be {progress!r}. Give a function, which is called with each stage.")
+    if not isinstance(memory, Memory | None):
+        raise ExportError("There is no option 'memory'.")
+
+
+def _find(source: object, options: Options, need_weights: bool) -> object:
     if isinstance(source, str | os.PathLike):
         return runs.select(os.fspath(source), options, need_weights=need_weights)
     return source

@@ -33,6 +33,8 @@ def test_specs_strings_and_dicts_say_the_same():
         ({"verify": "no"}, "True or False"),
         ({"input_signature": "x=3x3"}, "'3x3' in the shape of 'x'"),
         ({"input_signature": [3]}, "tf.TensorSpec"),
+        ({"progress": True}, "'progress' cannot be True"),
+        ({"averaged": "yes"}, "True or False"),
         ({"outputs": [3]}, "must be a string"),
         ({"weights": "a.h5", "untrained": True}, "exclude each other"),
     ],

@@ -22,11 +22,20 @@ def summary(mapping: ModelMapping) -> list[str]:
     if "opset" in mapping:
         model.append(f"opset {mapping['opset']}")
     weights = "none: UNTRAINED, with seeded initial values" if source["untrained"] else source["checkpoint"]
+    if weights and "averaged" in source:
+        weights += " (its moving averages)" if source["averaged"] else " (not its moving averages)"
     rows = [("Model", f"{mapping['name']} ({', '.join(model)})".strip())]
     rows += [("Checkpoint", weights)] if weights else []
     rows += [("Input", _port(port)) for port in mapping["inputs"]]
     rows += [("Output", _port(port)) for port in mapping["outputs"]]
+    verification = mapping["verification"]
     rows.append(("Verification", _verification(mapping)))
+    if verification.get("reference"):
+        rows.append(("Held against", str(verification["reference"])))
+    elif verification["status"] == "passed" and "no_reference" in verification:
+        rows.append(("Held against", f"only our own reading of the model. {verification['no_reference']}"))
+    if verification["status"] == "passed" and "message" in verification:
+        rows.append(("Note", verification["message"]))
     return _aligned(rows)
 
 
@@ -103,7 +112,10 @@ def _verification(mapping: ModelMapping) -> str:
     errors = [check["error"] or 0.0 for check in checks.values() if check["status"] == "passed"]
     if verification["status"] == "skipped" or not errors:
         return verification["status"]
-    return f"passed on {len(errors)} tensor{'s' * (len(errors) > 1)}, largest relative error {max(errors):.1e}"
+    passed = f"passed on {len(errors)} tensor{'s' * (len(errors) > 1)}"
+    # A mapping that an earlier release wrote has no error from inputs to outputs.
+    error = verification.get("error", max(errors))
+    return passed if error is None else f"{passed}, largest relative error {error:.1e}"
 
 
 def _aligned(rows: list) -> list[str]:

@@ -129,7 +129,16 @@ class Reference:
     weights: Weights | None = None
     """The weights that it runs with, where they are not the exported ones."""
     recorded_inputs: Tensors | None = None
-    """The only inputs that it can answer for, where it is a record of a call. `inner` then gives only excerpts."""
+    """The only inputs that it can answer for, where it is a record of a call. `inner` then gives each `excerpt`."""
+
+
+def excerpt(array: np.ndarray) -> np.ndarray:
+    """A few values from all over an array. The largest and the smallest come last, since they give its scale."""
+    values = np.ravel(array)
+    some = values[:: max(1, len(values) // 31)][:32]
+    if not values.size or values.dtype.kind != "f":
+        return some.copy()
+    return np.append(some, [values.max(), values.min()])
 
 
 @dataclass(frozen=True)

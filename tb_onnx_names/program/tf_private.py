@@ -79,3 +79,9 @@ def function_graph(graph: tf.Graph, name: str) -> tf.Graph:
 def traces_of(function: tf.types.experimental.PolymorphicFunction) -> list[tf.types.experimental.ConcreteFunction]:
     """Every trace that a `tf.function` has made. Publicly it only prints them."""
     return function._list_all_concrete_functions()
+
+
+def has_started() -> bool:
+    """Whether TensorFlow has run anything in this process, and so has started its pools of threads."""
+    current = context.context_safe()
+    return current is not None and current._initialized

@@ -42,11 +42,18 @@ def load(model: object, options: Options, weights: bool = True, memory: Memory |
 
     arguments = loaded.program, options.inputs, options.outputs, for_program, dict(options.rename)
     program = memory.step("options", arguments, with_options)
-    if weights:
+    if weights and options.averaged and "averaged" not in loaded.source:
+        holder = f"'{loaded.source['checkpoint']}'" if loaded.source["checkpoint"] else f"The model '{program.name}'"
+        raise ExportError(f"{holder} holds no moving averages beside its weights. Leave out --averaged.")
+    try:
         if source not in _STORED_GRAPHS:
             refuse_unsafe(program.ops if isinstance(model, Stored) else ())
             refuse_marked(program.ops)
         _refuse_unknown_rank(program)
+    except ExportError as error:
+        if weights:
+            raise
+        loaded.source.setdefault("refusal", str(error))
     return replace(loaded, program=program)
 
 

@@ -1,6 +1,9 @@
 """A live `tf.function`, whose Python code is traced again to see its scopes, or a concrete function, which has none."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from itertools import count, starmap
 from typing import Any
 
 import tensorflow as tf
@@ -12,53 +15,75 @@ from tb_onnx_names.program import tf_private
 from tb_onnx_names.program.flatten import flatten
 from tb_onnx_names.program.program import Loaded, Port, Program
 from tb_onnx_names.program.scope_names import user_scopes
-from tb_onnx_names.sources.keras import live, ports
+from tb_onnx_names.sources.keras import live
+from tb_onnx_names.sources.keras.arguments import Arguments, Given, Parameters, declared, name_for
 from tb_onnx_names.sources.keras.captures import Captures
+from tb_onnx_names.sources.keras.input_types import trace_typed
+from tb_onnx_names.sources.keras.structures import Nest, leaves, specs_of, with_leaves
 from tb_onnx_names.sources.keras.trace import Traced, trace
 from tb_onnx_names.sources.memory import Memory
 
 FUNCTIONS = tf.types.experimental.PolymorphicFunction, tf.types.experimental.ConcreteFunction
 KIND = "tf.function"
 
+Function = Any
+"""One of `FUNCTIONS`."""
 
-def load(function: Any, options: Options, weights: bool, memory: Memory) -> Loaded:
-    return live.loaded(traced(function, options), KIND, options, weights)
+
+def load(function: Function, options: Options, weights: bool, memory: Memory) -> Loaded:
+    return live.loaded(eager_form(function), traced(function, options), KIND, options, weights)
 
 
-def traced(function: Any, options: Options) -> Traced:
+def traced(function: Function, options: Options) -> Traced:
+    if options.signature:
+        raise ExportError(f"A tf.function has no signature '{options.signature}'. Leave out --signature.")
     if isinstance(function, tf.types.experimental.ConcreteFunction):
         return _read(function)
     name = getattr(function, "__name__", "function").strip("<>")
-    own, fixed = _own_arguments(function, name, options), function.input_signature is not None
-    return trace(function, ports.declared(own, options.input_signature, function.python_function, name, fixed), name)
+    parameters, fixed = Parameters(function.python_function), function.input_signature is not None
+    own = _own_arguments(function, parameters, name, options)
+    arguments = parameters.arguments(declared(own, options.input_signature, parameters, name, fixed=fixed))
+    return trace_typed(partial(trace, function, name=name), arguments, "float32")
 
 
-def _own_arguments(function: Any, name: str, options: Options) -> ports.Arguments:
+def eager_form(function: Function) -> Callable[..., Nest]:
+    """What the reference calls. It is not the `tf.function` itself, which would keep another trace."""
+    if isinstance(function, tf.types.experimental.ConcreteFunction):
+        return function
+
+    def call(*args: object, **kwargs: object) -> Nest:
+        try:
+            return function.python_function(*args, **kwargs)
+        except Exception:  # Some code runs only in a graph, such as `tf.gradients`.
+            return tf.function(function.python_function)(*args, **kwargs)
+
+    return call
+
+
+def _own_arguments(function: Function, parameters: Parameters, name: str, options: Options) -> Given:
     """Its signature, or the arguments that it was traced with."""
-    signature = function.input_signature
-    if signature is None:
-        traces = [each.structured_input_signature for each in tf_private.traces_of(function)]
+    if function.input_signature is not None:
+        given = parameters.given(function.input_signature, {})
+    else:
+        traces = tf_private.traces_of(function)
         if len(traces) > 1 and not options.input_signature:
             raise ExportError(
                 f"'{name}' was traced for {len(traces)} kinds of arguments. Say which to export with input_signature."
             )
-        signature = traces[0][0] if len(traces) == 1 and not traces[0][1] else ()
-    names = [parameter.name for parameter in ports.parameters_of(function.python_function)]
-    names += [f"input_{index}" for index in range(len(names), len(signature))]
+        given = parameters.given(*traces[0].structured_input_signature) if len(traces) == 1 else {}
 
-    def spec(key: str, given: Any) -> Any:
-        if not isinstance(given, tf.TypeSpec):
-            return given
-        if not isinstance(given, tf.TensorSpec):
+    def spec(key: str, leaf: object) -> object:
+        if not isinstance(leaf, tf.TypeSpec):
+            return leaf
+        if not isinstance(leaf, tf.TensorSpec):
             raise ExportError(f"The input '{key}' of '{name}' is no dense tensor, and ONNX has no other kind.")
-        own: InputSpec = ports.specs_of(given, key)
-        return replace(own, name=given.name) if given.name and function.input_signature else own
+        is_named_by_user = leaf.name and function.input_signature
+        return specs_of(leaf, leaf.name if is_named_by_user else key)
 
-    specs = (spec(*leaf) for key, entry in zip(names, signature, strict=False) for leaf in ports.leaves(entry, key))
-    return ports.with_leaves(tuple(signature), specs)
+    return {key: with_leaves(value, starmap(spec, leaves(value, name_for(key)))) for key, value in given.items()}
 
 
-def _read(function: Any) -> Traced:
+def _read(function: Function) -> Traced:
     graph, captured = function.graph, function.captured_inputs
     inputs = graph.inputs[: len(graph.inputs) - len(captured)]
     captures = Captures(graph, zip(captured, graph.inputs[len(inputs) :], strict=True))
@@ -66,7 +91,7 @@ def _read(function: Any) -> Traced:
         raise ExportError(f"'{graph.name}' reads a table that is empty. Initialize it first.")
     if not graph.outputs or len(graph.outputs) != len(tf.nest.flatten(graph.structured_outputs)):
         raise ExportError(f"'{graph.name}' must return dense tensors, and at least one, to be exported.")
-    outputs = list(ports.leaves(tf.nest.pack_sequence_as(graph.structured_outputs, graph.outputs)))
+    outputs = list(leaves(tf.nest.pack_sequence_as(graph.structured_outputs, graph.outputs)))
     flat = flatten(
         graph,
         inputs,
@@ -89,10 +114,24 @@ def _read(function: Any) -> Traced:
         ops=ops,
         variables=variables,
     )
-    return Traced(program, {op: captures.variables[f"{op}:0"] for op in variables}, bool(captures.tables))
+    sources = {op: captures.variables[f"{op}:0"] for op in variables}
+    result = with_leaves(graph.structured_outputs, count())
+    return Traced(program, sources, bool(captures.tables), _concrete_arguments(function, program), result)
 
 
-def _input_names(function: Any, inputs: list[tf.Tensor]) -> list[str]:
+def _concrete_arguments(function: Function, program: Program) -> Arguments:
+    """A function that was pruned from a graph has no structure, and takes its inputs in order."""
+    specs = [InputSpec(port.name, port.tensor.shape, port.tensor.dtype.name) for port in program.inputs]
+    signature = function.structured_input_signature
+    given = tf.nest.flatten(signature)
+    if sum(isinstance(leaf, tf.TensorSpec) for leaf in given) != len(specs):
+        return Arguments(tuple(specs), {})
+    in_order = iter(specs)
+    given = [next(in_order) if isinstance(leaf, tf.TensorSpec) else leaf for leaf in given]
+    return Arguments(*tf.nest.pack_sequence_as(signature, given)) if signature else Arguments((), {})
+
+
+def _input_names(function: Function, inputs: list[tf.Tensor]) -> list[str]:
     """A key of a dictionary, else the name that the placeholder was given."""
     arguments, keywords = function.structured_input_signature or ((), {})
     found = tf_private.flatten_with_paths((arguments, keywords))

@@ -29,6 +29,12 @@ class Binding:
         """Whether the variables get their values, since code that may read any of them runs as the model loads."""
         self.changed_model = self.assigns
         """Whether the model took in something of this checkpoint, such as a vocabulary."""
+        self.froze_inside = False
+        """Whether frozen layers had to be frozen throughout, for their weights to be in the order of the file."""
+        self.is_beyond_keras = False
+        """Whether names showed that the file's order is another than the one that Keras would load it in."""
+        self.entry = ""
+        """The model's name in a `tf.train.Checkpoint` that holds more than the model."""
         self._built = built
         self._path = ""
 

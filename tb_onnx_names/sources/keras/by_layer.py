@@ -1,10 +1,7 @@
 """The older HDF5 layout: a list of layers, each with a list of all the weights in and below it."""
 
-import re
-from collections import Counter
-from collections.abc import Sequence
-from itertools import count, takewhile
-from typing import Any
+from itertools import count, takewhile, zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +13,7 @@ from tb_onnx_names.sources.keras.files import KerasFile
 from tb_onnx_names.sources.keras.generations import AnyVariable, Layer
 from tb_onnx_names.sources.keras.hdf5 import Group
 from tb_onnx_names.sources.keras.patches.table import private
+from tb_onnx_names.sources.keras.weight_order import stored_order
 
 
 def bind(binding: Binding, file: KerasFile, check_names: bool) -> None:
@@ -23,48 +21,87 @@ def bind(binding: Binding, file: KerasFile, check_names: bool) -> None:
     root = root.group("model_weights") or root
     groups = {name: root.group(name) for name in listed_in(root, "layer_names")}
     stored = [(name, group) for name, group in groups.items() if group and listed_in(group, "weight_names")]
-    layers = [layer for layer in model.layers if layer.weights]
+    plan = _plan(binding, stored, check_names)
+    if not all(step.is_in_keras_order for step in plan) and freeze_inside(model):
+        binding.froze_inside = binding.changed_model = True
+        plan = _plan(binding, stored, check_names)
+    own = generations.own_variables(model)
+    plan.append(_paired(model, "", own, root.group("top_level_model_weights")))
+    for step in plan:
+        _assign(binding, step)
+
+
+def freeze_inside(model: Layer) -> bool:
+    """Freezes the layers inside each frozen layer, as `layer.trainable = False` did before the model was saved.
+
+    A configuration does not record that for layers which a layer makes itself. Returns whether any changed.
+    """
+    changed = False
+    for layer in generations.all_layers(model):
+        is_partly_frozen = not layer.trainable and any(each.trainable for each in generations.all_layers(layer))
+        if is_partly_frozen and not generations.symbolic_ports(layer):
+            layer.trainable, changed = False, True
+    return changed
+
+
+class _Step(NamedTuple):
+    """The weights of one of the model's layers, and of all below it."""
+
+    layer: Layer
+    path: str
+    variables: list[AnyVariable]
+    arrays: list[Any]
+    order: list[int] | None
+    """For each variable, the position of its array. None where the names leave that open."""
+
+    @property
+    def is_in_keras_order(self) -> bool:
+        return self.order == list(range(len(self.arrays)))
+
+
+def _plan(binding: Binding, stored: list[tuple[str, Group]], check_names: bool) -> list[_Step]:
+    layers = [layer for layer in binding.model.layers if layer.weights or _hides_weights(layer)]
     if check_names:
         common = min(len(layers), len(stored))
         binding.check_names("", layers[:common], [name for name, _ in stored[:common]])
     if len(stored) > len(layers):
         raise binding.surplus(stored[len(layers)][0])
-    for index, layer in enumerate(layers):
-        variables = layer.trainable_weights + layer.non_trainable_weights
-        _bind(binding, layer.name, layer, variables, stored[index][1] if index < len(stored) else None)
-    _bind(binding, "", model, generations.own_variables(model), root.group("top_level_model_weights"))
+    groups = [group for _, group in stored]
+    return [
+        _paired(layer, layer.name, layer.trainable_weights + layer.non_trainable_weights, group)
+        for layer, group in zip_longest(layers, groups)
+    ]
 
 
-def _bind(binding: Binding, path: str, layer: Layer, variables: list[AnyVariable], group: Group | None) -> None:
+def _hides_weights(layer: Layer) -> bool:
+    """In Keras 2, a frozen layer lists none of the weights of its unfrozen children."""
+    return not layer.trainable and any(map(generations.own_variables, generations.all_layers(layer)))
+
+
+def _paired(layer: Layer, path: str, variables: list[AnyVariable], group: Group | None) -> _Step:
     names = listed_in(group, "weight_names") if group else []
     arrays = [group.array(name) for name in names] if group else []
-    if len(arrays) != len(variables):
-        raise binding.miscount(path, variables, arrays)
-    owners = _owners(layer, path)
-    ours = [join(owners.get(id(v), path), generations.name_of(v)) for v in variables]
-    stored = dict(zip(map(id, variables), _in_order(binding, path, ours, names, arrays), strict=True))
-    for inner in generations.all_layers(layer) if path and generations.generation_of(layer) == 2 else ():
-        stored |= _from_cudnn(inner, stored)
-    for variable, array in zip(variables, stored.values(), strict=True):
-        binding.begin(owners.get(id(variable), path))
-        variable.assign(array)
+    order = stored_order(layer, variables, names) if len(names) == len(variables) else None
+    return _Step(layer, path, variables, arrays, order)
 
 
-def _in_order(binding: Binding, path: str, ours: Sequence[str], names: Sequence[str], arrays: list[Any]) -> list[Any]:
-    """Trainable weights are listed first, so freezing part of a nested model changes the order. Names tell."""
-    ours, theirs = [_short(name) for name in ours], [_short(name) for name in names]
-    if len(set(ours)) < len(ours) or len(set(theirs)) < len(theirs):
-        return arrays
-    if set(ours) == set(theirs):
-        by_name = dict(zip(theirs, arrays, strict=True))
-        return [by_name[name] for name in ours]
-    ours, theirs = _renumbered(ours), _renumbered(theirs)
-    if ours != theirs and set(ours) == set(theirs):
+def _assign(binding: Binding, step: _Step) -> None:
+    if len(step.arrays) != len(step.variables):
+        raise binding.miscount(step.path, step.variables, step.arrays)
+    if step.order is None:
         raise ExportError(
-            f"{binding.label} lists the weights of '{path}' in another order than the model does, and under other "
-            "names. Name the layers, or save the whole model."
+            f"{binding.label} lists the weights of '{step.path}' in another order than the model does, and under "
+            "names that Keras made up. Name the layers, or save the model as a .keras file."
         )
-    return arrays
+    binding.is_beyond_keras |= not step.is_in_keras_order
+    stored = {id(variable): step.arrays[place] for variable, place in zip(step.variables, step.order, strict=True)}
+    if step.path and generations.generation_of(step.layer) == 2:
+        for inner in generations.all_layers(step.layer):
+            stored |= _from_cudnn(inner, stored)
+    owners = _owners(step.layer, step.path)
+    for variable in step.variables:
+        binding.begin(owners.get(id(variable), step.path))
+        variable.assign(stored[id(variable)])
 
 
 def _from_cudnn(layer: Layer, stored: dict[int, Any]) -> dict[int, Any]:
@@ -77,21 +114,6 @@ def _from_cudnn(layer: Layer, stored: dict[int, Any]) -> dict[int, Any]:
         return {}
     convert = private("tf_keras.src.saving.legacy.hdf5_format._convert_rnn_weights")
     return dict(zip(keys, convert(layer, [np.asarray(stored[key]) for key in keys]), strict=True))
-
-
-def _short(name: str) -> str:
-    return "/".join(name.removesuffix(":0").split("/")[-2:])
-
-
-def _renumbered(names: Sequence[str]) -> list[Any]:
-    """The same for `dense_4/kernel`, `dense_5/kernel` as for `dense/kernel`, `dense_1/kernel`."""
-    parts = [re.fullmatch(r"(.*?)(?:_(\d+))?(/[^/]*)?", name, re.DOTALL).groups("0") for name in names]  # type: ignore[union-attr]
-    ranks: dict[Any, int] = {}
-    counts: Counter[str] = Counter()
-    for stem, number in sorted({(stem, int(number)) for stem, number, _ in parts}):
-        ranks[stem, number] = counts[stem]
-        counts[stem] += 1
-    return [(stem, ranks[stem, int(number)], weight) for stem, number, weight in parts]
 
 
 def _owners(layer: Layer, path: str) -> dict[int, str]:

@@ -19,7 +19,7 @@ from tb_onnx_names.sources.tf_checkpoint import OBJECT_GRAPH, open_checkpoint
 
 
 @dataclass(frozen=True)
-class _StoredTensor(Unread):
+class CheckpointTensor(Unread):
     reader: Any
     key: str
     label: str
@@ -51,14 +51,15 @@ def bind(binding: Binding, prefix: str) -> None:
                 f"{binding.label} holds several objects that fit the model: {listed(best.values())}. Save the one "
                 "that you mean with model.save_weights, or log it with tb_onnx_names.log_model."
             )
-    matches, surplus = found[next(iter(best.values()))]
+    binding.entry = next(iter(best.values()))
+    matches, surplus = found[binding.entry]
     models = filter(generations.is_model, generations.all_layers(binding.model))
     members = {id(layer) for model in models for layer in model.layers}
     for variable, layer, path, stored in matches:
         if id(layer) in members:
             _check_name(binding, layer, stored.full_name)
         key = stored.checkpoint_key
-        array = _StoredTensor(
+        array = CheckpointTensor(
             tuple(shapes[key]), np.dtype(dtypes[key].as_numpy_dtype), reader, key, binding.label, links
         )
         binding.bind(path, variable, array)

@@ -19,6 +19,7 @@ from tb_onnx_names.runs.candidates import Boundary
 from tb_onnx_names.sources.keras import generations, newer_settings
 from tb_onnx_names.sources.keras.code import Code, only_computes, operation_module, tensorflow_symbol
 from tb_onnx_names.sources.keras.patches.table import private
+from tb_onnx_names.sources.keras.stand_in import stand_in
 
 LARGEST_VOCABULARY = 256 << 20
 
@@ -90,7 +91,7 @@ class _Checker:
         is_object = not (_class_name(value) or "__").startswith("__")
         if self._owner and not generations.is_builtin(self._owner):
             if type(value) is not str and _FOR_TRAINING.search(key) and not _MAY_COMPUTE.search(key):
-                return self._for_training(key, value, layer)
+                return self._or_stand_in(value, layer)
         elif (is_object or _OF_A_WEIGHT.fullmatch(key)) and _NEVER_NEEDED.search(key):
             return None
         elif _OF_A_WEIGHT.fullmatch(key) or (type(value) is not str and _FOR_TRAINING.search(key)):
@@ -103,6 +104,17 @@ class _Checker:
             function = self._code.find_function(None, value)
             return self._reference(value, function) if function else value
         return value
+
+    def _or_stand_in(self, value: Any, layer: str | None) -> Any:
+        """A layer of the user's may compute with a setting such as `loss_fn`, or ask whether it is None."""
+        if type(value) is list:
+            return [self._or_stand_in(item, layer) for item in value]
+        if type(value) is dict and _class_name(value) in (None, "__tuple__"):
+            return {key: self._or_stand_in(item, layer) for key, item in value.items()}
+        try:
+            return self.check(value, layer)
+        except _NeedsCode as missing:
+            return self._reference(f"stand-in {len(self.objects)}", stand_in(self._generation, str(missing)))
 
     def _for_training(self, key: str, value: Any, layer: str | None) -> Any:
         """Keras's own initializers stay, for `untrained`."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import struct
 import tempfile
@@ -21,7 +22,7 @@ from tb_onnx_names.runs.stored import Checkpoint
 from tb_onnx_names.sources.keras.hdf5 import MOST_EXPANSION, SMALL, Group
 from tb_onnx_names.sources.lazy_weights import FilePart
 
-_WEIGHTS = "model.weights.h5"
+WEIGHTS = "model.weights.h5"
 _ZIP_HEADER = struct.Struct("<26xHH")
 """A member's header, down to the lengths of the two fields that lie between it and the data."""
 
@@ -44,30 +45,45 @@ class KerasFile(ExitStack):
         weights = root.group("model_weights") or root
         return root.attribute("model_config"), root.attribute("keras_version") or weights.attribute("keras_version")
 
+    def training_config(self) -> str | None:
+        """How a whole model in HDF5 was compiled. Other formats keep that inside the model's configuration."""
+        return self.roots[0].attribute("training_config") if self._checkpoint.kind == "hdf5_model" else None
+
     @cached_property
     def roots(self) -> list[Group]:
         """The top group of each HDF5 file."""
         path = self._checkpoint.path
         if self._checkpoint.kind == "keras":
-            return [Group.root(self._member(_WEIGHTS) if self._zip else self._window(os.path.join(path, _WEIGHTS)))]
+            return [Group.root(self._member(WEIGHTS) if self._zip else self._window(os.path.join(path, WEIGHTS)))]
+        return [Group.root(self._window(each)) for each in self.hdf5_paths()]
+
+    def hdf5_paths(self) -> list[str]:
+        """The file itself, or the shards that it lists."""
+        path = self._checkpoint.path
         if not path.endswith(SHARD_LIST):
-            return [Group.root(self._window(path))]
+            return [path]
         shards = json.loads(Path(path).read_bytes())["weight_map"].values()
         names = {name for entry in shards for name in ([entry] if isinstance(entry, str) else entry)}
-        return [Group.root(self._window(self._inside(Path(path).parent / name))) for name in sorted(names)]
+        return [self._inside(Path(path).parent / name) for name in sorted(names)]
+
+    def asset_names(self) -> list[str]:
+        """The members that hold what layers saved beside their weights, such as vocabularies."""
+        names = [name for name in self._names if name.startswith("assets/")]
+        for name in names:
+            if ".." in re.split(r"[/\\]", name):
+                raise self._outside(name)
+        return names
 
     @contextmanager
     def assets(self, place: str) -> Iterator[str | None]:
         """A folder with copies of the files that one layer saved, if there are any."""
         prefix = PurePosixPath("assets", place)
-        names = [name for name in map(PurePosixPath, self._names) if name.is_relative_to(prefix)]
+        names = [name for name in map(PurePosixPath, self.asset_names()) if name.is_relative_to(prefix)]
         with tempfile.TemporaryDirectory() as folder:
             for name in names:
-                if ".." in name.parts:
-                    raise self._outside(str(name))
                 target = Path(folder, name.relative_to(prefix))
                 target.parent.mkdir(parents=True, exist_ok=True)
-                with self._open(str(name)) as source, target.open("wb") as copy:
+                with self.open(str(name)) as source, target.open("wb") as copy:
                     shutil.copyfileobj(source, copy)
             yield folder if names else None
 
@@ -96,11 +112,12 @@ class KerasFile(ExitStack):
         top = Path(self._checkpoint.path)
         return [path.relative_to(top).as_posix() for path in top.glob("assets/**/*") if path.is_file()]
 
-    def _open(self, name: str) -> IO[bytes]:
+    def open(self, name: str) -> IO[bytes]:
+        """A member of a `.keras` archive or folder."""
         return self._zip.open(name) if self._zip else open(self._inside(Path(self._checkpoint.path, name)), "rb")
 
     def _text(self, name: str) -> str:
-        with self._open(name) as member:
+        with self.open(name) as member:
             return member.read(LARGEST_JSON).decode("utf-8-sig")
 
     def _window(self, path: str) -> FilePart:

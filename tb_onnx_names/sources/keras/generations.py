@@ -4,9 +4,10 @@ This module hides their differences, and is where the private attributes of thei
 """
 
 import importlib
+import inspect
 import sys
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import keras
 import tensorflow as tf
@@ -90,3 +91,46 @@ def unwrapped(variable: AnyVariable) -> AnyVariable:
 def name_of(variable: AnyVariable) -> str:
     """`kernel`, for what Keras 2 calls `dense/kernel:0`."""
     return variable.name.removesuffix(":0").rpartition("/")[2]
+
+
+class SymbolicPorts(NamedTuple):
+    """Nests of Keras's symbolic tensors."""
+
+    inputs: Any
+    outputs: Any
+
+
+def symbolic_ports(model: Layer) -> SymbolicPorts | None:
+    """None unless it is a functional model, or a Sequential one that was built."""
+    if generation_of(model) == 3:
+        graph = getattr(model, "_functional", None) or model
+        return SymbolicPorts(graph._inputs_struct, graph._outputs_struct) if hasattr(graph, "_inputs_struct") else None
+    if getattr(model, "_is_graph_network", False):
+        return SymbolicPorts(model._nested_inputs, model._nested_outputs)
+    return None
+
+
+def maker_of(symbolic_tensor: Any) -> Layer:
+    return symbolic_tensor._keras_history[0]
+
+
+def recorded_call(model: Layer) -> tuple[list[Any], dict[str, Any]] | None:
+    """The `TensorSpec`s of the first call of a live Keras 2 model, by position and by keyword."""
+    return getattr(model, "_saved_model_arg_spec", None)
+
+
+def built_shapes(model: Layer) -> dict[str, Any]:
+    """The shapes that it was built for, under keys such as `input_shape`."""
+    if generation_of(model) == 3:
+        return model._build_shapes_dict or {}
+    return {"input_shape": model._build_input_shape} if model._build_input_shape else {}
+
+
+def takes_training_by_position(layer: Layer, count: int) -> bool:
+    """Whether `training` is among the first `count` arguments of the layer."""
+    return "training" in list(inspect.signature(layer.call).parameters)[:count]
+
+
+def takes_keyword(function: Any, name: str) -> bool:
+    parameters = inspect.signature(function).parameters.values()
+    return any(each.name == name or each.kind == each.VAR_KEYWORD for each in parameters)

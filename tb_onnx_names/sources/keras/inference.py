@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.patches.tracer import Frame, Tracer
+from tb_onnx_names.sources.keras.stand_in import refusal_in
 
 SEED = "seed_generator_state"
 """The name of the variable in a Keras 3 `SeedGenerator`, which is never saved."""
@@ -23,6 +24,8 @@ class Refusals:
         }
 
     def reason_for(self, op: tf.Operation) -> str | None:
+        if refusal := refusal_in(op):
+            return refusal
         frame = self._tracer.frames.get(op, Frame())
         variable = self._written.get(op)
         draws = _RANDOM.search(op.type) or (variable is not None and variable.name == SEED)

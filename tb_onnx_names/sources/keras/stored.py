@@ -2,76 +2,186 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 
-from tb_onnx_names.errors import ExportError, listed
+from tb_onnx_names.errors import ChoiceError, ExportError, listed
 from tb_onnx_names.mapping.schema import Source
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.program import Loaded, Weights
 from tb_onnx_names.runs.candidates import Boundary
 from tb_onnx_names.runs.stored import Checkpoint, Stored
-from tb_onnx_names.sources.keras import by_attribute, by_layer, by_object, generations
+from tb_onnx_names.sources.keras import averages, by_attribute, by_layer, by_object, generations
 from tb_onnx_names.sources.keras.binding import REMEDY, Binding, dtype_of
 from tb_onnx_names.sources.keras.build import Built, build_hollow
 from tb_onnx_names.sources.keras.code import only_computes
 from tb_onnx_names.sources.keras.config import Config, checked
 from tb_onnx_names.sources.keras.files import KerasFile
 from tb_onnx_names.sources.keras.inference import SEED
+from tb_onnx_names.sources.keras.methods import only_method, trace_methods
+from tb_onnx_names.sources.keras.own_loader import OwnLoader
 from tb_onnx_names.sources.keras.patches.table import raise_if_about_versions
-from tb_onnx_names.sources.keras.trace import Traced, cause_of, trace_model
+from tb_onnx_names.sources.keras.trace import Traced, cause_of
 from tb_onnx_names.sources.lazy_weights import LazyWeights
 from tb_onnx_names.sources.memory import Memory
 from tb_onnx_names.sources.seeded import variable_shapes
+
+_BEYOND_KERAS = (
+    "Keras's own loader would give these weights to the wrong layers, since the model was frozen in other places "
+    "when it was saved. Their names decided."
+)
 
 
 def load(stored: Stored, options: Options, weights: bool, memory: Memory) -> Loaded:
     checkpoint = stored.checkpoint
     if weights and not options.untrained and checkpoint is None:
         raise ExportError(f"'{stored.label}' has no weights. Give a checkpoint with --weights, or pass --untrained.")
-    read_from = checkpoint if weights and not options.untrained else None
     with KerasFile(checkpoint, stored.roots) if checkpoint else nullcontext() as file:
-        config = _config(stored, file, options)
-        trackable = checkpoint is not None and checkpoint.kind == "tf_checkpoint"
-        built = memory.model(
-            (config, trackable, options.input_signature), lambda: _build(config, trackable, stored.label)
-        )
-        trace = partial(_trace, built, options, needs_vocabulary=read_from is not None)
-        is_reusable = False
+        load = _Load(stored, file, options, memory)
         try:
-            if not built.model.built:  # Its first call makes its variables.
-                memory.step("trace", built, trace)
-            binding = _bind(built, read_from, file) if read_from and file else None
-            holds_checkpoint = binding is not None and binding.changed_model
-            traced = trace() if holds_checkpoint else memory.step("trace", built, trace)
-            is_reusable = not (holds_checkpoint or traced.has_tables or _has_users_code(config))
-        finally:
-            if not is_reusable:
-                memory.release()
-        if read_from and file:
-            with _reading(file.label):
-                file.check()
-    label = read_from.label if read_from else None
-    source = Source(kind=f"Keras {config.generation} model", checkpoint=label, untrained=options.untrained)
-    return Loaded(traced.program, _weights(built, traced, binding) if weights else {}, source)
+            loaded = load.with_weights() if weights and not options.untrained else load.without_weights(weights)
+        except BaseException:
+            memory.release()
+            raise
+    if not load.is_reusable:
+        memory.release()
+    return loaded
 
 
-def _config(stored: Stored, file: KerasFile | None, options: Options) -> Config:
+class _Load:
+    """One load of a stored model."""
+
+    def __init__(self, stored: Stored, file: KerasFile | None, options: Options, memory: Memory) -> None:
+        self._stored, self._file, self._options, self._memory = stored, file, options, memory
+        self._config, self._training = _config(stored, file, options)
+        self._source = Source(
+            kind=f"Keras {self._config.generation} model", checkpoint=None, untrained=options.untrained
+        )
+        if options.signature:
+            self._source["signature"] = options.signature
+        self._holds_checkpoint = False
+        """Whether the model took in something of this checkpoint, such as a vocabulary."""
+        self.is_reusable = not _has_users_code(self._config)
+        """Whether the model and its trace would serve another checkpoint."""
+
+    def without_weights(self, seeded: bool) -> Loaded:
+        """For a preview, or for `untrained`."""
+        traced = self._traced(needs_vocabulary=False)
+        if seeded:
+            variable_shapes(traced.program)
+            initial, names = self._built.variables.initial_value, traced.program.variables
+            values = {op: partial(initial, variable, names[op].name) for op, variable in traced.variables.items()}
+            return Loaded(traced.program, LazyWeights(values), self._source)
+        # A preview tells of the choice that an export would ask for, and of no other fault of the weights.
+        try:
+            if not self._options.untrained and self._optimizer_state:
+                self._averages(self._bound())
+        except ChoiceError:
+            raise
+        except ExportError:
+            self.is_reusable = False
+        return Loaded(traced.program, {}, self._source)
+
+    def with_weights(self) -> Loaded:
+        checkpoint, file = self._stored.checkpoint, self._file
+        assert checkpoint and file
+        self._source["checkpoint"] = checkpoint.label
+        own_loader = OwnLoader(self._config, checkpoint, self._stored.roots) if self._options.verify else None
+        if not self._built.model.built:  # Its first call makes its variables.
+            self._traced(needs_vocabulary=True)
+        binding = self._bound()
+        averaged = self._averages(binding)
+        if own_loader and not binding.is_beyond_keras:
+            own_loader.load(binding)
+        traced = self._traced(needs_vocabulary=True)
+        with _reading(file.label):
+            file.check()
+        loaded = Loaded(traced.program, _weights(traced, binding.arrays | averaged, binding.label), self._source)
+        if binding.is_beyond_keras:
+            return replace(loaded, reference=_BEYOND_KERAS)
+        if own_loader is None:
+            return loaded
+        reference = own_loader.reference(traced, self._built.model)
+        if averaged:
+            described = f"{reference.description}, on the weights beside the averages"
+            reference = replace(reference, description=described, weights=_weights(traced, binding.arrays, file.label))
+        return replace(loaded, reference=reference)
+
+    @cached_property
+    def _built(self) -> Built:
+        checkpoint = self._stored.checkpoint
+        trackable = checkpoint is not None and checkpoint.kind == "tf_checkpoint"
+        key = self._config, trackable, self._options.input_signature
+        return self._memory.model(key, lambda: _build(self._config, trackable, self._stored.label))
+
+    def _traced(self, needs_vocabulary: bool) -> Traced:
+        def trace() -> Traced:
+            with self._built.variables.active():
+                methods = trace_methods(
+                    self._built.model,
+                    self._options,
+                    was_compiled=bool(self._training),
+                    needs_vocabulary=needs_vocabulary,
+                )
+            return only_method(methods, self._built.model.name)
+
+        arguments = self._built, self._options.signature, self._holds_checkpoint
+        traced = self._memory.step("trace", arguments, trace)
+        self.is_reusable &= not traced.has_tables
+        return traced
+
+    def _bound(self) -> Binding:
+        assert self._stored.checkpoint and self._file
+        binding = _bind(self._built, self._stored.checkpoint, self._file)
+        self._holds_checkpoint = binding.changed_model
+        self.is_reusable &= not binding.changed_model
+        return binding
+
+    @cached_property
+    def _optimizer_state(self) -> list[averages.Array]:
+        """Empty where it is known to hold no averages."""
+        if not (self._stored.checkpoint and self._file) or (self._training and not self._uses_averages):
+            return []
+        with _reading(self._file.label):
+            return averages.optimizer_state(self._stored.checkpoint, self._file)
+
+    @property
+    def _uses_averages(self) -> bool:
+        return '"use_ema": true' in self._training
+
+    def _averages(self, binding: Binding) -> dict[int, averages.Array]:
+        """Those to export in place of the weights, if any."""
+        wanted, found = self._options.averaged, None
+        if self._optimizer_state:
+            with _reading(binding.label):
+                found = averages.choose(binding, self._optimizer_state, self._uses_averages, wanted)
+        if found and wanted is not None:
+            self._source["averaged"] = wanted
+        return found if found and wanted else {}
+
+
+def _config(stored: Stored, file: KerasFile | None, options: Options) -> tuple[Config, str]:
+    """The checked configuration, and the JSON of how the model was compiled, which is empty if that is not known."""
     checkpoint, folders = stored.checkpoint, stored.roots
     with _reading(file.label if file and _is_whole(checkpoint) else stored.label):
         if file and _is_whole(checkpoint):
             text, version = file.config()
-            tree = json.loads(text)
+            tree, training = json.loads(text), file.training_config()
         else:
             assert stored.graph is not None
-            tree = json.loads(stored.graph.data)
+            tree, training = json.loads(stored.graph.data), None
             version = tree.get("keras_version", "3")
+        if tree.get("compile_config"):
+            training = json.dumps(tree["compile_config"])
         if checkpoint:
             folders = (os.path.dirname(checkpoint.path), *folders)
-        return checked(tree, 3 if version.startswith("3") else 2, options, folders, Boundary(stored.roots))
+        return checked(
+            tree, 3 if version.startswith("3") else 2, options, folders, Boundary(stored.roots)
+        ), training or ""
 
 
 def _has_users_code(config: Config) -> bool:
@@ -96,11 +206,6 @@ def _build(config: Config, trackable: bool, label: str) -> Built:
         ) from error
 
 
-def _trace(built: Built, options: Options, needs_vocabulary: bool) -> Traced:
-    with built.variables.active():
-        return trace_model(built.model, options.input_signature, needs_vocabulary=needs_vocabulary)
-
-
 def _bind(built: Built, checkpoint: Checkpoint, file: KerasFile) -> Binding:
     binding = Binding(built, checkpoint.label)
     with _reading(checkpoint.label), built.variables.loading(binding.assign):
@@ -114,24 +219,20 @@ def _bind(built: Built, checkpoint: Checkpoint, file: KerasFile) -> Binding:
     return binding
 
 
-def _weights(built: Built, traced: Traced, binding: Binding | None) -> Weights:
-    names = {op: variable.name for op, variable in traced.program.variables.items()}
-    if binding is None:
-        variable_shapes(traced.program)
-        return LazyWeights(
-            {op: partial(built.variables.initial_value, v, names[op]) for op, v in traced.variables.items()}
-        )
-    # What reads a seed is refused later, with the reason.
-    variables = {op: v for op, v in traced.variables.items() if v.name != SEED}
-    if missing := [names[op] for op, v in variables.items() if generations.key_of(v) not in binding.arrays]:
+def _weights(traced: Traced, arrays: Mapping[int, averages.Array], label: str) -> Weights:
+    """`arrays` is by the key of each variable."""
+    readers, missing = {}, []
+    for op, variable in traced.variables.items():
+        if generations.key_of(variable) in arrays:
+            readers[op] = partial(np.asarray, arrays[generations.key_of(variable)], dtype_of(variable))
+        elif variable.name != SEED:  # What reads a seed is refused later, with the reason.
+            missing.append(traced.program.variables[op].name)
+    if missing:
         raise ExportError(
-            f"{binding.label} holds no value for {listed(missing)}. Keras saves only what a layer makes with "
-            f"add_weight as it is built. {REMEDY}"
+            f"{label} holds no value for {listed(missing)}. Keras saves only what a layer makes with add_weight as it "
+            f"is built. {REMEDY}"
         )
-    arrays = binding.arrays
-    return LazyWeights(
-        {op: partial(np.asarray, arrays[generations.key_of(v)], dtype_of(v)) for op, v in variables.items()}
-    )
+    return LazyWeights(readers)
 
 
 @contextmanager

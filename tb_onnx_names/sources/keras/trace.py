@@ -1,8 +1,9 @@
 """From Python code that calls TensorFlow and Keras to a Program."""
 
+import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import tensorflow as tf
@@ -13,9 +14,9 @@ from tb_onnx_names.program.edit import folder_of, join, refused
 from tb_onnx_names.program.flatten import Flat, flatten
 from tb_onnx_names.program.program import Op, Port, Program
 from tb_onnx_names.program.prune import prune
-from tb_onnx_names.sources.keras import ports
+from tb_onnx_names.sources.keras.arguments import Arguments
 from tb_onnx_names.sources.keras.captures import Captures
-from tb_onnx_names.sources.keras.generations import Layer
+from tb_onnx_names.sources.keras.generations import AnyVariable, Layer
 from tb_onnx_names.sources.keras.inference import Refusals
 from tb_onnx_names.sources.keras.patches import normalization
 from tb_onnx_names.sources.keras.patches.composites import Composites
@@ -23,45 +24,49 @@ from tb_onnx_names.sources.keras.patches.hooks import Hooks
 from tb_onnx_names.sources.keras.patches.recurrent import Recurrent, State, without_cudnn
 from tb_onnx_names.sources.keras.patches.table import raise_if_about_versions
 from tb_onnx_names.sources.keras.patches.tracer import Tracer
+from tb_onnx_names.sources.keras.structures import Nest, leaves, specs_in, with_leaves, with_specs
 
 _COLOURS = re.compile(r"\x1b\[\d+m")
 
 
+class CannotTrace(ExportError):
+    """The model's code failed on the inputs that it was given."""
+
+
 @dataclass(frozen=True)
 class Traced:
+    """A Program, and what ties it to the live objects that it was traced from."""
+
     program: Program
-    variables: Mapping[str, Any]
-    """Keras's or TensorFlow's variable, by the name of its `Variable` op."""
+    variables: Mapping[str, AnyVariable]
+    """By the name of each one's `Variable` op."""
     has_tables: bool
-
-
-def trace_model(model: Layer, signature: ports.Arguments, needs_vocabulary: bool = True) -> Traced:
-    arguments = ports.model_arguments(model, signature)
-    traced = trace(model, arguments, model.name, ports.output_names(model), needs_vocabulary)
-    is_typed = any(spec.dtype for spec in ports.specs_in(signature)) or ports.knows_types(model)
-    if is_typed or not (indices := _index_inputs(traced.program)):
-        return traced
-    specs = (replace(spec, dtype="int32") if spec.name in indices else spec for spec in ports.specs_in(arguments))
-    return trace(model, ports.with_specs(arguments, specs), model.name, None, needs_vocabulary)
-
-
-def _index_inputs(program: Program) -> set[str]:
-    """The inputs that go straight into an Embedding. They are integers, although Keras would take floats too."""
-    embedded = {name for op in program.ops if program.scope_types.get(op.scope) == "Embedding" for name in op.inputs}
-    return {port.name for port in program.inputs if port.tensor.name in embedded}
+    arguments: Arguments
+    """Each input of the program is the leaf of its name. The states of recurrent layers follow those."""
+    result: Nest
+    """What the code returned, with the position among the program's outputs for each tensor."""
+    calls: Sequence[tuple[Layer, list[tuple[str, ...]]]] = ()
+    """Each call of a layer, with the program's names for each tensor that it returned."""
+    stateful: Sequence[Layer] = ()
+    """The recurrent layers whose states are further inputs and outputs, in their order."""
+    autograph: bool = False
+    method: str = "call"
 
 
 def trace(
-    function: Callable[..., Any],
-    arguments: ports.Arguments,
+    function: Callable[..., object],
+    arguments: Arguments,
     name: str,
     output_names: Sequence[str] | None = None,
     needs_vocabulary: bool = True,
+    autograph: bool | None = None,
 ) -> Traced:
-    """AutoGraph is slow, so it is used only on code that fails without it, as a branch on a tensor does."""
+    """AutoGraph is slow. By default it is used only on code that fails without it, as a branch on a tensor does."""
     try:
-        call = _Call(function, arguments, name, autograph=False)
-    except ExportError:
+        call = _Call(function, arguments, name, autograph=bool(autograph))
+    except CannotTrace:
+        if autograph is not None:
+            raise
         call = _Call(function, arguments, name, autograph=True)
     if len(call.tracer.outermost) > 1:
         call = _Call(function, arguments, name, autograph=call.autograph, hide_model=False)
@@ -80,26 +85,33 @@ class _Call:
     """One traced call."""
 
     def __init__(
-        self, function: Any, arguments: ports.Arguments, name: str, *, autograph: bool, hide_model: bool = True
+        self,
+        function: Callable[..., object],
+        arguments: Arguments,
+        name: str,
+        *,
+        autograph: bool,
+        hide_model: bool = True,
     ) -> None:
-        self.name, self.autograph = name, autograph
+        self.name, self.arguments, self.autograph = name, arguments, autograph
         self.tracer = tracer = Tracer(hide_model=hide_model, autograph=autograph)
         self.composites = Composites(tracer, without_cudnn)
         self.recurrent = Recurrent(tracer, self.composites)
-        self.specs = ports.specs_in(arguments)
+        self.specs = specs_in(arguments)
         try:
             with Hooks() as hooks:
                 for part in tracer, self.composites, self.recurrent:
                     part.watch(hooks)
                 normalization.read_variables(hooks)
                 self.inputs = [tracer.placeholder(str(s.name), s.dtype, _sizes(s.shape)) for s in self.specs]
-                result = tracer.run(function, ports.with_specs(arguments, iter(self.inputs)))
-                self.outputs = [(key, self._tensor(value)) for key, value in ports.leaves(result)]
+                result = tracer.run(function, *with_specs(arguments, iter(self.inputs)))
+                self.result = with_leaves(result, itertools.count())
+                self.outputs = [(key, self._tensor(value)) for key, value in leaves(result)]
         except Exception as error:
             raise_if_about_versions(error)
             where = f"Layer '{tracer.failed_in}' of '{name}'" if tracer.failed_in else f"'{name}'"
             shapes = ", ".join(f"'{spec.name}' {spec.dtype} {spec.shape}" for spec in self.specs)
-            raise ExportError(
+            raise CannotTrace(
                 f"{where} cannot be traced on {shapes}: {cause_of(error)}. Check the inputs, which input_signature "
                 "(--shape) declares, and that the code also runs inside a tf.function."
             ) from error
@@ -125,22 +137,11 @@ class _Call:
             tables=captures.tables,
             substitute=self._substitute,
         )
-        returned = {
-            path: names
-            for path, tensors in tracer.returned.items()
-            if path and (names := tuple(dict.fromkeys(name for t in tensors for name in flat.names_of(t))))
-        }
+        calls = [(path, [flat.names_of(tensor) for tensor in tensors]) for path, tensors in tracer.calls]
+        returned = _scope_outputs(calls)
         inputs = [Port(str(s.name), tensor, s.shape) for s, tensor in zip(self.specs, flat.body.inputs, strict=False)]
         outputs = self._output_ports(flat, output_names, returned, inputs)
-        for name, first, last in zip(
-            (name for state in states for name in _state_names(state)),
-            flat.body.inputs[len(inputs) :],
-            flat.outputs[len(outputs) :],
-            strict=True,
-        ):
-            dims: Any = first.shape and (first.shape[0] or "batch", *first.shape[1:])
-            inputs.append(Port(name.format(""), first, dims))
-            outputs.append(Port(name.format("next_"), last, dims))
+        _add_state_ports(states, flat, inputs, outputs)
         ops = prune(tracer.stamps.expand(flat.body.ops), flat.body.outputs)
         variables = {op.name: flat.variables[op.name] for op in ops if op.type == "Variable"}
         inputs = _without_labels(inputs, tracer.losses, ops, flat.body.outputs)
@@ -154,8 +155,16 @@ class _Call:
             scope_outputs=returned,
             scope_types={path: type(layer).__name__ for path, layer in tracer.layers.items() if path},
         )
-        sources = {name: captures.variables[f"{name}:0"] for name in variables}
-        return Traced(program, sources, bool(captures.tables))
+        return Traced(
+            program,
+            variables={name: captures.variables[f"{name}:0"] for name in variables},
+            has_tables=bool(captures.tables),
+            arguments=self.arguments,
+            result=self.result,
+            calls=[(tracer.layers[path], tensors) for path, tensors in calls],
+            stateful=[state.layer for state in states],
+            autograph=self.autograph,
+        )
 
     def _scope_of(self, op: tf.Operation, outer: str) -> str:
         frame = self.tracer.frames.get(op)
@@ -187,6 +196,27 @@ class _Call:
         return outputs
 
 
+def _scope_outputs(calls: Sequence[tuple[str, list[tuple[str, ...]]]]) -> dict[str, tuple[str, ...]]:
+    """The tensors that each layer returned, over all its calls."""
+    returned: dict[str, tuple[str, ...]] = {}
+    for path, tensors in calls:
+        names = dict.fromkeys(itertools.chain(returned.get(path, ()), *tensors))
+        if path and names:
+            returned[path] = tuple(names)
+    return returned
+
+
+def _add_state_ports(states: Sequence[State], flat: Flat, inputs: list[Port], outputs: list[Port]) -> None:
+    """A stateful LSTM `memory` takes `memory/state_h` and `memory/state_c`, and gives `memory/next_state_h`..."""
+    for state in states:
+        count = len(state.first)
+        for suffix in {1: [""], 2: ["_h", "_c"]}.get(count) or [f"_{index}" for index in range(count)]:
+            first, last = flat.body.inputs[len(inputs)], flat.outputs[len(outputs)]
+            dims = (first.shape[0] or "batch", *first.shape[1:]) if first.shape else None
+            inputs.append(Port(join(state.path, f"state{suffix}"), first, dims))
+            outputs.append(Port(join(state.path, f"next_state{suffix}"), last, dims))
+
+
 def _without_labels(
     inputs: list[Port], losses: Sequence[tf.Tensor], ops: Sequence[Op], outputs: Sequence[str]
 ) -> list[Port]:
@@ -202,10 +232,3 @@ def _without_labels(
 
 def _sizes(shape: Any) -> list[int | None] | None:
     return None if shape is None else [dim if isinstance(dim, int) else None for dim in shape]
-
-
-def _state_names(state: State) -> list[str]:
-    """Each with a gap for `next_`."""
-    path = state.path.replace("{", "{{").replace("}", "}}")
-    suffixes = {1: [""], 2: ["_h", "_c"]}.get(len(state.first)) or [f"_{i}" for i in range(len(state.first))]
-    return [join(path, "{}state" + suffix) for suffix in suffixes]

@@ -3,18 +3,18 @@
 import os
 import warnings
 from collections import defaultdict
-from dataclasses import replace
 from typing import Any
 
 import keras
-import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError
+from tb_onnx_names.isolation import isolated
 from tb_onnx_names.options import Options
 from tb_onnx_names.runs import files
 from tb_onnx_names.runs.logged_models import MODEL_FILE
-from tb_onnx_names.sources.keras import generations, ports
-from tb_onnx_names.sources.logged.log import Log, discard
+from tb_onnx_names.sources.keras import generations
+from tb_onnx_names.sources.keras.patches import first_call
+from tb_onnx_names.sources.logged.log import Log, discard, in_words_of_the_api
 
 
 class Callback(keras.callbacks.Callback):
@@ -29,18 +29,19 @@ class Callback(keras.callbacks.Callback):
         super().__init__()
         if keep is not None and (not isinstance(keep, int) or keep < 1):
             raise ExportError(f"'keep' cannot be {keep!r}. Give a whole number, 1 or higher, or None to keep all.")
+        if not isinstance(logdir, str | os.PathLike):
+            raise ExportError(f"'logdir' cannot be {logdir!r}. Give the path of a folder.")
         self._logdir, self._keep = os.fspath(logdir), keep
         self._input_signature = Options.of(input_signature=input_signature).input_signature
         self._written: dict[str, dict[str, int | None]] = defaultdict(dict)
         """For each model's name, the folders that this callback wrote, each with the time of its writing."""
-        self._log: Log | None = None
         self._step: int | None = None
         self._failures: set[str] = set()
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self._log = self._step = None
-        if generations.generation_of(self.model) == 3:
-            self.model.__dict__["_assert_input_compatibility"] = self._see_first_call
+        self._step = None
+        if generations.generation_of(self.model) == 3 and not generations.symbolic_ports(self.model):
+            first_call.watch(self.model)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self._write(epoch + 1)
@@ -49,27 +50,19 @@ class Callback(keras.callbacks.Callback):
         """A callback before this one may have restored the best weights."""
         self._write(None)
 
-    def _see_first_call(self, inputs: Any) -> None:
-        """Stands in, once, for the method that checks the inputs, as Keras 3 keeps no record of their types."""
-        del self.model.__dict__["_assert_input_compatibility"]
-        if all(isinstance(tensor, tf.Tensor) for _, tensor in ports.leaves(inputs)):
-            names = [parameter.name for parameter in ports.parameters_of(self.model.call)]
-            arguments = (ports.specs_of(inputs, names[0] if names else "input", free_batch=True),)
-            # Under mixed precision, they were cast on the way here.
-            half, full = self.model.compute_dtype, self.model.dtype
-            specs = (replace(spec, dtype=full) if spec.dtype == half else spec for spec in ports.specs_in(arguments))
-            ports.FIRST_CALLS[self.model] = ports.with_specs(arguments, specs)
-        self.model._assert_input_compatibility(inputs)
-
     def _write(self, epoch: int | None) -> None:
-        """Without an epoch, it writes its last step again."""
-        self.model.__dict__.pop("_assert_input_compatibility", None)
+        """Without an epoch, it writes its last step again.
+
+        The model is traced each time, since training may change what it computes, as by lowering a temperature.
+        """
+        first_call.stop_watching(self.model)
         try:
-            self._log = self._log or Log(self.model, self._logdir, self._input_signature)
+            with isolated(), in_words_of_the_api():
+                log = Log(self.model, self._logdir, self._input_signature)
             # Training anew into one folder must give the newest step, whatever its epoch.
             if epoch is not None or self._step is None:
-                self._step = max(epoch or 0, self._log.next_step())
-            folder, written = self._log.write(self._step), self._written[self._log.name]
+                self._step = max(epoch or 0, log.next_step())
+            folder, written = log.write(self._step), self._written[log.name]
             written[folder] = _time_of(folder)
             self._prune(written)
         except Exception as error:

@@ -1,7 +1,9 @@
 """Shows a logged model in TensorBoard's Graphs tab, which groups ops by their names."""
 
+import json
 import time
 import uuid
+import zlib
 from collections.abc import Iterable
 
 import tensorflow as tf
@@ -18,8 +20,9 @@ from tb_onnx_names.runs import files
 _LARGEST_ATTRIBUTE = 1024
 
 
-def write(program: Program, logdir: str, version: int) -> None:
-    """Once for each version of a model."""
+def write(program: Program, logdir: str) -> None:
+    """Once for each model, and again when its ops change."""
+    version = zlib.crc32(json.dumps([program.name, *(op.name for op in program.ops)]).encode())
     # TensorBoard's Python loader reads on only in the file that sorts last, which must stay that of the training.
     path = files.join(logdir, f"events.out.tfevents.0.onnx_names.{version:08x}")
     if tf.io.gfile.exists(path):

@@ -12,13 +12,26 @@ import numpy as np
 import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError
+from tb_onnx_names.isolation import isolated
 from tb_onnx_names.options import Options
 from tb_onnx_names.runs import digests, files, keras_json, logged_models
 from tb_onnx_names.sources import function
 from tb_onnx_names.sources.keras import live
-from tb_onnx_names.sources.logged import file_format, graphs_tab
+from tb_onnx_names.sources.keras.methods import Methods
+from tb_onnx_names.sources.keras.patches.live_state import value_of
+from tb_onnx_names.sources.logged import file_format, graphs_tab, recorded_call
+from tb_onnx_names.wording import reword
 
 _CHUNK = 16 << 20
+_WORDS = {
+    "input_signature (--shape)": "input_signature",
+    "input_signature, or with --shape": "input_signature",
+    "input_signature, or as in --shape": "input_signature, as in",
+    "such as --shape": "such as",
+    "or --shape": "or",
+    "--shape": "input_signature",
+    "--rename": "the option rename of an export",
+}
 
 
 def log_model(model: Any, logdir: str | os.PathLike[str], step: Any = None, *, input_signature: Any = None) -> str:
@@ -32,27 +45,48 @@ def log_model(model: Any, logdir: str | os.PathLike[str], step: Any = None, *, i
 
     Returns the folder that was written. Raises `ExportError`, and then leaves earlier steps as they were.
     """
-    log = Log(model, logdir, input_signature)
-    return log.write(log.next_step() if step is None else _whole(step))
+    with isolated(), in_words_of_the_api():
+        log = Log(model, logdir, input_signature)
+        return log.write(log.next_step() if step is None else _whole(step))
+
+
+@contextmanager
+def in_words_of_the_api() -> Iterator[None]:
+    """Whoever logs a model has an argument to give, and no flag."""
+    try:
+        yield
+    except ExportError as error:
+        error.args = (reword(str(error), _WORDS),)
+        raise
 
 
 class Log:
-    """One model, traced once, and written as often as its weights change."""
+    """One model as it is now, ready to be written."""
 
-    def __init__(self, model: Any, logdir: Any, input_signature: Any) -> None:
-        options = Options.of(input_signature=input_signature)
-        is_function = isinstance(model, function.FUNCTIONS)
-        self._traced = function.traced(model, options) if is_function else live.traced(model, options)
+    def __init__(self, model: Any, logdir: str | os.PathLike[str], input_signature: object) -> None:
+        if not isinstance(logdir, str | os.PathLike):
+            raise ExportError(f"'logdir' cannot be {logdir!r}. Give the path of a folder.")
         self._logdir = files.normal(logdir)
         self._folder = files.join(self._logdir, logged_models.LOGGED_MODELS)
-        program = self._traced.program
+        options = Options.of(input_signature=input_signature)
+        if isinstance(model, function.FUNCTIONS):
+            self._methods: Methods = {"call": function.traced(model, options)}
+            code, kind, digest = function.eager_form(model), function.KIND, None
+        else:
+            self._methods = live.methods_of(model, options)
+            code, kind, digest = model, live.kind_of(model), _keras_digest(model)
+        self._model = _logged(kind, self._methods)
+        self.name = self._model.call.name
         try:
-            self._layout = list(file_format.layout(program))
+            self._layout = list(file_format.layout(self._model))
         except ValueError as error:
-            raise ExportError(f"'{program.name}' cannot be logged: {error}. Make that a constant.") from error
-        self._model = file_format.encode(program, function.KIND if is_function else live.kind_of(model))
-        self._digest = None if is_function else _keras_digest(model)
-        self.name = program.name
+            raise ExportError(f"'{self.name}' cannot be logged: {error}. Make that a constant.") from error
+        self._files = {
+            recorded_call.FILE: recorded_call.encode(code, self._methods),
+            file_format.MODEL: file_format.encode(self._model),
+        }
+        if digest:
+            self._files[logged_models.DIGEST_FILE] = digest.encode()
 
     def next_step(self) -> int:
         return max(self._steps().values(), default=-1) + 1
@@ -65,12 +99,10 @@ class Log:
             try:
                 tf.io.gfile.makedirs(fresh)
                 self._write_weights(files.join(fresh, file_format.WEIGHTS))
-                with tf.io.gfile.GFile(files.join(fresh, file_format.MODEL), "wb") as file:
-                    file.write(self._model)
-                if self._digest:
-                    with tf.io.gfile.GFile(files.join(fresh, logged_models.DIGEST_FILE), "w") as file:
-                        file.write(self._digest)
-                graphs_tab.write(self._traced.program, self._logdir, zlib.crc32(self._model))
+                for name, data in self._files.items():
+                    with tf.io.gfile.GFile(files.join(fresh, name), "wb") as file:
+                        file.write(data)
+                graphs_tab.write(self._model.call, self._logdir)
                 if tf.io.gfile.exists(target):
                     _move(target, old)
                 _move(fresh, target)
@@ -105,8 +137,10 @@ class Log:
     def _write_weights(self, path: str) -> None:
         checksum = 0
         with tf.io.gfile.GFile(path, "wb") as file:
-            for op, *_ in self._layout:
-                data = np.ravel(live.value_of(self._traced.variables[op])).view(np.uint8)
+            for slot in self._layout:
+                traced = self._methods[slot.method]
+                assert traced is not None
+                data = np.ravel(value_of(traced.variables[slot.op])).view(np.uint8)
                 checksum = zlib.crc32(data.data, checksum)
                 for start in range(0, len(data), _CHUNK):
                     file.write(data[start : start + _CHUNK].tobytes())
@@ -118,9 +152,19 @@ class Log:
             yield
         except tf.errors.OpError as error:
             raise ExportError(
-                f"'{self._traced.program.name}' cannot be logged to '{self._logdir}': {error.message}. Check that the "
+                f"'{self.name}' cannot be logged to '{self._logdir}': {error.message}. Check that the "
                 "folder may be written to, and that its disk has room."
             ) from error
+
+
+def _logged(kind: str, methods: Methods) -> file_format.LoggedModel:
+    call, predict = methods["call"], methods.get("predict")
+    shared = {}
+    if call and predict:
+        in_call = {id(variable): op for op, variable in call.variables.items()}
+        shared = {op: in_call[id(variable)] for op, variable in predict.variables.items() if id(variable) in in_call}
+    programs = {method: traced.program if traced else None for method, traced in methods.items()}
+    return file_format.LoggedModel(kind, programs, shared)
 
 
 def discard(folder: str) -> bool:

@@ -136,6 +136,10 @@ def test_format_1_opens(step, tmp_path):
     assert "squash/read/gru_cell/kernel" in [variable["name"] for variable in mapping["variables"]]
 
 
+def op_of(document, kind):
+    return next(op for op in document["ops"] if op["type"] == kind)
+
+
 def run_python(document):
     next(op for op in document["ops"] if "definition" in op)["definition"]["ops"][0]["type"] = "PyFunc"
 
@@ -143,12 +147,15 @@ def run_python(document):
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        (lambda document: document.update(format=2), "newer release"),
+        (lambda document: document.update(format=3), "newer release"),
         (lambda document: document["ops"].reverse(), "does not follow"),
         (lambda document: document["variables"].pop(), "variables"),
         (lambda document: document.pop("inputs"), "corrupt"),
         (lambda document: document["ops"][0].update(scope=5), "no text"),
         (run_python, "calls Python"),
+        (lambda document: op_of(document, "GatherV2")["inputs"].pop(), "needs 3 inputs"),
+        (lambda document: op_of(document, "GatherV2")["attrs"].pop("Tparams"), "lacks its attribute 'Tparams'"),
+        (lambda document: op_of(document, "KerasGRU")["attrs"].pop("units"), "lacks its attribute 'units'"),
     ],
 )
 def test_an_edited_model_is_refused(step, edit, cause, tmp_path):
@@ -163,3 +170,38 @@ def test_damaged_weights_are_refused(step, tmp_path):
     for damaged, cause in (data[:-8], "bytes"), (bytes([data[0] ^ 1]) + data[1:], "checksum"):
         (step / "weights.bin").write_bytes(damaged)
         assert cause in refusal(tmp_path / "run", tmp_path)
+
+
+def test_an_attribute_that_changes_in_training_is_logged_as_it_ends(tmp_path):
+    class Soft(keras.Layer):
+        temperature = 1.0
+
+        def call(self, x):
+            return keras.ops.softmax(x / self.temperature)
+
+    layer, data = Soft(), floats(8, 4)
+    model = chain(keras, keras.layers.Dense(4), layer)
+    cool = keras.callbacks.LambdaCallback(on_epoch_begin=lambda epoch, _: setattr(layer, "temperature", 0.3**epoch))
+    model.compile("sgd", "mse")
+    model.fit(data, data, epochs=3, verbose=0, callbacks=[cool, Callback(tmp_path / "run")])
+    assert_exports(tmp_path / "run", [data], results(model, data), tmp_path)
+    assert len(list((tmp_path / "run").glob("*tfevents*"))) == 1
+
+
+def test_the_recorded_call_holds_none_of_the_users_data(tmp_path):
+    recorded = []
+    for seed in 1, 2:
+        model, data = dense_net(keras), floats(4, 4, seed=seed)
+        model.compile("sgd", "mse")
+        model.fit(data, data[:, :2], verbose=0, callbacks=[Callback(tmp_path / str(seed))])
+        (file,) = (tmp_path / str(seed)).rglob("reference.json")
+        recorded.append(json.loads(file.read_text())["call"]["inputs"])
+    assert recorded[0] == recorded[1]
+    file.write_text(file.read_text()[:-20])
+    assert "cut short or corrupt" in refusal(tmp_path / "2", tmp_path)
+
+
+def test_logging_names_its_argument_and_no_flag(tmp_path):
+    with pytest.raises(ExportError, match="input_signature") as refused:
+        log_model(tf.function(lambda x: x), tmp_path)
+    assert "--" not in str(refused.value)

@@ -159,7 +159,7 @@ def _define(composite: Composite, op: Op, plain: Callable[[Hooks], None]) -> Bod
             else tracer.graph.capture(generations.unwrapped(v).handle)
             for v in composite.variables
         ]
-        outputs = tracer.run(composite.compute, inputs)
+        outputs = tracer.run(composite.compute, inputs, {})
     variables = {tensor.name: Variable(tensor.name, op.scope) for tensor in held}
     flat = flatten(tracer.graph, inputs, outputs, variables, lambda *_: op.scope, prefix=op.name)
     read = {variable.name: flat.tensors[f"{name}:0"] for name, variable in flat.variables.items()}

@@ -28,6 +28,7 @@ _FLAGS = ("return_sequences", "zero_output_for_mask")
 class State(NamedTuple):
     """Of one stateful layer."""
 
+    layer: Layer
     path: str
     first: list[tf.Tensor]
     last: list[tf.Tensor]
@@ -113,7 +114,7 @@ class Recurrent:
                 self._tracer.placeholder("state", layer.compute_dtype, [batch, *variable.shape[1:]])
                 for variable in tf.nest.flatten(layer.states)
             ]
-            self.states[id(layer)] = State(self._tracer.frame.path, first, list(first))
+            self.states[id(layer)] = State(layer, self._tracer.frame.path, first, list(first))
         return self.states[id(layer)]
 
 

@@ -4,7 +4,7 @@ The names of ops cannot tell: the second call of `tower` is named `tower_1`, and
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
@@ -49,7 +49,8 @@ class Tracer(keras.StatelessScope):
         self.frames: dict[tf.Operation, Frame] = {}
         self.layers: dict[str, Any] = {}
         """Each layer that was called, by its scope."""
-        self.returned: dict[str, list[tf.Tensor]] = {}
+        self.calls: list[tuple[str, list[tf.Tensor]]] = []
+        """The scope of each call of a layer, and the tensors that it returned."""
         self.outermost: list[Any] = []
         """The models that were called outside any scope. With `hide_model`, they open none."""
         self.reads: dict[int, tuple[keras.Variable, tf.Tensor]] = {}
@@ -90,10 +91,10 @@ class Tracer(keras.StatelessScope):
         hooks.enter_context(self)
         hooks.enter_context(self.graph.as_default())
 
-    def run(self, function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+    def run(self, function: Callable[..., Any], positional: Sequence[object], keywords: Mapping[str, object]) -> Any:
         if self._autograph:
-            return self._converted(function)(*arguments)
-        return tf.autograph.experimental.do_not_convert(function)(*arguments)
+            return self._converted(function)(*positional, **keywords)
+        return tf.autograph.experimental.do_not_convert(function)(*positional, **keywords)
 
     def placeholder(self, name: str, dtype: Any, shape: Any) -> tf.Tensor:
         """Made in the main graph, even while a loop's body is being traced."""
@@ -146,7 +147,11 @@ class Tracer(keras.StatelessScope):
         if layer is outer.layer or type(layer).__module__ == "tf_keras.src.layers.core.tf_op_layer":
             return original(layer, *args, **kwargs)
         # Augmentation layers take a missing `training` for True.
-        if outer.layer is None and kwargs.get("training") is None and not _takes_by_position(layer, len(args)):
+        if (
+            outer.layer is None
+            and kwargs.get("training") is None
+            and not generations.takes_training_by_position(layer, len(args))
+        ):
             kwargs["training"] = False
         path = self._path_of(layer, outer)
         self.frame = Frame(path, layer, path, kwargs, outer.training or kwargs.get("training") is True)
@@ -165,7 +170,7 @@ class Tracer(keras.StatelessScope):
         finally:
             self.frame = outer
         results = [result] if isinstance(result, tf.Tensor) else tf.nest.flatten(result)
-        self.returned.setdefault(path, []).extend(filter(tf.is_symbolic_tensor, results))
+        self.calls.append((path, list(filter(tf.is_symbolic_tensor, results))))
         return result
 
     def _add_loss(self, original: Original, layer: Layer, *args: Any, **kwargs: Any) -> None:
@@ -239,10 +244,3 @@ def _is_opened_by_keras(layer: Layer, name: str) -> bool:
         return True
     is_keras_code = generations.is_builtin(type(layer).call) and not generations.is_a(layer, "Lambda")
     return is_keras_code and generations.generation_of(layer) == 2
-
-
-def _takes_by_position(layer: Layer, count: int) -> bool:
-    """Whether `training` is among the first `count` arguments of the layer."""
-    if generations.generation_of(layer) == 3:
-        return "training" in layer.call_signature_parameters[:count]
-    return "training" in layer._call_spec.arg_names[:count]

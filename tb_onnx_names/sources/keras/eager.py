@@ -1,0 +1,150 @@
+"""Calls a model eagerly, as its user would, and makes a `Reference` of that. No patch is active here."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tb_onnx_names.program import execute, tf_private
+from tb_onnx_names.program.program import NoReference, Reference, Tensors
+from tb_onnx_names.sources.keras import generations
+from tb_onnx_names.sources.keras.arguments import Arguments
+from tb_onnx_names.sources.keras.generations import Layer
+from tb_onnx_names.sources.keras.patches.hooks import overridden
+from tb_onnx_names.sources.keras.structures import Nest, leaves, specs_in, with_leaves, with_specs
+from tb_onnx_names.sources.keras.trace import Traced, cause_of
+
+Arrays = list[np.ndarray]
+
+
+@dataclass(frozen=True)
+class Fed:
+    """Stands for a tensor among the arguments."""
+
+    values: np.ndarray
+    dtype: str
+
+
+class Request(NamedTuple):
+    """One call, as plain data that can go to another process. A layer is told by its position among all layers."""
+
+    method: str
+    arguments: Arguments
+    states: dict[int, Arrays]
+    keep: Callable[[np.ndarray], np.ndarray] | None = None
+    """Gives what to keep of each layer's results. Without it they are not recorded."""
+
+
+class Answer(NamedTuple):
+    results: Arrays
+    """In the order of `tf.nest.flatten`."""
+    states: Arrays
+    calls: dict[int, list[Arrays]]
+
+
+def answer(model: Callable[..., Nest], layers: Sequence[Layer], request: Request) -> Answer:
+    calls: dict[int, list[Arrays]] = defaultdict(list)
+
+    def recorded(position: int, call: Callable[..., Nest], *args: object, **kwargs: object) -> Nest:
+        result = call(*args, **kwargs)
+        if request.keep and tf.executing_eagerly():
+            tensors = [each for each in tf.nest.flatten(result) if isinstance(each, tf.Tensor)]
+            calls[position].append([request.keep(execute.as_array(tensor)) for tensor in tensors])
+        return result
+
+    try:
+        with tf_private.eager_mode(), tf.device("/CPU:0"), ExitStack() as recording:
+            for position, layer in enumerate(layers if request.keep else ()):
+                recording.enter_context(overridden(layer, call=partial(recorded, position, layer.call)))
+            states = [variable for position in request.states for variable in tf.nest.flatten(layers[position].states)]
+            for variable, values in zip(states, tf.nest.flatten(list(request.states.values())), strict=True):
+                variable.assign(tf.cast(values, variable.dtype))
+            results = [each for each in tf.nest.flatten(_call(model, request)) if each is not None]
+            return Answer(_arrays(results), _arrays(states), dict(calls))
+    except Exception as error:  # This is the user's code.
+        raise NoReference(f"An eager call of the model fails: {cause_of(error)}.") from error
+
+
+def _call(model: Callable[..., Nest], request: Request) -> Nest:
+    tensors = (
+        execute.as_tensor(leaf.values, tf.as_dtype(leaf.dtype)) if isinstance(leaf, Fed) else leaf
+        for _, leaf in leaves(request.arguments)
+    )
+    positional, keywords = with_leaves(request.arguments, tensors)
+    if request.method == "predict":
+        # It prints a progress bar unless it is told not to, but one of the user's may take no such argument.
+        quiet = {"verbose": 0} if generations.takes_keyword(model.predict, "verbose") else {}  # type: ignore[attr-defined]
+        return model.predict(*positional, **keywords, **quiet)  # type: ignore[attr-defined]
+    if generations.is_a(model, "Layer") and not generations.takes_training_by_position(model, len(positional)):
+        keywords = keywords | {"training": False}
+    return model(*positional, **keywords)
+
+
+def _arrays(values: Sequence[object]) -> Arrays:
+    return [execute.as_array(tf.convert_to_tensor(value)) for value in values]
+
+
+class EagerReference:
+    """Translates between the tensors of a traced Program and the arguments and results of the model's code."""
+
+    def __init__(self, traced: Traced, layers: Sequence[Layer], ask: Callable[[Request], Callable[[], Answer]]) -> None:
+        """`ask` starts a call, and gives a function that waits for its answer."""
+        self._traced, self._ask = traced, ask
+        self._positions = {id(layer): position for position, layer in enumerate(layers)}
+        self._begun: tuple[Tensors, Callable[[], Answer]] | None = None
+
+    def reference(self, description: str) -> Reference:
+        return Reference(description, self._traced.program, self.outputs, self.inner, self.begin)
+
+    def begin(self, feeds: Tensors) -> None:
+        self._begun = feeds, self._ask(self._request(feeds))
+
+    def outputs(self, feeds: Tensors) -> Arrays:
+        if self._begun and all(np.array_equal(self._begun[0][name], values) for name, values in feeds.items()):
+            return self._in_order(self._begun[1]())
+        return self._in_order(self._ask(self._request(feeds))())
+
+    def inner(self, feeds: Tensors) -> Tensors:
+        return self.everything(feeds, np.asarray)[1]
+
+    def everything(self, feeds: Tensors, keep: Callable[[np.ndarray], np.ndarray]) -> tuple[Arrays, Tensors]:
+        """The outputs, and what `keep` makes of each layer's results."""
+        answer = self._ask(self._request(feeds)._replace(keep=keep))()
+        traced_calls = defaultdict(list)
+        for layer, tensors in self._traced.calls:
+            traced_calls[self._positions.get(id(layer), -1)].append(tensors)
+        values: dict[str, np.ndarray] = {}
+        for position, ours in traced_calls.items():
+            theirs = answer.calls.get(position, [])
+            # A layer in a loop is traced once and called many times.
+            if list(map(len, ours)) != list(map(len, theirs)):
+                continue
+            for tensors, arrays in zip(ours, theirs, strict=True):
+                values |= {names[0]: array for names, array in zip(tensors, arrays, strict=True) if len(names) == 1}
+        return self._in_order(answer), values
+
+    def _request(self, feeds: Tensors) -> Request:
+        by_port = {port.name: feeds[port.tensor.name] for port in self._traced.program.inputs}
+        batch = next((len(values) for values in by_port.values() if values.ndim), 1)
+        fed = []
+        for spec in specs_in(self._traced.arguments):
+            values = by_port.pop(str(spec.name), None)
+            if values is None:  # It only feeds a loss, so it is no input of the program.
+                values = np.zeros([size if isinstance(size, int) else batch for size in spec.shape or ()])
+            fed.append(Fed(values, str(spec.dtype)))
+        remaining, states = iter(by_port.values()), {}
+        for layer in self._traced.stateful:
+            states[self._positions[id(layer)]] = [next(remaining) for _ in tf.nest.flatten(layer.states)]
+        return Request(self._traced.method, with_specs(self._traced.arguments, iter(fed)), states)
+
+    def _in_order(self, answer: Answer) -> Arrays:
+        places = [place for place in tf.nest.flatten(self._traced.result) if place is not None]
+        if len(places) != len(answer.results):
+            return answer.results  # The check reports that their number differs.
+        by_place = dict(zip(places, answer.results, strict=True))
+        return [by_place[place] for place in sorted(places)] + answer.states

@@ -1,0 +1,131 @@
+"""Finds the types of inputs that nobody declared or recorded: from evidence, or because no other type would differ."""
+
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from itertools import islice
+
+import numpy as np
+import tensorflow as tf
+
+from tb_onnx_names.errors import ExportError, listed
+from tb_onnx_names.program import execute
+from tb_onnx_names.program.edit import readers
+from tb_onnx_names.program.examples import examples
+from tb_onnx_names.program.likeness import is_alike
+from tb_onnx_names.program.program import Program
+from tb_onnx_names.program.refusals import refuse_marked, refuse_unsafe
+from tb_onnx_names.sources.keras.arguments import Arguments
+from tb_onnx_names.sources.keras.structures import specs_in, with_types
+from tb_onnx_names.sources.keras.trace import CannotTrace, Traced
+from tb_onnx_names.sources.seeded import seeded_weights
+
+Trace = Callable[..., Traced]
+"""Traces the model on the `Arguments` given. Takes `autograph`, to try just that way."""
+
+_TAKEN_BY = {"StringLookup": "string", "TextVectorization": "string", "IntegerLookup": "int64", "Embedding": "int32"}
+_RESHAPING = {"Identity", "Reshape", "ExpandDims", "Squeeze", "Transpose"}
+_SLICING = {"StridedSlice", "Slice", "Split", "SplitV", "Unpack"}
+_MOST_PROBES = 8
+"""How many inputs are tried as bytes one by one, where the model does not take them all so."""
+
+
+def trace_typed(trace: Trace, arguments: Arguments, usual: str) -> Traced:
+    """Traces with a type for every input. `usual` is the float type that the model computes in."""
+    unknown = [str(spec.name) for spec in specs_in(arguments) if spec.dtype is None]
+    if not unknown:
+        return trace(arguments)
+    traced = _first_that_traces(trace, arguments, unknown, usual)
+    if evident := _evident_types(traced.program, unknown):
+        traced = trace(with_types(traced.arguments, evident))
+    assumed = [spec for spec in specs_in(traced.arguments) if spec.name in unknown and spec.name not in evident]
+    _refuse_if_bytes_differ(trace, traced, [str(spec.name) for spec in assumed if spec.dtype != "string"])
+    return traced
+
+
+def _first_that_traces(trace: Trace, arguments: Arguments, unknown: list[str], usual: str) -> Traced:
+    """Code that gathers with an input, or looks it up in a table, cannot be traced on floats."""
+    try:
+        return trace(with_types(arguments, dict.fromkeys(unknown, usual)))
+    except CannotTrace as error:
+        for dtype in "int32", "int64", "string":
+            with suppress(CannotTrace):
+                return trace(with_types(arguments, dict.fromkeys(unknown, dtype)))
+        raise ExportError(
+            f"{error} The type of {listed(unknown)} is not recorded. Declare it as in --shape NAME=DIMS:int32."
+        ) from error
+
+
+def _evident_types(program: Program, unknown: Collection[str]) -> dict[str, str]:
+    """The type that a lookup or an embedding wants of an input that goes into it. Keras would take floats too."""
+    read_by, evident = readers(program.ops), {}
+    for port in program.inputs:
+        if port.name not in unknown:
+            continue
+        of_whole: set[str] = set()
+        of_parts: set[str] = set()
+        pending = [(port.tensor.name, of_whole)]
+        while pending:
+            tensor, wanted = pending.pop()
+            for op in read_by.get(tensor, ()):
+                if dtype := _TAKEN_BY.get(program.scope_types.get(op.scope, "")):
+                    wanted.add(dtype)
+                elif op.type in _RESHAPING or op.type in _SLICING:
+                    pending += [(each.name, of_parts if op.type in _SLICING else wanted) for each in op.outputs]
+                elif op.type != "Shape":
+                    wanted.add("number")
+        every = of_whole | of_parts
+        if "string" in every:
+            evident[port.name] = "string"
+        # One column of a table of floats may hold ids, so a part says nothing of the whole unless all parts agree.
+        elif "int64" in of_whole or ("int64" in of_parts and "number" not in every):
+            evident[port.name] = "int64"
+        elif "int32" in of_whole:
+            evident[port.name] = "int32"
+    return evident
+
+
+def _refuse_if_bytes_differ(trace: Trace, traced: Traced, assumed: list[str]) -> None:
+    """Some code goes by an input's type, as `tf.image.convert_image_dtype` does. Tracing it on bytes shows that."""
+    singly = [[name] for name in assumed[:_MOST_PROBES]] if len(assumed) > 1 else []
+    for names in [assumed, *singly] if assumed else []:
+        try:
+            other = trace(with_types(traced.arguments, dict.fromkeys(names, "uint8")), autograph=traced.autograph)
+        except ExportError:
+            continue
+        if _differ(traced.program, other.program):
+            spec = next(spec for spec in specs_in(traced.arguments) if spec.name == names[0])
+            dims = ",".join(str(dim or "?") for dim in spec.shape or ())
+            raise ExportError(
+                f"The type of {listed(names)} is not recorded, and '{traced.program.name}' computes something else "
+                f"for uint8 than for {spec.dtype}. Declare it with input_signature, or as in --shape "
+                f"{spec.name}={dims}:uint8 or --shape {spec.name}={dims}:{spec.dtype}."
+            )
+        if names is assumed:
+            return
+
+
+def _differ(program: Program, on_bytes: Program) -> bool:
+    """Keras takes other ways to the same result for integers, so unlike ops are settled by running both."""
+    if is_alike(program, on_bytes, but_for_types=True):
+        return False
+    with suppress(ExportError):
+        for each in program, on_bytes:
+            refuse_unsafe(each.ops)
+            refuse_marked(each.ops)
+        for feeds in islice(examples(on_bytes), 12):
+            # Large values would overflow as bytes, where the user would not have used any.
+            small = {name: values % 4 + 1 if values.dtype == np.uint8 else values for name, values in feeds.items()}
+            with suppress(tf.errors.OpError):
+                pairs = zip(_results(program, small), _results(on_bytes, small), strict=False)
+                return not all(_is_close(one, other) for one, other in pairs)
+    return True
+
+
+def _results(program: Program, feeds: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    return execute.run(program, feeds, seeded_weights(program), [port.tensor.name for port in program.outputs])
+
+
+def _is_close(one: np.ndarray, other: np.ndarray) -> bool:
+    if one.shape != other.shape or one.dtype == object:
+        return np.array_equal(one, other)
+    return np.allclose(one, other, rtol=1e-3, atol=0, equal_nan=True)

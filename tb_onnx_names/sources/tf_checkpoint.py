@@ -37,18 +37,29 @@ class StoredTensor(NamedTuple):
     is_optimizers: bool = False
 
 
-def open_checkpoint(prefix: str) -> tuple[Any, tempfile.TemporaryDirectory[str] | None]:
-    """TensorFlow's reader, and a folder to keep for as long as it is used.
+class Reader:
+    """TensorFlow's reader of a checkpoint, with its methods. Its files are closed when the export ends."""
 
-    TensorFlow takes a prefix for a pattern, so one with `[`, `*` or `?` in it is read through links.
-    """
-    if not glob.has_magic(prefix):
-        return tf.compat.v1.train.NewCheckpointReader(prefix), None
-    links = tempfile.TemporaryDirectory()
-    link = shutil.copyfile if sys.platform == "win32" else os.symlink  # A link needs a privilege there.
-    for path in glob.glob(glob.escape(prefix) + ".*"):
-        link(os.path.abspath(path), os.path.join(links.name, _LINKED + path[len(prefix) :]))
-    return tf.compat.v1.train.NewCheckpointReader(os.path.join(links.name, _LINKED)), links
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+        """As TensorFlow can read it. It takes one with `[`, `*` or `?` for a pattern, so such a one gets links."""
+        self._links = tempfile.TemporaryDirectory() if glob.has_magic(prefix) else None
+        isolation.at_end(self._close)
+        if self._links:
+            self.prefix = os.path.join(self._links.name, _LINKED)
+            link = shutil.copyfile if sys.platform == "win32" else os.symlink  # A link needs a privilege there.
+            for path in glob.glob(glob.escape(prefix) + ".*"):
+                link(os.path.abspath(path), self.prefix + path[len(prefix) :])
+        self._reader = tf.compat.v1.train.NewCheckpointReader(self.prefix)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._reader, name)
+
+    def _close(self) -> None:
+        """The reader has no way to close its files but to be dropped."""
+        self._reader = None
+        if self._links:
+            self._links.cleanup()
 
 
 class TensorFile(Protocol):
@@ -73,10 +84,8 @@ class CheckpointFile:
     def __init__(self, prefix: str, label: str) -> None:
         self.label = label
         with self._reading():
-            self._reader, self._links = open_checkpoint(prefix)
-        self.prefix = os.path.join(self._links.name, _LINKED) if self._links else prefix
-        """As TensorFlow can read it."""
-        isolation.at_end(self._close)
+            self._reader = Reader(prefix)
+        self.prefix = self._reader.prefix
 
     @cached_property
     def entries(self) -> dict[str, StoredTensor]:
@@ -151,12 +160,6 @@ class CheckpointFile:
             for raw, average in pairs:
                 if keys.get(raw) in self.entries and keys.get(average) in self.entries:
                     yield keys[raw], keys[average]
-
-    def _close(self) -> None:
-        """The reader has no way to close its files but to be dropped."""
-        del self._reader
-        if self._links:
-            self._links.cleanup()
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -14,7 +14,7 @@ from tb_onnx_names.sources.keras.by_layer import listed_in
 from tb_onnx_names.sources.keras.by_object import CheckpointTensor
 from tb_onnx_names.sources.keras.files import KerasFile
 from tb_onnx_names.sources.keras.generations import AnyVariable
-from tb_onnx_names.sources.tf_checkpoint import open_checkpoint
+from tb_onnx_names.sources.tf_checkpoint import Reader
 
 Array = Any
 """Anything that NumPy can read."""
@@ -72,7 +72,7 @@ def choose(
 
 
 def _in_checkpoint(checkpoint: Checkpoint) -> list[Array]:
-    reader, links = open_checkpoint(checkpoint.path)
+    reader = Reader(checkpoint.path)
     shapes, dtypes = reader.get_variable_to_shape_map(), reader.get_variable_to_dtype_map()
     found = sorted((match[1], int(match[2]), key) for key in shapes if (match := _IN_A_CHECKPOINT.fullmatch(key)))
     if len({optimizer for optimizer, _, _ in found}) != 1:
@@ -80,7 +80,7 @@ def _in_checkpoint(checkpoint: Checkpoint) -> list[Array]:
     # The step is stored under a name of its own.
     keys = [key for key in shapes if key.startswith(f"{found[0][0]}/_iterations/")] + [key for _, _, key in found]
     return [
-        CheckpointTensor(tuple(shapes[key]), np.dtype(dtypes[key].as_numpy_dtype), reader, key, checkpoint.label, links)
+        CheckpointTensor(tuple(shapes[key]), np.dtype(dtypes[key].as_numpy_dtype), reader, key, checkpoint.label)
         for key in keys
     ]
 

@@ -15,16 +15,14 @@ from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.binding import REMEDY, Binding
 from tb_onnx_names.sources.keras.generations import Layer
 from tb_onnx_names.sources.lazy_weights import Unread
-from tb_onnx_names.sources.tf_checkpoint import OBJECT_GRAPH, open_checkpoint
+from tb_onnx_names.sources.tf_checkpoint import OBJECT_GRAPH, Reader
 
 
 @dataclass(frozen=True)
 class CheckpointTensor(Unread):
-    reader: Any
+    reader: Reader
     key: str
     label: str
-    links: Any
-    """A temporary folder that the reader needs."""
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         try:
@@ -34,7 +32,7 @@ class CheckpointTensor(Unread):
 
 
 def bind(binding: Binding, prefix: str) -> None:
-    reader, links = open_checkpoint(prefix)
+    reader = Reader(prefix)
     if not reader.has_tensor(OBJECT_GRAPH):
         raise ExportError(f"{binding.label} was saved from a TensorFlow 1.x graph, not from a Keras model. {REMEDY}")
     nodes = TrackableObjectGraph.FromString(reader.get_tensor(OBJECT_GRAPH)).nodes
@@ -59,9 +57,7 @@ def bind(binding: Binding, prefix: str) -> None:
         if id(layer) in members:
             _check_name(binding, layer, stored.full_name)
         key = stored.checkpoint_key
-        array = CheckpointTensor(
-            tuple(shapes[key]), np.dtype(dtypes[key].as_numpy_dtype), reader, key, binding.label, links
-        )
+        array = CheckpointTensor(tuple(shapes[key]), np.dtype(dtypes[key].as_numpy_dtype), reader, key, binding.label)
         binding.bind(path, variable, array)
         if binding.assigns:
             variable.assign(array)

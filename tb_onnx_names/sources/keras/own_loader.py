@@ -28,6 +28,7 @@ from tb_onnx_names.sources.keras.config import Config
 from tb_onnx_names.sources.keras.files import WEIGHTS, KerasFile
 from tb_onnx_names.sources.keras.generations import Layer
 from tb_onnx_names.sources.keras.trace import Traced, cause_of
+from tb_onnx_names.sources.tf_checkpoint import Reader
 
 
 class OwnLoader:
@@ -91,7 +92,8 @@ class _InKeras:
         path = self._checkpoint.path
         if self._checkpoint.kind == "tf_checkpoint":
             root = tf.train.Checkpoint(**{self._entry: model}) if self._entry else tf.train.Checkpoint(model)
-            root.read(path).expect_partial()
+            reader = Reader(path)
+            root.read(reader.prefix).expect_partial()
             return
         with KerasFile(self._checkpoint, self._roots) as file:
             if self._checkpoint.kind == "keras":

@@ -168,12 +168,10 @@ def _logged(kind: str, methods: Methods) -> file_format.LoggedModel:
 
 
 def discard(folder: str) -> bool:
-    """Removes a step, whole or not at all. Windows refuses while an export is reading it."""
-    hidden = files.join(files.parent(folder), f".{uuid.uuid4().hex}")
+    """Removes a step. False if it cannot yet, as on Windows while an export is reading the weights, which go first."""
     try:
-        if not files.is_remote(folder):
-            tf.io.gfile.rename(folder, hidden)
-            folder = hidden
+        with suppress(tf.errors.NotFoundError):
+            tf.io.gfile.remove(files.join(folder, file_format.WEIGHTS))
         tf.io.gfile.rmtree(folder)
     except tf.errors.OpError:
         return False

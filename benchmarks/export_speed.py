@@ -24,6 +24,7 @@ def compare(folder: Path, names: Sequence[str]) -> None:
         source, output = saved(folder, name), folder / f"{name}.onnx"
         theirs = stock(folder, name)
         checked, plain = (fresh(measures.ours, source, output, verify) for verify in (True, False))
+        checked_peak = max(checked.peak, fresh(measures.ours_with_its_child, source, output))
         floor = fresh(measures.floor, source, folder / "floor.bin")
         times.append(
             [
@@ -41,8 +42,8 @@ def compare(folder: Path, names: Sequence[str]) -> None:
                 theirs.peak / 1e9,
                 plain.peak / 1e9,
                 plain.peak / theirs.peak,
-                checked.peak / 1e9,
-                checked.peak / theirs.peak,
+                checked_peak / 1e9,
+                checked_peak / theirs.peak,
             ]
         )
         stages.append([name, *((checked.stages | plain.stages)[stage] for stage in _STAGES), floor.seconds])

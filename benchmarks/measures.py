@@ -3,7 +3,9 @@
 import importlib
 import itertools
 import statistics
+import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,6 +49,24 @@ def ours(source: Path, output: Path, verify: bool, options: dict[str, Any] | Non
     marks.append(("end", time.perf_counter()))
     stages = {stage: end - start for (stage, start), (_, end) in itertools.pairwise(marks)}
     return Cost(marks[-1][1] - marks[0][1], peak_bytes(), stages, imports)
+
+
+def ours_with_its_child(source: Path, output: Path) -> int:
+    """The peak memory of a verified export, with what the process that runs Keras holds of its own.
+
+    Looking at that process takes time, so this run is not clocked.
+    """
+    import psutil
+
+    code = f"import tb_onnx_names; tb_onnx_names.export({str(source)!r}, {str(output)!r})"
+    export, peak = psutil.Popen([sys.executable, "-c", code]), 0
+    while export.poll() is None:
+        with suppress(psutil.Error):
+            children = sum(child.memory_full_info().uss for child in export.children())
+            peak = max(peak, export.memory_info().rss + children)
+        time.sleep(0.01)
+    assert export.returncode == 0
+    return peak
 
 
 def floor(source: Path, output: Path) -> Cost:

@@ -74,8 +74,9 @@ def export(
         mapping = describe(conversion.program, conversion.scopes, loaded.source, conversion.named, outcome.checks)
         mapping |= {"opset": options.opset, "optimized": options.optimize, "verification": verification}
         if verification["status"] == "failed":
-            remedy = "No file was written. To export without that part, cut the model with --input or --output."
-            raise VerificationError(f"{verification['message']} {remedy}", mapping)
+            # A failure without any check, such as weights that are NaN, has a remedy of its own.
+            remedy = " To export without that part, cut the model with --input or --output." if outcome.checks else ""
+            raise VerificationError(f"{verification['message']} No file was written.{remedy}", mapping)
         files.mapping_path(scratch).write_bytes(files.dumps(mapping))
     return ExportResult(path, mapping, tuple(file for file in files_of(path) if file.exists()))
 

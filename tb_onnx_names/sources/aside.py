@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -39,6 +40,10 @@ class Aside:
             theirs.close()
             at_end(child.join)
             at_end(child.kill)
+        else:
+            # Each of TensorFlow's ops lets go of the interpreter, and would wait 5 ms to get it back from the thread.
+            at_end(partial(sys.setswitchinterval, sys.getswitchinterval()))
+            sys.setswitchinterval(1e-4)
 
     def start(self, method: str, *args: object) -> Callable[[], Any]:
         """Gives a function that waits for the result."""

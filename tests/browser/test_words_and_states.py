@@ -70,6 +70,7 @@ def test_a_graph_that_needs_a_cut_is_not_ready_until_it_has_one(tab, logs):
 def test_the_verdict_gives_the_outputs_error_and_what_the_file_was_held_against(exported, tmp_path):
     tab = exported("cnn run/train")
     verification = json.loads(tab.download(tmp_path, "Download mapping as JSON").read_text())["verification"]
+    expect(tab.status).to_contain_text(f"held against {verification['reference']}")
     shown = re.search(r"error of the outputs (\S+)", tab.status.inner_text())[1]
     assert shown == "0" if verification["error"] == 0 else f"{float(shown):.1e}" == f"{verification['error']:.1e}"
 

@@ -16,6 +16,8 @@ from tb_onnx_names.sources.keras.generations import Layer
 from tb_onnx_names.sources.keras.hdf5 import Group
 from tb_onnx_names.sources.keras.patches.table import private
 
+_OLDER_LAYERS = "_layer_checkpoint_dependencies"
+"""Where TensorFlow 2.13 keeps a model's layers. It lists one with weights twice, so `dense_2` follows `dense`."""
 _TRAINING = (keras.Metric, keras.Optimizer, keras.Loss)
 
 
@@ -30,6 +32,7 @@ class _Walk:
         self._binding, self._file, self._check_names = binding, file, check_names
         self._generation = generations.generation_of(binding.model)
         self._places: dict[int, str] = {}
+        self._is_older = any(root.group(_OLDER_LAYERS) for root in file.roots)
 
     def visit(self, layer: Layer, place: str, path: str) -> None:
         if id(layer) in self._places:
@@ -43,8 +46,11 @@ class _Walk:
             if self._is_saved(child):
                 self.visit(child, join(place, name), _path_of(child, path))
             elif isinstance(child, list | tuple | dict):
+                are_layers = name == "layers" and generations.is_model(layer)
+                if are_layers and self._is_older:
+                    name = _OLDER_LAYERS
                 members = list(self._members(child, join(place, name), set()))
-                if name == "layers" and generations.is_model(layer):
+                if are_layers:
                     self._check_layers(members, join(place, name), path)
                 for member, member_place in members:
                     self.visit(member, member_place, _path_of(member, path))
@@ -72,18 +78,14 @@ class _Walk:
                 continue
             kind = "container" if is_nested else default_name(member)
             member_place = join(place, f"{kind}_{counts[kind]}" if counts[kind] else kind)
-            counts[kind] += 1
+            counts[kind] += 2 if place.endswith(_OLDER_LAYERS) and member.weights else 1
             if not is_nested:
                 yield member, member_place
             elif id(member) not in seen:
                 yield from self._members(member, member_place, seen)
 
     def _groups(self, place: str) -> list[Group]:
-        # TensorFlow 2.12 and 2.13 had another name for a model's list of layers.
-        for spelling in place, place.replace("layers", "_layer_checkpoint_dependencies"):
-            if groups := [group for root in self._file.roots if (group := root.group(spelling))]:
-                return groups
-        return []
+        return [group for root in self._file.roots if (group := root.group(place))]
 
     def _check_layers(self, members: Sequence[tuple[Any, str]], place: str, path: str) -> None:
         if not self._check_names:

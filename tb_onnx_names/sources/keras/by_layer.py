@@ -40,7 +40,9 @@ def freeze_inside(model: Layer) -> bool:
     for layer in generations.all_layers(model):
         is_partly_frozen = not layer.trainable and any(each.trainable for each in generations.all_layers(layer))
         if is_partly_frozen and not generations.symbolic_ports(layer):
-            layer.trainable, changed = False, True
+            changed = True
+            for inner in generations.all_layers(layer):
+                inner.trainable = False
     return changed
 
 

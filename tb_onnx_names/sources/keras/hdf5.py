@@ -45,6 +45,12 @@ class Group:
         return [_text(item) for item in value] if isinstance(value, np.ndarray) else _text(value)
 
     def group(self, path: str) -> "Group | None":
+        # Keras 2 on Windows joins the parts of a path with backslashes, which HDF5 takes for one name.
+        folder, _, last = path.rpartition("/")
+        joined = folder.replace("/", "\\")
+        return self._below(path) or self._below(f"{joined}/{last}") or self._below(f"{joined}\\{last}")
+
+    def _below(self, path: str) -> "Group | None":
         found: Group | None = self
         for name in filter(None, path.split("/")):
             if found is not None and name not in found._groups:

@@ -77,13 +77,11 @@ def _untyped(shapes: Nest) -> Nest:
 
 
 def _refuse_unrecorded(model: Layer, parameters: Parameters, own: Given) -> None:
-    """Keras records no mask, and only what `build` takes where the model has one. Such an input may have been given."""
-    records_all = generations.generation_of(model) == 3 and generations.is_builtin(type(model).build)
+    """Keras records only the first argument, or those that `build` takes. Any other may have been given as well."""
     unknown = []
     for name, parameter in parameters.named.items():
         is_open = parameter.default is None and name not in own and name != "training"
-        is_mask = name == "mask" or name.endswith("_mask")
-        if is_open and (is_mask or not records_all) and _reads(type(model).call, name):
+        if is_open and _reads(type(model).call, name):
             unknown.append(name)
     if unknown:
         known = listed(str(spec.name) for spec in specs_in(own))

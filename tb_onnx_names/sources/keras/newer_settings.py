@@ -1,4 +1,4 @@
-"""Lets the installed Keras 3 build a model that a later release saved, if it uses nothing that is new."""
+"""Lets the installed Keras 3 build a model that another release saved, if no setting that it lacks matters."""
 
 import inspect
 from functools import cache
@@ -27,6 +27,8 @@ _ONLY_FOR_TRAINING = ("input_axes", "output_axes", "renorm_clipping", "renorm_mo
 
 def drop_unknown(kind: type, settings: dict[str, object], called: str) -> None:
     """Takes out of a configuration the later settings that one of Keras's own classes does not know here."""
+    if kind is keras.layers.RandomRotation:  # Keras 3.0 to 3.5 saved this. The layer does nothing at inference.
+        settings.pop("value_range", None)
     for key in settings.keys() & {*_UNUSED_AT, *_ONLY_FOR_TRAINING}:
         if key in _parameters(kind):
             continue

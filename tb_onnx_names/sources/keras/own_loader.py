@@ -79,6 +79,9 @@ class _InKeras:
         if not self._is_loaded:
             with self._blaming_keras("load these weights"), tf.device("/CPU:0"):
                 self._load_weights(self._model)
+                if self._config.generation == 2:  # Its loader does this itself only for older HDF5 files.
+                    for layer in generations.all_layers(self._model):
+                        layer.finalize_state()
             self._is_loaded = True
 
     def answer(self, request: eager.Request) -> eager.Answer:

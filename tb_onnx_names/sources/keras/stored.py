@@ -28,6 +28,7 @@ from tb_onnx_names.sources.keras.patches.table import raise_if_about_versions
 from tb_onnx_names.sources.keras.trace import Traced, cause_of
 from tb_onnx_names.sources.lazy_weights import LazyWeights
 from tb_onnx_names.sources.memory import Memory
+from tb_onnx_names.sources.read_errors import raise_unless_damage
 from tb_onnx_names.sources.seeded import variable_shapes
 
 _BEYOND_KERAS = (
@@ -174,7 +175,8 @@ def _config(stored: Stored, file: KerasFile | None, options: Options) -> tuple[C
         else:
             assert stored.graph is not None
             tree, training = json.loads(stored.graph.data), None
-            version = tree.get("keras_version", "3")
+            # The configuration inside a `.keras` file names no version. Only Keras 2 has this key for an input.
+            version = tree.get("keras_version", "2" if b'"batch_input_shape"' in stored.graph.data else "3")
         if tree.get("compile_config"):
             training = json.dumps(tree["compile_config"])
         if checkpoint:
@@ -243,6 +245,7 @@ def _reading(label: str) -> Iterator[None]:
         raise
     except Exception as error:  # json, zipfile, h5py and Keras raise a dozen unrelated types for damaged bytes.
         raise_if_about_versions(error)
+        raise_unless_damage(error, label)
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else cause_of(error)
         raise ExportError(
             f"'{label}' cannot be read as a Keras model or its weights ({cause}). Save it again, or choose another "

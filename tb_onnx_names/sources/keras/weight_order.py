@@ -49,7 +49,15 @@ def stored_order(layer: Layer, variables: Sequence[AnyVariable], names: Sequence
             stored_ranks = _ranks(theirs)
             is_contradicted = key is lasting and _ranks(ours) != [stored_ranks[place] for place in order]
             return None if is_contradicted else order
-    return list(range(len(names)))
+    # The file names no member, so it was saved from another build, where Keras numbered the members differently.
+    numbered = [place._replace(member="", owner=place.owner or place.member) for place in ours]
+    stored = [_stored_place(name, []) for name in names]
+    expected, found = (
+        [(_stem(place.owner), rank, place.weight) for place, rank in zip(side, _ranks(side), strict=True)]
+        for side in (numbered, stored)
+    )
+    is_reordered = expected != found and len(set(found)) == len(found) and set(expected) == set(found)
+    return None if is_reordered else list(range(len(names)))
 
 
 def _members(layer: Layer) -> Iterator[Layer]:

@@ -17,6 +17,7 @@ from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tb_onnx_names.program import tf_private
 from tb_onnx_names.program.inline import DEEPEST_NESTING, MOST_OPS
 from tb_onnx_names.program.program import Body, Op, Port, Program, Tensor, Variable, walk
+from tb_onnx_names.program.refusals import danger_of
 
 FORMAT = 2
 """Format 1 has no `predict`, and no recorded call beside it. Else the two are the same."""
@@ -200,7 +201,7 @@ class _Reader:
         attrs = {key: AttrValue.FromString(base64.b64decode(value)) for key, value in entry["attrs"].items()}
         scope = _text(entry["scope"])
         op = Op(name, op_type, scope, inputs, outputs, attrs, bodies, (lambda: definition) if definition else None)
-        if not bodies:
+        if not bodies and not danger_of(op):  # That has a refusal of its own.
             _check_against_definition(op)
         return op
 

@@ -18,6 +18,7 @@ from tb_onnx_names.sources.lazy_weights import FilePart, LazyWeights, StoredArra
 from tb_onnx_names.sources.logged import file_format, recorded_call
 from tb_onnx_names.sources.logged.file_format import LoggedModel
 from tb_onnx_names.sources.memory import Memory
+from tb_onnx_names.sources.read_errors import raise_unless_damage
 from tb_onnx_names.sources.seeded import seeded_weights
 
 
@@ -75,6 +76,7 @@ def _reading(label: str) -> Iterator[None]:
     except file_format.NewerFormat as error:
         raise ExportError(f"'{label}' was logged by a newer release: {error}. Upgrade tb-onnx-names.") from error
     except Exception as error:  # JSON of another shape fails in a dozen ways.
+        raise_unless_damage(error, label)
         cause = error if type(error) is ValueError else "it is cut short or corrupt"
         raise ExportError(
             f"The logged model '{label}' cannot be read: {cause}. Log it again, or choose another step with --weights."

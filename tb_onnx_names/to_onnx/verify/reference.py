@@ -101,8 +101,10 @@ class _Check:
         got = self._our_outputs(feeds)
         want = self._their_outputs(feeds)
         checks = {name: self._tolerances.check(name, got[name], want[name]) for name in self._outputs}
-        run = self._our_outputs if self._reference.recorded_inputs is not None else self._nudged_outputs
-        checks = sensitivity.explained(checks, want, sensitivity.on_inputs(run, dict(feeds)), self._tolerances)
+        # A record cannot be run again, so there our own side shows how far the model moves.
+        is_record = self._reference.recorded_inputs is not None
+        run, unmoved = (self._our_outputs, got) if is_record else (self._nudged_outputs, want)
+        checks = sensitivity.explained(checks, unmoved, sensitivity.on_inputs(run, dict(feeds)), self._tolerances)
         if not first_failed(checks):
             return None
         try:

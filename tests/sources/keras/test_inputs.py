@@ -64,7 +64,11 @@ def test_an_optional_input_of_the_first_call_is_kept(k, tmp_path):
 
     model = net(call, k, dense=k.layers.Dense(4))
     model(tf.constant(X), shift=tf.constant(SHIFT))
-    assert_exports(model, {"x": X, "shift": SHIFT}, [model(X, shift=SHIFT)], tmp_path)
+    options = {}
+    if k is keras:  # It records only the first argument.
+        assert "was called with 'scale' and 'shift'" in refusal(model, tmp_path)
+        options = {"input_signature": "shift=batch,4"}
+    assert_exports(model, {"x": X, "shift": SHIFT}, [model(X, shift=SHIFT)], tmp_path, **options)
 
 
 def masked(self, x, attention_mask=None):

@@ -91,7 +91,7 @@ def test_a_model_that_was_never_called_needs_untrained_and_a_signature(tmp_path)
     model = keras.Sequential([keras.layers.Dense(2, name="head")], name="fresh")
     assert "never called" in refusal(model, tmp_path)
     assert "--shape" in refusal(model, tmp_path, untrained=True)
-    assert ports(preview(model, input_signature=["x=?,4"]), "outputs") == {"head": [None, 2]}
+    assert ports(preview(model, input_signature=["x=?,4"]), "outputs") == {"head": ["batch", 2]}
     assert results(model, floats(1, 4))[0].shape == (1, 2)
 
 

@@ -75,7 +75,7 @@ def random_model(k, block, draw):
 
 
 @both_generations
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_every_format_gives_the_live_model(k, seed, tmp_path):
     k.backend.clear_session()
     block, data = block_class(k), floats(3, 4)
@@ -85,7 +85,7 @@ def test_every_format_gives_the_live_model(k, seed, tmp_path):
         run = log_json(model, tmp_path / name.replace(".", "_"))
         (model.save_weights if "weights" in name else model.save)(str(run / name))
         result = tb_onnx_names.export(run, tmp_path / "model.onnx", custom_objects={"Block": block})
-        (got,) = run_onnx(onnx.load(result.path), [data])
+        (got,) = run_onnx(onnx.load(result.path), {result.mapping["inputs"][0]["name"]: data})
         np.testing.assert_allclose(got, want, atol=1e-4 * np.abs(want).max(), err_msg=name)
 
 

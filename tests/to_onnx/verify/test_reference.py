@@ -90,7 +90,7 @@ def test_a_twin_that_is_none(caught, tmp_path, monkeypatch):
         return json.dumps([parts[0], parts[1] | {"activation": None}, parts[2]], default=default)
 
     monkeypatch.setattr(twins, "json", type("json", (), {"dumps": staticmethod(without_activation)}))
-    model = chain(keras, layers.Dense(4, "relu"), layers.Dense(4, "tanh", name="second"), layers.Dense(2))
+    model = chain(keras, layers.ReLU(), layers.Dense(4, "relu"), layers.Dense(4, "tanh", name="second"))
     assert caught(saved(model, tmp_path / "model.keras")) == "second"
 
 

@@ -126,6 +126,8 @@ class Reference:
     """Any of the tensors between inputs and outputs. They tell which layer is the first to differ."""
     begin: Callable[[Tensors], object] | None = None
     """Starts on `outputs` in the background, for inputs that will probably be asked for."""
+    traced_outputs: Callable[[Tensors], Sequence[np.ndarray]] | None = None
+    """`outputs` from the framework's own trace. A few of its functions compute something else there than eagerly."""
     weights: Weights | None = None
     """The weights that it runs with, where they are not the exported ones."""
     recorded_inputs: Tensors | None = None

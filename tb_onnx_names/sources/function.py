@@ -1,7 +1,7 @@
 """A live `tf.function`, whose Python code is traced again to see its scopes, or a concrete function, which has none."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, starmap
 from typing import Any
@@ -51,13 +51,19 @@ def eager_form(function: Function) -> Callable[..., Nest]:
     if isinstance(function, tf.types.experimental.ConcreteFunction):
         return function
 
-    def call(*args: object, **kwargs: object) -> Nest:
-        try:
-            return function.python_function(*args, **kwargs)
-        except Exception:  # Some code runs only in a graph, such as `tf.gradients`.
-            return tf.function(function.python_function)(*args, **kwargs)
+    return _Untraced(function.python_function, function.input_signature)
 
-    return call
+
+@dataclass(frozen=True)
+class _Untraced:
+    python_function: Callable[..., Nest]
+    input_signature: Nest
+
+    def __call__(self, *args: object, **kwargs: object) -> Nest:
+        try:
+            return self.python_function(*args, **kwargs)
+        except Exception:  # Some code runs only in a graph, such as `tf.gradients`.
+            return tf.function(self.python_function)(*args, **kwargs)
 
 
 def _own_arguments(function: Function, parameters: Parameters, name: str, options: Options) -> Given:

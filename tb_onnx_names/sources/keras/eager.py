@@ -38,6 +38,8 @@ class Request(NamedTuple):
     states: dict[int, Arrays]
     keep: Callable[[np.ndarray], np.ndarray] | None = None
     """Gives what to keep of each layer's results. Without it they are not recorded."""
+    in_graph: bool = False
+    """Whether TensorFlow traces the call, as it does in `fit`."""
 
 
 class Answer(NamedTuple):
@@ -82,6 +84,9 @@ def _call(model: Callable[..., Nest], request: Request) -> Nest:
         return model.predict(*positional, **keywords, **quiet)  # type: ignore[attr-defined]
     if generations.is_a(model, "Layer") and not generations.takes_training_by_position(model, len(positional)):
         keywords = keywords | {"training": False}
+    if request.in_graph:
+        signature = getattr(model, "input_signature", None)
+        return tf.function(getattr(model, "python_function", model), signature)(*positional, **keywords)
     return model(*positional, **keywords)
 
 
@@ -99,15 +104,19 @@ class EagerReference:
         self._begun: tuple[Tensors, Callable[[], Answer]] | None = None
 
     def reference(self, description: str) -> Reference:
-        return Reference(description, self._traced.program, self.outputs, self.inner, self.begin)
+        return Reference(description, self._traced.program, self.outputs, self.inner, self.begin, self.traced_outputs)
 
     def begin(self, feeds: Tensors) -> None:
         self._begun = feeds, self._ask(self._request(feeds))
 
     def outputs(self, feeds: Tensors) -> Arrays:
-        if self._begun and all(np.array_equal(self._begun[0][name], values) for name, values in feeds.items()):
-            return self._in_order(self._begun[1]())
+        begun, self._begun = self._begun, None
+        if begun and all(np.array_equal(begun[0][name], values) for name, values in feeds.items()):
+            return self._in_order(begun[1]())
         return self._in_order(self._ask(self._request(feeds))())
+
+    def traced_outputs(self, feeds: Tensors) -> Arrays:
+        return self._in_order(self._ask(self._request(feeds)._replace(in_graph=True))())
 
     def inner(self, feeds: Tensors) -> Tensors:
         return self.everything(feeds, np.asarray)[1]

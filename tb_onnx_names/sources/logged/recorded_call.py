@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 
+from tb_onnx_names.checks.compare import compare
 from tb_onnx_names.checks.trials import Rejected
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program import execute
@@ -75,6 +76,10 @@ def _recorded(code: Callable[..., Nest], traced: Traced) -> dict[str, object]:
     if not records:
         raise NoReference(complaints[0] if complaints else "No inputs could be made that the model takes.")
     feeds, outputs, inner = records[-1]
+    # A few functions compute something else eagerly than in `fit`. The model's own trace then says what it computes.
+    if not _program_gives(traced, feeds, outputs):
+        with suppress(NoReference):
+            outputs = reference.traced_outputs(feeds)
     return {
         "inputs": {name: _text(values) for name, values in feeds.items()},
         "outputs": [_text(values) for values in outputs],
@@ -89,6 +94,14 @@ def _ends(traced: Traced, feeds: Tensors) -> bool:
     with suppress(tf.errors.OpError, Rejected):
         execute.run(traced.program, feeds, live.weights_of(traced), [])
         return True
+    return False
+
+
+def _program_gives(traced: Traced, feeds: Tensors, outputs: list[np.ndarray]) -> bool:
+    names = [port.tensor.name for port in traced.program.outputs]
+    with suppress(tf.errors.OpError, Rejected, ExportError):
+        ours = execute.run(traced.program, feeds, live.weights_of(traced), names)
+        return all(compare(got, want)["status"] == "passed" for got, want in zip(ours, outputs, strict=False))
     return False
 
 

@@ -54,10 +54,11 @@ def held_against_reference(loaded: Loaded, outcome: Outcome) -> Verification:
             raise NoReference("The weights are made up, so the model that has them exists nowhere else.")
         if isinstance(reference, str):
             raise NoReference(reference)
-        difference = _Check(reference, loaded, outcome).difference()
+        check = _Check(reference, loaded, outcome)
+        difference = check.difference()
     except NoReference as reason:
         return verification | {"reference": None, "no_reference": str(reason)}
-    return verification | {"reference": reference.description} | (difference or {})  # type: ignore[return-value]
+    return verification | {"reference": check.description} | (difference or {})  # type: ignore[return-value]
 
 
 class _Check:
@@ -65,6 +66,7 @@ class _Check:
         self._reference, self._program, self._exported = reference, reference.program, loaded.program
         self._weights = loaded.weights if reference.weights is None else reference.weights
         self._outcome = outcome
+        self.description = reference.description
         self._verified_inputs = _by_tensor(loaded.program, outcome.feeds)
         self._outputs = [port.tensor.name for port in self._program.outputs]
         self._tolerances = tolerances_of(self._program)
@@ -100,12 +102,14 @@ class _Check:
             return self._described(inner) if self._is_exported(_failed(inner)) else None
         got = self._our_outputs(feeds)
         want = self._their_outputs(feeds)
-        checks = {name: self._tolerances.check(name, got[name], want[name]) for name in self._outputs}
-        # A record cannot be run again, so there our own side shows how far the model moves.
-        is_record = self._reference.recorded_inputs is not None
-        run, unmoved = (self._our_outputs, got) if is_record else (self._nudged_outputs, want)
-        checks = sensitivity.explained(checks, unmoved, sensitivity.on_inputs(run, dict(feeds)), self._tolerances)
-        if not first_failed(checks):
+        checks = self._compared(got, want)
+        # A model that gives something else at every call would seem to explain any difference.
+        if first_failed(checks) and not first_failed(self._compared(self._their_outputs(feeds), want)):
+            # A record cannot be run again, so there our own side shows how far the model moves.
+            is_record = self._reference.recorded_inputs is not None
+            run, unmoved = (self._our_outputs, got) if is_record else (self._nudged_outputs, want)
+            checks = sensitivity.explained(checks, unmoved, sensitivity.on_inputs(run, dict(feeds)), self._tolerances)
+        if not first_failed(checks) or self._matches_their_trace(feeds, got):
             return None
         try:
             inner = self._by_layer(feeds)
@@ -116,6 +120,22 @@ class _Check:
             return None
         worst = max((check["error"] for check in _failed(checks).values()), key=lambda error: error or np.inf)
         return self._described(inner if first_failed(inner) else checks) | {"error": worst}
+
+    def _compared(self, got: Tensors, want: Tensors) -> dict[str, Check]:
+        return {name: self._tolerances.check(name, got[name], want[name]) for name in self._outputs}
+
+    def _matches_their_trace(self, feeds: Tensors, got: Tensors) -> bool:
+        """Keras's `Resizing` of bytes gives bytes eagerly, and floats in `fit` and `predict`. Either is the model."""
+        try:
+            arrays = self._reference.traced_outputs(feeds) if self._reference.traced_outputs else ()
+        except NoReference:
+            return False
+        if len(arrays) != len(self._outputs):
+            return False
+        if first_failed(self._compared(got, dict(zip(self._outputs, arrays, strict=True)))):
+            return False
+        self.description += " inside a tf.function (without one, the model itself gives other results)"
+        return True
 
     def _our_outputs(self, feeds: Tensors) -> Tensors:
         known = {**feeds, **self._outcome.outputs}

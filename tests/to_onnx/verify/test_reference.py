@@ -1,5 +1,6 @@
 """Each step between a model and its Program is broken on purpose. The file then still matches the Program."""
 
+import itertools
 import json
 import shutil
 import subprocess
@@ -94,9 +95,17 @@ def test_a_twin_that_is_none(caught, tmp_path, monkeypatch):
     assert caught(saved(model, tmp_path / "model.keras")) == "second"
 
 
-def test_a_function_that_computes_something_else_when_it_is_traced(caught):
-    function = tf.function(lambda x: x * (2.0 if tf.executing_eagerly() else 3.0), [tf.TensorSpec((None, 4))])
-    assert caught(function) == ""
+def test_a_function_that_computes_something_else_each_time(caught):
+    factors = itertools.count(2)
+    assert caught(tf.function(lambda x: x * next(factors), [tf.TensorSpec((None, 4))])) == ""
+
+
+def test_a_model_may_compute_what_it_does_in_predict(tmp_path):
+    model = chain(keras, layers.Resizing(3, 5), layers.Dense(2), shape=(7, 8, 3), dtype="uint8")
+    data = np.arange(2 * 7 * 8 * 3).reshape(2, 7, 8, 3).astype("uint8")
+    for source in model, saved(model, tmp_path / "model.keras"), tb_onnx_names.log_model(model, tmp_path / "run"):
+        _, mapping = assert_exports(source, [data], [model.predict(data, verbose=0)], tmp_path)
+        assert mapping["verification"]["reference"]
 
 
 def test_a_constant_that_each_load_draws_anew(caught, tmp_path):

@@ -20,6 +20,7 @@ from tb_onnx_names import cli
 from tests.support.contract import assert_close, run_onnx
 from tests.support.keras_models import floats
 from tests.support.tensorboard import TensorBoard
+from tests.support.traces import trace_on
 
 X = floats(4, 3)
 v1 = tf.compat.v1
@@ -50,7 +51,7 @@ def with_saved_model(run):
 def with_trace(run):
     scale, writer = tf.Variable([1.0, 2.0, 3.0], name="scale"), tf.summary.create_file_writer(str(run))
     with writer.as_default():
-        tf.summary.trace_on()
+        trace_on()
         y = tf.function(lambda x: tf.tanh(x * scale))(tf.constant(X))
         tf.summary.trace_export("net", step=0)
     writer.close()

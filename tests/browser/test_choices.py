@@ -14,6 +14,7 @@ from tests.browser.sample_runs import log
 from tests.browser.training import X, output_of
 from tests.support.networks import chain
 from tests.support.run_folders import log_events
+from tests.support.traces import trace_on
 
 VERIFIED = "Exported and verified"
 v1 = tf.compat.v1
@@ -56,7 +57,7 @@ def test_the_functions_of_a_trace_are_offered(tab, logs, tmp_path):
             return tf.cos(x)
 
     with tf.summary.create_file_writer(str(logs / "z traced")).as_default():
-        tf.summary.trace_on()
+        trace_on()
         decoder(encoder(X))
         tf.summary.trace_export("step", step=0)
         tf.summary.flush()

@@ -42,7 +42,8 @@ def proxied(board, tmp_path):
         try:
             until((tmp_path / "nginx.pid").exists, 20)
             urls = {scheme: f"{scheme}://127.0.0.1:{port}/board/" for scheme, port in ports.items()}
-            yield {scheme: SimpleNamespace(url=url, run_id=board.run_id) for scheme, url in urls.items()}
+            same = {"run_id": board.run_id, "process": board.process}
+            yield {scheme: SimpleNamespace(url=url, **same) for scheme, url in urls.items()}
         finally:
             nginx.terminate()
 

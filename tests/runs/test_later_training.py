@@ -17,6 +17,7 @@ from tb_onnx_names.runs import digests
 from tests.support.contract import assert_exports
 from tests.support.keras_models import both_generations, floats, results
 from tests.support.run_folders import choice, chosen, refusal, select
+from tests.support.traces import trace_on
 
 X = floats(4, 3)
 v1 = tf.compat.v1
@@ -134,7 +135,7 @@ def test_a_trace_is_compared_without_the_numbers_of_its_functions(tmp_path):
         inner = tf.function(lambda x: tf.cond(x[0, 0] > 0, lambda: activation(x), lambda: x))
         x = tf.constant(X)
         with writer.as_default():
-            tf.summary.trace_on()
+            trace_on()
             tf.function(lambda x: inner(x * scale))(x)
             tf.summary.trace_export("net", step=0)
         writer.close()

@@ -160,5 +160,7 @@ class Tab:
     def _note_console(self, message):
         # Behind a path prefix, TensorBoard's own page asks for its fonts at the server's root.
         own_fault = message.location["url"].startswith("/".join(self.board.url.split("/")[:3]) + "/font-roboto/")
-        if message.type == "error" and not own_fault:
+        # A test may stop its TensorBoard while the page still has a request under way.
+        is_cut_off = "net::ERR_" in message.text and self.board.process.poll() is not None
+        if message.type == "error" and not own_fault and not is_cut_off:
             self.errors.append(f"{message.text} ({message.location['url']})")

@@ -5,10 +5,10 @@ import contextlib
 import numpy as np
 import pytest
 import tensorflow as tf
-from tensorflow.python.eager import context
 from tensorflow.python.ops import control_flow_util
 
 import tb_onnx_names
+from tests.support.traces import trace_on
 
 v1 = tf.compat.v1
 
@@ -56,9 +56,7 @@ def log_run(session, folder, saver_in_graph=True, meta=False):
 
 def log_trace(folder, function, *arguments, **saved):
     writer = tf.summary.create_file_writer(str(folder))
-    tf.summary.trace_on(graph=True)
-    # What functions of an earlier trace have recorded since.
-    context.export_run_metadata()
+    trace_on()
     result = function(*arguments)
     with writer.as_default():
         tf.summary.trace_export("step", step=0)

@@ -14,6 +14,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from tb_onnx_names import ExportError, runs
 from tb_onnx_names.errors import ChoiceError
 from tb_onnx_names.options import Options
+from tests.support.traces import trace_on
 
 BEGUN = 1_700_000_000
 _scratch = tempfile.TemporaryDirectory()
@@ -53,7 +54,7 @@ def originals():
     scale = tf.Variable(2.0)
     with tf.summary.create_file_writer(str(folder / "traces")).as_default():
         for name in "encode", "decode":
-            tf.summary.trace_on()
+            trace_on()
             tf.function(lambda x, name=name: tf.multiply(x, scale, name=f"{name}r/times"))(tf.ones(3) * 2)
             tf.summary.trace_export(name, step=0)
         tf.summary.flush()

@@ -1,11 +1,13 @@
 """The options of an export, which mean the same in the API, the command and the tab."""
 
+import math
+import numbers
 import os
 import re
 import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from tb_onnx_names.errors import ExportError, listed
 
@@ -16,6 +18,8 @@ NEWEST_OPSET = 28
 
 Dim = int | str | None
 """A size, the name of a free dimension, or None for a free dimension with no name."""
+
+Precision = Literal["float16", "int8"]
 
 Stage = Literal["load", "convert", "optimize", "write", "verify"]
 Progress = Callable[[Stage], None]
@@ -61,6 +65,14 @@ class Options:
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     rename: Mapping[str, str] = field(default_factory=dict)
+    channels_first: tuple[str, ...] = ()
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    extensions: bool = False
+    precision: Precision | None = None
+    max_error: float | None = None
+    """What a precision may cost: the norm of an output's error over its norm. None is the precision's own default."""
+    keep_float: tuple[str, ...] = ()
+    profile: bool = False
     opset: int = DEFAULT_OPSET
     optimize: bool = True
     verify: bool = True
@@ -146,6 +158,25 @@ def _opset(value: Any) -> int:
     return value
 
 
+def _metadata(value: Any) -> dict[str, str]:
+    entries = dict(value)
+    if not all(isinstance(text, str) for text in entries.values()):
+        raise TypeError("each value must be a string")
+    return {_text(key): text for key, text in entries.items()}
+
+
+def _precision(value: Any) -> Precision:
+    if value not in get_args(Precision):
+        raise ValueError("give 'float16' or 'int8'")
+    return value
+
+
+def _max_error(value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
+        raise ValueError("give a number above 0, such as 0.01 for one percent")
+    return float(value)
+
+
 _NORMALIZERS: dict[str, Callable[[Any], Any]] = {
     "weights": os.fspath,
     "signature": _text,
@@ -155,6 +186,11 @@ _NORMALIZERS: dict[str, Callable[[Any], Any]] = {
     "imports": _names,
     "rename": lambda pairs: {_text(old): _text(new) for old, new in dict(pairs).items()},
     "custom_objects": dict,
+    "channels_first": _names,
+    "metadata": _metadata,
+    "precision": _precision,
+    "max_error": _max_error,
+    "keep_float": _names,
     "opset": _opset,
-    **dict.fromkeys(["untrained", "averaged", "optimize", "verify", "trust_code"], _switch),
+    **dict.fromkeys(["untrained", "averaged", "extensions", "profile", "optimize", "verify", "trust_code"], _switch),
 }

@@ -2,10 +2,10 @@
 
 import argparse
 from dataclasses import fields
-from typing import Any
+from typing import Any, get_args
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.options import DEFAULT_OPSET, InputSpec, Options
+from tb_onnx_names.options import DEFAULT_OPSET, InputSpec, Options, Precision
 
 
 def add_export_flags(parser: argparse.ArgumentParser) -> None:
@@ -29,11 +29,20 @@ def add_export_flags(parser: argparse.ArgumentParser) -> None:
     _repeatable(group, "--input", "inputs", "SCOPE", "start the graph at a scope's output or a tensor")
     _repeatable(group, "--output", "outputs", "SCOPE", "end the graph at a scope's output or a tensor", _output)
     _repeatable(group, "--rename", "rename", "OLD=NEW", "give an input or output another name", _renaming)
+    _repeatable(group, "--channels-first", "channels_first", "NAME", "an input or output with its channels first")
+
+    group = parser.add_argument_group("precision")
+    group.add_argument("--precision", choices=get_args(Precision), help="a smaller type (default: the model's own)")
+    group.add_argument("--max-error", type=float, metavar="E", help="the error that it may cost, such as 0.01")
+    _repeatable(group, "--keep-float", "keep_float", "SCOPE", "a scope that it leaves alone")
 
     group = parser.add_argument_group("conversion")
     group.add_argument("--opset", type=int, metavar="N", help=f"the ONNX opset (default: {DEFAULT_OPSET})")
     group.add_argument("--no-optimize", dest="optimize", action="store_false", help="fuse nothing across scopes")
+    group.add_argument("--extensions", action="store_true", help="allow the text nodes of onnxruntime-extensions")
+    _repeatable(group, "--metadata", "metadata", "KEY=VALUE", "an entry of the file's metadata", _entry)
     add_verify_flags(group, "TensorFlow")
+    group.add_argument("--profile", action="store_true", help="time each scope in ONNX Runtime")
     add_report_flags(parser)
 
 
@@ -53,6 +62,8 @@ def given_options(args: argparse.Namespace) -> dict[str, Any]:
     given = {option.name: getattr(args, option.name, None) for option in fields(Options)}
     if given["rename"] and len(dict(given["rename"])) < len(set(given["rename"])):
         raise ExportError("--rename gives one input or output two names. Keep one of them.")
+    if given["metadata"] and len(dict(given["metadata"])) < len(set(given["metadata"])):
+        raise ExportError("--metadata gives one key two values. Keep one of them.")
     defaults = vars(Options())
     return {name: value for name, value in vars(Options.of(**given)).items() if value != defaults[name]}
 
@@ -79,3 +90,10 @@ def _renaming(text: str) -> tuple[str, str]:
     if not old or not new:
         raise argparse.ArgumentTypeError(f"{text!r} is not OLD=NEW")
     return old, new
+
+
+def _entry(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
+    return key, value

@@ -2,6 +2,7 @@
 
 An *op* is TensorFlow's, a *node* is ONNX's, and a *scope* is a path such as `block/conv` ("" is outside any scope).
 A *preview* is a mapping made before any conversion: it has no nodes, and nothing in it has a fate.
+A *comparison* is the mapping of a file that was made elsewhere. Its lineage is inferred from values, not recorded.
 """
 
 from collections.abc import Iterator
@@ -20,7 +21,8 @@ class Check(TypedDict):
 
     status: Status
     error: float | None
-    """The largest difference, relative to the tensor's own scale. None where shapes or finiteness differ."""
+    """The largest difference, relative to the tensor's own scale. None where shapes or finiteness differ.
+    In a comparison that has a `max_error`, the norm of the difference over the tensor's norm."""
     tolerance: float
     reason: NotRequired[str]
 
@@ -35,6 +37,10 @@ class PortEntry(TypedDict):
     """TensorFlow's tensor, `op:index`. The options `inputs` and `outputs` accept it."""
     scope: str
     check: NotRequired[Check]
+    paired_with: NotRequired[str]
+    """In a comparison, the model's own name for it. A port of the file that pairs with none has an empty `tensor`."""
+    perm: NotRequired[list[int]]
+    """Transposes it into TensorFlow's layout."""
 
 
 class ScopeOutput(TypedDict):
@@ -66,6 +72,11 @@ class ScopeEntry(TypedDict):
     """One sentence on why the scope has no node of its own."""
     name_scope: NotRequired[str]
     """In an import, TensorFlow's name scope for it, where TensorFlow forbids a character of the path."""
+    added_error: NotRequired[float]
+    """The error that this scope adds by itself, apart from what it inherits: the norm of a difference over the norm
+    of the value. A scope with scopes below it has the largest of theirs and its own. Larger means more to blame."""
+    time_us: NotRequired[float]
+    """With `profile`, the microseconds of one run that are spent in its nodes and those of the scopes below it."""
 
 
 class OpEntry(TypedDict):
@@ -102,6 +113,9 @@ class NodeEntry(TypedDict):
     """The `If`, `Loop` or `Scan` node whose subgraph holds it."""
     name_scope: NotRequired[str]
     """In an import, TensorFlow's name scope that holds its ops."""
+    time_us: NotRequired[float]
+    """With `profile`, its microseconds in one run, without those of its subgraphs' nodes. Of nodes that ONNX Runtime
+    runs as one, the heaviest has the time and the others have 0."""
 
 
 class VariableEntry(TypedDict):
@@ -145,9 +159,39 @@ class Verification(TypedDict):
     """Why nothing did, as a sentence."""
 
 
+class Cause(TypedDict):
+    """What is wrong with a compared file, where values can tell."""
+
+    kind: Literal["other_checkpoint", "swapped_inputs", "swapped_outputs", "training_mode", "unrelated"]
+    names: list[str]
+    """The checkpoint that the file holds, the file's ports that are swapped, or the scopes that are in training."""
+    message: str
+
+
+class Comparison(TypedDict):
+    file: str
+    """The name of the compared file, without its folder."""
+    inferred_from: Literal["values"]
+    max_error: float | None
+    """The limit for each output's error, as a ratio of norms. None where the file was held to rounding alone."""
+    causes: list[Cause]
+    unplaced_nodes: int
+    """How many nodes no scope was found for. They have no `ops`."""
+
+
+class Profile(TypedDict):
+    """ONNX Runtime's time for the file, in a session with its usual optimizations."""
+
+    time_us: float
+    """The microseconds of one run, which the times of all nodes add up to."""
+    runs: int
+    inputs: dict[str, list[int]]
+    """The shapes that were timed."""
+
+
 class ModelMapping(TypedDict):
     format: int
-    direction: Literal["export", "import"]
+    direction: Literal["export", "import", "compare"]
     name: str
     source: Source
     opset: NotRequired[int]
@@ -159,6 +203,9 @@ class ModelMapping(TypedDict):
     nodes: list[NodeEntry]
     variables: list[VariableEntry]
     verification: Verification
+    comparison: NotRequired[Comparison]
+    """Only where `direction` is "compare". Ports and nodes then have the file's names."""
+    profile: NotRequired[Profile]
 
 
 def scopes_down_to(scope: str) -> Iterator[str]:

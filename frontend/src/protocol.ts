@@ -166,7 +166,10 @@ export type Shape = (number | string | null)[] | null;
 /** How far ONNX Runtime's value of one tensor is from TensorFlow's. */
 export interface Check {
   status: Status;
-  /** The largest difference, relative to the tensor's own scale. null where shapes or finiteness differ. */
+  /**
+   * The largest difference, relative to the tensor's own scale. null where shapes or finiteness differ.
+   * In a comparison that has a `max_error`, the norm of the difference over the tensor's norm.
+   */
   error: number | null;
   tolerance: number;
   reason?: string;
@@ -181,6 +184,10 @@ export interface PortEntry {
   tensor: string;
   scope: string;
   check?: Check;
+  /** In a comparison, the model's own name for it. A port of the file that pairs with none has an empty `tensor`. */
+  paired_with?: string;
+  /** Transposes it into TensorFlow's layout. */
+  perm?: number[];
 }
 
 /** A tensor made inside a scope and read outside it. */
@@ -210,6 +217,13 @@ export interface ScopeEntry {
   reason?: string;
   /** In an import, TensorFlow's name scope for it, where TensorFlow forbids a character of the path. */
   name_scope?: string;
+  /**
+   * The error that this scope adds by itself, apart from what it inherits: the norm of a difference over the norm
+   * of the value. A scope with scopes below it has the largest of theirs and its own. Larger means more to blame.
+   */
+  added_error?: number;
+  /** With `profile`, the microseconds of one run that are spent in its nodes and those of the scopes below it. */
+  time_us?: number;
 }
 
 /** Listed in the order of computation. The graph's inputs are no ops. */
@@ -244,6 +258,11 @@ export interface NodeEntry {
   parent?: string;
   /** In an import, TensorFlow's name scope that holds its ops. */
   name_scope?: string;
+  /**
+   * With `profile`, its microseconds in one run, without those of its subgraphs' nodes. Of nodes that ONNX Runtime
+   * runs as one, the heaviest has the time and the others have 0.
+   */
+  time_us?: number;
 }
 
 export interface VariableEntry {
@@ -286,9 +305,37 @@ export interface Verification {
   no_reference?: string;
 }
 
+/** What is wrong with a compared file, where values can tell. */
+export interface Cause {
+  kind: "other_checkpoint" | "swapped_inputs" | "swapped_outputs" | "training_mode" | "unrelated";
+  /** The checkpoint that the file holds, the file's ports that are swapped, or the scopes that are in training. */
+  names: string[];
+  message: string;
+}
+
+export interface Comparison {
+  /** The name of the compared file, without its folder. */
+  file: string;
+  inferred_from: "values";
+  /** The limit for each output's error, as a ratio of norms. null where the file was held to rounding alone. */
+  max_error: number | null;
+  causes: Cause[];
+  /** How many nodes no scope was found for. They have no `ops`. */
+  unplaced_nodes: number;
+}
+
+/** ONNX Runtime's time for the file, in a session with its usual optimizations. */
+export interface Profile {
+  /** The microseconds of one run, which the times of all nodes add up to. */
+  time_us: number;
+  runs: number;
+  /** The shapes that were timed. */
+  inputs: Record<string, number[]>;
+}
+
 export interface ModelMapping {
   format: number;
-  direction: "export" | "import";
+  direction: "export" | "import" | "compare";
   name: string;
   source: Source;
   opset?: number;
@@ -300,4 +347,7 @@ export interface ModelMapping {
   nodes: NodeEntry[];
   variables: VariableEntry[];
   verification: Verification;
+  /** Only where `direction` is "compare". Ports and nodes then have the file's names. */
+  comparison?: Comparison;
+  profile?: Profile;
 }

@@ -10,11 +10,15 @@ import onnxruntime as ort
 from onnxruntime.capi import onnxruntime_pybind11_state as _state
 
 from tb_onnx_names.checks.stopping import Job, Overrun
+from tb_onnx_names.errors import ExportError
 from tb_onnx_names.onnx_walk import stored_tensors
 
 _OWN_ERRORS = [each for each in vars(_state).values() if isinstance(each, type) and issubclass(each, Exception)]
 RUNTIME_ERRORS: tuple[type[Exception], ...] = (*_OWN_ERRORS, Overrun)
 """What loading and running a model raise. ONNX Runtime's errors share no base class but Exception."""
+
+EXTENSIONS_DOMAIN = "ai.onnx.contrib"
+"""That of the nodes of onnxruntime-extensions."""
 
 _TAKES_A_FOLDER = tuple(map(int, ort.__version__.split(".")[:2])) >= (1, 21)
 """Whether it can be told where the external data of a model in memory is. Newer releases refuse whole paths."""
@@ -32,7 +36,7 @@ def session(
     options.enable_cpu_mem_arena = False  # An arena would keep all that one run needed.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # TensorFlow runs next, on the same cores.
     if not isinstance(model, onnx.ModelProto):
-        return ort.InferenceSession(os.fspath(model), options, ["CPUExecutionProvider"])
+        return load(os.fspath(model), options)
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry("session.disable_prepacking", "1")
     if folder is not None and not _TAKES_A_FOLDER:
@@ -43,7 +47,33 @@ def session(
     extra = [onnx.ValueInfoProto(name=name) for name in dict.fromkeys(taps) if name not in outputs]
     # Concatenated messages merge, which spares a copy of the model.
     data = model.SerializeToString() + onnx.ModelProto(graph=onnx.GraphProto(output=extra)).SerializeToString()
-    return ort.InferenceSession(data, options, ["CPUExecutionProvider"])
+    return load(data, options)
+
+
+def load(model: str | bytes, options: ort.SessionOptions) -> ort.InferenceSession:
+    """A session for a file's path or its bytes, with onnxruntime-extensions if the model has nodes of theirs.
+
+    The runtime's complaint tells that. To look for ourselves, we would have to read every file a second time.
+    """
+    try:
+        return ort.InferenceSession(model, options, ["CPUExecutionProvider"])
+    except _state.Fail as error:
+        if f"{EXTENSIONS_DOMAIN}:" not in str(error):
+            raise
+    options.register_custom_ops_library(extensions_library())
+    return ort.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+def extensions_library() -> str:
+    """The path of the library that holds the kernels of onnxruntime-extensions."""
+    try:
+        import onnxruntime_extensions
+    except ImportError as error:
+        raise ExportError(
+            f"The model's text nodes need the package onnxruntime-extensions, which cannot be imported ({error}). "
+            'Install it with: pip install "tb-onnx-names[extensions]"'
+        ) from error
+    return onnxruntime_extensions.get_library_path()
 
 
 def _with_whole_paths(model: onnx.ModelProto, folder: str | os.PathLike[str]) -> onnx.ModelProto:

@@ -20,10 +20,27 @@ Dim = int | str | None
 """A size, the name of a free dimension, or None for a free dimension with no name."""
 
 Precision = Literal["float16", "int8"]
+DEFAULT_MAX_ERROR: dict[Precision, float] = {"float16": 0.01, "int8": 0.03}
 
-Stage = Literal["load", "convert", "optimize", "write", "verify"]
-Progress = Callable[[Stage], None]
-"""Called as each stage begins."""
+Stage = Literal["load", "convert", "optimize", "write", "verify", "calibrate", "rank", "search"]
+"""The last three are those of a precision. It ranks the scopes only if its first file misses the budget."""
+
+
+class Step(str):
+    """The name of a long stage, which also tells how far that stage is. `total` is the most steps that it may take."""
+
+    done: int
+    total: int
+
+    @classmethod
+    def of(cls, stage: Stage, done: int, total: int) -> "Step":
+        step = cls(stage)
+        step.done, step.total = done, total
+        return step
+
+
+Progress = Callable[[Stage | Step], None]
+"""Called as each stage begins, and before each step of a long one. What it raises ends the export."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +94,7 @@ class Options:
     optimize: bool = True
     verify: bool = True
     sample: Any = None
-    """The path of an `.npz` file, a dict of arrays by input name, a list of arrays, or one array."""
+    """The path of an `.npz` file, a dict of arrays by input name, a list of arrays, one array, or a dataset."""
     custom_objects: Mapping[str, Any] = field(default_factory=dict)
     imports: tuple[str, ...] = ()
     """Modules, by name or by the path of a `.py` file, whose classes and functions count as `custom_objects`."""
@@ -99,6 +116,9 @@ class Options:
         options = cls(**given)
         if options.untrained and options.weights:
             raise ExportError("'untrained' and 'weights' exclude each other. Give one of them.")
+        for name in "max_error", "keep_float":
+            if getattr(options, name) and not options.precision:
+                raise ExportError(f"'{name}' needs a precision. Choose float16 or int8 with --precision.")
         return options
 
 

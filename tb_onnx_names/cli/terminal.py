@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TextIO
 
+from tb_onnx_names.options import Step
+
 # Control characters drive a terminal, and the bidirectional ones reorder the text around them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _STAGES = {
@@ -18,6 +20,9 @@ _STAGES = {
     "optimize": "Optimizing",
     "write": "Writing",
     "verify": "Verifying",
+    "calibrate": "Reading ranges",
+    "rank": "Ranking the scopes by their error",
+    "search": "Measuring the error",
 }
 _CLEAR_LINE = "\r\x1b[K"
 
@@ -76,7 +81,8 @@ def working(verbose: bool = False) -> Iterator[Callable[[str], None]]:
             os.dup2(sink.fileno(), descriptor)
 
         def progress(stage: str) -> None:
-            text = f"{_STAGES.get(stage, stage)}..."
+            count = f" ({stage.done + 1} of {stage.total})" if isinstance(stage, Step) else ""
+            text = f"{_STAGES.get(stage, stage)}{count}..."
             if verbose or screen.isatty():
                 print(text + "\n" if verbose else _CLEAR_LINE + text, end="", file=screen, flush=True)
 

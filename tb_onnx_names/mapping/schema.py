@@ -12,6 +12,8 @@ FORMAT = 1
 
 Fate = Literal["converted", "fused", "folded", "removed"]
 Status = Literal["passed", "failed", "skipped"]
+ScopePrecision = Literal["float64", "float32", "float16", "int8", "float16 weights", "int8 weights", "mixed"]
+"""`int8 weights` is float arithmetic on weights that are stored as int8. `mixed` is a scope whose parts differ."""
 Shape = list[int | str | None] | None
 """Sizes, names of free dimensions, or None for a free one. None as a whole where the rank is unknown."""
 
@@ -72,6 +74,10 @@ class ScopeEntry(TypedDict):
     """One sentence on why the scope has no node of its own."""
     name_scope: NotRequired[str]
     """In an import, TensorFlow's name scope for it, where TensorFlow forbids a character of the path."""
+    precision: NotRequired[ScopePrecision]
+    """Under the option `precision`, for each scope that computes with floats."""
+    precision_reason: NotRequired[str]
+    """One sentence on why that is not the precision that was asked for."""
     added_error: NotRequired[float]
     """The error that this scope adds by itself, apart from what it inherits: the norm of a difference over the norm
     of the value. A scope with scopes below it has the largest of theirs and its own. Larger means more to blame."""
@@ -189,6 +195,37 @@ class Profile(TypedDict):
     """The shapes that were timed."""
 
 
+class OutputError(TypedDict):
+    """How far an output is from the float file's."""
+
+    name: str
+    error: float
+    """The norm of the difference over the output's norm. For integers, booleans and text, the share that changed."""
+    top_class_changed: NotRequired[float]
+    """For a classifier's output, the share of rows whose top class changed, from 0 to 1."""
+
+
+class PrecisionReport(TypedDict):
+    """What the option `precision` gained and cost, beside the float file."""
+
+    type: Literal["float16", "int8"]
+    max_error: float
+    error: float
+    """The largest of the outputs' errors."""
+    outputs: list[OutputError]
+    measured_on: Literal["sample", "generated"]
+    measured_rows: int
+    calibration_rows: int
+    """The other rows of the sample, which gave int8 its ranges. With 0, int8 is only how weights are stored."""
+    bytes: int
+    float_bytes: int
+    seconds: NotRequired[float]
+    """Of one run in ONNX Runtime. Only under the option `profile`, like `float_seconds`."""
+    float_seconds: NotRequired[float]
+    note: NotRequired[str]
+    """What the user should know, as whole sentences."""
+
+
 class ModelMapping(TypedDict):
     format: int
     direction: Literal["export", "import", "compare"]
@@ -196,6 +233,7 @@ class ModelMapping(TypedDict):
     source: Source
     opset: NotRequired[int]
     optimized: NotRequired[bool]
+    precision: NotRequired[PrecisionReport]
     inputs: list[PortEntry]
     outputs: list[PortEntry]
     scopes: list[ScopeEntry]

@@ -62,23 +62,30 @@ class _Walk:
             return iter([("layers", layer.layers)])
         return private("keras.src.saving.saving_lib._walk_saveable")(layer)
 
-    def _is_saved(self, thing: Any) -> bool:
+    def _is_saved(self, thing: object) -> bool:
         if self._generation == 2:
-            return generations.is_a(thing, "Layer") and not hasattr(thing, "update_state") or hasattr(thing, "adapt")
+            # Metrics are layers there. So are preprocessing layers, which have `update_state` too, and `adapt`.
+            is_metric = hasattr(thing, "update_state")
+            return hasattr(thing, "adapt") or (generations.is_a(thing, "Layer") and not is_metric)
         saveable = private("keras.src.saving.keras_saveable.KerasSaveable")
         return isinstance(thing, saveable) and not isinstance(thing, _TRAINING)
 
     def _members(self, container: Any, place: str, seen: set[int]) -> Iterator[tuple[Any, str]]:
-        """Each lies under its class, numbered. Keras 2 neither counts a layer that it has met, nor looks deeper."""
+        """What a list or dict holds, each with its place: its class's name, numbered as in `dense`, `dense_1`."""
         seen.add(id(container))
         counts: Counter[str] = Counter()
         for member in container.values() if isinstance(container, dict) else container:
+            # Keras 2 does not look into nested lists, and does not count a layer that it has met before.
             is_nested = self._generation == 3 and isinstance(member, list | tuple | dict)
-            if not (is_nested or self._is_saved(member)) or (self._generation == 2 and id(member) in self._places):
+            if not is_nested and not self._is_saved(member):
+                continue
+            if self._generation == 2 and id(member) in self._places:
                 continue
             kind = "container" if is_nested else default_name(member)
             member_place = join(place, f"{kind}_{counts[kind]}" if counts[kind] else kind)
-            counts[kind] += 2 if place.endswith(_OLDER_LAYERS) and member.weights else 1
+            counts[kind] += 1
+            if place.endswith(_OLDER_LAYERS) and member.weights:
+                counts[kind] += 1
             if not is_nested:
                 yield member, member_place
             elif id(member) not in seen:
@@ -88,16 +95,22 @@ class _Walk:
         return [group for root in self._file.roots if (group := root.group(place))]
 
     def _check_layers(self, members: Sequence[tuple[Any, str]], place: str, path: str) -> None:
+        """Holds a model's layers against the file's: by their names, and for any that only the file has."""
         if not self._check_names:
             return
-        weighted = [
-            (layer, at) for layer, at in members if generations.own_variables(layer) or generations.sublayers(layer)
-        ]
-        self._binding.check_names(path, [layer for layer, _ in weighted], [self._name_at(at) for _, at in weighted])
-        places = {at for _, at in members}
+        layers, stored_names = [], []
+        for layer, layer_place in members:
+            if generations.own_variables(layer) or generations.sublayers(layer):
+                layers.append(layer)
+                stored_names.append(self._name_at(layer_place))
+        self._binding.check_names(path, layers, stored_names)
+        known_places = {layer_place for _, layer_place in members}
         for group in self._groups(place):
             for name in group.names():
-                if join(place, name) not in places and (other := group.group(name)) and other.holds_arrays():
+                if join(place, name) in known_places:
+                    continue
+                unknown = group.group(name)
+                if unknown and unknown.holds_arrays():
                     raise self._binding.surplus(self._name_at(join(place, name)) or name)
 
     def _name_at(self, place: str) -> str | None:

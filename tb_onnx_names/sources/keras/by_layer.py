@@ -1,6 +1,6 @@
 """The older HDF5 layout: a list of layers, each with a list of all the weights in and below it."""
 
-from itertools import count, takewhile, zip_longest
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -107,21 +107,25 @@ def _assign(binding: Binding, step: _Step) -> None:
 
 
 def _from_cudnn(layer: Layer, stored: dict[int, Any]) -> dict[int, Any]:
-    """The weights of a CuDNNLSTM or a CuDNNGRU have another order, and two biases."""
-
-    if not (generations.is_a(layer, "LSTM") or generations.is_a(layer, "GRU")) or not layer.use_bias:
+    """The weights of a CuDNNLSTM or a CuDNNGRU, in the form of an LSTM or a GRU. Empty for any other weights."""
+    is_recurrent = generations.is_a(layer, "LSTM") or generations.is_a(layer, "GRU")
+    if not is_recurrent or not layer.use_bias:
         return {}
-    keys = [id(variable) for variable in (layer.cell.kernel, layer.cell.recurrent_kernel, layer.cell.bias)]
-    if stored[keys[2]].shape != (2 * layer.cell.kernel.shape[1],):
+    cell = layer.cell
+    has_two_biases = stored[id(cell.bias)].shape == (2 * cell.kernel.shape[1],)
+    if not has_two_biases:
         return {}
+    keys = [id(cell.kernel), id(cell.recurrent_kernel), id(cell.bias)]
     convert = private("tf_keras.src.saving.legacy.hdf5_format._convert_rnn_weights")
     return dict(zip(keys, convert(layer, [np.asarray(stored[key]) for key in keys]), strict=True))
 
 
 def _owners(layer: Layer, path: str) -> dict[int, str]:
+    """The path of the layer that holds each variable. The model's own step, whose path is empty, has no sub-layers."""
     found = {id(variable): path for variable in generations.own_variables(layer)}
-    for child in generations.sublayers(layer) if path else ():
-        found |= _owners(child, join(path, child.name))
+    if path:
+        for child in generations.sublayers(layer):
+            found |= _owners(child, join(path, child.name))
     return found
 
 
@@ -129,5 +133,9 @@ def listed_in(group: Group, name: str) -> list[str]:
     """A list that is too long for one attribute is split over numbered ones."""
     if (whole := group.attribute(name)) is not None:
         return whole
-    parts = takewhile(lambda part: part is not None, (group.attribute(f"{name}{index}") for index in count()))
-    return [item for part in parts for item in part]
+    items: list[str] = []
+    number = 0
+    while (part := group.attribute(f"{name}{number}")) is not None:
+        items += part
+        number += 1
+    return items

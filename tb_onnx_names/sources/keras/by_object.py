@@ -1,8 +1,9 @@
 """A TensorFlow checkpoint, whose graph of objects is walked beside the model's."""
 
 from collections import deque
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -13,9 +14,12 @@ from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.program.edit import join
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.binding import REMEDY, Binding
-from tb_onnx_names.sources.keras.generations import Layer
+from tb_onnx_names.sources.keras.generations import AnyVariable, Layer
 from tb_onnx_names.sources.lazy_weights import Unread
 from tb_onnx_names.sources.tf_checkpoint import OBJECT_GRAPH, Reader
+
+StoredObjects = Sequence[TrackableObjectGraph.TrackableObject]
+Shapes = Mapping[str, list[int]]
 
 
 @dataclass(frozen=True)
@@ -31,72 +35,104 @@ class CheckpointTensor(Unread):
             raise ExportError(f"'{self.label}' is cut short or corrupt. {REMEDY}") from error
 
 
+class _Match(NamedTuple):
+    """A variable of the model, and where the checkpoint stores it."""
+
+    variable: AnyVariable
+    layer: Layer
+    path: str
+    key: str
+    stored_name: str
+
+
+@dataclass
+class _Fit:
+    """How one object of the checkpoint fits the model."""
+
+    entry: str
+    """Its name in a `tf.train.Checkpoint`. Empty for the root, which is where `save_weights` puts a model."""
+    matches: list[_Match] = field(default_factory=list)
+    surplus: list[str] = field(default_factory=list)
+    """Weights and layers that it has and the model lacks."""
+
+    def has_shapes(self, shapes: Shapes) -> bool:
+        return all(match.variable.shape.is_compatible_with(shapes[match.key]) for match in self.matches)
+
+
 def bind(binding: Binding, prefix: str) -> None:
     reader = Reader(prefix)
     if not reader.has_tensor(OBJECT_GRAPH):
         raise ExportError(f"{binding.label} was saved from a TensorFlow 1.x graph, not from a Keras model. {REMEDY}")
     nodes = TrackableObjectGraph.FromString(reader.get_tensor(OBJECT_GRAPH)).nodes
     shapes, dtypes = reader.get_variable_to_shape_map(), reader.get_variable_to_dtype_map()
-    # The model is the root, as save_weights leaves it, or one entry of a tf.train.Checkpoint.
-    entries = {"": 0} | {child.local_name: child.node_id for child in nodes[0].children}
-    found = {name: _matches(binding.model, nodes, node) for name, node in entries.items()}
-    most = max(len(matches) for matches, _ in found.values())
-    best = {entries[name]: name for name, (matches, _) in found.items() if len(matches) == most}
-    if most and len(best) > 1 and 0 not in best:
-        best = _those_that_fit(best, found, shapes) or best
-        if len(best) > 1:
-            raise ExportError(
-                f"{binding.label} holds several objects that fit the model: {listed(best.values())}. Save the one "
-                "that you mean with model.save_weights, or log it with tb_onnx_names.log_model."
-            )
-    binding.entry = next(iter(best.values()))
-    matches, surplus = found[binding.entry]
+    fit = _best_fit(binding, nodes, shapes)
+    binding.entry = fit.entry
     models = filter(generations.is_model, generations.all_layers(binding.model))
     members = {id(layer) for model in models for layer in model.layers}
-    for variable, layer, path, stored in matches:
-        if id(layer) in members:
-            _check_name(binding, layer, stored.full_name)
-        key = stored.checkpoint_key
-        array = CheckpointTensor(tuple(shapes[key]), np.dtype(dtypes[key].as_numpy_dtype), reader, key, binding.label)
-        binding.bind(path, variable, array)
+    for match in fit.matches:
+        if id(match.layer) in members:
+            _check_name(binding, match.layer, match.stored_name)
+        dtype = np.dtype(dtypes[match.key].as_numpy_dtype)
+        array = CheckpointTensor(tuple(shapes[match.key]), dtype, reader, match.key, binding.label)
+        binding.bind(match.path, match.variable, array)
         if binding.assigns:
-            variable.assign(array)
-    if surplus:
-        raise binding.surplus(surplus[0])
+            match.variable.assign(array)
+    if fit.surplus:
+        raise binding.surplus(fit.surplus[0])
 
 
-def _those_that_fit(best: dict[int, str], found: Any, shapes: Any) -> dict[int, str]:
-    return {
-        node: name
-        for node, name in best.items()
-        if all(v.shape.is_compatible_with(shapes[stored.checkpoint_key]) for v, _, _, stored in found[name][0])
-    }
+def _best_fit(binding: Binding, nodes: StoredObjects, shapes: Shapes) -> _Fit:
+    """Of the root and its entries, the one that holds most of the model's variables. The root wins a tie."""
+    entries = {0: ""}
+    for child in nodes[0].children:
+        entries.setdefault(child.node_id, child.local_name)
+    fits = [_walk(binding.model, nodes, node, entry) for node, entry in entries.items()]
+    most = max(len(fit.matches) for fit in fits)
+    best = [fit for fit in fits if len(fit.matches) == most]
+    if best[0] is fits[0] or len(best) == 1:
+        return best[0]
+    with_shapes = [fit for fit in best if fit.has_shapes(shapes)]
+    if len(with_shapes) == 1:
+        return with_shapes[0]
+    names = listed(fit.entry for fit in with_shapes or best)
+    raise ExportError(
+        f"{binding.label} holds several objects that fit the model: {names}. Save the one that you mean with "
+        "model.save_weights, or log it with tb_onnx_names.log_model."
+    )
 
 
-def _matches(model: Layer, nodes: Any, root: int) -> tuple[list[Any], list[str]]:
-    """Each variable with its layer, that layer's path and its stored attribute; and what is left over."""
-    matches, surplus = [], []
-    pending, seen = deque([(model, nodes[root], model, "")]), {id(model)}
+def _walk(model: Layer, nodes: StoredObjects, root: int, entry: str) -> _Fit:
+    """Follows the attributes that both sides have, breadth first, as TensorFlow does when it restores."""
+    fit = _Fit(entry)
+    # Each item is a live object, its stored counterpart, and the layer that owns it with that layer's path.
+    pending = deque([(model, nodes[root], model, "")])
+    seen = {id(model)}
     while pending:
         thing, node, layer, path = pending.popleft()
         if isinstance(thing, tf.Variable | keras.Variable):
-            matches += [(thing, layer, path, each) for each in node.attributes if each.name == "VARIABLE_VALUE"]
+            for stored in node.attributes:
+                if stored.name == "VARIABLE_VALUE":
+                    fit.matches.append(_Match(thing, layer, path, stored.checkpoint_key, stored.full_name))
             continue
         children = tf.train.TrackableView.children(thing)
-        for stored in node.children:
-            name, child = stored.local_name, children.get(stored.local_name)
-            is_unwanted = nodes[stored.node_id].attributes and _is_switched_off(thing, name)
-            if child is None and (is_unwanted or name.startswith("layer_with_weights-")):
-                surplus.append(join(path, name))
-            elif child is not None and id(child) not in seen:
+        for reference in node.children:
+            name, child_node = reference.local_name, nodes[reference.node_id]
+            child = children.get(name)
+            if child is None:
+                is_unwanted = child_node.attributes and _is_switched_off(thing, name)
+                if is_unwanted or name.startswith("layer_with_weights-"):
+                    fit.surplus.append(join(path, name))
+            elif id(child) not in seen:
                 seen.add(id(child))
-                is_layer = generations.is_a(child, "Layer") and child is not getattr(layer, "_functional", None)
-                owner = (child, join(path, child.name)) if is_layer else (layer, path)
-                pending.append((child, nodes[stored.node_id], *owner))
-    return matches, surplus
+                # A Sequential keeps a Functional of its own layers, which adds nothing to their paths.
+                if generations.is_a(child, "Layer") and child is not getattr(layer, "_functional", None):
+                    pending.append((child, child_node, child, join(path, child.name)))
+                else:
+                    pending.append((child, child_node, layer, path))
+    return fit
 
 
-def _is_switched_off(thing: Any, name: str) -> bool:
+def _is_switched_off(thing: object, name: str) -> bool:
     """As the bias of a layer with `use_bias=False` is."""
     return generations.is_a(thing, "Layer") and not generations.is_model(thing) and getattr(thing, name, True) is None
 

@@ -47,8 +47,8 @@ class Recurrent:
     def _one_way(self, call: Original, layer: Layer, sequences: Any, **kwargs: Any) -> Any:
         keeps_state, returns_state = layer.stateful, layer.return_state
         if keeps_state and kwargs.get("initial_state") is None and not isinstance(sequences, list):
-            kwargs["initial_state"] = tf.nest.pack_sequence_as(layer.states, self._state_of(layer, sequences).last)
-            kwargs["initial_state"] = list(kwargs["initial_state"])
+            state = self._state_of(layer, sequences).last
+            kwargs["initial_state"] = list(tf.nest.pack_sequence_as(layer.states, state))
         attrs = _describe(layer)
         with overridden(layer, **_STATELESS, **_ON_CPU):
             output, *states = self._as_one_op(call, layer, [layer], attrs, sequences, kwargs)
@@ -76,10 +76,7 @@ class Recurrent:
                     stack.enter_context(overridden(each, **_STATELESS, **_ON_CPU))
                 return list(call(layer, sequences, **kwargs))
 
-        # Keras 2 hands a layer its initial state behind its input.
-        listed = isinstance(sequences, list) and not getattr(layer, "_num_constants", 0)
-        x, *states = sequences if listed else [sequences]
-        states = states or [state for state in tf.nest.flatten(kwargs.get("initial_state")) if state is not None]
+        x, states = _input_and_states(layer, sequences, kwargs.get("initial_state"))
         mask = tf.nest.flatten(kwargs.get("mask"))[0]
         if (
             not attrs
@@ -91,20 +88,19 @@ class Recurrent:
         ):
             return run(sequences, **kwargs)
         masks = [] if mask is None else [tf.cast(mask, tf.bool)]
-        masked = len(masks)
 
-        def compute(x: tf.Tensor, *rest: tf.Tensor) -> list[tf.Tensor]:
-            # Keras would take a mask that is too long, and the node would not.
-            mask = tf.ensure_shape(tf.reshape(rest[0], tf.shape(x)[:2]), x.shape[:2]) if masked else None
-            return run(x, mask=mask, initial_state=list(rest[masked:]) or None, training=False)
+        def compute(x: tf.Tensor, *masks_and_states: tf.Tensor) -> list[tf.Tensor]:
+            mask, states = None, list(masks_and_states)
+            if masks:
+                # Keras would take a mask that is too long, and the node would not.
+                mask = tf.ensure_shape(tf.reshape(states.pop(0), tf.shape(x)[:2]), x.shape[:2])
+            return run(x, mask=mask, initial_state=states or None, training=False)
 
         cells = [each.cell for each in directions]
         weights = [w for cell in cells for w in (cell.kernel, cell.recurrent_kernel, cell.bias) if w is not None]
         op_type = attrs.pop("type")
         attrs |= {"masked": bool(masks), "has_state": bool(states)}
-        steps, units, merge = x.shape[: 1 + attrs["return_sequences"]], attrs["units"], attrs.get("merge_mode")
-        shapes = [[*steps, units * (2 if merge == "concat" else 1)]] * (2 if merge == "none" else 1)
-        shapes += [[x.shape[0], units]] * (len(cells) * (2 if op_type == "KerasLSTM" else 1))
+        shapes = _result_shapes(op_type, attrs, x.shape, len(cells))
         return self._composites.add(Composite(op_type, attrs, compute, [x, *masks, *states], weights), x.dtype, shapes)
 
     def _state_of(self, layer: Layer, sequences: tf.Tensor) -> State:
@@ -158,6 +154,25 @@ def _describe(layer: Layer) -> dict[str, Any] | None:
         **{key: function.__name__ for key, function in activations.items()},
         **{key: bool(getattr(layer, key)) for key in ("go_backwards", *_FLAGS)},
     }
+
+
+def _input_and_states(layer: Layer, sequences: Any, initial_state: Any) -> tuple[Any, list[Any]]:
+    """Keras 2 hands a layer its initial state in one list with its input."""
+    states = []
+    if isinstance(sequences, list) and not getattr(layer, "_num_constants", 0):
+        sequences, *states = sequences
+    return sequences, states or [state for state in tf.nest.flatten(initial_state) if state is not None]
+
+
+def _result_shapes(op_type: str, attrs: dict[str, Any], given: tf.TensorShape, directions: int) -> list[list[Any]]:
+    """Of the op's outputs, and then of its states."""
+    batch, steps, _ = given
+    units, merge_mode = attrs["units"], attrs.get("merge_mode")
+    width = 2 * units if merge_mode == "concat" else units
+    output = [batch, steps, width] if attrs["return_sequences"] else [batch, width]
+    outputs = [output, output] if merge_mode == "none" else [output]
+    states_per_direction = 2 if op_type == "KerasLSTM" else 1
+    return outputs + [[batch, units]] * (directions * states_per_direction)
 
 
 def _sequence_of(layer: Layer, results: list[Any]) -> Any:

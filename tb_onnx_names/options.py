@@ -116,10 +116,13 @@ class Options:
         options = cls(**given)
         if options.untrained and options.weights:
             raise ExportError("'untrained' and 'weights' exclude each other. Give one of them.")
-        for name in "max_error", "keep_float":
-            if getattr(options, name) and not options.precision:
-                raise ExportError(f"'{name}' needs a precision. Choose float16 or int8 with --precision.")
         return options
+
+    def check_for_export(self) -> None:
+        """A comparison takes `max_error` by itself. In an export it would have no effect."""
+        for name in "max_error", "keep_float":
+            if getattr(self, name) and not self.precision:
+                raise ExportError(f"'{name}' needs a precision. Choose float16 or int8 with --precision.")
 
 
 def _dim(dim: Any, input_name: str) -> Dim:

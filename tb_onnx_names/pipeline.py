@@ -51,6 +51,7 @@ def export(
     _check_arguments(path, progress, memory)
     options, path = Options.of(**given), destination(path)
     progress, memory = progress or (lambda stage: None), memory or Memory()
+    options.check_for_export()
     check_opset(options.opset)
     with isolated(), staged(path) as scratch:
         progress("load")

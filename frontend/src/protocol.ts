@@ -160,6 +160,9 @@ export type Fate = "converted" | "fused" | "folded" | "removed";
 
 export type Status = "passed" | "failed" | "skipped";
 
+/** `int8 weights` is float arithmetic on weights that are stored as int8. `mixed` is a scope whose parts differ. */
+export type ScopePrecision = "float64" | "float32" | "float16" | "int8" | "float16 weights" | "int8 weights" | "mixed";
+
 /** Sizes, names of free dimensions, or null for a free one. null as a whole where the rank is unknown. */
 export type Shape = (number | string | null)[] | null;
 
@@ -217,6 +220,10 @@ export interface ScopeEntry {
   reason?: string;
   /** In an import, TensorFlow's name scope for it, where TensorFlow forbids a character of the path. */
   name_scope?: string;
+  /** Under the option `precision`, for each scope that computes with floats. */
+  precision?: ScopePrecision;
+  /** One sentence on why that is not the precision that was asked for. */
+  precision_reason?: string;
   /**
    * The error that this scope adds by itself, apart from what it inherits: the norm of a difference over the norm
    * of the value. A scope with scopes below it has the largest of theirs and its own. Larger means more to blame.
@@ -333,6 +340,35 @@ export interface Profile {
   inputs: Record<string, number[]>;
 }
 
+/** How far an output is from the float file's. */
+export interface OutputError {
+  name: string;
+  /** The norm of the difference over the output's norm. For integers, booleans and text, the share that changed. */
+  error: number;
+  /** For a classifier's output, the share of rows whose top class changed, from 0 to 1. */
+  top_class_changed?: number;
+}
+
+/** What the option `precision` gained and cost, beside the float file. */
+export interface PrecisionReport {
+  type: "float16" | "int8";
+  max_error: number;
+  /** The largest of the outputs' errors. */
+  error: number;
+  outputs: OutputError[];
+  measured_on: "sample" | "generated";
+  measured_rows: number;
+  /** The other rows of the sample, which gave int8 its ranges. With 0, int8 is only how weights are stored. */
+  calibration_rows: number;
+  bytes: number;
+  float_bytes: number;
+  /** Of one run in ONNX Runtime. Only under the option `profile`, like `float_seconds`. */
+  seconds?: number;
+  float_seconds?: number;
+  /** What the user should know, as whole sentences. */
+  note?: string;
+}
+
 export interface ModelMapping {
   format: number;
   direction: "export" | "import" | "compare";
@@ -340,6 +376,7 @@ export interface ModelMapping {
   source: Source;
   opset?: number;
   optimized?: boolean;
+  precision?: PrecisionReport;
   inputs: PortEntry[];
   outputs: PortEntry[];
   scopes: ScopeEntry[];

@@ -44,12 +44,12 @@ def add_export_flags(parser: argparse.ArgumentParser) -> None:
     add_verify_flags(group, "TensorFlow")
     group.add_argument("--profile", action="store_true", help="time each scope in ONNX Runtime")
     add_report_flags(parser)
+    parser.set_defaults(usage_error=parser.error)
 
 
 def add_verify_flags(group: Any, reference: str) -> None:
-    verify = group.add_mutually_exclusive_group()
-    verify.add_argument("--no-verify", dest="verify", action="store_false", help=f"do not compare with {reference}")
-    verify.add_argument("--sample", metavar="X.npz", help="inputs to verify on, by name (default: seeded ones)")
+    group.add_argument("--no-verify", dest="verify", action="store_false", help=f"do not compare with {reference}")
+    group.add_argument("--sample", metavar="X.npz", help="real inputs, by name (default: seeded ones)")
 
 
 def add_report_flags(parser: argparse.ArgumentParser) -> None:
@@ -64,6 +64,8 @@ def given_options(args: argparse.Namespace) -> dict[str, Any]:
         raise ExportError("--rename gives one input or output two names. Keep one of them.")
     if given["metadata"] and len(dict(given["metadata"])) < len(set(given["metadata"])):
         raise ExportError("--metadata gives one key two values. Keep one of them.")
+    if given["sample"] and given["verify"] is False and not given["precision"] and not given["profile"]:
+        args.usage_error("--sample is not allowed with --no-verify, unless --precision or --profile reads it")
     defaults = vars(Options())
     return {name: value for name, value in vars(Options.of(**given)).items() if value != defaults[name]}
 

@@ -19,7 +19,7 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
     parser.add_argument("--logdir", type=Path, metavar="DIR", help="log the graph and its mapping for TensorBoard")
     about = "fix or free an input's dimensions, as in image=batch,3,224,224 (repeatable)"
     parser.add_argument("--shape", action="append", default=[], type=flags.shape, metavar="NAME=DIMS", help=about)
-    flags.add_verify_flags(parser, "ONNX Runtime")
+    flags.add_verify_flags(parser.add_mutually_exclusive_group(), "ONNX Runtime")
     flags.add_report_flags(parser)
     parser.set_defaults(run=run)
 

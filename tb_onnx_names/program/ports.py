@@ -10,8 +10,9 @@ from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.mapping.schema import scopes_down_to
 from tb_onnx_names.mapping.scope_rules import stem
 from tb_onnx_names.names import Names
-from tb_onnx_names.options import Dim, InputSpec
+from tb_onnx_names.options import Dim, InputSpec, Options
 from tb_onnx_names.program.edit import producers, tensors_of
+from tb_onnx_names.program.port_forms import with_forms
 from tb_onnx_names.program.program import Body, Op, Port, Program
 from tb_onnx_names.program.scope_names import is_named_by_user
 from tb_onnx_names.program.shapes import with_shapes, without_sizes
@@ -68,11 +69,9 @@ def renamed(program: Program, rename: Mapping[str, str]) -> Program:
 
 
 def shaped(program: Program, signature: Sequence[object], rename: Mapping[str, str]) -> Program:
-    """Applies `input_signature`, whose entries go by an input's name, before or after `rename`, or else by position."""
+    """Applies the shapes of `input_signature`. An entry goes by name, before or after `rename`, or else by position."""
     specs = list(_flat(signature))
-    position = {rename[port.name]: index for index, port in enumerate(program.inputs) if port.name in rename}
-    position |= {port.name: index for index, port in enumerate(program.inputs)}
-    position |= {port.tensor.name: index for index, port in enumerate(program.inputs)}
+    position = _positions(program, rename)
     inputs = list(program.inputs)
     by_name = all(spec.name in position for spec in specs)
     in_place = len(specs) == len(inputs) and all(position.get(s.name or "", i) == i for i, s in enumerate(specs))
@@ -98,6 +97,42 @@ def shaped(program: Program, signature: Sequence[object], rename: Mapping[str, s
     return with_ops(replace(program, inputs=tuple(inputs)), ops)
 
 
+def in_the_files_form(before: Program, program: Program, options: Options) -> Program:
+    """Applies `channels_first` and the types of `input_signature`. `before` is the program before `rename`."""
+    ports = (*program.inputs, *program.outputs)
+    final = {port.name: port.name for port in ports}
+    if options.channels_first:
+        for earlier in (*before.inputs, *named_outputs(before)), (*before.inputs, *before.outputs):
+            final = {old.name: new.name for old, new in zip(earlier, ports, strict=True)} | final
+    if unknown := [name for name in options.channels_first if name not in final]:
+        raise ExportError(
+            f"There is no input or output {listed(unknown)} to have its channels first. "
+            f"The model has {listed(port.name for port in ports)}."
+        )
+    types = {program.inputs[index].name: dtype for index, dtype in _types(before, options).items()}
+    return with_forms(program, types, [final[name] for name in options.channels_first])
+
+
+def _types(program: Program, options: Options) -> dict[int, str]:
+    """The types that `input_signature` gives, by the input's position. Entries without a name take those left over."""
+    specs, position = list(_flat(options.input_signature)), _positions(program, options.rename)
+    named = {position[spec.name] for spec in specs if spec.name in position}
+    left_over = (index for index in range(len(program.inputs)) if index not in named)
+    types = {}
+    for spec in specs:
+        index = position.get(spec.name) if spec.name else next(left_over, None)
+        if index is not None and spec.dtype:
+            types[index] = spec.dtype
+    return types
+
+
+def _positions(program: Program, rename: Mapping[str, str]) -> dict[str, int]:
+    """The position of each input, by every name that it may be called."""
+    position = {rename[port.name]: index for index, port in enumerate(program.inputs) if port.name in rename}
+    position |= {port.name: index for index, port in enumerate(program.inputs)}
+    return position | {port.tensor.name: index for index, port in enumerate(program.inputs)}
+
+
 def with_ops(program: Program, ops: tuple[Op, ...]) -> Program:
     """The program with other ops, whose shapes its outputs take on."""
     tensors = tensors_of(Body(tuple(port.tensor for port in program.inputs), ops, ()))
@@ -111,8 +146,6 @@ def with_ops(program: Program, ops: tuple[Op, ...]) -> Program:
 
 def _applied(port: Port, spec: InputSpec) -> Port:
     own = port.tensor.shape
-    if spec.dtype and spec.dtype != port.tensor.dtype.name:
-        raise ExportError(f"The input '{port.name}' is {port.tensor.dtype.name}, not {spec.dtype}. Give its own type.")
     if spec.shape is None:
         return port
     dims: list[Dim] = list(spec.shape)
@@ -122,7 +155,7 @@ def _applied(port: Port, spec: InputSpec) -> Port:
         if len(own) != len(dims) or any(size != dim for size, dim in fixed):
             raise ExportError(
                 f"The input '{port.name}' has the shape {tf.TensorShape(own)}, which cannot become {spec.shape}. "
-                "Only the first dimension and free ones can be changed."
+                "Only the first dimension and free ones can be changed, and they keep the model's own order."
             )
         # Where the spec leaves a dimension open, the name that it had stays. Only the first may lose its size.
         before = port.dims or own

@@ -10,6 +10,7 @@ import onnx
 from tb_onnx_names.mapping import schema
 from tb_onnx_names.mapping.onnx_file import declared_shape
 from tb_onnx_names.mapping.scopes import build_scopes
+from tb_onnx_names.program.port_forms import Form, forms_of
 from tb_onnx_names.program.program import Port, Program, Tensor, walk
 from tb_onnx_names.to_onnx.ir.draft import Held, nodes_of
 from tb_onnx_names.to_onnx.naming import Named
@@ -36,6 +37,10 @@ def describe(
     }
     ops = _ops(program, named, nodes, shapes)
     made_in = {tensor.name: op.scope for op in program.ops for tensor in op.outputs}
+    forms = forms_of(program)
+    if forms:
+        ops = _in_the_models_terms(ops, forms)
+        made_in |= {name: made_in.get(form.own.name, "") for name, form in forms.items()}
     graph = named.skeleton.model.graph if named else onnx.GraphProto()
     ports = {port.name: shapes.get(port.tensor.name) for port in (*program.inputs, *program.outputs)}
     ports |= {value.name: declared_shape(value.type) for value in (*graph.input, *graph.output)}
@@ -44,8 +49,8 @@ def describe(
         direction="export",
         name=program.name,
         source=source,
-        inputs=[_port(port, "", ports, {}) for port in program.inputs],
-        outputs=[_port(port, made_in.get(port.tensor.name, ""), ports, checks) for port in program.outputs],
+        inputs=[_port(port, "", ports, {}, forms) for port in program.inputs],
+        outputs=[_port(port, made_in.get(port.tensor.name, ""), ports, checks, forms) for port in program.outputs],
         scopes=build_scopes(outputs, ops, nodes, variables, program.scope_types),
         ops=ops,
         nodes=nodes,
@@ -81,14 +86,37 @@ def _shapes(program: Program, named: Named | None) -> dict[str, schema.Shape]:
 
 
 def _port(
-    port: Port, scope: str, shapes: ReadOnlyDict[str, schema.Shape], checks: ReadOnlyDict[str, schema.Check]
+    port: Port,
+    scope: str,
+    shapes: ReadOnlyDict[str, schema.Shape],
+    checks: ReadOnlyDict[str, schema.Check],
+    forms: ReadOnlyDict[str, Form],
 ) -> schema.PortEntry:
     tensor = port.tensor
     shape = shapes[port.name] or _shape(port.dims or tensor.shape)
     entry = schema.PortEntry(name=port.name, dtype=tensor.dtype.name, shape=shape, tensor=tensor.name, scope=scope)
     if tensor.name in checks:
         entry["check"] = checks[tensor.name]
+    if form := forms.get(tensor.name):
+        entry["tensor"] = form.own.name
+        if form.perm:
+            entry["perm"] = form.perm
+        if form.own.dtype != tensor.dtype:
+            entry["own_dtype"] = form.own.dtype.name
     return entry
+
+
+def _in_the_models_terms(ops: list[schema.OpEntry], forms: ReadOnlyDict[str, Form]) -> list[schema.OpEntry]:
+    """An op that changes the form of a port is not the model's, so it is listed only if a node stands for it."""
+    own_tensors = {form.op.name: form.own.name for form in forms.values()}
+    kept = []
+    for op in ops:
+        if op["name"] not in own_tensors:
+            kept.append(op)
+        elif op["nodes"]:
+            op["inputs"] = [own_tensors[op["name"]]]
+            kept.append(op)
+    return kept
 
 
 def _output(

@@ -27,6 +27,21 @@ def data_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.data")
 
 
+def file_metadata(given: Mapping[str, str], untrained: bool) -> dict[str, str]:
+    """The user's entries in the order of their keys, and the mark of weights that are made up."""
+    if "untrained" in given:
+        raise ExportError("The metadata key 'untrained' marks a file whose weights are made up. Choose another key.")
+    for key, text in given.items():
+        try:
+            (key + text).encode()
+        except UnicodeEncodeError as error:
+            raise ExportError(f"The metadata entry {key!a} is not valid Unicode. Give it as UTF-8.") from error
+    entries = dict(sorted(given.items()))
+    if untrained:
+        entries["untrained"] = "true"
+    return entries
+
+
 def write_model(skeleton: Skeleton, weights: Weights, metadata: Mapping[str, str], path: Path) -> onnx.ModelProto:
     """Returns the model with each weight as a reference to where it now lies, relative to the folder of `path`."""
     model = onnx.ModelProto()

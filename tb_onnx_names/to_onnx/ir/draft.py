@@ -117,6 +117,8 @@ class Draft:
     opset: int
     kept: frozenset[str] = frozenset()
     """The TensorFlow tensors that no pass may fuse away."""
+    channels_first: bool = False
+    """Whether the user asked for an input or output with its channels first, and so wants no transpose."""
     folded: set[str] = field(default_factory=set)
     """The ops whose results are constants."""
     shared: dict[Any, Any] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """The ways in which a pass may change a graph. Each keeps the lineage true."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from tb_onnx_names.to_onnx.ir.draft import Draft, Held, Node, Value, nodes_of
@@ -14,6 +15,15 @@ def replace(old: Value, new: Value) -> None:
     for node, index in old.uses():
         node.replace_input_with(index, new)
     discard(old.producer())
+
+
+def replace_outputs(node: Node, new: Sequence[Value]) -> None:
+    """Puts equal values in the place of all outputs of a node. One that nothing reads is dropped only at the end,
+    since it may share its node with the others."""
+    for old, value in zip(node.outputs, new, strict=True):
+        replace(old, value)
+    for value in new:
+        discard(value.producer())
 
 
 def fuse(new: Value, last: Node, *others: Node) -> None:

@@ -12,7 +12,7 @@ from onnxruntime.capi import _pybind_state
 from tb_onnx_names.to_onnx.ir import schemas
 from tb_onnx_names.to_onnx.ir.builder import Builder
 from tb_onnx_names.to_onnx.ir.draft import Draft, Node, Value, nodes_of
-from tb_onnx_names.to_onnx.ir.edit import replace
+from tb_onnx_names.to_onnx.ir.edit import replace, replace_outputs
 from tb_onnx_names.to_onnx.lowering.builder import UNSUPPORTED
 
 _NODES_BY_TYPES = {
@@ -104,8 +104,7 @@ def _compute_in(b: Builder, node: Node, elem: ir.DataType, other: ir.DataType) -
             if elem == _T.UINT64 and node.op_type in _ORDERING:  # Flipping the sign bit keeps the order.
                 inputs[index] = b.Add(inputs[index], -(2**63))
     outputs = b.node(node.op_type, inputs, node.attrs(), len(node.outputs))
-    for old, new in zip(node.outputs, outputs, strict=True):
-        replace(old, b.cast(new, old.elem))
+    replace_outputs(node, [b.cast(new, old.elem) for old, new in zip(node.outputs, outputs, strict=True)])
 
 
 def _unsigned_quotient(b: Builder, x: Value, y: Value) -> Value:

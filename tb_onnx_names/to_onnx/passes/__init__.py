@@ -11,6 +11,7 @@ from tb_onnx_names.to_onnx.ir.draft import Draft, Node, Unsupported, nodes_of
 from tb_onnx_names.to_onnx.ir.edit import discard_unread
 from tb_onnx_names.to_onnx.passes.activations import fuse_activation
 from tb_onnx_names.to_onnx.passes.affine import fold_affine
+from tb_onnx_names.to_onnx.passes.flattening import flatten_untransposed
 from tb_onnx_names.to_onnx.passes.global_pools import use_global_pool
 from tb_onnx_names.to_onnx.passes.layer_norm import fuse_layer_norm
 from tb_onnx_names.to_onnx.passes.layout import sink_transposes
@@ -32,6 +33,7 @@ PASSES: list[Callable[[Draft, Node], object]] = [
     use_prelu,
     use_resize,
     sink_transposes,
+    flatten_untransposed,
     fold_affine,
     fuse_padding,
     keep_padding,

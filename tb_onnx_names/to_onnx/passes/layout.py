@@ -10,7 +10,10 @@ import numpy as np
 
 from tb_onnx_names.to_onnx.ir.builder import Builder
 from tb_onnx_names.to_onnx.ir.draft import ELEMENTWISE, Draft, Node, Perm, Value, inverse, moves_nothing
-from tb_onnx_names.to_onnx.ir.edit import discard, fuse, replace, transposed
+from tb_onnx_names.to_onnx.ir.edit import fuse, replace, replace_outputs, transposed
+
+_ALONG_ONE_AXIS = {"Softmax": -1, "LogSoftmax": -1, "ArgMax": 0, "ArgMin": 0}
+"""With their default axis. They are fastest on the last one, so they move only where the user wants no transpose."""
 
 
 def sink_transposes(draft: Draft, node: Node) -> None:
@@ -40,14 +43,15 @@ def _move_above(draft: Draft, node: Node, transpose: Node, count: int) -> None:
     outputs = b.node(node.op_type, inputs, attrs, len(node.outputs))
     if transpose.origin.type == "Transpose":  # The user's own transpose remains the reason for the node.
         b.origin, b.fused = transpose.origin, transpose.fused
+    replacements = []
     for old, new in zip(node.outputs, outputs, strict=True):
         if old.dims is not None:
             new.dims = tuple(old.dims[axis] for axis in inverse(after))
         moved = b.transpose(new, after)
-        replace(old, moved)
         if moved is not new:
             moved.producer().meta["reached"] = True  # type: ignore[union-attr]
-            discard(moved.producer())  # Only if nothing reads it.
+        replacements.append(moved)
+    replace_outputs(node, replacements)
 
 
 def _read_sizes_before(draft: Draft, shape: Node, transpose: Node) -> None:
@@ -154,6 +158,9 @@ def _renumber(b: Builder, op_type: str, inputs: list[Value], attrs: dict[str, An
         inputs[2] = b.Gather(inputs[2], before)
     elif op_type == "Slice" and len(inputs) > 3 and inputs[3] is not None and inputs[3].array is not None:
         inputs[3] = b.const(np.array(perm, inputs[3].array.dtype)[inputs[3].array])
+    elif op_type in _ALONG_ONE_AXIS and b.draft.channels_first:
+        attrs["axis"] = perm[attrs.get("axis", _ALONG_ONE_AXIS[op_type])]
+        return perm if attrs.get("keepdims", 1) else _without(perm, [attrs["axis"]])
     elif op_type.startswith("Reduce"):
         return _renumber_reduction(b, inputs, attrs, perm)
     else:
@@ -170,5 +177,10 @@ def _renumber_reduction(b: Builder, inputs: list[Value], attrs: dict[str, Any], 
         inputs[1] = b.const(axes)
     else:
         attrs["axes"] = axes
-    left = [axis for axis in perm if attrs.get("keepdims", 1) or axis not in axes]
+    return perm if attrs.get("keepdims", 1) else _without(perm, axes)
+
+
+def _without(perm: Perm, axes: list[int]) -> Perm:
+    """The same order for a tensor that has lost these axes."""
+    left = [axis for axis in perm if axis not in axes]
     return tuple(sorted(left).index(axis) for axis in left)

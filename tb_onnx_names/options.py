@@ -53,7 +53,12 @@ class InputSpec:
 
     @classmethod
     def parse(cls, text: str) -> "InputSpec":
-        """Reads `NAME=DIMS[:DTYPE]`, such as `image=batch,224,224,3`. `?`, `-1` and `None` are free dimensions."""
+        """Reads `NAME=DIMS[:DTYPE]`, such as `image=batch,224,224,3`. `?`, `-1` and `None` are free dimensions.
+
+        `NAME:DTYPE`, such as `image:uint8`, gives only the type.
+        """
+        if only_type := re.fullmatch(r"\s*([^=]+?)\s*:\s*([a-z]+\d*)\s*", text):
+            return cls(only_type[1], None, only_type[2])
         name, equals, rest = text.rpartition("=")
         if not equals or not name.strip():
             raise ExportError(f"'{text}' is not a shape. Write NAME=DIMS, such as image=batch,224,224,3.")

@@ -20,7 +20,7 @@ from tb_onnx_names.to_onnx.describe import describe
 from tb_onnx_names.to_onnx.destination import destination, files_of, staged
 from tb_onnx_names.to_onnx.verify import reference
 from tb_onnx_names.to_onnx.verify.verifier import Outcome, verify
-from tb_onnx_names.to_onnx.write import write_model
+from tb_onnx_names.to_onnx.write import file_metadata, write_model
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def export(
             conversion = memory.step("conversion", arguments, lambda: convert(loaded, options, progress))
 
             progress("write")
-            metadata = {"untrained": "true"} if loaded.source["untrained"] else {}
+            metadata = file_metadata(options.metadata, loaded.source["untrained"])
             model = write_model(conversion.named.skeleton, loaded.weights, metadata, scratch)
 
             outcome = Outcome(Verification(status="skipped"))
@@ -74,6 +74,8 @@ def export(
 
         mapping = describe(conversion.program, conversion.scopes, loaded.source, conversion.named, outcome.checks)
         mapping |= {"opset": options.opset, "optimized": options.optimize, "verification": verification}
+        if options.metadata:
+            mapping["metadata"] = dict(sorted(options.metadata.items()))
         if verification["status"] == "failed":
             # A failure without any check, such as weights that are NaN, has a remedy of its own.
             remedy = " To export without that part, cut the model with --input or --output." if outcome.checks else ""

@@ -37,6 +37,8 @@ class PortEntry(TypedDict):
     shape: Shape
     tensor: str
     """TensorFlow's tensor, `op:index`. The options `inputs` and `outputs` accept it."""
+    own_dtype: NotRequired[str]
+    """The model's own type, where the file takes another and casts it."""
     scope: str
     check: NotRequired[Check]
     paired_with: NotRequired[str]
@@ -233,6 +235,8 @@ class ModelMapping(TypedDict):
     source: Source
     opset: NotRequired[int]
     optimized: NotRequired[bool]
+    metadata: NotRequired[dict[str, str]]
+    """The user's entries of the file's `metadata_props`."""
     precision: NotRequired[PrecisionReport]
     inputs: list[PortEntry]
     outputs: list[PortEntry]

@@ -45,6 +45,13 @@ def build_scopes(
     return list(scopes.values())
 
 
+def error_of(scope: ScopeEntry) -> float | None:
+    """The largest error of its outputs. None if none was checked, or one has no number."""
+    errors = [output["check"]["error"] for output in scope["outputs"] if "check" in output]
+    numbers = [error for error in errors if error is not None]
+    return max(numbers) if numbers and numbers == errors else None
+
+
 def _give_fates(scopes: Mapping[str, ScopeEntry], ops: Sequence[OpEntry], nodes: Sequence[NodeEntry]) -> None:
     home = {node["name"]: node["scope"] for node in nodes}
     with_nodes = {path for scope in set(home.values()) for path in scopes_down_to(scope)}
@@ -63,6 +70,8 @@ def _give_fates(scopes: Mapping[str, ScopeEntry], ops: Sequence[OpEntry], nodes:
             scope["fate"], scope["into"] = "fused", list(into)
             where = listed(filter(None, into)) or "a node outside any scope"
             scope["reason"] = f"Its work is done by {where}, which saves a pass over the data."
+        elif any("fate" not in op for op in own):  # Only a comparison leaves an op without one.
+            scope["reason"] = "No part of the file was found to stand for it."
         elif own and all(op.get("fate") == "folded" for op in own):
             scope["fate"], scope["reason"] = "folded", "It does not depend on the inputs, so its result is stored."
         else:

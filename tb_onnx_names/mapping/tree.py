@@ -3,9 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from tb_onnx_names.mapping.schema import ModelMapping, OpEntry, PortEntry, ScopeEntry, Shape, scopes_down_to
+from tb_onnx_names.mapping.schema import ModelMapping, OpEntry, PortEntry, Profile, ScopeEntry, Shape, scopes_down_to
+from tb_onnx_names.mapping.scopes import error_of
 
 _WIDEST_COLUMN = 48
+_MOST_NAMED = 3
+"""How many of the slowest scopes, or of those that add the most error, the summary names."""
 
 
 def headline(mapping: ModelMapping) -> dict[str, object]:
@@ -26,6 +29,8 @@ def summary(mapping: ModelMapping) -> list[str]:
         weights += " (its moving averages)" if source["averaged"] else " (not its moving averages)"
     rows = [("Model", f"{mapping['name']} ({', '.join(model)})".strip())]
     rows += [("Checkpoint", weights)] if weights else []
+    if "comparison" in mapping:
+        rows.append(("Compared", f"{mapping['comparison']['file']}. The mapping is inferred from values"))
     rows += [("Input", _port(port)) for port in mapping["inputs"]]
     rows += [("Output", _port(port)) for port in mapping["outputs"]]
     verification = mapping["verification"]
@@ -36,6 +41,8 @@ def summary(mapping: ModelMapping) -> list[str]:
         rows.append(("Held against", f"only our own reading of the model. {verification['no_reference']}"))
     if verification["status"] == "passed" and "message" in verification:
         rows.append(("Note", verification["message"]))
+    rows += _comparison_rows(mapping)
+    rows += _time_rows(mapping)
     return _aligned(rows)
 
 
@@ -54,14 +61,64 @@ def tree(mapping: ModelMapping, with_ops: bool = False) -> list[str]:
     for op in ops:
         children[op["scope"]].append(op)
 
-    rows = [("(no scope)", "", "", "", _counted(nodes[""]))] if nodes[""] else []
+    rows = []
+    if nodes[""]:
+        outside = ScopeEntry(path="", outputs=[], parameters=0)
+        outside["time_us"] = sum(node.get("time_us", 0) for node in mapping["nodes"] if not node["scope"])
+        rows.append(("(no scope)", *_scope_cells(outside, nodes[""], mapping)))
     for branch, item in _walk(children):
         if isinstance(item, str):
             scope = scopes.get(item) or ScopeEntry(path=item, outputs=[], parameters=0)
-            rows.append((branch + item.rpartition("/")[2], *_scope_cells(scope, nodes[item])))
+            rows.append((branch + item.rpartition("/")[2], *_scope_cells(scope, nodes[item], mapping)))
         else:
             rows.append((branch + item["name"].removeprefix(item["scope"] + "/"), *_op_cells(item)))
     return _aligned(rows)
+
+
+def _comparison_rows(mapping: ModelMapping) -> list[tuple[str, str]]:
+    if "comparison" not in mapping:
+        return []
+    comparison, verification = mapping["comparison"], mapping["verification"]
+    rows = []
+    if verification["status"] == "failed":
+        rows.append(("Difference", verification.get("message", "")))
+    rows += [("Cause", cause["message"]) for cause in comparison["causes"]]
+    if comparison["max_error"] is not None and (costliest := by_added_error(mapping)[:_MOST_NAMED]):
+        rows.append(("Most error", ", ".join(f"{each['path']} adds {each['added_error']:.2g}" for each in costliest)))
+    placed = len(mapping["nodes"]) - comparison["unplaced_nodes"]
+    rows.append(("Placed", f"{placed:,} of {len(mapping['nodes']):,} nodes"))
+    return rows
+
+
+def by_added_error(mapping: ModelMapping) -> list[ScopeEntry]:
+    """The scopes that add error, the worst first. One that only repeats the error of a scope below it is left out."""
+    scopes = [scope for scope in mapping["scopes"] if scope.get("added_error")]
+    of_children = {(scope["path"].rpartition("/")[0], scope["added_error"]) for scope in scopes}
+    own = [scope for scope in scopes if (scope["path"], scope["added_error"]) not in of_children]
+    return sorted(own, key=lambda scope: -scope["added_error"])
+
+
+def _time_rows(mapping: ModelMapping) -> list[tuple[str, str]]:
+    if "profile" not in mapping:
+        return []
+    profile = mapping["profile"]
+    inputs = ", ".join(f"{name} {_shape(list(shape))}" for name, shape in profile["inputs"].items())
+    rows = [("Time", f"{_duration(profile['time_us'])} in ONNX Runtime, for {inputs or 'one run'}")]
+    own_times: defaultdict[str, float] = defaultdict(float)
+    for node in mapping["nodes"]:
+        own_times[node["scope"] or "(no scope)"] += node.get("time_us", 0)
+    slowest = sorted(own_times, key=lambda path: -own_times[path])[:_MOST_NAMED]
+    if slowest:
+        rows.append(("Slowest", ", ".join(f"{path} {_share(own_times[path], profile)}" for path in slowest)))
+    return rows
+
+
+def _duration(microseconds: float) -> str:
+    return f"{microseconds / 1000:,.2f} ms" if microseconds >= 1000 else f"{microseconds / 1000:.3f} ms"
+
+
+def _share(microseconds: float, profile: Profile) -> str:
+    return f"{microseconds / profile['time_us']:.0%}" if profile["time_us"] > 0 else ""
 
 
 def _walk(children: defaultdict[str, list[str | OpEntry]]) -> Iterator[tuple[str, str | OpEntry]]:
@@ -73,22 +130,37 @@ def _walk(children: defaultdict[str, list[str | OpEntry]]) -> Iterator[tuple[str
             stack.append((indent + ("├─ " if index else "└─ "), indent + ("│  " if index else "   "), child))
 
 
-def _scope_cells(scope: ScopeEntry, nodes: Counter[str]) -> tuple[str, str, str, str]:
+def _scope_cells(scope: ScopeEntry, nodes: Counter[str], mapping: ModelMapping) -> tuple[str, ...]:
     shapes = [_shape(output["shape"]) for output in scope["outputs"]]
     fate = _counted(nodes)
     if not fate and scope.get("fate", "converted") != "converted":
         fate = f"fused into {', '.join(scope['into'])}" if scope.get("into") else scope["fate"]
+    if "comparison" in mapping and "fate" not in scope and not fate:
+        fate = "not found"
     if any("check" in output and output["check"]["status"] == "failed" for output in scope["outputs"]):
         fate += "  DIFFERS"
     parameters = f"{scope['parameters']:,} params" if scope["parameters"] else ""
-    return scope.get("type", ""), " ".join(shapes[:2] + ["…"] * (len(shapes) > 2)), parameters, fate.strip()
+    shown_shapes = " ".join(shapes[:2] + ["…"] * (len(shapes) > 2))
+    return scope.get("type", ""), shown_shapes, parameters, *_measure_cells(scope, mapping), fate.strip()
 
 
-def _op_cells(op: OpEntry) -> tuple[str, str, str, str]:
+def _measure_cells(scope: ScopeEntry, mapping: ModelMapping) -> tuple[str, str, str, str]:
+    """Its precision, its error, the error that it adds, and its time."""
+    error = added = time = ""
+    if "comparison" in mapping and (largest := error_of(scope)) is not None:
+        error = f"error {largest:.1e}"
+    if "added_error" in scope:
+        added = f"adds {scope['added_error']:.1e}"
+    if "profile" in mapping and scope.get("time_us"):
+        time = f"{_duration(scope['time_us'])} {_share(scope['time_us'], mapping['profile']):>4}"
+    return scope.get("precision", ""), error, added, time
+
+
+def _op_cells(op: OpEntry) -> tuple[str, ...]:
     fate = op.get("fate", "") + (f" → {', '.join(op['nodes'])}" if op["nodes"] else "")
     if "unsupported" in op:
         fate = f"UNSUPPORTED: {op['unsupported']}"
-    return op["type"], _shape(op["shape"]) if "shape" in op else "", "", fate
+    return op["type"], _shape(op["shape"]) if "shape" in op else "", "", "", "", "", "", fate
 
 
 def _counted(nodes: Counter[str]) -> str:
@@ -96,7 +168,13 @@ def _counted(nodes: Counter[str]) -> str:
 
 
 def _port(port: PortEntry) -> str:
-    return f"{port['name']}: {port['dtype']} {_shape(port['shape'])}"
+    notes = []
+    if port.get("paired_with", port["name"]) != port["name"]:
+        notes.append(f"the model's '{port['paired_with']}'")
+    if "perm" in port:
+        notes.append("transposed")
+    text = f"{port['name']}: {port['dtype']} {_shape(port['shape'])}"
+    return f"{text} ({', '.join(notes)})" if notes else text
 
 
 def _shape(shape: Shape) -> str:

@@ -185,6 +185,8 @@ export interface PortEntry {
   shape: Shape;
   /** TensorFlow's tensor, `op:index`. The options `inputs` and `outputs` accept it. */
   tensor: string;
+  /** The model's own type, where the file takes another and casts it. */
+  own_dtype?: string;
   scope: string;
   check?: Check;
   /** In a comparison, the model's own name for it. A port of the file that pairs with none has an empty `tensor`. */
@@ -376,6 +378,8 @@ export interface ModelMapping {
   source: Source;
   opset?: number;
   optimized?: boolean;
+  /** The user's entries of the file's `metadata_props`. */
+  metadata?: Record<string, string>;
   precision?: PrecisionReport;
   inputs: PortEntry[];
   outputs: PortEntry[];

@@ -2,6 +2,6 @@
 
 import sys
 
-from tb_onnx_names.cli import main
+from tb_onnx_names.cli import start
 
-sys.exit(main())
+sys.exit(start())

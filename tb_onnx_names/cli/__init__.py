@@ -1,6 +1,7 @@
 """The command `tb-onnx-names`. Each subcommand is a module that imports TensorFlow only once it runs."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -10,6 +11,18 @@ from tb_onnx_names.cli import demo_command, export_command, import_command, map_
 from tb_onnx_names.errors import ExportError
 
 _COMMANDS = (export_command, map_command, import_command, demo_command)
+
+
+def start() -> int:
+    """Runs the command in a process of its own.
+
+    The garbage collector would spend over a second on TensorFlow's objects, as they are imported and at the exit.
+    """
+    gc.set_threshold(200_000)
+    try:
+        return main()
+    finally:
+        gc.freeze()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from tb_onnx_names import runs, sources
+from tb_onnx_names.checks.inputs import offers_for
+from tb_onnx_names.checks.timing import time_nodes
 from tb_onnx_names.errors import ExportError, VerificationError
 from tb_onnx_names.isolation import isolated
 from tb_onnx_names.mapping import files
 from tb_onnx_names.mapping.schema import ModelMapping, Verification
+from tb_onnx_names.mapping.times import add_times
 from tb_onnx_names.options import Options, Progress
 from tb_onnx_names.program.scopes import scope_outputs
 from tb_onnx_names.runs.stored import Stored
@@ -80,6 +83,8 @@ def export(
             # A failure without any check, such as weights that are NaN, has a remedy of its own.
             remedy = " To export without that part, cut the model with --input or --output." if outcome.checks else ""
             raise VerificationError(f"{verification['message']} No file was written.{remedy}", mapping)
+        if options.profile:
+            add_times(mapping, time_nodes(scratch, offers_for(model, options.sample)[-1]))
         files.mapping_path(scratch).write_bytes(files.dumps(mapping))
     return ExportResult(path, mapping, tuple(file for file in files_of(path) if file.exists()))
 

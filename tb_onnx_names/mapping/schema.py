@@ -54,6 +54,9 @@ class ScopeOutput(TypedDict):
     """The tensor of the main graph that holds the value, or None when none does."""
     perm: NotRequired[list[int]]
     """Transposes that tensor into TensorFlow's layout."""
+    counterpart: NotRequired[str]
+    """In a comparison where `onnx` is None, the tensor that stands in its place and that `check` is about. It has
+    other values, or the same in a form that no transposing undoes, such as int8."""
     tensor: str
     dtype: str
     shape: Shape
@@ -183,8 +186,12 @@ class Comparison(TypedDict):
     max_error: float | None
     """The limit for each output's error, as a ratio of norms. None where the file was held to rounding alone."""
     causes: list[Cause]
+    suspects: list[str]
+    """The scopes that the first difference may lie in: `first_difference`, and those that the file joins with it."""
+    external_data: bool
+    """Whether the file keeps weights in other files."""
     unplaced_nodes: int
-    """How many nodes no scope was found for. They have no `ops`."""
+    """How many nodes no scope was found for. They have no `ops`, and the ops that they may stand for have no fate."""
 
 
 class Profile(TypedDict):

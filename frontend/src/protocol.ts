@@ -201,6 +201,11 @@ export interface ScopeOutput {
   onnx: string | null;
   /** Transposes that tensor into TensorFlow's layout. */
   perm?: number[];
+  /**
+   * In a comparison where `onnx` is null, the tensor that stands in its place and that `check` is about. It has
+   * other values, or the same in a form that no transposing undoes, such as int8.
+   */
+  counterpart?: string;
   tensor: string;
   dtype: string;
   shape: Shape;
@@ -329,7 +334,11 @@ export interface Comparison {
   /** The limit for each output's error, as a ratio of norms. null where the file was held to rounding alone. */
   max_error: number | null;
   causes: Cause[];
-  /** How many nodes no scope was found for. They have no `ops`. */
+  /** The scopes that the first difference may lie in: `first_difference`, and those that the file joins with it. */
+  suspects: string[];
+  /** Whether the file keeps weights in other files. */
+  external_data: boolean;
+  /** How many nodes no scope was found for. They have no `ops`, and the ops that they may stand for have no fate. */
   unplaced_nodes: number;
 }
 

@@ -10,7 +10,7 @@ from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.cudnn_masks import with_any_mask
 from tb_onnx_names.program.cut import Places, cut
-from tb_onnx_names.program.ports import renamed, shaped, with_ops
+from tb_onnx_names.program.ports import in_the_files_form, renamed, shaped, with_ops
 from tb_onnx_names.program.program import Loaded, Program
 from tb_onnx_names.program.prune import prune
 from tb_onnx_names.program.refusals import refuse_marked, refuse_unsafe
@@ -38,10 +38,10 @@ def load(model: object, options: Options, weights: bool = True, memory: Memory |
         if source not in _STORED_GRAPHS:
             program = _cut(program, options.inputs, options.outputs)
         program = shaped(with_any_mask(program), for_program, options.rename)
-        return renamed(program, options.rename)
+        return in_the_files_form(program, renamed(program, options.rename), options)
 
-    arguments = loaded.program, options.inputs, options.outputs, for_program, dict(options.rename)
-    program = memory.step("options", arguments, with_options)
+    arguments = loaded.program, options.inputs, options.outputs, options.input_signature, dict(options.rename)
+    program = memory.step("options", (arguments, options.channels_first), with_options)
     if weights and options.averaged and "averaged" not in loaded.source:
         holder = f"'{loaded.source['checkpoint']}'" if loaded.source["checkpoint"] else f"The model '{program.name}'"
         raise ExportError(f"{holder} holds no moving averages beside its weights. Leave out --averaged.")

@@ -4,6 +4,7 @@ The file is checked against the Program. That cannot show a fault in making the 
 bound to the wrong layer. This check can.
 """
 
+import contextlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -22,6 +23,7 @@ from tb_onnx_names.mapping.schema import Check, Verification
 from tb_onnx_names.program import execute
 from tb_onnx_names.program.edit import REFUSAL, producers
 from tb_onnx_names.program.examples import examples
+from tb_onnx_names.program.port_forms import forms_of, own_inputs
 from tb_onnx_names.program.program import Loaded, NoReference, Op, Port, Program, Reference, Tensors, excerpt, walk
 from tb_onnx_names.program.refusals import danger_of
 from tb_onnx_names.program.scopes import scope_outputs
@@ -39,7 +41,8 @@ def begin(loaded: Loaded, model: onnx.ModelProto, sample: object) -> None:
         return
     # Nothing could stop a loop that these inputs send on forever.
     if not any(op.type == "While" or danger_of(op) for op in walk(reference.program.ops)):
-        reference.begin(_by_tensor(loaded.program, next(offers_for(model, sample)[0])))
+        with contextlib.suppress(tf.errors.OpError):  # The file takes values that the model's own type cannot hold.
+            reference.begin(_by_tensor(loaded.program, next(offers_for(model, sample)[0])))
 
 
 def held_against_reference(loaded: Loaded, outcome: Outcome) -> Verification:
@@ -212,7 +215,9 @@ def _failed(checks: dict[str, Check]) -> dict[str, Check]:
 
 
 def _is_exported_whole(whole: Program, exported: Program) -> bool:
-    return _tensors(whole.inputs) == _tensors(exported.inputs) and _tensors(whole.outputs) == _tensors(exported.outputs)
+    own = {name: form.own.name for name, form in forms_of(exported).items()}
+    inputs, outputs = ({own.get(name, name) for name in _tensors(each)} for each in (exported.inputs, exported.outputs))
+    return _tensors(whole.inputs) == inputs and _tensors(whole.outputs) == outputs
 
 
 def _tensors(ports: Sequence[Port]) -> set[str]:
@@ -220,4 +225,4 @@ def _tensors(ports: Sequence[Port]) -> set[str]:
 
 
 def _by_tensor(program: Program, feeds: Feeds) -> Tensors:
-    return {port.tensor.name: feeds[port.name] for port in program.inputs}
+    return own_inputs(program, {port.tensor.name: feeds[port.name] for port in program.inputs})

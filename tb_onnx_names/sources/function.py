@@ -17,6 +17,7 @@ from tb_onnx_names.program.program import Loaded, Port, Program
 from tb_onnx_names.program.scope_names import user_scopes
 from tb_onnx_names.sources.keras import live
 from tb_onnx_names.sources.keras.arguments import Arguments, Given, Parameters, declared, name_for
+from tb_onnx_names.sources.keras.at_inference import at_inference
 from tb_onnx_names.sources.keras.captures import Captures
 from tb_onnx_names.sources.keras.input_types import trace_typed
 from tb_onnx_names.sources.keras.structures import Nest, leaves, specs_of, with_leaves
@@ -50,8 +51,7 @@ def eager_form(function: Function) -> Callable[..., Nest]:
     """What the reference calls. It is not the `tf.function` itself, which would keep another trace."""
     if isinstance(function, tf.types.experimental.ConcreteFunction):
         return function
-
-    return _Untraced(function.python_function, function.input_signature)
+    return _Untraced(at_inference(function.python_function), function.input_signature)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.options import InputSpec
+from tb_onnx_names.program.port_forms import INTEGER_TYPES
 from tb_onnx_names.sources.keras.structures import Nest, leaves, specs_in, with_leaves, with_specs
 
 Given = dict[str | int, Nest]
@@ -105,7 +106,8 @@ def _laid_over(own: Given, entries: Sequence[Nest], fixed: bool) -> Given | None
         if len(specs) != len(own_specs) or (is_typed_in if fixed else is_nested):
             return None
     in_order = iter(others)
-    return with_specs(own, (_merged(spec, by_input.get(spec.name) or next(in_order, None)) for spec in own_specs))
+    merged = (_merged(spec, by_input.get(spec.name) or next(in_order, None), fixed) for spec in own_specs)
+    return with_specs(own, merged)
 
 
 def _distributed(signature: Sequence[Nest], parameters: Parameters, name: str) -> Given:
@@ -142,7 +144,7 @@ def _named(entry: Nest, name: str) -> Nest:
     return with_leaves(entry, (replace(spec, name=spec.name or key) for key, spec in leaves(entry, name)))
 
 
-def _merged(own: InputSpec, given: InputSpec | None) -> InputSpec:
+def _merged(own: InputSpec, given: InputSpec | None, fixed: bool) -> InputSpec:
     if given is None:
         return own
     if given.shape is None or own.shape is None:
@@ -154,4 +156,6 @@ def _merged(own: InputSpec, given: InputSpec | None) -> InputSpec:
         )
     else:
         shape = given.shape
-    return InputSpec(given.name or own.name, shape, given.dtype or own.dtype)
+    # Code that declares its type is traced on it. The file casts other integers to that.
+    is_cast = fixed and own.dtype and given.dtype in INTEGER_TYPES
+    return InputSpec(given.name or own.name, shape, own.dtype if is_cast else given.dtype or own.dtype)

@@ -33,13 +33,27 @@ def trace_typed(trace: Trace, arguments: Arguments, usual: str) -> Traced:
     """Traces with a type for every input. `usual` is the float type that the model computes in."""
     unknown = [str(spec.name) for spec in specs_in(arguments) if spec.dtype is None]
     if not unknown:
-        return trace(arguments)
+        return _on_declared_types(trace, arguments, usual)
     traced = _first_that_traces(trace, arguments, unknown, usual)
     if evident := _evident_types(traced.program, unknown):
         traced = trace(with_types(traced.arguments, evident))
     assumed = [spec for spec in specs_in(traced.arguments) if spec.name in unknown and spec.name not in evident]
     _refuse_if_bytes_differ(trace, traced, [str(spec.name) for spec in assumed if spec.dtype != "string"])
     return traced
+
+
+def _on_declared_types(trace: Trace, arguments: Arguments, usual: str) -> Traced:
+    """Code that cannot take the declared bytes or int64 is traced on floats or int32, and the file casts."""
+    try:
+        return trace(arguments)
+    except CannotTrace:
+        specs = specs_in(arguments)
+        as_floats = {str(spec.name): usual for spec in specs if spec.dtype in ("uint8", "int8", "uint16", "int16")}
+        as_int32 = {str(spec.name): "int32" for spec in specs if spec.dtype == "int64"}
+        for types in filter(None, [as_floats, as_int32, as_floats and as_int32 and as_floats | as_int32]):
+            with suppress(CannotTrace):
+                return trace(with_types(arguments, types))
+        raise
 
 
 def _first_that_traces(trace: Trace, arguments: Arguments, unknown: list[str], usual: str) -> Traced:

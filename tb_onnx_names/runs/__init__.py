@@ -9,6 +9,7 @@ The command and the API call `select`, and the tab calls `describe`. Both take t
 4. `pairing` joins one graph to one checkpoint, which `history` holds against its time, or raises one of the `refusals`.
 5. `snapshot` holds the checkpoint still for the export, which gets a `Stored`.
 
+The search of step 2 also finds the `side_files`, which only the tab offers.
 All reading goes through `files`, and for URLs on through `remote`.
 """
 
@@ -16,7 +17,19 @@ from tb_onnx_names.runs.failures import Unreachable
 from tb_onnx_names.runs.lookup import describe, select
 from tb_onnx_names.runs.remote import one_look
 from tb_onnx_names.runs.run import CheckpointInfo, Run
-from tb_onnx_names.runs.snapshot import unchanged
+from tb_onnx_names.runs.side_files import SideFile
+from tb_onnx_names.runs.snapshot import at_hand, unchanged
 from tb_onnx_names.runs.stored import Stored
 
-__all__ = ["CheckpointInfo", "Run", "Stored", "Unreachable", "describe", "one_look", "select", "unchanged"]
+__all__ = [
+    "CheckpointInfo",
+    "Run",
+    "SideFile",
+    "Stored",
+    "Unreachable",
+    "at_hand",
+    "describe",
+    "one_look",
+    "select",
+    "unchanged",
+]

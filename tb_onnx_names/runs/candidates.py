@@ -1,7 +1,5 @@
 """Recognizes checkpoints by the names in a folder. Their files are opened only when a choice depends on them."""
 
-import hashlib
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -65,7 +63,7 @@ class Candidate:
 
     @property
     def id(self) -> str:
-        return hashlib.sha256(os.fsencode(self.path)).hexdigest()[:16]
+        return files.opaque_id(self.path)
 
     @property
     def is_logged(self) -> bool:

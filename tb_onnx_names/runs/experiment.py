@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.runs import candidates, events, files, state_file, steps
+from tb_onnx_names.runs import candidates, events, files, side_files, state_file, steps
 from tb_onnx_names.runs.candidates import Boundary, Candidate
 from tb_onnx_names.runs.graph_candidates import Graph, graph_file
+from tb_onnx_names.runs.side_files import SideFile
 from tb_onnx_names.runs.stored import Stamp
 
 PARTS = ("train", "validation")
@@ -26,6 +27,7 @@ class Holdings:
     checkpoints: list[Candidate] = field(default_factory=list)
     state_files: list[Stamp] = field(default_factory=list)
     graph_files: list[Graph] = field(default_factory=list)
+    side_files: list[SideFile] = field(default_factory=list)
     experiments: list[str] = field(default_factory=list)
     """The other experiments at which the search stopped."""
     outside: list[str] = field(default_factory=list)
@@ -83,6 +85,7 @@ def search(
                     found.state_files.append(stamp)
                 else:
                     found.graph_files.append(graph_file(stamp, f"{prefix}{files.relative(path, top)}"))
+        found.side_files += _side_files(folder, listing, top, prefix, boundary)
     # `latest.keras`, as a link to one of the others, is no second checkpoint.
     for candidate in candidates.not_among(linked, found.checkpoints):
         candidate.certain &= not _is_neighbours(files.real(candidate.members[0]), top, boundary)
@@ -91,6 +94,15 @@ def search(
         last = steps.last_of_each_pattern(each.label for each in found.checkpoints)
         found.checkpoints = [each for each in found.checkpoints if each.label in last]
     return found
+
+
+def _side_files(folder: str, listing: files.Listing, top: str, prefix: str, boundary: Boundary) -> Iterator[SideFile]:
+    for suffix in side_files.SUFFIXES:
+        names = [name for name in listing.files if name.endswith(suffix)]
+        for name in names[: side_files.MOST_LISTED]:
+            path = files.join(folder, name)
+            if name not in listing.links or boundary.holds(path):
+                yield SideFile(path, f"{prefix}{files.relative(path, top)}", boundary)
 
 
 def _is_state_or_graph(name: str) -> bool:

@@ -4,6 +4,7 @@ A file that is missing or cannot be read gives None, an empty listing or an `OSE
 the file raises `Unreachable`.
 """
 
+import hashlib
 import os
 import posixpath
 import re
@@ -72,6 +73,11 @@ def relative(path: str, folder: str) -> str | None:
     if as_compared(path) == as_compared(folder):
         return ""
     return path[len(prefix) :].replace(os.sep, "/") if as_compared(path).startswith(as_compared(prefix)) else None
+
+
+def opaque_id(path: str) -> str:
+    """What a request calls a path. It only leads to a file that a search has found."""
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
 
 
 def is_folder(path: str) -> bool:

@@ -9,6 +9,7 @@ from tb_onnx_names.runs.candidates import Boundary, Candidate, not_among
 from tb_onnx_names.runs.experiment import PARTS, Holdings
 from tb_onnx_names.runs.graph_candidates import Graph, graph_file, logged_graphs, numbered
 from tb_onnx_names.runs.logged_models import LOGGED_MODELS
+from tb_onnx_names.runs.side_files import SideFile
 from tb_onnx_names.runs.stored import Stamp
 
 _BEGUN = re.compile(r"tfevents\.(\d{9,10})\.")
@@ -94,6 +95,7 @@ class Inventory:
             more = self._search_model_dir(model_dir, mirror)
             found.checkpoints += not_among(more.checkpoints, found.checkpoints)
             found.state_files += more.state_files
+            found.side_files += more.side_files
         return found
 
     @property
@@ -105,12 +107,16 @@ class Inventory:
     def offered(self) -> list[Candidate]:
         """What else lies in the model folders, short of what belongs to other runs."""
         found: list[Candidate] = []
-        for model_dir in self.model_dirs:
-            more = self._search_model_dir(model_dir, model_dir).checkpoints
-            found += not_among(more, self.holdings.checkpoints + found)
+        for more in self._in_model_dirs:
+            found += not_among(more.checkpoints, self.holdings.checkpoints + found)
         for candidate in found:
             candidate.certain = False
         return found
+
+    @property
+    def side_files(self) -> list[SideFile]:
+        """The ONNX files and samples of the experiment, and those in the model folders that are no other run's."""
+        return [file for found in (self.holdings, *self._in_model_dirs) for file in found.side_files]
 
     @cached_property
     def keras_model(self) -> Candidate | None:
@@ -140,6 +146,10 @@ class Inventory:
         train, validation = (files.join(self.experiment, part) for part in PARTS)
         folders = dict.fromkeys([self.run, train, self.experiment, validation])
         return {folder: experiment.event_files(folder) for folder in folders}
+
+    @cached_property
+    def _in_model_dirs(self) -> list[Holdings]:
+        return [self._search_model_dir(model_dir, model_dir) for model_dir in self.model_dirs]
 
     @cached_property
     def _mirrors(self) -> list[tuple[str, str]]:

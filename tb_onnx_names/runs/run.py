@@ -10,7 +10,7 @@ from typing import Literal
 from tb_onnx_names.errors import ChoiceError, ExportError
 from tb_onnx_names.mapping.schema import ModelMapping
 from tb_onnx_names.options import Options
-from tb_onnx_names.runs import files, fitting, history, pairing, refusals
+from tb_onnx_names.runs import files, fitting, history, pairing, refusals, side_files
 from tb_onnx_names.runs.candidates import Candidate, date_ahead
 from tb_onnx_names.runs.contents import Contents
 from tb_onnx_names.runs.failures import Unreachable
@@ -18,6 +18,7 @@ from tb_onnx_names.runs.graph_candidates import Graph
 from tb_onnx_names.runs.inventory import Inventory
 from tb_onnx_names.runs.outline import outline
 from tb_onnx_names.runs.remote import one_look
+from tb_onnx_names.runs.side_files import SideFile, SideKind
 from tb_onnx_names.runs.stored import UNREADABLE, WHOLE_MODELS, FileKind, Stored
 
 State = Literal["ready", "choice", "damaged", "no_weights", "no_graph", "foreign", "unreachable"]
@@ -123,6 +124,12 @@ class Run:
             if len(versions) > 1:
                 note = note or str(refusals.older_weights(found, versions))
         return replace(info, signatures=tuple(signatures), note=note) if note else info
+
+    def side_files(self, kind: SideKind) -> list[SideFile]:
+        """The ONNX files or the samples that the user may pick. Finding them takes no request of its own."""
+        with _unless_refused():
+            return side_files.to_list(self._inventory.side_files, kind)
+        return []
 
     def select(self, options: Options, checkpoint_id: str | None = None, need_weights: bool = True) -> Stored:
         given = self._by_id(checkpoint_id)

@@ -1,4 +1,4 @@
-"""Pins a chosen checkpoint for one export: a remote one is copied here, and a local one is watched for changes."""
+"""Pins a chosen file for one export: a remote one is copied here, and a local one is watched for changes."""
 
 import os
 import shutil
@@ -12,10 +12,14 @@ from pathlib import Path
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.runs import files
 from tb_onnx_names.runs.candidates import Candidate
+from tb_onnx_names.runs.side_files import SideFile
 from tb_onnx_names.runs.stored import Checkpoint, Stamp, Stored
 
 _PREFIX = "tb-onnx-names-copy-"
 _ABANDONED_AFTER = 24 * 3600
+_STILL_TRAINING = (
+    "during the export, as happens while training still saves to it. Export again, or choose an older checkpoint."
+)
 
 
 def pin(candidate: Candidate) -> tuple[Checkpoint, tuple[str, ...]]:
@@ -43,21 +47,30 @@ def pin(candidate: Candidate) -> tuple[Checkpoint, tuple[str, ...]]:
     return checkpoint, (*roots, folder)
 
 
+@contextmanager
+def at_hand(file: SideFile, scratch: Path) -> Iterator[str]:
+    """A local path of the file, for as long as it stays as it was seen. A remote one is copied into `scratch`."""
+    with watching(file.label, file.stamps, "while it was read. Try again."):
+        if not files.is_remote(file.path):
+            yield file.path
+            return
+        for stamp in file.stamps:
+            _copy(stamp.path, scratch / files.name(stamp.path))
+        yield str(scratch / files.name(file.path))
+
+
 def unchanged(stored: Stored) -> AbstractContextManager[None]:
     """Refuses, on entry and on exit, if the checkpoint is no longer the one that was chosen."""
     return watching(stored.checkpoint.label, stored.checkpoint.stamps) if stored.checkpoint else nullcontext()
 
 
 @contextmanager
-def watching(label: str, stamps: tuple[Stamp, ...]) -> Iterator[None]:
+def watching(label: str, stamps: tuple[Stamp, ...], when: str = _STILL_TRAINING) -> Iterator[None]:
     """Refuses, on entry and on exit, if any of the files is not as stamped."""
 
     def check() -> None:
         if any(files.stamp(stamp.path, anew=True) != stamp for stamp in stamps):
-            raise ExportError(
-                f"'{label}' was changed or deleted during the export, as happens while training still saves to it. "
-                "Export again, or choose an older checkpoint."
-            )
+            raise ExportError(f"'{label}' was changed or deleted {when}")
 
     check()
     try:

@@ -5,6 +5,7 @@
  */
 
 import { signal } from "@preact/signals";
+import type { RunQuestion } from "./model/settings";
 import type {
   Command,
   Dims,
@@ -12,6 +13,7 @@ import type {
   Held,
   JobStatus,
   Kind,
+  MaxError,
   Refusal,
   Review,
   RunDetails,
@@ -70,9 +72,10 @@ function post<T>(route: string, body: object, signal?: AbortSignal): Promise<T> 
 
 export const api = {
   runs: () => get<RunList>("runs", {}),
-  run: (asked: Pick<ExportRequest, "run" | "checkpoint" | "signature" | "untrained">) => get<RunDetails>("run", asked),
+  run: (asked: RunQuestion) => get<RunDetails>("run", asked),
   outline: (run: string, signature: string | null) => get<Review>("outline", { run, signature }),
   dims: (input: string, text: string) => get<Dims>("dims", { input, text }),
+  maxError: (text: string) => get<MaxError>("max_error", { text }),
   submit: (kind: Kind, request: Partial<ExportRequest>) => post<JobStatus>(kind, request),
   /** `attempt` is a job that made this export, and may have left what no other job can reuse. */
   held: (request: ExportRequest, attempt = "") => post<Held>(`held?attempt=${attempt}`, request),

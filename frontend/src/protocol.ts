@@ -8,8 +8,9 @@ export type JobState = "queued" | "running" | "done" | "failed" | "cancelled";
 export type RunState = "ready" | "no_weights" | "no_graph" | "not_tensorflow" | "imported" | "unreadable";
 
 /**
- * With its `version`, this is an export as a value: it stands for the same files whenever it is sent.
+ * With its versions, this is an export as a value: it stands for the same files whenever it is sent.
  *
+ * With `compared`, it is a comparison, whose model is that file with the run's names.
  * Any other key is refused, so a request can neither name a path nor grant trust.
  */
 export interface ExportRequest {
@@ -18,6 +19,12 @@ export interface ExportRequest {
   checkpoint: string | null;
   /** `RunDetails.version`. null takes the files as they are now. */
   version: string | null;
+  /** The id of an ONNX file, to hold against the run in place of an export. */
+  compared: string | null;
+  /** The id of an `.npz` file. */
+  sample: string | null;
+  /** `RunDetails.side_version`. It counts only beside a `version`. */
+  side_version: string;
   signature: string | null;
   untrained: boolean;
   averaged: boolean | null;
@@ -25,9 +32,20 @@ export interface ExportRequest {
   declared: string[];
   /** Dimensions as the user typed them, by the input's name before `rename`. */
   shapes: Record<string, string>;
+  /** Other types for inputs, by the same names. */
+  dtypes: Record<string, string>;
+  /** Inputs and outputs, by the same names. */
+  channels_first: string[];
   inputs: string[];
   outputs: string[];
   rename: Record<string, string>;
+  metadata: Record<string, string>;
+  extensions: boolean;
+  precision: "float16" | "int8" | null;
+  /** As the user typed it: `0.01` or `1%`. Empty for the default. */
+  max_error: string;
+  keep_float: string[];
+  profile: boolean;
   opset: number;
   optimize: boolean;
   verify: boolean;
@@ -54,6 +72,12 @@ export interface Choice {
   candidates: (string | boolean)[];
 }
 
+export interface Count {
+  done: number;
+  /** The most steps that it may take. */
+  total: number;
+}
+
 export interface JobStatus {
   /** A secret of the page that asked for the job, so no other can cancel it. */
   id: string;
@@ -66,6 +90,8 @@ export interface JobStatus {
   state: JobState;
   /** While it runs: `start` until the worker has imported TensorFlow, and then the stages of an export. */
   stage: string | null;
+  /** How far a long stage is. */
+  step: Count | null;
   /** While it is queued: how many jobs go before it, the running one included. */
   position: number | null;
   /** From the request to the end. */
@@ -96,6 +122,8 @@ export interface RunList {
   runs: RunSummary[];
   opsets: number[];
   default_opset: number;
+  /** The default of each precision. */
+  max_errors: Record<string, number>;
 }
 
 export interface CheckpointEntry {
@@ -105,7 +133,12 @@ export interface CheckpointEntry {
   problem: string | null;
 }
 
-/** A run as it is now, for the checkpoint and the signature that were asked for. */
+export interface FileEntry {
+  id: string;
+  label: string;
+}
+
+/** A run as it is now, for the checkpoint, the signature and the other files that were asked for. */
 export interface RunDetails extends RunSummary {
   /** What is missing, and how to add it. */
   remedy: string | null;
@@ -123,6 +156,10 @@ export interface RunDetails extends RunSummary {
   signature: string | null;
   /** Changes when the files of that graph or checkpoint do, or the code that TensorBoard may run. */
   version: string;
+  onnx_files: FileEntry[];
+  samples: FileEntry[];
+  /** Changes when the ONNX file or the sample that was asked for does. Empty where neither was. */
+  side_version: string;
   /** The mapping of an imported run. */
   downloads: Download[];
 }
@@ -135,6 +172,11 @@ export interface Review {
 /** A typed shape, as an export reads it. */
 export interface Dims {
   dims: (number | string | null)[];
+}
+
+/** A typed limit, as an export reads it. */
+export interface MaxError {
+  max_error: number | null;
 }
 
 export interface Command {

@@ -14,11 +14,12 @@ from tb_onnx_names.mapping import files as mapping_files
 from tb_onnx_names.mapping.schema import ModelMapping
 from tb_onnx_names.options import Options
 from tb_onnx_names.plugin.messages import for_the_tab
-from tb_onnx_names.plugin.protocol import CheckpointEntry, ExportRequest, RunDetails, RunState, RunSummary
+from tb_onnx_names.plugin.protocol import CheckpointEntry, ExportRequest, FileEntry, RunDetails, RunState, RunSummary
 from tb_onnx_names.plugin.settings import Settings
 from tb_onnx_names.runs import files
 from tb_onnx_names.runs.experiment import event_files
 from tb_onnx_names.runs.graph_candidates import logged_graphs
+from tb_onnx_names.runs.side_files import SideKind
 from tb_onnx_names.runs.stored import WHOLE_MODELS, Stamp
 
 _STATES: dict[str, RunState] = {
@@ -82,6 +83,9 @@ class RunView:
             signatures=self._signatures(checkpoint),
             signature=pinned.signature,
             version=pinned.version or "",
+            onnx_files=self._file_entries("onnx"),
+            samples=self._file_entries("sample"),
+            side_version=pinned.side_version,
         )
 
     def outline(self, signature: str | None) -> ModelMapping:
@@ -96,7 +100,7 @@ class RunView:
         raise ExportError(self.run.remedy or f"Only TensorFlow can read the scopes of '{self.name}'.")
 
     def pin(self, request: ExportRequest) -> ExportRequest:
-        """Fills in the checkpoint, the signature and the version that a request stands for at this moment."""
+        """Fills in the checkpoint, the signature and the versions that a request stands for at this moment."""
         checkpoint = self.checkpoint(request)
         checkpoint_id = None if request.untrained else request.checkpoint or self.run.default_id
         signature = request.signature or self._implied_signature(checkpoint)
@@ -105,8 +109,14 @@ class RunView:
         # An export and a preview may take different parts of a run, as where it has no weights.
         parts = [self.run.fingerprint(options, checkpoint_id, need_weights) for need_weights in (True, False)]
         code = [self.settings.trust_code, self.settings.imports, self.settings.import_stamps()]
-        version = hashlib.sha256(repr([parts, code]).encode()).hexdigest()[:32]
-        return msgspec.structs.replace(request, checkpoint=checkpoint_id, signature=signature, version=version)
+        side_stamps = [file.stamps for file in (self.compared(request), self.sample(request)) if file]
+        return msgspec.structs.replace(
+            request,
+            checkpoint=checkpoint_id,
+            signature=signature,
+            version=_digest([parts, code]),
+            side_version=_digest(side_stamps) if side_stamps else "",
+        )
 
     def check(self, pinned: ExportRequest) -> None:
         """Refuses an export that the run's files, as they are now, cannot give."""
@@ -115,7 +125,16 @@ class RunView:
         checkpoint = self.checkpoint(pinned)
         if pinned.checkpoint and not pinned.untrained and not checkpoint:
             raise ExportError(f"That checkpoint is no longer in '{self.name}'. Choose another.")
-        if self.pin(pinned) != pinned:
+        compared, sample = self.compared(pinned), self.sample(pinned)
+        if pinned.compared and not compared:
+            raise ExportError(f"That ONNX file is no longer in '{self.name}'. Choose another.")
+        if pinned.sample and not sample:
+            raise ExportError(f"That sample is no longer in '{self.name}'. Choose another.")
+        now = self.pin(pinned)
+        if now.side_version != pinned.side_version:
+            labels = " or ".join(f"'{file.label}'" for file in (compared, sample) if file)
+            raise ExportError(f"{labels or 'A file'} has changed since. Try again.")
+        if now != pinned:
             raise ExportError(f"'{checkpoint.label if checkpoint else self.name}' has changed since. Export again.")
 
     def checkpoint(self, request: ExportRequest) -> runs.CheckpointInfo | None:
@@ -123,9 +142,25 @@ class RunView:
         wanted = None if request.untrained or self.imported else request.checkpoint or self.run.default_id
         return self.run.checkpoint(wanted) if wanted else None
 
+    def compared(self, request: ExportRequest) -> runs.SideFile | None:
+        return self._side_file("onnx", request.compared)
+
+    def sample(self, request: ExportRequest) -> runs.SideFile | None:
+        return self._side_file("sample", request.sample)
+
     def needs_signature(self, pinned: ExportRequest) -> bool:
         """False where an export takes that one anyway."""
         return pinned.signature != self._implied_signature(self.checkpoint(pinned))
+
+    def _side_file(self, kind: SideKind, wanted: str | None) -> runs.SideFile | None:
+        """None if it is gone, even where its external data is left."""
+        for file in self.run.side_files(kind) if wanted else []:
+            if file.id == wanted and any(stamp.path == file.path for stamp in file.stamps):
+                return file
+        return None
+
+    def _file_entries(self, kind: SideKind) -> list[FileEntry]:
+        return [] if self.imported else [FileEntry(file.id, file.label) for file in self.run.side_files(kind)]
 
     def _entry(self, listed: runs.CheckpointInfo, opened: runs.CheckpointInfo | None) -> CheckpointEntry:
         checkpoint = opened if opened and opened.id == listed.id else listed
@@ -149,8 +184,12 @@ class RunView:
         return for_the_tab(message, self.settings) or None
 
 
+def _digest(parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
 def run_id(name: str) -> str:
-    return hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
+    return files.opaque_id(name)
 
 
 def find(names: Iterable[str], wanted: str, settings: Settings) -> RunView:

@@ -1,4 +1,4 @@
-"""The command line that makes the same export as the tab, for the user to copy."""
+"""The command line that makes the same export or comparison as the tab, for the user to copy."""
 
 import os
 import re
@@ -11,11 +11,15 @@ from tb_onnx_names.options import DEFAULT_OPSET, InputSpec, Options
 _ACTIVE_ON_WINDOWS = re.compile('["%!$`“”„]')
 
 
-def export_command_line(source: str, output: str, options: Options, windows: bool = os.name == "nt") -> str:
-    """The command that makes this export, quoted for a POSIX shell, or for both cmd and PowerShell."""
-    if awkward := [new for new in options.rename.values() if "=" in new]:
+def command_line(
+    source: str, output: str, options: Options, compared: str | None = None, windows: bool = os.name == "nt"
+) -> str:
+    """The command that exports, or compares with that ONNX file. It suits a POSIX shell, or cmd and PowerShell."""
+    if awkward := [name for name in (*options.rename.values(), *options.metadata) if "=" in name]:
         raise ExportError(f"The command cannot give the name '{awkward[0]}'. Choose one without '='.")
-    words = ["tb-onnx-names", "export", os.path.join(".", source) if source.startswith("-") else source]
+    words = ["tb-onnx-names", "compare" if compared else "export"]
+    for path in filter(None, [source, compared]):
+        words.append(os.path.join(".", path) if path.startswith("-") else path)
     for flag, values in {
         "-o": [output],
         "--weights": [options.weights] if options.weights else [],
@@ -24,6 +28,12 @@ def export_command_line(source: str, output: str, options: Options, windows: boo
         "--input": options.inputs,
         "--output": options.outputs,
         "--rename": [f"{old}={new}" for old, new in options.rename.items()],
+        "--channels-first": options.channels_first,
+        "--metadata": [f"{key}={text}" for key, text in options.metadata.items()],
+        "--precision": [options.precision] if options.precision else [],
+        "--max-error": [str(options.max_error)] if options.max_error else [],
+        "--keep-float": options.keep_float,
+        "--sample": [options.sample] if options.sample else [],
         "--opset": [str(options.opset)] if options.opset != DEFAULT_OPSET else [],
         "--import": options.imports,
     }.items():
@@ -33,6 +43,8 @@ def export_command_line(source: str, output: str, options: Options, windows: boo
         "--untrained": options.untrained,
         "--averaged": options.averaged is True,
         "--no-averaged": options.averaged is False,
+        "--extensions": options.extensions,
+        "--profile": options.profile,
         "--no-optimize": not options.optimize,
         "--no-verify": not options.verify,
         "--trust-code": options.trust_code,
@@ -41,6 +53,8 @@ def export_command_line(source: str, output: str, options: Options, windows: boo
 
 
 def _shape_text(spec: InputSpec) -> str:
+    if spec.shape is None and spec.dtype:
+        return f"{spec.name}:{spec.dtype}"
     dims = ",".join("?" if dim is None else str(dim) for dim in spec.shape or ())
     return f"{spec.name}={dims}:{spec.dtype}" if spec.dtype else f"{spec.name}={dims}"
 

@@ -1,4 +1,4 @@
-"""One export or preview that a page asked for, and the key under which its result is cached."""
+"""One export, comparison or preview that a page asked for, and the key under which its result is cached."""
 
 import hashlib
 import secrets
@@ -13,14 +13,17 @@ from pathlib import Path
 import msgspec
 
 import tb_onnx_names
-from tb_onnx_names.options import InputSpec, Options, parse_dims
+from tb_onnx_names.options import Options
 from tb_onnx_names.plugin.cache import Cache
 from tb_onnx_names.plugin.catalog import RunView
 from tb_onnx_names.plugin.protocol import Choice, ExportRequest, JobStatus, Kind
+from tb_onnx_names.plugin.request_options import options_of
 from tb_onnx_names.plugin.settings import Settings
 from tb_onnx_names.runs import files
 
-_LIBRARIES = frozenset({"tensorflow", "keras", "tf_keras", "tf2onnx", "onnx", "onnx_ir", "onnxruntime", "numpy"})
+_LIBRARIES = frozenset(
+    {"tensorflow", "keras", "tf_keras", "tf2onnx", "onnx", "onnx_ir", "onnxruntime", "onnxruntime_extensions", "numpy"}
+)
 _THIS_PROCESS = secrets.token_hex(16)
 
 
@@ -46,9 +49,10 @@ class Job:
         self.asked = time.monotonic()
         self.cancelled = threading.Event()
         self.outcome = Outcome()
-        checkpoint = entry.checkpoint(self.request)
+        checkpoint, compared = entry.checkpoint(self.request), entry.compared(self.request)
         self.status = JobStatus(self.id, self.request, checkpoint.label if checkpoint else None)
-        self._options = _options(self.request, entry.settings)
+        self.compared_label = compared.label if compared else None
+        self._options = options_of(self.request, entry.settings)
         self._identity = self._identify(entry.settings)
 
     @property
@@ -80,20 +84,9 @@ class Job:
         # The user's code may import more that we do not see, so what it took part in is good for this process only.
         process = _THIS_PROCESS if settings.imports or settings.trust_code else None
         folders = [files.normal(folder) for folder in (self.folder, *settings.roots, *settings.model_dirs)]
-        stored = self.request.checkpoint, self.request.version
+        request = self.request
+        stored = request.checkpoint, request.version, request.compared, request.sample, request.side_version
         return repr([_software(), process, folders, stored, self.kind, self._options])
-
-
-def _options(request: ExportRequest, settings: Settings) -> Options:
-    specs = {spec.name: spec for spec in map(InputSpec.parse, request.declared)}
-    for name, text in request.shapes.items():
-        specs[name] = replace(specs.get(name, InputSpec(name, None)), shape=parse_dims(text, name))
-    # The request's other fields are named as the options are.
-    given = msgspec.structs.asdict(request)
-    for name in ("run", "checkpoint", "version", "declared", "shapes"):
-        del given[name]
-    given["input_signature"] = list(specs.values())
-    return Options.of(**given, imports=settings.imports, trust_code=settings.trust_code)
 
 
 @cache

@@ -9,7 +9,7 @@ from functools import partial
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.plugin.job import Job, Outcome
 from tb_onnx_names.plugin.lane import Lane
-from tb_onnx_names.plugin.protocol import JobState
+from tb_onnx_names.plugin.protocol import Count, JobState
 from tb_onnx_names.plugin.web import OWN_FAULT
 
 MAX_WAITING = 32
@@ -123,17 +123,17 @@ class Jobs:
             return False
         return self._lanes["spare"].is_warm or time.monotonic() - self._running_since > PATIENCE_SECONDS
 
-    def _enter_stage(self, job: Job, stage: str) -> None:
+    def _enter_stage(self, job: Job, stage: str, step: Count | None) -> None:
         with self._changed:
             if job is self._running and job.status.stage == "start":
                 self._running_since = time.monotonic()
-            if not job.finished and stage != job.status.stage:
-                job.update(stage=stage)
+            if not job.finished and (stage, step) != (job.status.stage, job.status.step):
+                job.update(stage=stage, step=step)
                 self._announce()
 
     def _finish(self, job: Job, state: JobState, outcome: Outcome) -> None:
         job.outcome = outcome
-        job.update(state=state, stage=None, position=None, seconds=time.monotonic() - job.asked)
+        job.update(state=state, stage=None, step=None, position=None, seconds=time.monotonic() - job.asked)
 
     def _announce(self) -> None:
         for position, job in enumerate(self._waiting, start=self._running is not None):

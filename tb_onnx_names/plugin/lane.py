@@ -1,16 +1,16 @@
 """Does one job after another: from the cache if it can, else in its worker, which it replaces when that is lost."""
 
 import logging
-from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.plugin.cache import Cache
 from tb_onnx_names.plugin.catalog import RunView
 from tb_onnx_names.plugin.job import Job, Outcome
 from tb_onnx_names.plugin.settings import Settings
-from tb_onnx_names.plugin.worker import Task, Worker
-from tb_onnx_names.runs import one_look
+from tb_onnx_names.plugin.worker import OnStage, Task, Worker
+from tb_onnx_names.runs import at_hand, one_look
 from tb_onnx_names.runs.stored import Stamp
 
 MAX_TASKS = 200
@@ -44,7 +44,7 @@ class Lane:
             self._worker.stop()
             self._worker = None
 
-    def perform(self, job: Job, on_stage: Callable[[str], None]) -> Outcome:
+    def perform(self, job: Job, on_stage: OnStage) -> Outcome:
         try:
             return self._perform(job, on_stage)
         except ExportError as error:
@@ -56,7 +56,7 @@ class Lane:
                 "TensorBoard with another XDG_CACHE_HOME."
             )
 
-    def _perform(self, job: Job, on_stage: Callable[[str], None]) -> Outcome:
+    def _perform(self, job: Job, on_stage: OnStage) -> Outcome:
         if cached := job.held_in(self._cache):
             return cached
         # A new look, since the run may have changed while the job waited.
@@ -67,7 +67,13 @@ class Lane:
         with self._cache.workspace() as workspace:
             folder = workspace / "result"
             folder.mkdir()
-            result = self._ready_worker().perform(Task(job.kind, stored, options, folder), on_stage, job.cancelled)
+            with ExitStack() as pinned:
+                if sample := entry.sample(job.request):
+                    options = replace(options, sample=pinned.enter_context(at_hand(sample, workspace)))
+                task = Task(job.kind, stored, options, folder)
+                if compared := entry.compared(job.request):
+                    task = replace(task, compared=pinned.enter_context(at_hand(compared, workspace)))
+                result = self._ready_worker().perform(task, on_stage, job.cancelled)
             self.broken_imports = list(result.broken_imports)
             attempt = "" if result.is_reusable else job.id
             sizes = self._cache.put(job.key(attempt), folder) if result.has_mapping else {}

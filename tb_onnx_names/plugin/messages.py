@@ -1,5 +1,6 @@
 """A message as the tab shows it: it names the tab's controls, and none of the server's paths."""
 
+from tb_onnx_names.mapping.schema import ModelMapping
 from tb_onnx_names.plugin.settings import Settings
 from tb_onnx_names.wording import reword
 
@@ -28,7 +29,18 @@ _CONTROLS = {
     "--opset": "“Opset”",
     "--no-optimize": "“Optimize” unticked",
     "--no-verify": "“Verify” unticked",
-    "--sample": "a sample, which only the command and Python take",
+    "--channels-first": "“Channels first”",
+    "--metadata": "“Metadata”",
+    "with --metadata": "under “Metadata”",
+    "--extensions": "“Allow text extensions”",
+    "pass --extensions": "tick “Allow text extensions”",
+    "Pass --extensions": "Tick “Allow text extensions”",
+    "--precision": "“Precision”",
+    "--max-error": "“Largest error”",
+    "--keep-float": "“Keep in float”",
+    "--profile": "“Time each scope”",
+    "--sample": "“Sample”",
+    "with --sample": "under “Sample”",
     # Only whoever starts TensorBoard may name code or grant trust, so these stay flags.
     "--import": "TensorBoard's --onnx_names_import",
     "--import (custom_objects in Python, --onnx_names_import for TensorBoard)": "TensorBoard's --onnx_names_import",
@@ -40,3 +52,23 @@ _CONTROLS = {
 
 def for_the_tab(message: str, settings: Settings) -> str:
     return reword(settings.redact(message), _CONTROLS)
+
+
+def reword_mapping(mapping: ModelMapping, settings: Settings) -> None:
+    """Rewords, in place, the sentences of a mapping that may name a flag."""
+    source, verification = mapping["source"], mapping["verification"]
+    if "refusal" in source:
+        source["refusal"] = for_the_tab(source["refusal"], settings)
+    if "message" in verification:
+        verification["message"] = for_the_tab(verification["message"], settings)
+    if (precision := mapping.get("precision")) and "note" in precision:
+        precision["note"] = for_the_tab(precision["note"], settings)
+    if comparison := mapping.get("comparison"):
+        for cause in comparison["causes"]:
+            cause["message"] = for_the_tab(cause["message"], settings)
+    for op in mapping["ops"]:
+        if "unsupported" in op:
+            op["unsupported"] = reword(op["unsupported"], _CONTROLS)
+    for scope in mapping["scopes"]:
+        if "precision_reason" in scope:
+            scope["precision_reason"] = reword(scope["precision_reason"], _CONTROLS)

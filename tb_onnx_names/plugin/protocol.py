@@ -18,8 +18,9 @@ RunState = Literal["ready", "no_weights", "no_graph", "not_tensorflow", "importe
 
 
 class ExportRequest(Struct, frozen=True, forbid_unknown_fields=True):
-    """With its `version`, this is an export as a value: it stands for the same files whenever it is sent.
+    """With its versions, this is an export as a value: it stands for the same files whenever it is sent.
 
+    With `compared`, it is a comparison, whose model is that file with the run's names.
     Any other key is refused, so a request can neither name a path nor grant trust.
     """
 
@@ -28,6 +29,12 @@ class ExportRequest(Struct, frozen=True, forbid_unknown_fields=True):
     """An id. None takes the run's newest."""
     version: str | None = None
     """`RunDetails.version`. None takes the files as they are now."""
+    compared: str | None = None
+    """The id of an ONNX file, to hold against the run in place of an export."""
+    sample: str | None = None
+    """The id of an `.npz` file."""
+    side_version: str = ""
+    """`RunDetails.side_version`. It counts only beside a `version`."""
     signature: str | None = None
     untrained: bool = False
     averaged: bool | None = None
@@ -35,9 +42,20 @@ class ExportRequest(Struct, frozen=True, forbid_unknown_fields=True):
     """Inputs that the model does not describe, each as `NAME=DIMS[:DTYPE]`."""
     shapes: dict[str, str] = {}
     """Dimensions as the user typed them, by the input's name before `rename`."""
+    dtypes: dict[str, str] = {}
+    """Other types for inputs, by the same names."""
+    channels_first: list[str] = []
+    """Inputs and outputs, by the same names."""
     inputs: list[str] = []
     outputs: list[str] = []
     rename: dict[str, str] = {}
+    metadata: dict[str, str] = {}
+    extensions: bool = False
+    precision: Literal["float16", "int8"] | None = None
+    max_error: str = ""
+    """As the user typed it: `0.01` or `1%`. Empty for the default."""
+    keep_float: list[str] = []
+    profile: bool = False
     opset: int = DEFAULT_OPSET
     optimize: bool = True
     verify: bool = True
@@ -65,6 +83,12 @@ class Choice(Struct):
     """The likeliest first."""
 
 
+class Count(Struct, frozen=True):
+    done: int
+    total: int
+    """The most steps that it may take."""
+
+
 class JobStatus(Struct):
     id: str
     """A secret of the page that asked for the job, so no other can cancel it."""
@@ -77,6 +101,8 @@ class JobStatus(Struct):
     state: JobState = "queued"
     stage: str | None = None
     """While it runs: `start` until the worker has imported TensorFlow, and then the stages of an export."""
+    step: Count | None = None
+    """How far a long stage is."""
     position: int | None = None
     """While it is queued: how many jobs go before it, the running one included."""
     seconds: float | None = None
@@ -107,6 +133,8 @@ class RunList(Struct):
     runs: list[RunSummary]
     opsets: list[int]
     default_opset: int
+    max_errors: dict[str, float]
+    """The default of each precision."""
 
 
 class CheckpointEntry(Struct):
@@ -116,8 +144,13 @@ class CheckpointEntry(Struct):
     """Why it is damaged, or may not be this run's."""
 
 
+class FileEntry(Struct):
+    id: str
+    label: str
+
+
 class RunDetails(RunSummary):
-    """A run as it is now, for the checkpoint and the signature that were asked for."""
+    """A run as it is now, for the checkpoint, the signature and the other files that were asked for."""
 
     remedy: str | None
     """What is missing, and how to add it."""
@@ -135,6 +168,10 @@ class RunDetails(RunSummary):
     signature: str | None
     version: str
     """Changes when the files of that graph or checkpoint do, or the code that TensorBoard may run."""
+    onnx_files: list[FileEntry]
+    samples: list[FileEntry]
+    side_version: str
+    """Changes when the ONNX file or the sample that was asked for does. Empty where neither was."""
     downloads: list[Download] = []
     """The mapping of an imported run."""
 
@@ -148,6 +185,12 @@ class Dims(Struct):
     """A typed shape, as an export reads it."""
 
     dims: list[int | str | None]
+
+
+class MaxError(Struct):
+    """A typed limit, as an export reads it."""
+
+    max_error: float | None
 
 
 class Command(Struct):

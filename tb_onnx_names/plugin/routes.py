@@ -19,14 +19,15 @@ from werkzeug.exceptions import NotFound
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.review import review
 from tb_onnx_names.mapping.schema import ModelMapping
-from tb_onnx_names.options import DEFAULT_OPSET, NEWEST_OPSET, OLDEST_OPSET, parse_dims
+from tb_onnx_names.options import DEFAULT_MAX_ERROR, DEFAULT_OPSET, NEWEST_OPSET, OLDEST_OPSET, parse_dims
 from tb_onnx_names.plugin import catalog, downloads, protocol, web
 from tb_onnx_names.plugin.cache import MODEL, Cache
-from tb_onnx_names.plugin.command_line import export_command_line
+from tb_onnx_names.plugin.command_line import command_line
 from tb_onnx_names.plugin.job import Job
 from tb_onnx_names.plugin.jobs import Jobs
 from tb_onnx_names.plugin.lane import Lane
-from tb_onnx_names.plugin.messages import for_the_tab
+from tb_onnx_names.plugin.messages import for_the_tab, reword_mapping
+from tb_onnx_names.plugin.request_options import parse_max_error
 from tb_onnx_names.plugin.settings import Settings
 from tb_onnx_names.runs import one_look
 
@@ -63,6 +64,7 @@ class Plugin(base_plugin.TBPlugin):
             "/run": ("GET", self._run),
             "/outline": ("GET", self._outline),
             "/dims": ("GET", _dims),
+            "/max_error": ("GET", _max_error),
             "/preview": ("POST", partial(self._submit, "preview")),
             "/export": ("POST", partial(self._submit, "export")),
             "/held": ("POST", self._held),
@@ -79,13 +81,19 @@ class Plugin(base_plugin.TBPlugin):
     @one_look()
     def _runs(self, request: Request) -> protocol.RunList:
         runs = [entry.summary() for entry in catalog.listed_runs(self._run_names(request), self._settings)]
-        return protocol.RunList(runs, list(range(NEWEST_OPSET, OLDEST_OPSET - 1, -1)), DEFAULT_OPSET)
+        opsets = list(range(NEWEST_OPSET, OLDEST_OPSET - 1, -1))
+        return protocol.RunList(runs, opsets, DEFAULT_OPSET, dict(DEFAULT_MAX_ERROR.items()))
 
     @one_look()
     def _run(self, request: Request) -> protocol.RunDetails:
         args = request.args
         asked = protocol.ExportRequest(
-            args["run"], args.get("checkpoint"), signature=args.get("signature"), untrained="untrained" in args
+            args["run"],
+            args.get("checkpoint"),
+            compared=args.get("compared"),
+            sample=args.get("sample"),
+            signature=args.get("signature"),
+            untrained="untrained" in args,
         )
         entry = self._entry(request, asked.run)
         details = entry.details(asked)
@@ -95,7 +103,7 @@ class Plugin(base_plugin.TBPlugin):
 
     @one_look()
     def _outline(self, request: Request) -> protocol.Review:
-        return _reviewed(self._entry(request, request.args["run"]).outline(request.args.get("signature")))
+        return self._reviewed(self._entry(request, request.args["run"]).outline(request.args.get("signature")))
 
     @one_look()
     def _submit(self, kind: protocol.Kind, request: Request) -> protocol.JobStatus:
@@ -122,11 +130,12 @@ class Plugin(base_plugin.TBPlugin):
         asked = web.body(request, protocol.ExportRequest)
         entry = self._entry(request, asked.run)
         job = Job("export", entry, asked)
-        options, checkpoint = job.options_in(entry), entry.checkpoint(job.request)
-        weights = self._settings.as_given(checkpoint.path) if checkpoint else None
+        options = job.options_in(entry)
+        picked = entry.checkpoint(job.request), entry.sample(job.request), entry.compared(job.request)
+        weights, sample, compared = (self._settings.as_given(file.path) if file else None for file in picked)
         imports = tuple(name for name in options.imports if name not in self._jobs.broken_imports)
-        options = replace(options, weights=weights, imports=imports)
-        return protocol.Command(export_command_line(entry.folder, downloads.stem_of(job) + ".onnx", options))
+        options = replace(options, weights=weights, sample=sample, imports=imports)
+        return protocol.Command(command_line(entry.folder, downloads.stem_of(job) + ".onnx", options, compared))
 
     def _job(self, request: Request) -> protocol.JobStatus:
         """With `seen`, waits a while for a revision after that one."""
@@ -137,7 +146,7 @@ class Plugin(base_plugin.TBPlugin):
 
     def _review(self, request: Request) -> protocol.Review:
         job, _ = self._addressed("preview" if request.args["kind"] == "preview" else "export", request)
-        return _reviewed(downloads.mapping_in(self._cache, job.key(request.args["attempt"])))
+        return self._reviewed(downloads.mapping_in(self._cache, job.key(request.args["attempt"])))
 
     def _download(self, request: Request) -> Response:
         file, name = request.args["file"], request.args.get("name", "")
@@ -188,6 +197,10 @@ class Plugin(base_plugin.TBPlugin):
                     raise
                 time.sleep(0.1)
 
+    def _reviewed(self, mapping: ModelMapping) -> protocol.Review:
+        reword_mapping(mapping, self._settings)
+        return protocol.Review(mapping, review(mapping))
+
     def _status(self, job: Job) -> protocol.JobStatus:
         # The outcome is set first, so a status that has ended finds its own.
         status, outcome = job.status, job.outcome
@@ -211,5 +224,5 @@ def _dims(request: Request) -> protocol.Dims:
     return protocol.Dims(list(parse_dims(request.args["text"], request.args["input"])))
 
 
-def _reviewed(mapping: ModelMapping) -> protocol.Review:
-    return protocol.Review(mapping, review(mapping))
+def _max_error(request: Request) -> protocol.MaxError:
+    return protocol.MaxError(parse_max_error(request.args["text"]))

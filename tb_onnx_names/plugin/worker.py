@@ -20,13 +20,15 @@ import msgspec
 
 from tb_onnx_names.options import Options
 from tb_onnx_names.plugin.cache import Cache
-from tb_onnx_names.plugin.protocol import Choice, Kind
+from tb_onnx_names.plugin.protocol import Choice, Count, Kind
 from tb_onnx_names.runs.stored import Stored
 
 _START_SECONDS = 300
 _GRACE_SECONDS = {"export": 3, "preview": 10}
 """How long a cancelled task may go on. If it ends or reaches its next stage by then, the worker stays warm."""
 _TICK_SECONDS = 0.05
+
+OnStage = Callable[[str, Count | None], None]
 
 _logger = logging.getLogger(__name__)
 
@@ -38,6 +40,8 @@ class Task:
     options: Options
     folder: Path
     """Where the files go."""
+    compared: str | None = None
+    """The local path of an ONNX file, to hold against the model in place of an export."""
 
 
 class Result(msgspec.Struct):
@@ -57,6 +61,7 @@ class Report(msgspec.Struct):
     """An empty one says that the worker is ready."""
 
     stage: str | None = None
+    step: Count | None = None
     result: Result | None = None
 
 
@@ -98,7 +103,7 @@ class Worker:
         """Whether it has imported TensorFlow."""
         return self._ready_at is not None and self.alive
 
-    def perform(self, task: Task, on_stage: Callable[[str], None], cancelled: threading.Event) -> Result:
+    def perform(self, task: Task, on_stage: OnStage, cancelled: threading.Event) -> Result:
         self._messages.put(pickle.dumps(task))
         self.tasks_done += 1
         stage, since, cancelled_at = "load", time.monotonic(), None
@@ -117,8 +122,9 @@ class Worker:
                     _logger.error("The ONNX tab's worker failed:\n%s", result.fault)
                     self.stop()
                 return result
+            # A step of a long stage is a sign of life, which also starts the clock anew.
             stage, since = report.stage or stage, time.monotonic()
-            on_stage(stage)
+            on_stage(stage, report.step)
         self.stop()
         return Result(
             f"The export was stopped, because its stage '{stage}' took more than {self._timeout:g} seconds. Try again, "

@@ -25,8 +25,9 @@ import msgspec
 from tb_onnx_names.errors import ChoiceError, ExportError
 from tb_onnx_names.mapping import files
 from tb_onnx_names.mapping.schema import ModelMapping
+from tb_onnx_names.options import Step
 from tb_onnx_names.plugin.cache import MODEL
-from tb_onnx_names.plugin.protocol import Choice
+from tb_onnx_names.plugin.protocol import Choice, Count
 from tb_onnx_names.plugin.worker import Report, Result, Task
 
 if TYPE_CHECKING:
@@ -135,7 +136,7 @@ def _perform(task: Task, memory: "Memory", cancelled: threading.Event, report: C
     def progress(stage: str) -> None:
         if cancelled.is_set():
             raise _Cancelled
-        report(Report(stage))
+        report(Report(str(stage), Count(stage.done, stage.total) if isinstance(stage, Step) else None))
 
     def keep(mapping: ModelMapping) -> None:
         files.mapping_path(task.folder / MODEL).write_bytes(files.dumps(mapping))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tb_onnx_names.cli import build_parser, flags, main
 from tb_onnx_names.options import InputSpec, Options
-from tb_onnx_names.plugin.command_line import export_command_line
+from tb_onnx_names.plugin.command_line import command_line
 
 names = st.text("ab -'\"$`!\\\n\x1b*;é层/:", min_size=1, max_size=6).filter(lambda name: name != "--")
 dims = st.lists(st.none() | st.integers(1, 9) | st.just("batch"), max_size=3).map(tuple)
@@ -30,7 +30,7 @@ dims = st.lists(st.none() | st.integers(1, 9) | st.just("batch"), max_size=3).ma
     ),
 )
 def test_a_command_line_means_its_options_after_a_real_shell_has_read_it(source, options):
-    line = export_command_line(source, "model.onnx", options)
+    line = command_line(source, "model.onnx", options)
     assert line.isprintable()
     words = subprocess.run(["bash", "-c", f"printf '%s\\0' {line}"], capture_output=True, check=True).stdout
     args = build_parser().parse_args(words.decode().split("\0")[1:-1])

@@ -38,6 +38,23 @@ export function formatBytes(bytes: number): string {
   return `${Number((bytes / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB"][power]}`;
 }
 
+export function formatTime(microseconds: number): string {
+  const rounded = Number(microseconds.toPrecision(microseconds < 10 ? 2 : 3));
+  const power = Math.min(Math.floor(Math.log10(Math.max(rounded, 1)) / 3), 2);
+  return `${Number((rounded / 1000 ** power).toPrecision(3))} ${["µs", "ms", "s"][power]}`;
+}
+
+/** How a ratio reads before what it is held against: `3.9× smaller than`. */
+export function formatGain(ratio: number, better: string, worse: string): string {
+  const factor = Math.max(ratio, 1 / ratio).toFixed(1);
+  return factor === "1.0" ? "about the same as" : `${factor}× ${ratio > 1 ? better : worse} than`;
+}
+
+/** A share from 0 to 1. */
+export function formatShare(share: number): string {
+  return `${Number((share * 100).toPrecision(share < 0.1 ? 2 : 3))}%`;
+}
+
 export function formatError(error: number): string {
   return error === 0 || (error >= 0.01 && error < 1000) ? String(Number(error.toPrecision(2))) : error.toExponential(1);
 }

@@ -4,21 +4,37 @@ import type { ExportRequest, ModelMapping, RunDetails } from "../protocol";
 import { formatDims } from "./format";
 
 /** A null leaves the choice to the server. For `checkpoint`, that means whichever is the newest at the time. */
-export interface Settings extends Omit<ExportRequest, "run" | "version" | "opset"> {
+export interface Settings extends Omit<ExportRequest, "run" | "version" | "side_version" | "opset"> {
   opset: number | null;
 }
 
 export type Ports = Pick<ModelMapping, "inputs" | "outputs">;
 
 /** These name the parts of one graph, which another does not have. */
-export const NO_EDITS = { declared: [], inputs: [], outputs: [], rename: {}, shapes: {} };
+export const NO_EDITS = {
+  declared: [],
+  inputs: [],
+  outputs: [],
+  rename: {},
+  shapes: {},
+  dtypes: {},
+  channels_first: [],
+  keep_float: [],
+};
 
 export const DEFAULTS: Settings = {
   checkpoint: null,
+  compared: null,
+  sample: null,
   signature: null,
   untrained: false,
   averaged: null,
   ...NO_EDITS,
+  metadata: {},
+  extensions: false,
+  precision: null,
+  max_error: "",
+  profile: false,
   opset: null,
   optimize: true,
   verify: true,
@@ -35,10 +51,53 @@ export function graphOf(request: Omit<Settings, "opset"> & { run: string }) {
   return { run, signature, declared, inputs, outputs };
 }
 
+/** Whether anything would read a sample. */
+export function usesSample({ compared, precision, profile, verify }: Settings): boolean {
+  return compared !== null || precision !== null || profile || verify;
+}
+
+/** The settings whose controls are on the screen. The others wait, with no effect, until theirs are back. */
+export function inForce(settings: Settings): Settings {
+  if (settings.compared !== null) {
+    const { rename, shapes, dtypes, channels_first, metadata, precision, keep_float, opset, optimize, verify } =
+      DEFAULTS;
+    return {
+      ...settings,
+      rename,
+      shapes,
+      dtypes,
+      channels_first,
+      metadata,
+      precision,
+      keep_float,
+      opset,
+      optimize,
+      verify,
+    };
+  }
+  const sample = usesSample(settings) ? settings.sample : null;
+  return settings.precision ? settings : { ...settings, sample, max_error: "", keep_float: [] };
+}
+
+export type RunQuestion = ReturnType<typeof filesOf>;
+
+/** The part of an export that decides which files it reads. */
+export function filesOf(request: Omit<Settings, "opset"> & { run: string }) {
+  const { run, checkpoint, signature, untrained, compared, sample } = request;
+  return { run, checkpoint, signature, untrained, compared, sample };
+}
+
+/** Whether an export has settings for single inputs and outputs, and so depends on which of those there are. */
+export function hasEdits(settings: Settings): boolean {
+  const { rename, shapes, dtypes, channels_first } = inForce(settings);
+  return Object.keys({ ...rename, ...shapes, ...dtypes }).length + channels_first.length > 0;
+}
+
 /** Leaves out what changes nothing, and what was typed for inputs and outputs that a cut has since removed. */
-export function toRequest(settings: Settings, run: RunDetails, ports: Ports | null, opset: number): ExportRequest {
+export function toRequest(chosen: Settings, run: RunDetails, ports: Ports | null, opset: number): ExportRequest {
+  const settings = inForce(chosen);
   const names = ports && new Set([...ports.inputs, ...ports.outputs].map((port) => port.name));
-  const ownShape = (name: string) => formatDims(ports?.inputs.find((port) => port.name === name)?.shape ?? null);
+  const input = (name: string) => ports?.inputs.find((port) => port.name === name);
   const edits = (texts: Record<string, string>, own: (name: string) => string) =>
     Object.fromEntries(
       Object.entries(texts)
@@ -52,9 +111,13 @@ export function toRequest(settings: Settings, run: RunDetails, ports: Ports | nu
     checkpoint: run.checkpoint,
     signature: run.signature,
     version: run.version,
+    side_version: run.side_version,
     opset: settings.opset ?? opset,
+    max_error: settings.max_error.trim(),
     rename: edits(settings.rename, (name) => name),
-    shapes: edits(settings.shapes, ownShape),
+    shapes: edits(settings.shapes, (name) => formatDims(input(name)?.shape ?? null)),
+    dtypes: edits(settings.dtypes, (name) => input(name)?.dtype ?? ""),
+    channels_first: settings.channels_first.filter((name) => names?.has(name) !== false).sort(),
   };
 }
 
@@ -74,6 +137,7 @@ export function toParams(settings: Settings): Record<string, string> {
 }
 
 const isText = (value: unknown) => typeof value === "string";
+const isPrecision = (value: unknown) => value === "float16" || value === "int8";
 const isSwitch = (value: unknown) => typeof value === "boolean";
 const isRecord = (value: unknown): value is object => value instanceof Object && !Array.isArray(value);
 const isNames = (value: unknown) => Array.isArray(value) && value.every(isText);
@@ -81,6 +145,8 @@ const isEdits = (value: unknown) => isRecord(value) && Object.values(value).ever
 
 const FORMS: Record<keyof Settings, (value: unknown) => boolean> = {
   checkpoint: isText,
+  compared: isText,
+  sample: isText,
   signature: isText,
   untrained: isSwitch,
   averaged: isSwitch,
@@ -89,6 +155,14 @@ const FORMS: Record<keyof Settings, (value: unknown) => boolean> = {
   outputs: isNames,
   rename: isEdits,
   shapes: isEdits,
+  dtypes: isEdits,
+  channels_first: isNames,
+  metadata: isEdits,
+  extensions: isSwitch,
+  precision: isPrecision,
+  max_error: isText,
+  keep_float: isNames,
+  profile: isSwitch,
   opset: Number.isSafeInteger,
   optimize: isSwitch,
   verify: isSwitch,
@@ -97,7 +171,7 @@ const FORMS: Record<keyof Settings, (value: unknown) => boolean> = {
 /** A setting that a link has mangled keeps its default. */
 export function fromParams(params: Record<string, string | undefined>): Settings {
   const given = Object.entries(FORMS).flatMap(([name, fits]) => {
-    const value = fits === isText ? params[name] : parsed(params[name]);
+    const value = fits === isText || fits === isPrecision ? params[name] : parsed(params[name]);
     return fits(value) ? [[name, value]] : [];
   });
   return { ...DEFAULTS, ...Object.fromEntries(given) };

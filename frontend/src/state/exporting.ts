@@ -2,10 +2,10 @@
 
 import { effect, untracked } from "@preact/signals";
 import { api, follow, isActive, offline } from "../api";
-import { same } from "../model/settings";
+import { filesOf, hasEdits, same } from "../model/settings";
 import type { Download, ExportRequest, JobStatus } from "../protocol";
 import { Answer } from "./answer";
-import { active, canExport, hasEdits, histories, matching, record, requestFor, wanted } from "./exports";
+import { active, canExport, histories, matching, record, requestFor, wanted } from "./exports";
 import { outline, ports, preview, settledPorts } from "./preview";
 import { look, offer, run, runId, runList, settings } from "./runs";
 
@@ -87,6 +87,7 @@ function unanswered(request: ExportRequest): JobStatus {
     revision: 0,
     state: "queued",
     ...unknown,
+    step: null,
     warning: null,
     review: null,
     cached: false,
@@ -104,8 +105,7 @@ export async function download(made: JobStatus, file: Download["file"]): Promise
   const link = job.downloads.find((each) => each.file === file);
   if (link) Object.assign(document.createElement("a"), { href: link.url, download: link.name }).click();
   // A newer checkpoint can wait for a reload. That this one was overwritten, the user should learn at once.
-  const { run, checkpoint, signature, untrained, version } = made.request;
-  const now = await api.run({ run, checkpoint, signature, untrained }).catch(() => null);
-  if (now?.version !== version) refresh();
+  const now = await api.run(filesOf(made.request)).catch(() => null);
+  if (now?.version !== made.request.version || now.side_version !== made.request.side_version) refresh();
   return link ? null : job.error;
 }

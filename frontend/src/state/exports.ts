@@ -5,10 +5,10 @@
 
 import { computed } from "@preact/signals";
 import { api, isActive, offline } from "../api";
-import { graphOf, type Ports, type Settings, same, toRequest } from "../model/settings";
+import { graphOf, hasEdits, type Ports, type Settings, same, toRequest } from "../model/settings";
 import type { JobStatus, RunDetails } from "../protocol";
 import { Answer, remembered } from "./answer";
-import { graph, ports, portsAreSettled, previewed } from "./preview";
+import { graph, obstacle, ports, portsAreSettled, previewed } from "./preview";
 import { hasModel, look, run, runId, runList, settings } from "./runs";
 
 interface History {
@@ -25,7 +25,6 @@ export function record(id: string, news: History): void {
   histories.value = { ...histories.value, [id]: { ...histories.value[id], ...news } };
 }
 
-export const hasEdits = ({ rename, shapes }: Settings) => Object.keys({ ...rename, ...shapes }).length > 0;
 export const requestFor = (asked: Settings, details: RunDetails, known: Ports | null) =>
   toRequest(asked, details, known, runList.latest.value?.value.default_opset ?? 0);
 
@@ -42,10 +41,16 @@ export const matching = computed(() =>
   ),
 );
 
+/** The last one with a mapping, unless that is of another ONNX file than the screen stands for. */
+const made = computed(() => {
+  const job = history.value.made;
+  return job?.request.compared === settings.value.compared ? job : undefined;
+});
+
 /** An export of other weights or settings stays in the trees, as long as it is of the same graph. */
 const mapped = new Answer(
   () => {
-    const job = matching.value?.review ? matching.value : history.value.made;
+    const job = matching.value?.review ? matching.value : made.value;
     return job?.review && same(graphOf(job.request), graph.value) ? { id: job.id, url: job.review } : null;
   },
   ({ url }, signal) => api.review(url, signal),
@@ -75,14 +80,18 @@ export const cancelled = computed(() => {
   return attempt?.state === "cancelled" && same(attempt.request, wanted.value) && !result.value;
 });
 
-/** The last export, where the screen stands for another. `outOfDate`: only because training has moved on. */
+/** The last export, where the screen stands for another. `outOfDate`: only because files have changed. */
 export const superseded = computed(() => {
-  const [job, request] = [history.value.made, wanted.value];
+  const [job, request] = [made.value, wanted.value];
   if (!job || !request || same(job.request, request) || result.value?.review) return null;
   const checkpoint = settings.value.checkpoint ?? job.request.checkpoint;
-  const outOfDate = same(job.request, { ...request, checkpoint, version: job.request.version });
+  const { version, side_version } = job.request;
+  const outOfDate = same(job.request, { ...request, checkpoint, version, side_version });
   return { job, outOfDate, isReviewed: review.value !== previewed.value };
 });
+
+/** Whether the tab's last refusal names this control as a remedy. */
+export const advises = (control: string) => `${obstacle.value} ${result.value?.error}`.includes(`“${control}”`);
 
 export const canExport = computed(() => {
   const weighted = run.value?.state === "ready" || settings.value.untrained || Boolean(run.value?.checkpoint);

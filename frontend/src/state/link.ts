@@ -2,9 +2,10 @@
 
 import { batch, computed, effect } from "@preact/signals";
 import { type Link, parseFragment, withLink } from "../host/fragment";
+import { MEASURE_NAMES } from "../model/measures";
 import { fromParams, same, toParams } from "../model/settings";
 import { filter, reveal, switchRun } from "./navigation";
-import { openedId, problemsOnly, query, selectedId, VIEWS, view } from "./review";
+import { openedId, problemsOnly, query, selectedId, sortName, VIEWS, view } from "./review";
 import { change, runId, settings } from "./runs";
 
 /** Browsers refuse to rewrite the URL as often as a held key repeats. */
@@ -18,6 +19,7 @@ const link = computed<Link>(() => ({
   view: view.value === "trees" ? "" : view.value,
   search: query.value,
   problems: problemsOnly.value ? "true" : "",
+  sort: sortName.value ?? "",
   select: selectedId.value ?? "",
   in: openedId.value ?? "",
 }));
@@ -28,6 +30,7 @@ function obey(given: Link): void {
     if (given.run) change(fromParams(given));
     view.value = VIEWS.find((name) => name === given.view) ?? "trees";
     filter(given.search ?? "", given.problems === "true");
+    sortName.value = MEASURE_NAMES.find((name) => name === given.sort) ?? null;
     selectedId.value = given.select ?? null;
     openedId.value = given.in ?? null;
     reveal();

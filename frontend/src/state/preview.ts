@@ -26,8 +26,9 @@ export const previewJob = signal<JobStatus | null>(null);
 
 export const preview = new Answer(() => {
   if (!look.value || !graph.value || !hasModel.value) return null;
-  const { untrained, averaged } = settings.value;
-  return { ...graph.value, checkpoint: look.value.checkpoint, version: look.value.version, untrained, averaged };
+  const { untrained, averaged, extensions } = settings.value;
+  const { checkpoint, version } = look.value;
+  return { ...graph.value, checkpoint, version, untrained, averaged, extensions };
 }, askOrLookAgain);
 
 /** Training may have replaced the checkpoint that the page last saw. A new look then asks anew, and no error shows. */

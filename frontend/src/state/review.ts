@@ -4,6 +4,7 @@ import { computed, signal } from "@preact/signals";
 import { filterTrees, keeping } from "../model/filter";
 import { buildIndex, type Item, scopeId } from "../model/items";
 import { counterparts, twin } from "../model/links";
+import { type MeasureName, measuresOf } from "../model/measures";
 import { review } from "./exports";
 
 export const VIEWS = ["trees", "graph", "names"] as const;
@@ -12,11 +13,15 @@ export type View = (typeof VIEWS)[number];
 export const view = signal<View>("trees");
 export const query = signal("");
 export const problemsOnly = signal(false);
+/** It waits, with no effect, while the mapping lacks that measure. */
+export const sortName = signal<MeasureName | null>(null);
 export const selectedId = signal<string | null>(null);
 /** The scope that the user opened in the graph view. Null draws the one around the selection. */
 export const openedId = signal<string | null>(null);
 
 export const index = computed(() => review.value && buildIndex(review.value));
+export const measures = computed(() => (index.value ? measuresOf(index.value) : []));
+export const sorting = computed(() => measures.value.find(({ name }) => name === sortName.value) ?? null);
 export const selected = computed(() => index.value?.byId.get(selectedId.value ?? "") ?? null);
 
 /** The selection's ops or nodes on the other side, and a selected scope's twin. */

@@ -2,7 +2,7 @@
 
 import { computed, effect, signal } from "@preact/signals";
 import { api } from "../api";
-import { DEFAULTS, type Settings } from "../model/settings";
+import { DEFAULTS, filesOf, inForce, type Settings } from "../model/settings";
 import type { JobStatus, RunSummary } from "../protocol";
 import { Answer, remembered } from "./answer";
 
@@ -11,7 +11,9 @@ export const runList = new Answer(() => "runs", api.runs);
 export const listed = computed(() => runList.value?.runs.find(({ id }) => id === runId.value));
 
 const settingsByRun = remembered<Settings>("settings");
-export const settings = computed(() => settingsByRun.value[runId.value ?? ""] ?? DEFAULTS);
+const stored = computed(() => settingsByRun.value[runId.value ?? ""]);
+/** A window may remember settings from before TensorBoard was restarted with a version that has more. */
+export const settings = computed<Settings>(() => ({ ...DEFAULTS, ...stored.value }));
 
 export function change(changes: Partial<Settings>, id = runId.value ?? ""): void {
   settingsByRun.value = { ...settingsByRun.value, [id]: { ...DEFAULTS, ...settingsByRun.value[id], ...changes } };
@@ -25,11 +27,11 @@ export function offer(job: JobStatus): void {
   if (job.choice) change({ [job.choice.option]: job.choice.candidates[0] }, job.request.run);
 }
 
-/** What the settings' checkpoint and signature stand for, as of the page's last look at the run. */
-export const look = new Answer(() => {
-  const { checkpoint, signature, untrained } = settings.value;
-  return listed.value ? { run: listed.value.id, checkpoint, signature, untrained } : null;
-}, api.run);
+/** What the settings' checkpoint, signature and other files stand for, as of the page's last look at the run. */
+export const look = new Answer(
+  () => (listed.value ? filesOf({ ...inForce(settings.value), run: listed.value.id }) : null),
+  api.run,
+);
 
 /** For drawing: it stays while the look for another checkpoint is on its way. */
 export const run = computed(() => {

@@ -13,7 +13,8 @@ import { computed, signal } from "@preact/signals";
 import type { Filtered } from "../model/filter";
 import type { Index, Item, Side } from "../model/items";
 import { ancestors, scopesToReveal } from "../model/links";
-import { filtered, index, linked, selected } from "./review";
+import { type Measure, sortedBy } from "../model/measures";
+import { filtered, index, linked, selected, sorting } from "./review";
 
 export class TreeState {
   readonly scrollTop = signal(0);
@@ -51,7 +52,7 @@ export class TreeState {
   readonly rows = computed<Rows | null>(() => {
     const [tree, shown] = [this.tree.value, index.value];
     if (!tree || !shown) return null;
-    const dataLoader = loader(shown, this.side, this.filter.value);
+    const dataLoader = loader(shown, this.side, this.filter.value, sorting.value);
     const expandedItems = [...this.expanded.value].flatMap((id) => shown.byId.get(id) ?? []).map(keyOf);
     tree.setConfig((config) => ({ ...config, dataLoader, state: { expandedItems } }));
     return new Rows(tree, this.expanded.value, this.filter.value);
@@ -112,7 +113,7 @@ export class TreeState {
     };
     const tree = createTree<Item>({
       rootItemId: keyOf(shown.roots[this.side]),
-      dataLoader: loader(shown, this.side, null),
+      dataLoader: loader(shown, this.side, null, null),
       getItemName: (row) => row.getItemData().label,
       isItemFolder: (row) => row.getItemData().children.length > 0,
       instanceBuilder: buildProxiedInstance,
@@ -132,11 +133,12 @@ function keyOf(item: Item): string {
   return String(item.serial + 1);
 }
 
-function loader({ items, roots }: Index, side: Side, filter: Filtered | null) {
+function loader({ items, roots }: Index, side: Side, filter: Filtered | null, measure: Measure | null) {
   const getItem = (key: string) => items[side][Number(key) - 1] ?? roots[side];
   const getChildren = (key: string) => {
     const { children } = getItem(key);
-    return (filter ? children.filter(filter.keeps) : children).map(keyOf);
+    const kept = filter ? children.filter(filter.keeps) : children;
+    return (measure ? sortedBy(measure, kept) : kept).map(keyOf);
   };
   return { getItem, getChildren };
 }

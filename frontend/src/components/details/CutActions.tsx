@@ -6,7 +6,7 @@ import { startExport } from "../../state/exporting";
 import { canExport } from "../../state/exports";
 import { settledPorts } from "../../state/preview";
 import { change, hasModel, runId, settings } from "../../state/runs";
-import { Icon } from "../Icon";
+import { Action } from "./Action";
 
 export function CutActions({ item, index }: { item: Item; index: Index }) {
   const tensors =
@@ -47,13 +47,4 @@ async function addOutput(name: string): Promise<void> {
   const typed = settings.value.outputs;
   const present = typed.length ? typed : (await settledPorts(id))?.outputs.map((port) => port.name);
   if (present) exportWith([...new Set([...present, name])]);
-}
-
-function Action({ icon, label, hint, onClick }: { icon: string; label: string; hint: string; onClick?: () => void }) {
-  return (
-    <button type="button" class="button small" title={hint} aria-disabled={!onClick} onClick={onClick}>
-      <Icon path={icon} />
-      {label}
-    </button>
-  );
 }

@@ -5,10 +5,12 @@ import { signal } from "@preact/signals";
 import { type Index, type Item, scopeId } from "../../model/items";
 import { select } from "../../state/navigation";
 import { selected } from "../../state/review";
+import { settings } from "../../state/runs";
 import { IconButton } from "../Icon";
 import { FateChip, Name } from "../marks";
 import { CutActions } from "./CutActions";
 import { ItemFacts } from "./ItemFacts";
+import { KeepFloat } from "./KeepFloat";
 import { ModelFacts } from "./ModelFacts";
 import { Snippet } from "./Snippet";
 
@@ -16,6 +18,7 @@ const open = signal(true);
 
 export function Details({ index }: { index: Index }) {
   const item = subject(selected.value, index);
+  const exports = settings.value.compared === null;
   const toggle = () => {
     open.value = !open.value;
   };
@@ -29,7 +32,8 @@ export function Details({ index }: { index: Index }) {
         <span class="muted clipped details-type">{item?.type ?? index.mapping.source.kind}</span>
         {item && <FateChip item={item} />}
         <span class="spacer" />
-        {item && <CutActions item={item} index={index} />}
+        {item && exports && <KeepFloat item={item} />}
+        {item && exports && <CutActions item={item} index={index} />}
         {item && <IconButton path={mdiClose} label="Clear the selection" onClick={() => select(null)} />}
         <IconButton
           path={open.value ? mdiChevronDown : mdiChevronUp}

@@ -1,6 +1,16 @@
-import { describeLayout, formatShape, nameWithin, onnxShape, whole } from "../../model/format";
+import {
+  describeLayout,
+  formatError,
+  formatShape,
+  formatShare,
+  formatTime,
+  nameWithin,
+  onnxShape,
+  whole,
+} from "../../model/format";
 import { type Index, type Item, makerId, nodeId } from "../../model/items";
 import { counterparts, holdsScopes } from "../../model/links";
+import { MEASURES } from "../../model/measures";
 import type { NodeEntry, OpEntry, ScopeOutput, VariableEntry } from "../../protocol";
 import { Code } from "../Code";
 import { explainFate, ItemLink } from "../marks";
@@ -27,6 +37,7 @@ export function ItemFacts({ item, index }: Props) {
       {item.kind === "scope" && <ScopeOutputs item={item} index={index} />}
       {item.op && <OpFacts op={item.op} item={item} index={index} />}
       {item.node && <NodeFacts node={item.node} index={index} />}
+      <Measured item={item} index={index} />
       <FactList label={item.side === "tf" ? "Nodes" : "From ops"} of={counterparts(item)} layout="inline-list">
         {(other) => <ItemLink item={other} within={holdsScopes(item) ? item.name : ""} />}
       </FactList>
@@ -40,6 +51,29 @@ export function ItemFacts({ item, index }: Props) {
         )}
       </FactList>
     </dl>
+  );
+}
+
+function Measured({ item, index }: Props) {
+  const [added, time, total] = [MEASURES.added.of(item), MEASURES.time.of(item), index.mapping.profile?.time_us];
+  return (
+    <>
+      {item.scope?.precision && (
+        <Fact label="Precision">
+          {item.scope.precision} <span class="muted prose">{item.scope.precision_reason}</span>
+        </Fact>
+      )}
+      {added !== undefined && (
+        <Fact label="Adds">
+          {formatError(added)} <span class="muted">of error, apart from what it inherits</span>
+        </Fact>
+      )}
+      {time !== undefined && (
+        <Fact label="Time">
+          {formatTime(time)} {total ? <span class="muted">{formatShare(time / total)} of a run</span> : null}
+        </Fact>
+      )}
+    </>
   );
 }
 

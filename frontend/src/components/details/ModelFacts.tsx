@@ -1,10 +1,25 @@
-import { counted, FATES, whole } from "../../model/format";
+import { counted, FATES, formatShape, formatTime, whole } from "../../model/format";
 import type { Index } from "../../model/items";
-import type { Fate } from "../../protocol";
+import type { Fate, PortEntry } from "../../protocol";
 import { Fact, FactList, Tensor } from "./facts";
 
+function Port({ port }: { port: PortEntry }) {
+  const isOtherName = port.paired_with !== undefined && port.paired_with !== port.name;
+  return (
+    <>
+      <Tensor {...port} />
+      {isOtherName && (
+        <span class="muted">
+          {" "}
+          · the model's <code class="name">{port.paired_with}</code>
+        </span>
+      )}
+    </>
+  );
+}
+
 export function ModelFacts({ index }: { index: Index }) {
-  const { inputs, outputs, source, opset, optimized, ops, nodes, variables } = index.mapping;
+  const { inputs, outputs, source, opset, optimized, ops, nodes, variables, comparison, profile } = index.mapping;
   const parameters = variables.reduce(
     (sum, { shape }) => sum + (shape ?? []).reduce<number>((a, b) => a * Number(b), 1),
     0,
@@ -13,10 +28,10 @@ export function ModelFacts({ index }: { index: Index }) {
     <>
       <dl class="facts">
         <FactList label="Inputs" of={inputs}>
-          {(port) => <Tensor {...port} />}
+          {(port) => <Port port={port} />}
         </FactList>
         <FactList label="Outputs" of={outputs}>
-          {(port) => <Tensor {...port} />}
+          {(port) => <Port port={port} />}
         </FactList>
         {parameters > 0 && (
           <Fact label="Parameters">
@@ -31,6 +46,21 @@ export function ModelFacts({ index }: { index: Index }) {
         {source.signature && (
           <Fact label="Signature">
             <span class="name">{source.signature}</span>
+          </Fact>
+        )}
+        {profile && (
+          <Fact label="Time">
+            {formatTime(profile.time_us)}{" "}
+            <span class="muted">
+              for one run on {Object.values(profile.inputs).map(formatShape).join(" and ") || "no input"}
+            </span>
+          </Fact>
+        )}
+        {comparison && (
+          <Fact label="Mapping">
+            <span class="prose">
+              Inferred from values: both ran on the same inputs, and their tensors were matched.
+            </span>
           </Fact>
         )}
         {nodes.length > 0 && opset && (

@@ -8,7 +8,7 @@ import { same } from "../../model/settings";
 import type { Download, ExportRequest, JobStatus, RunDetails } from "../../protocol";
 import { download, startExport } from "../../state/exporting";
 import { active, canExport, result, wanted } from "../../state/exports";
-import { hasModel, look } from "../../state/runs";
+import { hasModel, look, settings } from "../../state/runs";
 import { useCopy } from "../Code";
 import { Icon } from "../Icon";
 import { Name } from "../marks";
@@ -24,7 +24,7 @@ export function Actions({ run }: { run: RunDetails }) {
         aria-disabled={!canExport.value}
         onClick={startExport}
       >
-        Export to ONNX
+        {settings.value.compared === null ? "Export to ONNX" : "Compare with the run"}
       </button>
       {hasModel.value && <CopyCommand />}
     </div>
@@ -86,7 +86,7 @@ export function Downloads({ run }: { run: RunDetails }) {
         <>
           <a class="button primary" href={model.url} download={model.name} onClick={saver(model, job)}>
             <Icon path={mdiDownload} />
-            Download model
+            {job?.request.compared ? "Download with names" : "Download model"}
           </a>
           <Line label={model.name}>{model.bytes !== null && formatBytes(model.bytes)}</Line>
         </>

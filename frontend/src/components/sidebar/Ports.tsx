@@ -1,19 +1,19 @@
 /** The inputs and outputs, each with a name to edit, and each input with its dimensions. */
 
-import { useEffect, useId, useState } from "preact/hooks";
+import { useId } from "preact/hooks";
 import { api } from "../../api";
 import { formatDims, formatShape } from "../../model/format";
 import { typedFor } from "../../model/settings";
 import type { PortEntry } from "../../protocol";
 import { startExport } from "../../state/exporting";
-import { result, review } from "../../state/exports";
-import { obstacle, ports, portsAreSettled } from "../../state/preview";
+import { advises, result, review } from "../../state/exports";
+import { ports, portsAreSettled } from "../../state/preview";
 import { change, settings } from "../../state/runs";
 import { Names } from "./fields";
+import { useTypingFault } from "./useTypingFault";
 
 export function Ports() {
-  const { outputs, declared } = settings.value;
-  const mayDeclare = declared.length > 0 || `${obstacle.value} ${result.value?.error}`.includes("“Inputs”");
+  const { outputs } = settings.value;
   // The file's own shapes follow what was typed for the inputs.
   const exported = result.value?.state === "done" ? review.value?.mapping.outputs : null;
   const describe = ({ shape }: PortEntry) => formatDims(shape) || formatShape(shape);
@@ -30,16 +30,10 @@ export function Ports() {
         <div class="port" key={port.name}>
           <Name port={port} kind="input" />
           <Dims port={port} />
+          <ChannelsFirst port={port} />
         </div>
       )) ?? <Pending />}
-      {mayDeclare && (
-        <Names
-          label="Declare an input"
-          hint="image=batch,28,28,1:float32"
-          names={declared}
-          onChange={(declared) => change({ declared })}
-        />
-      )}
+      <Declared />
       <h2>
         Outputs
         {outputs.length > 0 && (
@@ -52,9 +46,24 @@ export function Ports() {
         <div class="port" key={port.name}>
           <Name port={port} kind="output" />
           <p class="hint">{describe(exported?.[position] ?? port)}</p>
+          <ChannelsFirst port={port} />
         </div>
       )) ?? <Pending />}
     </section>
+  );
+}
+
+/** For a model that does not describe its inputs. */
+export function Declared() {
+  const { declared } = settings.value;
+  if (!declared.length && !advises("Inputs")) return null;
+  return (
+    <Names
+      label="Declare an input"
+      hint="image=batch,28,28,1:float32"
+      names={declared}
+      onChange={(declared) => change({ declared })}
+    />
   );
 }
 
@@ -79,8 +88,53 @@ function Name({ port, kind }: { port: PortEntry; kind: string }) {
         value={text}
         onInput={(event) => change({ rename: { ...rename, [port.name]: event.currentTarget.value } })}
       />
-      <span class="hint">{port.dtype}</span>
+      {kind === "input" ? <InputType port={port} /> : <span class="hint">{port.dtype}</span>}
     </div>
+  );
+}
+
+function otherTypes(own: string): string[] {
+  if (own.startsWith("uint")) return ["uint8", "uint16"];
+  return /^(b?float|int|bool)/.test(own) ? ["uint8", "int8", "uint16", "int16", "int32", "int64"] : [];
+}
+
+function InputType({ port }: { port: PortEntry }) {
+  const { dtypes } = settings.value;
+  const chosen = typedFor(dtypes, port.name) ?? port.dtype;
+  const types = [...new Set([port.dtype, ...otherTypes(port.dtype), chosen])];
+  if (types.length < 2) return <span class="hint">{port.dtype}</span>;
+  return (
+    <select
+      class={`port-type ${chosen === port.dtype ? "" : "changed"}`}
+      aria-label={`Type of ${port.name}`}
+      title={`The type that the file takes. It is cast to ${port.dtype}`}
+      value={chosen}
+      onChange={(event) => change({ dtypes: { ...dtypes, [port.name]: event.currentTarget.value } })}
+    >
+      {types.map((type) => (
+        <option key={type}>{type}</option>
+      ))}
+    </select>
+  );
+}
+
+/** Only a batch of sequences, images or volumes has channels to move. */
+function ChannelsFirst({ port }: { port: PortEntry }) {
+  const { channels_first } = settings.value;
+  const checked = channels_first.includes(port.name);
+  const rank = port.shape?.length ?? 0;
+  if (!checked && (rank < 3 || rank > 5)) return null;
+  const others = channels_first.filter((name) => name !== port.name);
+  return (
+    <label class={`check port-layout ${checked ? "edited" : ""}`}>
+      <input
+        type="checkbox"
+        aria-label={`Channels first for ${port.name}`}
+        checked={checked}
+        onChange={() => change({ channels_first: checked ? others : [...others, port.name] })}
+      />
+      Channels first
+    </label>
   );
 }
 
@@ -89,7 +143,12 @@ function Dims({ port }: { port: PortEntry }) {
   const { shapes } = settings.value;
   const own = formatDims(port.shape);
   const text = typedFor(shapes, port.name) ?? own;
-  const error = useShapeError(port, text === own ? "" : text.trim());
+  const check = async (typed: string) => {
+    const { dims } = await api.dims(port.name, typed);
+    if (port.shape && dims.length !== port.shape.length)
+      throw new Error(`Give ${port.shape.length} of them, such as ${own}.`);
+  };
+  const error = useTypingFault(text === own ? "" : text.trim(), check, [port.name, own]);
   return (
     <div class={`port-dims ${text.trim() && text !== own ? "edited" : ""}`}>
       <input
@@ -110,22 +169,4 @@ function Dims({ port }: { port: PortEntry }) {
       )}
     </div>
   );
-}
-
-/** Asks the server, which has the one parser of shapes, what is wrong with a typed one. */
-function useShapeError({ name, shape }: PortEntry, text: string): string | undefined {
-  const [found, setFound] = useState<{ text: string; error: string }>();
-  useEffect(() => {
-    let wanted = true;
-    const check = async () => {
-      const { dims } = await api.dims(name, text);
-      if (shape && dims.length !== shape.length)
-        throw new Error(`Give ${shape.length} of them, such as ${formatDims(shape)}.`);
-    };
-    if (text) check().catch((error: Error) => wanted && setFound({ text, error: error.message }));
-    return () => {
-      wanted = false;
-    };
-  }, [name, shape, text]);
-  return found?.text === text ? found.error : undefined;
 }

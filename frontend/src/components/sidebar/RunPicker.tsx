@@ -2,12 +2,13 @@
 
 import { NO_EDITS } from "../../model/settings";
 import type { RunDetails, RunState } from "../../protocol";
-import { result } from "../../state/exports";
+import { advises } from "../../state/exports";
 import { switchRun } from "../../state/navigation";
-import { obstacle, ports } from "../../state/preview";
+import { ports, preview } from "../../state/preview";
 import { change, listed, offered, run, runList, settings } from "../../state/runs";
 import { stateOf } from "../status/verdict";
 import { Checkbox, Select } from "./fields";
+import { Compared } from "./SideFiles";
 
 /** The list knows only a run's files. Whether it is ready shows once the worker has read its model. */
 const GROUPS: Record<RunState, string> = {
@@ -49,14 +50,13 @@ export function RunPicker() {
 }
 
 export function Source({ run }: { run: RunDetails }) {
-  const { untrained } = settings.value;
-  const isAdvised = `${obstacle.value} ${result.value?.error}`.includes("“Use untrained weights”");
+  const { untrained, extensions } = settings.value;
   return (
     <>
       {!untrained && <Checkpoint run={run} />}
       <Signature run={run} />
       {!untrained && <Averaged run={run} />}
-      {(run.state === "no_weights" || untrained || isAdvised) && (
+      {(run.state === "no_weights" || untrained || advises("Use untrained weights")) && (
         <Checkbox
           label="Use untrained weights"
           hint="Good for reviewing names, not for predictions."
@@ -64,6 +64,15 @@ export function Source({ run }: { run: RunDetails }) {
           onChange={(untrained) => change({ untrained })}
         />
       )}
+      {(extensions || advises("Allow text extensions")) && (
+        <Checkbox
+          label="Allow text extensions"
+          hint="The file then needs onnxruntime-extensions wherever it runs."
+          checked={extensions}
+          onChange={(extensions) => change({ extensions })}
+        />
+      )}
+      <Compared run={run} />
     </>
   );
 }
@@ -104,8 +113,12 @@ function Signature({ run }: { run: RunDetails }) {
   const offer = offerOf("signature", run);
   const candidates = offer?.choice?.candidates.map(String);
   const isOffered = candidates?.includes(run.signature ?? "");
+  // The list stays while the next preview is on its way, or is refused, as for a method whose inputs are not declared.
+  const last = preview.latest.value;
+  const earlier = last?.question.run === run.id ? last.value.review.mapping.source.signatures : undefined;
+  const stays = !source && earlier?.includes(run.signature ?? "");
   // A graph that holds several functions gives way to them.
-  const inner = source?.signatures ?? (isOffered ? candidates : null) ?? [];
+  const inner = source?.signatures ?? (isOffered ? candidates : null) ?? (stays ? earlier : null) ?? [];
   const isOpened = (name: string) =>
     inner.length > 0 && (run.signatures.length === 1 || inner.some((each) => each.startsWith(`${name}:`)));
   const chosen = inner.find((name) => name === source?.signature) ?? run.signature;

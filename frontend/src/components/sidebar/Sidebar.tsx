@@ -1,12 +1,13 @@
-import { change, hasModel, run, runList, settings } from "../../state/runs";
+import { hasModel, run, settings } from "../../state/runs";
 import { Actions, Downloads } from "./Actions";
 import { Cuts } from "./Cuts";
-import { Checkbox, Select } from "./fields";
-import { Ports } from "./Ports";
+import { ComparisonOptions, ExportOptions, Metadata } from "./Options";
+import { Declared, Ports } from "./Ports";
 import { RunPicker, Source } from "./RunPicker";
 
 export function Sidebar() {
   const shown = run.value;
+  const compares = settings.value.compared !== null;
   return (
     <aside class="sidebar" aria-label="Export settings">
       <section>
@@ -15,36 +16,17 @@ export function Sidebar() {
         {shown && <Actions run={shown} />}
       </section>
       {shown && <Downloads run={shown} />}
-      {hasModel.value && <Ports />}
-      {hasModel.value && <Cuts key={shown?.id} />}
-      {hasModel.value && <Options />}
+      {shown && hasModel.value && (
+        <>
+          {!compares && <Ports />}
+          <section class="folded" key={shown.id}>
+            {compares && <Declared />}
+            <Cuts />
+            {!compares && <Metadata />}
+          </section>
+          {compares ? <ComparisonOptions run={shown} /> : <ExportOptions run={shown} />}
+        </>
+      )}
     </aside>
-  );
-}
-
-function Options() {
-  const { optimize, verify } = settings.value;
-  const opset = settings.value.opset ?? runList.value?.default_opset;
-  const opsets = [...new Set([...(runList.value?.opsets ?? []), opset])];
-  return (
-    <section>
-      <Select label="Opset" value={String(opset)} onChange={(value) => change({ opset: Number(value) })}>
-        {opsets.map((version) => (
-          <option key={version}>{version}</option>
-        ))}
-      </Select>
-      <Checkbox
-        label="Optimize"
-        hint="Fuse across scopes. Without it, every scope keeps its output."
-        checked={optimize}
-        onChange={(optimize) => change({ optimize })}
-      />
-      <Checkbox
-        label="Verify"
-        hint="Compare every scope with TensorFlow."
-        checked={verify}
-        onChange={(verify) => change({ verify })}
-      />
-    </section>
   );
 }

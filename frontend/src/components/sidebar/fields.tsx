@@ -1,6 +1,6 @@
 import { mdiClose } from "@mdi/js";
 import type { ComponentChildren } from "preact";
-import { useId } from "preact/hooks";
+import { useId, useState } from "preact/hooks";
 import { IconButton } from "../Icon";
 import { Message } from "../Message";
 import { Name } from "../marks";
@@ -76,14 +76,20 @@ interface NamesProps {
   label: string;
   hint: string;
   names: string[];
+  /** Why a typed name cannot be added. It then stays in the field. */
+  faultOf?: (name: string) => string | null;
   onChange: (names: string[]) => void;
 }
 
 /** A list rather than one field, since a name may hold any separator. */
-export function Names({ label, hint, names, onChange }: NamesProps) {
+export function Names({ label, hint, names, faultOf, onChange }: NamesProps) {
   const id = useId();
+  const [fault, setFault] = useState<string | null>(null);
   const add = (field: HTMLInputElement) => {
     const name = field.value.trim();
+    const found = (name && faultOf?.(name)) || null;
+    setFault(found);
+    if (found) return;
     field.value = "";
     if (name && !names.includes(name)) onChange([...names, name]);
   };
@@ -104,7 +110,19 @@ export function Names({ label, hint, names, onChange }: NamesProps) {
           </li>
         ))}
       </ul>
-      <input id={id} type="text" placeholder={hint} spellcheck={false} onChange={(event) => add(event.currentTarget)} />
+      <input
+        id={id}
+        type="text"
+        placeholder={hint}
+        spellcheck={false}
+        aria-invalid={Boolean(fault)}
+        onChange={(event) => add(event.currentTarget)}
+      />
+      {fault && (
+        <p class="hint error" role="alert">
+          {fault}
+        </p>
+      )}
     </div>
   );
 }

@@ -8,9 +8,12 @@ import { cancelExport, download, startExport } from "../../state/exporting";
 import { active, cancelled, canExport, result, superseded, wanted } from "../../state/exports";
 import { preview, previewJob } from "../../state/preview";
 import { index } from "../../state/review";
+import { settings } from "../../state/runs";
 import { Icon } from "../Icon";
 import { Message } from "../Message";
+import { Causes } from "./Causes";
 import { ErrorChart } from "./ErrorChart";
+import { Gains } from "./Gains";
 import { Progress } from "./Progress";
 import { verdictOf } from "./verdict";
 
@@ -19,21 +22,25 @@ const ICONS = { neutral: mdiInformationOutline, good: mdiCheckCircle, warning: m
 export function Status({ run }: { run: RunDetails }) {
   const job = active.value;
   const warning = preview.value?.warning;
+  const gains = !job && result.value?.state === "done" && index.value?.mapping.precision;
   return (
     <>
       <div role="status">
         {job ? <Progress job={job} preview={previewJob.value} onCancel={cancelExport} /> : <Outcome run={run} />}
       </div>
+      {gains && <Gains report={gains} />}
       {warning && (
         <Notice>
           <Message text={warning} />
         </Notice>
       )}
-      {!job && cancelled.value && <Notice>The export was cancelled.</Notice>}
+      {!job && cancelled.value && <Notice>The {workName()} was cancelled.</Notice>}
       {!job && superseded.value && <Superseded key={superseded.value.job.id} {...superseded.value} />}
     </>
   );
 }
+
+const workName = () => (settings.value.compared === null ? "export" : "comparison");
 
 function Outcome({ run }: { run: RunDetails }) {
   const { tone, title, facts = [], message } = verdictOf(run, index.value);
@@ -49,6 +56,7 @@ function Outcome({ run }: { run: RunDetails }) {
             <Message text={message} />
           </p>
         )}
+        {index.value && result.value?.review && <Causes run={run} index={index.value} />}
       </div>
       {index.value && (result.value?.review || run.state === "imported") && <ErrorChart index={index.value} />}
     </div>
@@ -58,16 +66,16 @@ function Outcome({ run }: { run: RunDetails }) {
 function Superseded({ job, outOfDate, isReviewed }: { job: JobStatus; outOfDate: boolean; isReviewed: boolean }) {
   const [error, setError] = useState<string | null>(null);
   const isOlder = job.request.checkpoint !== wanted.value?.checkpoint;
-  const cause = isOlder ? "the run has a newer checkpoint" : "its files have changed since the last export";
+  const last = `the last ${workName()}`;
+  const cause = isOlder ? "the run has a newer checkpoint" : `its files have changed since ${last}`;
   const model = outOfDate && job.downloads.find(({ file }) => file === "model");
   return (
     <Notice>
-      {outOfDate ? `Out of date: ${cause}.` : "The settings have changed since the last export."}
-      {isReviewed && ` The review below still shows the last export${job.checkpoint ? `, of ${job.checkpoint}` : ""}.`}{" "}
-      {error}
+      {outOfDate ? `Out of date: ${cause}.` : `The settings have changed since ${last}.`}
+      {isReviewed && ` The review below still shows ${last}${job.checkpoint ? `, of ${job.checkpoint}` : ""}.`} {error}
       {canExport.value && (
         <button type="button" class="link" onClick={startExport}>
-          Export again
+          {job.request.compared ? "Compare again" : "Export again"}
         </button>
       )}
       {/* Training may save faster than a model is exported. */}

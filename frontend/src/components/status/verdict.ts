@@ -35,10 +35,12 @@ export function stateOf(run: RunDetails): RunState | "reading" | "blocked" {
 
 export function verdictOf(run: RunDetails, index: Index | null): Verdict {
   const job = result.value;
-  if (job) return job.state === "done" ? success(job, index) : failure(job, index);
+  if (job && job.state !== "done") return failure(job, index);
+  if (job) return job.request.compared ? compared(job, index) : success(job, index);
   const state = stateOf(run);
   if (state === "reading") return { tone: "neutral", title: "Reading the model…", facts: sizes(index) };
-  if (state === "ready") return { tone: "neutral", title: "Ready to export", facts: sizes(index) };
+  const work = settings.value.compared === null ? "export" : "compare";
+  if (state === "ready") return { tone: "neutral", title: `Ready to ${work}`, facts: sizes(index) };
   if (state === "blocked")
     return { tone: "warning", title: "This run cannot be exported as it is", message: obstacle.value };
   const unreadable = hasModel.value ? obstacle.value : outline.error;
@@ -57,8 +59,8 @@ export function verdictOf(run: RunDetails, index: Index | null): Verdict {
   return { tone: state === "unreadable" ? "error" : "warning", title: TITLES[state], message };
 }
 
-function errorOf(verification: Verification | undefined): string | false {
-  return typeof verification?.error === "number" && `error of the outputs ${formatError(verification.error)}`;
+function errorOf(verification: Verification | undefined, what = "the outputs"): string | false {
+  return typeof verification?.error === "number" && `error of ${what} ${formatError(verification.error)}`;
 }
 
 function sizes(index: Index | null): (string | false)[] {
@@ -71,19 +73,45 @@ function success(job: JobStatus, index: Index | null): Verdict {
   const verification = index?.mapping.verification;
   const verified = verification?.status === "passed";
   const { untrained } = job.request;
-  const title = verified ? "Exported and verified" : "Exported, not verified";
+  const precision = index?.mapping.precision?.type;
+  const checked = verified ? "Exported and verified" : "Exported, not verified";
+  const title = precision ? `${checked}, as ${precision}` : checked;
   return {
     tone: verified && !untrained ? "good" : "warning",
     title: untrained ? `${title}, with untrained weights` : title,
     facts: [
       !untrained && job.checkpoint,
       index?.mapping.source.averaged && "moving averages",
-      verified && errorOf(verification),
+      verified && errorOf(verification, precision ? "the float file" : "the outputs"),
       verified && verification.reference && `held against ${verification.reference}`,
-      job.cached ? "from the cache" : job.seconds !== null && `${job.seconds.toFixed(1)} s`,
+      duration(job),
     ],
     message: verified ? withoutReference(verification) : job.request.verify ? verification?.message : null,
   };
+}
+
+function compared(job: JobStatus, index: Index | null): Verdict {
+  const { comparison, verification } = index?.mapping ?? {};
+  const matches = verification?.status === "passed";
+  const differs = verification?.status === "failed";
+  const outcome = matches ? "matches the run" : differs ? "differs from the run" : "could not be held against the run";
+  return {
+    tone: matches ? "good" : differs ? "error" : "warning",
+    title: `${comparison?.file} ${outcome}`,
+    facts: [
+      job.request.untrained ? "untrained weights" : job.checkpoint,
+      errorOf(verification),
+      comparison?.max_error ? `limit ${formatError(comparison.max_error)}` : null,
+      "mapping inferred from values",
+      comparison?.unplaced_nodes ? `${counted(comparison.unplaced_nodes, "node")} not placed` : null,
+      duration(job),
+    ],
+    message: differs ? null : verification?.message,
+  };
+}
+
+function duration({ cached, seconds }: JobStatus): string | false {
+  return cached ? "from the cache" : seconds !== null && `${seconds.toFixed(1)} s`;
 }
 
 function withoutReference({ reference, no_reference }: Verification): string | null {
@@ -94,5 +122,6 @@ function withoutReference({ reference, no_reference }: Verification): string | n
 
 function failure(job: JobStatus, index: Index | null): Verdict {
   const differs = job.review && index?.mapping.verification.status === "failed";
-  return { tone: "error", title: differs ? "Verification failed" : "Export refused", message: job.error };
+  const refused = job.request.compared ? "Comparison refused" : "Export refused";
+  return { tone: "error", title: differs ? "Verification failed" : refused, message: job.error };
 }

@@ -1,19 +1,18 @@
 /** The two trees side by side, scrolled so that the selection and its counterparts face each other. */
 
-import { mdiUnfoldLessHorizontal } from "@mdi/js";
-import { useLayoutEffect, useRef } from "preact/hooks";
+import { mdiArrowDown, mdiUnfoldLessHorizontal } from "@mdi/js";
+import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { counted, whole } from "../../model/format";
 import { type Index, opposite, type Side } from "../../model/items";
+import type { Measure } from "../../model/measures";
 import { selections, trees } from "../../state/navigation";
-import { filtered, found, selected } from "../../state/review";
-import { IconButton } from "../Icon";
+import { filtered, found, measures, selected, sorting, sortName } from "../../state/review";
+import { Icon, IconButton } from "../Icon";
 import { NoNodes } from "../NoNodes";
 import { useSize } from "../useSize";
 import { Connectors } from "./Connectors";
+import { type Columns, columnsOf, ONE_LINE_WIDTH } from "./columns";
 import { Tree } from "./Tree";
-
-/** Below this width, a row's type and shape go on a second line. */
-const ONE_LINE_WIDTH = 980;
 
 type Lists = Record<Side, { current: HTMLDivElement | null }>;
 
@@ -24,20 +23,35 @@ export function LinkedTrees({ index }: { index: Index }) {
   const stacked = width > 0 && width < ONE_LINE_WIDTH;
   const rowHeight = stacked ? 40 : 28;
   const converted = index.mapping.nodes.length > 0;
-  useLayoutEffect(() => scrollToSelection(lists, rowHeight), [selections.value, found.value, rowHeight, height]);
+  const [tf, onnx] = useMemo(() => {
+    const hasPrecision = index.mapping.precision !== undefined;
+    return [columnsOf("tf", width, measures.value, hasPrecision), columnsOf("onnx", width, measures.value, false)];
+  }, [index, width]);
+  useLayoutEffect(
+    () => scrollToSelection(lists, rowHeight),
+    [selections.value, found.value, sorting.value, rowHeight, height],
+  );
   return (
-    <div ref={frame} class={`trees ${stacked ? "stacked" : ""} ${converted ? "converted" : ""}`}>
-      <Heading side="tf" total={index.mapping.ops.length} columns={["Type", "Shape", "Params", "Fate", "Error"]} />
+    <div
+      ref={frame}
+      class={`trees ${stacked ? "stacked" : ""} ${converted ? "converted" : ""}`}
+      style={{ "--tf-columns": tf.template, "--onnx-columns": onnx.template }}
+    >
+      <Heading side="tf" total={index.mapping.ops.length} columns={tf} />
       <div class="heading" />
-      <Heading side="onnx" total={index.mapping.nodes.length} columns={converted ? ["Type", "Shape"] : []} />
-      <Tree side="tf" label="TensorFlow scopes" list={lists.tf} rowHeight={rowHeight} />
+      <Heading side="onnx" total={index.mapping.nodes.length} columns={converted ? onnx : null} />
+      <Tree side="tf" label="TensorFlow scopes" list={lists.tf} columns={tf} rowHeight={rowHeight} />
       <Connectors rowHeight={rowHeight} />
-      {converted ? <Tree side="onnx" label="ONNX nodes" list={lists.onnx} rowHeight={rowHeight} /> : <NoNodes />}
+      {converted ? (
+        <Tree side="onnx" label="ONNX nodes" list={lists.onnx} columns={onnx} rowHeight={rowHeight} />
+      ) : (
+        <NoNodes />
+      )}
     </div>
   );
 }
 
-function Heading({ side, total, columns }: { side: Side; total: number; columns: string[] }) {
+function Heading({ side, total, columns }: { side: Side; total: number; columns: Columns | null }) {
   const hits = filtered.value?.[side].hits.length;
   const size = hits === undefined ? counted(total, side === "tf" ? "op" : "node") : `${whole(hits)} found`;
   const title = side === "tf" ? "TensorFlow" : "ONNX";
@@ -54,12 +68,35 @@ function Heading({ side, total, columns }: { side: Side; total: number; columns:
           />
         )}
       </div>
-      {columns.map((column) => (
+      {columns?.plain.map((column) => (
         <span key={column} class={`cell-${column.toLowerCase()}`} aria-hidden="true">
           {column}
         </span>
       ))}
+      {columns?.measures.map((measure) => (
+        <SortButton key={measure.name} measure={measure} />
+      ))}
     </div>
+  );
+}
+
+/** Both trees follow it, so that they still run in parallel. */
+function SortButton({ measure }: { measure: Measure }) {
+  const isOn = sortName.value === measure.name;
+  const toggle = () => {
+    sortName.value = isOn ? null : measure.name;
+  };
+  return (
+    <button
+      type="button"
+      class="sort"
+      aria-pressed={isOn}
+      title={isOn ? "Back to the order of computation" : `Sort by ${measure.noun}`}
+      onClick={toggle}
+    >
+      {measure.title}
+      <Icon path={mdiArrowDown} />
+    </button>
   );
 }
 
@@ -69,7 +106,7 @@ function scrollToSelection(lists: Lists, rowHeight: number): void {
   const row = item && rows?.standIn(item);
   const own = row && lists[row.side].current;
   if (!rows || !row || !own) {
-    for (const list of Object.values(lists)) if (filtered.value) list.current?.scrollTo(0, 0);
+    for (const list of Object.values(lists)) if (filtered.value || sorting.value) list.current?.scrollTo(0, 0);
     return;
   }
   const top = rows.positionOf(row) * rowHeight;

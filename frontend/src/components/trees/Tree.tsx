@@ -6,6 +6,7 @@ import type { Side } from "../../model/items";
 import { select, trees } from "../../state/navigation";
 import { filtered, query } from "../../state/review";
 import { Empty } from "../Empty";
+import type { Columns } from "./columns";
 import { TreeRow } from "./TreeRow";
 import { useVisibleRows } from "./useVisibleRows";
 
@@ -14,10 +15,11 @@ interface Props {
   label: string;
   /** Receives the element that scrolls. */
   list: RefObject<HTMLDivElement | null>;
+  columns: Columns;
   rowHeight: number;
 }
 
-export function Tree({ side, label, list, rowHeight }: Props) {
+export function Tree({ side, label, list, columns, rowHeight }: Props) {
   const state = trees[side];
   const rows = state.rows.value;
   const cursor = state.cursor.value;
@@ -59,7 +61,7 @@ export function Tree({ side, label, list, rowHeight }: Props) {
         <div role="none" style={{ height: `${count * rowHeight}px` }}>
           {positions.map((position) => {
             const row = rows?.at(position);
-            return row && <TreeRow key={row.item.id} row={row} height={rowHeight} />;
+            return row && <TreeRow key={row.item.id} row={row} columns={columns} height={rowHeight} />;
           })}
         </div>
       </div>

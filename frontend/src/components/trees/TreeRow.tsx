@@ -4,17 +4,19 @@ import { searchWords } from "../../model/filter";
 import { compact, counted, describeCheck, formatShape } from "../../model/format";
 import { type Item, isFault } from "../../model/items";
 import { describeType, holdsScopes, isForeign } from "../../model/links";
+import type { Scaled } from "../../model/measures";
 import { select, trees } from "../../state/navigation";
 import { query, selected } from "../../state/review";
 import type { Row } from "../../state/tree";
 import { Icon } from "../Icon";
 import { describeFate, FateChip, KindIcon, Meter, Name } from "../marks";
+import type { Columns } from "./columns";
 
 /** Deeper rows indent no further, so that their names stay in sight. */
 const DEEPEST_INDENT = 8;
 
 /** Its accessible name is its label alone. The other cells make up its description. */
-export function TreeRow({ row, height }: { row: Row; height: number }) {
+export function TreeRow({ row, columns, height }: { row: Row; columns: Columns; height: number }) {
   const { item, level } = row;
   const state = trees[item.side];
   const expanded = item.children.length ? state.expanded.value.has(item.id) : undefined;
@@ -24,6 +26,7 @@ export function TreeRow({ row, height }: { row: Row; height: number }) {
   const [type, shape] = [describeType(item), formatShape(item.shape)];
   const parameters = item.side === "tf" ? (item.scope?.parameters ?? 0) : 0;
   const foundPort = searchWords(query.value).some((word) => item.ports.toLowerCase().includes(word));
+  const precision = item.side === "tf" ? item.scope?.precision : undefined;
   const classes = [
     item.kind,
     item.fate,
@@ -39,6 +42,8 @@ export function TreeRow({ row, height }: { row: Row; height: number }) {
     describeFate(item),
     foundPort && item.ports,
     item.check && describeCheck(item.check),
+    precision,
+    ...columns.measures.map((measure) => describeMeasure(measure, item)),
     item.faulty && !isFault(item) && "holds a problem",
     ...item.findings.map((finding) => finding.message),
   ];
@@ -91,12 +96,19 @@ export function TreeRow({ row, height }: { row: Row; height: number }) {
         <span class="cell-type clipped" title={type}>
           <Marked text={type} />
         </span>
-        <span class="cell-shape clipped" title={shape}>
-          {shape}
-        </span>
-        {item.side === "tf" && (
+        {columns.plain.includes("Shape") && (
+          <span class="cell-shape clipped" title={shape}>
+            {shape}
+          </span>
+        )}
+        {columns.plain.includes("Params") && (
           <span class="cell-params" title={counted(parameters, "parameter")}>
             {parameters > 0 && compact(parameters)}
+          </span>
+        )}
+        {columns.plain.includes("Precision") && (
+          <span class="cell-precision" data-precision={precision} title={item.scope?.precision_reason}>
+            {precision}
           </span>
         )}
       </span>
@@ -110,7 +122,30 @@ export function TreeRow({ row, height }: { row: Row; height: number }) {
           </span>
         </>
       )}
+      {columns.measures.map((measure) => (
+        <MeasureCell key={measure.name} measure={measure} item={item} />
+      ))}
     </div>
+  );
+}
+
+function describeMeasure({ of, noun, format }: Scaled, item: Item): string | undefined {
+  const value = of(item);
+  return value === undefined ? undefined : `${noun} ${format(value)}`;
+}
+
+/** The figure, over a bar that is full for the largest of its column. */
+function MeasureCell({ measure, item }: { measure: Scaled; item: Item }) {
+  const value = measure.of(item);
+  return (
+    <span class={`cell-measure ${measure.name}`} aria-hidden="true" title={describeMeasure(measure, item)}>
+      {value !== undefined && (
+        <>
+          <i style={{ width: `${(value / measure.full) * 100}%` }} />
+          <span>{measure.format(value)}</span>
+        </>
+      )}
+    </span>
   );
 }
 

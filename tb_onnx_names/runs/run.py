@@ -135,6 +135,16 @@ class Run:
         given = self._by_id(checkpoint_id)
         return pairing.pair(self._inventory, options, given, need_weights).stored(self._inventory, options.signature)
 
+    def others(self, options: Options, checkpoint_id: str | None) -> Iterator[tuple[str, Stored]]:
+        """The run's own checkpoints but that one, by label, the last written first. Any that is refused is left out."""
+        for checkpoint in self.checkpoints():
+            if checkpoint.id != checkpoint_id and checkpoint.certain and not checkpoint.damage:
+                try:
+                    stored = self.select(replace(options, untrained=False), checkpoint.id)
+                except ExportError:
+                    continue
+                yield checkpoint.label, stored
+
     def fingerprint(self, options: Options, checkpoint_id: str | None = None, need_weights: bool = True) -> str:
         """Changes when the graph or the checkpoint that `select` gives does. With no id, it follows the default one."""
         try:

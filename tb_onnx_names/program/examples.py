@@ -16,11 +16,14 @@ def examples(program: Program) -> Iterator[Tensors]:
     """Sets of inputs, small ones first, to offer until the model takes one. None if an input's rank is unknown."""
     if any(port.tensor.shape is None for port in program.inputs):
         return
-    inputs = [Input.of(port.name, _dtype(port), port.dims or port.tensor.shape or ()) for port in program.inputs]
     known = {port.name: Domain(keys=_vocabulary(program, port)) for port in program.inputs}
     weights = [op.outputs[0].shape or () for op in program.ops if op.type == "Variable"]
-    for feeds in generated(inputs, known, [[size or 0 for size in shape] for shape in weights], trial=0):
+    for feeds in generated(inputs_of(program), known, [[size or 0 for size in shape] for shape in weights], trial=0):
         yield {port.tensor.name: feeds[port.name] for port in program.inputs}
+
+
+def inputs_of(program: Program) -> list[Input]:
+    return [Input.of(port.name, _dtype(port), port.dims or port.tensor.shape or ()) for port in program.inputs]
 
 
 def _dtype(port: Port) -> np.dtype:

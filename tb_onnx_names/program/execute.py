@@ -13,6 +13,8 @@ import tensorflow as tf
 from tb_onnx_names.checks import stopping
 from tb_onnx_names.checks.trials import Endless, Rejected
 from tb_onnx_names.program import missing_kernels, tf_private
+from tb_onnx_names.program.draws import DRAWS
+from tb_onnx_names.program.given_draws import given
 from tb_onnx_names.program.program import Body, Op, Program, Weights
 
 Observer = Callable[[str, tf.Tensor], tf.Tensor]
@@ -129,6 +131,8 @@ class _Run:
                 return lambda inputs: [tf.linalg.band_part(_run_kernel(op, inputs, {})[0], -1, 0)]
             case "Lookup":
                 return _look_up
+        if op.type in DRAWS:
+            return partial(given, op)
         if op.type in missing_kernels.CUDNN:
             return partial(missing_kernels.recur, op.attr("rnn_mode"), op.attr("time_major", True))
         if op.type in _CHANNELS_LAST_ONLY:

@@ -132,6 +132,8 @@ class Reference:
     """The weights that it runs with, where they are not the exported ones."""
     recorded_inputs: Tensors | None = None
     """The only inputs that it can answer for, where it is a record of a call. `inner` then gives each `excerpt`."""
+    with_same_draws: Callable[[Tensors], Sequence[np.ndarray]] | None = None
+    """`outputs` of a model that draws random numbers, when it is given those of `same_draws.py`."""
 
 
 def excerpt(array: np.ndarray) -> np.ndarray:

@@ -52,13 +52,16 @@ def refuse_unsafe(ops: Iterable[Op]) -> None:
         )
 
 
-def refuse_marked(ops: Sequence[Op]) -> None:
+def refuse_dropout(ops: Sequence[Op]) -> None:
     if masks := masks_in(ops):
         where = dict.fromkeys(mask.op.scope or mask.op.name for mask in masks)
         raise ExportError(
             f"Dropout is on in {listed(where)}, so this graph computes training, not inference. Log or save it with "
             "training=False or a rate that defaults to 0, or cut before the dropout with --output."
         )
+
+
+def refuse_marked(ops: Sequence[Op]) -> None:
     values = 0
     for op in walk(ops):
         if REFUSAL in op.attrs:

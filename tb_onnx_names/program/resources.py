@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tb_onnx_names.names import Names
 from tb_onnx_names.program import edit
+from tb_onnx_names.program.draws import drawn_seed
 from tb_onnx_names.program.edit import REFUSAL, attributes, constant, refused
 from tb_onnx_names.program.program import Body, Op, Tensor, walk
 
@@ -111,6 +112,8 @@ def _read(op: Op, value: Tensor, names: Names) -> list[Op]:
             return [replace(op, type="Shape", attrs={**attrs, **attributes(T=dtype)})]
         case "VarIsInitializedOp" | "IsVariableInitialized":
             return [constant(op.name, op.scope, True)]
+        case "RngReadAndSkip":  # The state of a tf.random.Generator: a counter of two numbers, and a key.
+            return drawn_seed(op, [3], names)
     if op.type in PASSING:
         return [replace(op, attrs={**attrs, **attributes(T=dtype)})]
     return [refused(op, state_refusal(edit.op_of(value.name), op)) if is_write(op) else op]

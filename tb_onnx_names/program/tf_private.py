@@ -5,10 +5,12 @@ Nothing here changes TensorFlow. A new release may move any of it, and then this
 
 import pkgutil
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.framework.function_pb2 import FunctionDef
 
 from tb_onnx_names.errors import ExportError
 
@@ -47,6 +49,16 @@ flatten_with_paths = _find("util.nest.flatten_with_tuple_paths")
 def run_kernel(op_type: str, count: int, inputs: list[tf.Tensor], attrs: tuple[object, ...]) -> Sequence[tf.Tensor]:
     """Runs an op of `count` outputs. `tf.raw_ops` wants arguments by name, and rejects attributes that it infers."""
     return _execute(op_type.encode(), count, inputs, attrs, context.context())
+
+
+def run_last_function(functions: Sequence[FunctionDef], inputs: list[tf.Tensor]) -> Sequence[tf.Tensor]:
+    """It may call the others. TensorFlow knows them all only meanwhile."""
+    with ExitStack() as stack:
+        for function in functions:
+            context.context().add_function_def(function)
+            stack.callback(context.remove_function, function.signature.name)
+        signature = functions[-1].signature
+        return run_kernel(signature.name, len(signature.output_arg), inputs, ())
 
 
 def array_view(tensor: tf.Tensor) -> np.ndarray:

@@ -10,6 +10,7 @@ from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.cudnn_masks import with_any_mask
 from tb_onnx_names.program.cut import Places, cut
+from tb_onnx_names.program.draws import has_draws, without_drawn_seeds
 from tb_onnx_names.program.ports import in_the_files_form, renamed, shaped, with_ops
 from tb_onnx_names.program.program import Loaded, Program
 from tb_onnx_names.program.prune import prune
@@ -37,7 +38,7 @@ def load(model: object, options: Options, weights: bool = True, memory: Memory |
         program = loaded.program
         if source not in _STORED_GRAPHS:
             program = _cut(program, options.inputs, options.outputs)
-        program = shaped(with_any_mask(program), for_program, options.rename)
+        program = shaped(with_any_mask(_with_plain_draws(program)), for_program, options.rename)
         return in_the_files_form(program, renamed(program, options.rename), options)
 
     arguments = loaded.program, options.inputs, options.outputs, options.input_signature, dict(options.rename)
@@ -91,6 +92,13 @@ def _cut(program: Program, inputs: Sequence[str], outputs: Sequence[str]) -> Pro
     places = Places([program], program)
     part = cut(program, places.ports(inputs, "input"), places.ports(outputs, "output"))
     return with_ops(part, prune(part.ops, [port.tensor.name for port in part.outputs]))
+
+
+def _with_plain_draws(program: Program) -> Program:
+    if not has_draws(program.ops):
+        return program
+    outputs = [port.tensor.name for port in program.outputs]
+    return with_ops(program, prune(without_drawn_seeds(program.ops, outputs), outputs))
 
 
 def _refuse_unknown_rank(program: Program) -> None:

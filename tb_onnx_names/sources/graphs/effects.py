@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from itertools import chain
 
-from tb_onnx_names.errors import listed
 from tb_onnx_names.program.edit import op_of, refused, rewritten, upstream
 from tb_onnx_names.program.program import Op, walk
 from tb_onnx_names.program.resources import is_write, state_refusal
@@ -43,31 +42,12 @@ def marked(graph: StoredGraph, part: Sequence[Op], effects: Sequence[Op]) -> tup
         "rest of its batch. Log or save the graph with training=False."
         for op in chain(statistics.in_layers(), *averages.values())
     }
-    random: dict[str, str] = {}
     for op in effects:
         if is_write(op) and op.name not in averages and op.inputs[0] in graph.origin:
             holder = op_of(graph.origin[op.inputs[0]])
             name = graph.variable_names.get(holder, holder)
-            if "seed_generator_state" in name:
-                random[holder] = op.scope
             readers = [use.name for use in graph.uses[holder] if use.type.startswith("LookupTable")]
             reasons |= dict.fromkeys([holder, *readers], state_refusal(name, op))
-    if scopes := list(dict.fromkeys(random[op.name] for op in part if op.name in random)):
-        reasons |= dict.fromkeys(random, _random_refusal(graph, scopes))
     if not reasons:
         return tuple(part)
     return rewritten(part, lambda op: [refused(op, reasons[op.name]) if op.name in reasons else op])
-
-
-def _random_refusal(graph: StoredGraph, scopes: Sequence[str]) -> str:
-    """Keras 3 saves augmentation layers in training mode, and they keep their seed in a variable."""
-    followed = set()
-    for scope in scopes:
-        read = [name for op in graph.ops if op.scope == scope for name in op.inputs]
-        followed |= {op.scope for op in upstream(graph.made_by, read)} - {scope}
-    cut = " ".join(f"--input {scope}" for scope in [each for each in scopes if each not in followed] or scopes)
-    return (
-        f"The graph draws random numbers in {listed(scopes)} as it does in training, and was saved that way. Export "
-        "the model from its .keras file, save it with a keras.export.ExportArchive endpoint that passes "
-        f"training=False, or leave out all up to there with {cut}."
-    )

@@ -46,6 +46,8 @@ class StoredGraph:
     is_function: bool = False
     """Whether every op runs at every call, rather than those that the outputs wait for."""
     is_keras: bool = False
+    is_served: bool = False
+    """Whether it is a signature of TensorFlow 2. Keras traces those for inference, so dropout there is meant."""
     variable_names: Mapping[str, str] = field(default_factory=dict)
     """The names that variables were given, by op, where those differ from the ops' own."""
     keys: Mapping[str, str] | None = None

@@ -19,6 +19,7 @@ from tb_onnx_names.program.switches import masks_in
 from tb_onnx_names.sources.graphs.effects import marked, side_effects
 from tb_onnx_names.sources.graphs.endpoints import Endpoints
 from tb_onnx_names.sources.graphs.graph import StoredGraph
+from tb_onnx_names.sources.graphs.sampling import refuse_training_draws, with_drawn_seeds
 from tb_onnx_names.sources.graphs.tables import Tables
 from tb_onnx_names.sources.graphs.training_switches import Settings, switched_off
 from tb_onnx_names.sources.graphs.v1_flow import FLOW_TYPES, pivots, structured
@@ -58,12 +59,13 @@ class Exporter:
         with self._checking():
             endpoints.refuse_pipeline(part, given)
             refuse_unsafe([*part.ops, *(() if options.trust_code else effects)])
-        part = replace(part, ops=marked(graph, part.ops, effects))
+        part = replace(part, ops=with_drawn_seeds(graph, marked(graph, part.ops, effects)))
         # `cut` puts the given inputs first, and may rename their tensors.
         stored = {new.tensor.name: old.tensor for old, new in zip(given, part.inputs, strict=False)}
 
         program, settings = self._simplified(part, given, is_strict=not self._is_preview)
         with self._checking():
+            refuse_training_draws(graph, program.ops)
             refuse_marked(program.ops)
             if not program.inputs:
                 raise ExportError(f"The graph of '{graph.label}' has no inputs. Name the tensors to feed with --input.")

@@ -16,6 +16,7 @@ from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tb_onnx_names.errors import ChoiceError, ExportError, listed
 from tb_onnx_names.mapping.schema import Source
 from tb_onnx_names.options import Options
+from tb_onnx_names.program.draws import has_draws
 from tb_onnx_names.program.edit import op_of
 from tb_onnx_names.program.functions import Function
 from tb_onnx_names.program.inline import CALLS
@@ -66,7 +67,7 @@ def load(stored: Stored, options: Options, weights: bool, memory: Memory) -> Loa
     # The loader can only call what was saved: with all of its inputs, in their shapes, and with the saved weights.
     changes = options.inputs, options.outputs, options.input_signature, options.untrained, options.averaged
     is_as_saved = not any(changes) and len(loaded.program.inputs) == len(saved.graph.inputs or ())
-    if saved.run and is_as_saved and isinstance(loaded.reference, Reference):
+    if saved.run and is_as_saved and not has_draws(loaded.program.ops) and isinstance(loaded.reference, Reference):
         return replace(loaded, reference=replace(loaded.reference, description=loader.DESCRIPTION, outputs=saved.run))
     return loaded
 
@@ -86,6 +87,7 @@ def _graph(meta: MetaGraphDef, name: str | None, folder: str, label: str) -> Sto
     objects = meta.object_graph_def.nodes
     setup_roots = _setup_roots(meta) if objects else []
     setup = inlined(reader.main(setup_roots))[0].ops if objects else None
+    is_served = bool(objects and name and name in meta.signature_def)
     if name and name not in meta.signature_def:
         try:
             add_signature(meta, name, setup or (), label)
@@ -112,6 +114,7 @@ def _graph(meta: MetaGraphDef, name: str | None, folder: str, label: str) -> Sto
         inputs=_ports(signature.inputs, tensors, input_order, _argument_order(main)) if name else None,
         outputs=outputs or None,
         is_function=bool(objects),
+        is_served=is_served,
         is_keras=any(child.local_name in KERAS_ATTRIBUTES for node in objects for child in node.children),
         assets={tensor_name(a.tensor_info.name): os.path.join(folder, "assets", a.filename) for a in _assets(meta)},
     )

@@ -4,9 +4,9 @@ The file is checked against the Program. That cannot show a fault in making the 
 bound to the wrong layer. This check can.
 """
 
-import contextlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -20,7 +20,8 @@ from tb_onnx_names.checks.sample import Feeds
 from tb_onnx_names.checks.trials import Rejected, first_failed
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.schema import Check, Verification
-from tb_onnx_names.program import execute
+from tb_onnx_names.program import execute, same_draws
+from tb_onnx_names.program.draws import has_draws
 from tb_onnx_names.program.edit import REFUSAL, producers
 from tb_onnx_names.program.examples import examples
 from tb_onnx_names.program.port_forms import forms_of, own_inputs
@@ -30,7 +31,7 @@ from tb_onnx_names.program.scopes import scope_outputs
 from tb_onnx_names.to_onnx.verify.comparison import blame, tolerances_of
 from tb_onnx_names.to_onnx.verify.verifier import Outcome
 
-_RANDOM = re.compile("Random|TruncatedNormal|Multinomial")
+_RANDOM = re.compile(r"(?!Stateless)\w*(Random|TruncatedNormal|Multinomial)")
 _MOST_OFFERS = 12
 
 
@@ -39,9 +40,11 @@ def begin(loaded: Loaded, model: onnx.ModelProto, sample: object) -> None:
     reference = loaded.reference
     if isinstance(reference, str) or not reference.begin or not _is_exported_whole(reference.program, loaded.program):
         return
+    if has_draws(loaded.program.ops):  # It will be asked for the outputs under other draws.
+        return
     # Nothing could stop a loop that these inputs send on forever.
     if not any(op.type == "While" or danger_of(op) for op in walk(reference.program.ops)):
-        with contextlib.suppress(tf.errors.OpError):  # The file takes values that the model's own type cannot hold.
+        with suppress(tf.errors.OpError):  # The file takes values that the model's own type cannot hold.
             reference.begin(_by_tensor(loaded.program, next(offers_for(model, sample)[0])))
 
 
@@ -57,11 +60,43 @@ def held_against_reference(loaded: Loaded, outcome: Outcome) -> Verification:
             raise NoReference("The weights are made up, so the model that has them exists nowhere else.")
         if isinstance(reference, str):
             raise NoReference(reference)
-        check = _Check(reference, loaded, outcome)
-        difference = check.difference()
+        description, difference = _compared(reference, loaded, outcome)
     except NoReference as reason:
         return verification | {"reference": None, "no_reference": str(reason)}
-    return verification | {"reference": check.description} | (difference or {})  # type: ignore[return-value]
+    return verification | {"reference": description} | (difference or {})  # type: ignore[return-value]
+
+
+def _compared(reference: Reference, loaded: Loaded, outcome: Outcome) -> tuple[str, dict[str, object] | None]:
+    """What the model was held against, and what to say of the first difference."""
+    check = _Check(reference, loaded, outcome)
+    if not has_draws(loaded.program.ops):
+        difference = check.difference()
+        return check.description, difference
+
+    try:
+        # The file was verified under other draws, so those outputs are of no use here.
+        alike = _Check(_with_same_draws(reference), loaded, replace(outcome, outputs={}))
+        difference = alike.difference()
+    except NoReference:
+        difference = check.difference()
+        return f"{check.description}, apart from what is random", difference
+    if difference:
+        with suppress(NoReference):
+            difference = check.difference() or difference  # Layer by layer, it may find where that begins.
+    return alike.description, difference
+
+
+def _with_same_draws(reference: Reference) -> Reference:
+    if not reference.with_same_draws:
+        raise NoReference("The model cannot be given its random numbers.")
+    return replace(
+        reference,
+        description=f"{reference.description}, with the same draws",
+        program=same_draws.in_program(reference.program),
+        outputs=reference.with_same_draws,
+        inner=None,
+        traced_outputs=None,
+    )
 
 
 class _Check:
@@ -186,7 +221,7 @@ class _Check:
     def _is_repeatable(self, op: Op) -> bool:
         if op.type == "Variable":
             return op.name in self._weights and REFUSAL not in op.attrs
-        return not any(_RANDOM.search(each.type) or REFUSAL in each.attrs for each in walk([op]))
+        return not any(_RANDOM.match(each.type) or REFUSAL in each.attrs for each in walk([op]))
 
     def _run(self, program: Program, feeds: Tensors, names: Sequence[str]) -> Tensors:
         try:

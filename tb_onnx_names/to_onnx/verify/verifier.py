@@ -12,6 +12,7 @@ from onnxruntime import InferenceSession
 
 from tb_onnx_names.checks import runtime, stopping, trials
 from tb_onnx_names.checks.compare import worse
+from tb_onnx_names.checks.draws import with_given_draws
 from tb_onnx_names.checks.inputs import offers_for
 from tb_onnx_names.checks.sample import Feeds
 from tb_onnx_names.checks.sensitivity import Arrays
@@ -20,9 +21,11 @@ from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.onnx_file import scope_of
 from tb_onnx_names.mapping.schema import Check, Verification
 from tb_onnx_names.onnx_walk import has_loop
+from tb_onnx_names.program.draws import has_draws
 from tb_onnx_names.program.edit import outputs_of
 from tb_onnx_names.program.program import Weights
 from tb_onnx_names.to_onnx.conversion import Conversion
+from tb_onnx_names.to_onnx.ir.draft import nodes_of
 from tb_onnx_names.to_onnx.verify.comparison import Comparison, blame
 
 
@@ -39,10 +42,24 @@ class Outcome:
 
 def verify(conversion: Conversion, weights: Weights, model: onnx.ModelProto, path: Path, sample: object) -> Outcome:
     """`model` is the file at `path`, with its weights by reference."""
-    verifier = _Verifier(conversion, weights, model, path)
+    if not has_draws(conversion.program.ops):
+        return _verify(_Verifier(conversion, weights, model, path), offers_for(model, sample))
+
+    # A copy that is given TensorFlow's numbers is verified. It lies beside the file, and reads the weights in that.
+    ops = {str(node.name): node.origin.op for node in nodes_of(conversion.named.draft.graph)}
+    given = with_given_draws(model, ops)
+    copy = path.with_name(f"{path.name}.given")
+    try:
+        copy.write_bytes(given.SerializeToString())
+        return _verify(_Verifier(conversion, weights, given, copy, drawing=path), offers_for(model, sample))
+    finally:
+        copy.unlink(missing_ok=True)
+
+
+def _verify(verifier: "_Verifier", offers: Iterable[Iterable[Feeds]]) -> Outcome:
     try:
         patiently = functools.partial(verifier.trial, patient=True)
-        return verifier.outcome(trials.run_trials(offers_for(model, sample), verifier.trial, patiently))
+        return verifier.outcome(trials.run_trials(offers, verifier.trial, patiently))
     except Failure as failure:
         return Outcome(trials.verdict([], failure))
     except MemoryError as error:
@@ -54,9 +71,12 @@ def verify(conversion: Conversion, weights: Weights, model: onnx.ModelProto, pat
 
 
 class _Verifier:
-    def __init__(self, conversion: Conversion, weights: Weights, model: onnx.ModelProto, path: Path) -> None:
+    def __init__(
+        self, conversion: Conversion, weights: Weights, model: onnx.ModelProto, path: Path, drawing: Path | None = None
+    ) -> None:
+        """`drawing` is the file with the random nodes, where the one at `path` is its copy without them."""
         self._program, self._holders, self._scopes = conversion.program, conversion.holders, conversion.scopes
-        self._model, self._path = model, path
+        self._model, self._path, self._drawing = model, path, drawing
         self._comparison = Comparison(self._program, weights, self._holders)
         self._outputs = {port.tensor.name: port.name for port in self._program.outputs}
         wanted = {tensor.name for tensors in self._scopes.values() for tensor in tensors} | self._outputs.keys()
@@ -96,6 +116,8 @@ class _Verifier:
     def outcome(self, done: list[Trial]) -> Outcome:
         if not self._ran_as_users_do and not self._crash and not first_failed(trials.worst_checks(done)):
             self._add_users_run(done[-1])
+        if self._drawing and not self._crash:
+            self._run_with_own_draws(self._drawing, done[0].feeds)
         checks = trials.worst_checks(done)
         failure = self._where_it_crashed() if self._crash else self._first_difference(checks)
         return Outcome(trials.verdict(done, failure), checks, done[0].feeds, dict(done[0].expected))
@@ -162,6 +184,15 @@ class _Verifier:
             trial.note = trial.note or self._note(strayed, checks)
         for name, check in self._comparison.explained(trial.feeds, checks, trial.expected).items():
             trial.checks[name] = worse(trial.checks[name], check)
+
+    def _run_with_own_draws(self, path: Path, feeds: Feeds) -> None:
+        """Its results cannot be compared with any, but its random nodes must run."""
+        try:
+            session = runtime.session(path)
+            self._sessions.add(session)
+            runtime.run(session, feeds)
+        except runtime.RUNTIME_ERRORS as error:
+            self._crash = str(error)
 
     def _run_as_users_do(self, feeds: Feeds, expected: Arrays) -> dict[str, Check]:
         """Checks the outputs of the file itself, with the runtime's own optimizations, which tapping turns off."""

@@ -13,6 +13,7 @@ from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.framework.types_pb2 import DT_BOOL, DT_STRING
 
+from tb_onnx_names.program import same_draws
 from tb_onnx_names.program.edit import attributes
 from tb_onnx_names.program.inline import CALLS, INSIDE
 from tb_onnx_names.program.program import NoReference
@@ -99,7 +100,7 @@ class StoredNodes:
                 pending += found[name].input
         return list(found.values())
 
-    def imported(self, tensors: Iterable[str]) -> tf.Graph:
+    def imported(self, tensors: Iterable[str], *, with_same_draws: bool) -> tf.Graph:
         """A graph of what the tensors need. A function that was not checked is not in it, and so cannot run."""
         graph_def = GraphDef(versions=self._versions)
         called: list[str] = []
@@ -115,6 +116,8 @@ class StoredNodes:
                 function.node_def.extend(self._checked(node, node.input) for node in stored.node_def)
                 graph_def.library.function.append(function)
                 called += [inner for node in stored.node_def for inner in self._functions_named_by(node)]
+        if with_same_draws:
+            same_draws.in_graph(graph_def)
         with tf.Graph().as_default() as graph:
             tf.import_graph_def(graph_def, name="")
         return graph

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
@@ -29,11 +30,11 @@ def in_a_session(graph: StoredGraph, part: Part, state: State) -> Reference:
     if not outputs or not has_own_outputs or is_fed_inside:
         outputs = [original.tensor(tensor.name) for tensor in part.outputs]
 
-    def run(inputs: Tensors, fetches: Sequence[str]) -> list[np.ndarray]:
+    def run(inputs: Tensors, fetches: Sequence[str] = outputs, *, with_same_draws: bool = False) -> list[np.ndarray]:
         feeds = {tensor: np.asarray(value) for tensor, value in part.settings.items()}
         feeds |= {tensor: inputs[port.tensor.name] for tensor, port in zip(part.inputs, program.inputs, strict=True)}
         try:
-            return _run(graph, part, state, feeds, fetches)
+            return _run(graph, part, state, feeds, fetches, with_same_draws=with_same_draws)
         except tf.errors.OpError as error:
             # The Session raises the error again with a Python traceback, which holds paths.
             first = error.__context__ if isinstance(error.__context__, tf.errors.OpError) else error
@@ -50,7 +51,9 @@ def in_a_session(graph: StoredGraph, part: Part, state: State) -> Reference:
         found = [name for name in outputs_of(program.ops) if name in results and _is_stored(graph, name)]
         return dict(zip(found, run(inputs, [original.tensor(name) for name in found]), strict=True))
 
-    return Reference(_description(graph, state), program, lambda inputs: run(inputs, outputs), inner)
+    return Reference(
+        _description(graph, state), program, run, inner, with_same_draws=partial(run, with_same_draws=True)
+    )
 
 
 def _description(graph: StoredGraph, state: State) -> str:
@@ -70,7 +73,13 @@ def _is_stored(graph: StoredGraph, name: str) -> bool:
 
 
 def _run(
-    graph: StoredGraph, part: Part, state: State, feeds: Mapping[Tensor, np.ndarray], fetches: Sequence[str]
+    graph: StoredGraph,
+    part: Part,
+    state: State,
+    feeds: Mapping[Tensor, np.ndarray],
+    fetches: Sequence[str],
+    *,
+    with_same_draws: bool,
 ) -> list[np.ndarray]:
     nodes = StoredNodes(graph.original.graph_def)
     if graph.has_nameless_variables:
@@ -94,7 +103,7 @@ def _run(
         elif node.name in graph.variables and node.name not in part.program.variables:
             unused[node.name] = _zeros(graph.variables[node.name].outputs[0])
     restorer = Restorer(nodes, needed, state, unused)
-    imported = nodes.imported([*fetches, *fed, *restorer.ops])
+    imported = nodes.imported([*fetches, *fed, *restorer.ops], with_same_draws=with_same_draws)
 
     with imported.as_default():
         # An op that is fetched itself would keep its layout.

@@ -6,7 +6,7 @@ import { mappingOf } from "./examples";
 import { DEFAULTS, fromParams, type Settings, same, toParams, toRequest } from "./settings";
 
 const ports = mappingOf({ outputs: [{ name: "__proto__", dtype: "float32", shape: [], tensor: "y:0", scope: "" }] });
-const run = { id: "r", checkpoint: "c", signature: null, version: "1" } as RunDetails;
+const run = { id: "r", checkpoint: "c", signature: null, version: "1", side_version: "" } as RunDetails;
 const request = (edits: Partial<Settings>, of = run) => toRequest({ ...DEFAULTS, ...edits }, of, ports, 18);
 
 test("a request holds only real edits of ports that exist", () => {
@@ -26,14 +26,36 @@ test("two requests are the same until a setting or the checkpoint's files change
   assert.ok(!same(request({}), request({}, { ...run, version: "2" })));
 });
 
+test("a setting whose control is not on the screen is no part of the request", () => {
+  assert.ok(same(request({}), request({ max_error: "1%", keep_float: ["a"], channels_first: ["cut_away"] })));
+  assert.ok(same(request({ verify: false }), request({ verify: false, sample: "s" })));
+  const exportOnly = { precision: "int8", opset: 13, dtypes: { x: "uint8" }, metadata: { a: "b" } } as const;
+  assert.ok(same(request({ compared: "f" }), request({ compared: "f", ...exportOnly })));
+  for (const edit of [{ max_error: "1%" }, { keep_float: ["a"] }, { sample: "s" }, { channels_first: ["x"] }]) {
+    assert.ok(!same(request({ precision: "int8" }), request({ precision: "int8", ...edit })));
+  }
+  assert.ok(!same(request({}), request({}, { ...run, side_version: "2" })));
+});
+
 test("any settings survive a link, and a mangled one keeps its default", () => {
   const text = fc.oneof(fc.string({ minLength: 1 }), fc.constantFrom("true", "null", "__proto__"));
-  const parts = { signature: text, averaged: fc.boolean(), outputs: fc.array(text), rename: fc.dictionary(text, text) };
+  const parts = {
+    signature: text,
+    averaged: fc.boolean(),
+    outputs: fc.array(text),
+    rename: fc.dictionary(text, text),
+    metadata: fc.dictionary(text, text),
+    max_error: text,
+    precision: fc.constantFrom(null, "float16", "int8"),
+  };
   fc.assert(
     fc.property(fc.record(parts), (edits) => {
       const settings = { ...DEFAULTS, ...JSON.parse(JSON.stringify(edits)) };
       assert.ok(same(fromParams(toParams(settings)), settings));
     }),
   );
-  assert.deepEqual(fromParams({ outputs: "[1]", rename: "[", opset: "1.5", verify: "null", trust: "true" }), DEFAULTS);
+  assert.deepEqual(
+    fromParams({ outputs: "[1]", rename: "[", opset: "1.5", verify: "null", precision: "int4", trust: "true" }),
+    DEFAULTS,
+  );
 });

@@ -5,11 +5,24 @@ import type { ModelMapping, PortEntry } from "../protocol";
 /** JSON's escapes are a subset of Python's. */
 const literal = (text: string) => JSON.stringify(text);
 
-/** `file` is the name of the download: an `.onnx` file, or a `.zip` of `model.onnx` with its external data. */
-export function snippet(mapping: ModelMapping, file: string, tensor: string, perm?: number[]): string {
+export interface ModelFile {
+  /** That of the download: an `.onnx` file, or a `.zip` of `model.onnx` with its external data. */
+  name: string;
+  /** Whether it may have nodes of onnxruntime-extensions. */
+  extensions: boolean;
+}
+
+const LOAD_EXTENSIONS = [
+  "from onnxruntime_extensions import get_library_path",
+  "",
+  "options = ort.SessionOptions()",
+  "options.register_custom_ops_library(get_library_path())",
+];
+
+export function snippet(mapping: ModelMapping, file: ModelFile, tensor: string, perm?: number[]): string {
   return [
     "import numpy as np, onnx, onnxruntime as ort",
-    "",
+    ...(file.extensions ? LOAD_EXTENSIONS : [""]),
     ...session(file, mapping.outputs.some((port) => port.name === tensor) ? null : tensor),
     "feeds = {  # put your own data here",
     ...mapping.inputs.map((port) => `    ${literal(port.name)}: ${example(port, mapping)},`),
@@ -18,20 +31,21 @@ export function snippet(mapping: ModelMapping, file: string, tensor: string, per
   ].join("\n");
 }
 
-function session(file: string, extraOutput: string | null): string[] {
-  const zipped = file.endsWith(".zip");
-  const path = literal(zipped ? "model.onnx" : file);
-  if (extraOutput === null) return [`session = ort.InferenceSession(${path})`];
+function session({ name, extensions }: ModelFile, extraOutput: string | null): string[] {
+  const zipped = name.endsWith(".zip");
+  const path = literal(zipped ? "model.onnx" : name);
+  const open = (model: string) => `session = ort.InferenceSession(${model}${extensions ? ", options" : ""})`;
+  if (extraOutput === null) return [open(path)];
   const expose = `model.graph.output.add(name=${literal(extraOutput)})`;
   if (!zipped) {
-    return [`model = onnx.load(${path})`, expose, "session = ort.InferenceSession(model.SerializeToString())"];
+    return [`model = onnx.load(${path})`, expose, open("model.SerializeToString()")];
   }
   // A model over 2 GB cannot be serialized with its weights.
   return [
     `model = onnx.load(${path}, load_external_data=False)`,
     expose,
     'onnx.save(model, "tapped.onnx")',
-    'session = ort.InferenceSession("tapped.onnx")',
+    open('"tapped.onnx"'),
   ];
 }
 

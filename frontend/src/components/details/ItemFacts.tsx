@@ -34,6 +34,11 @@ export function ItemFacts({ item, index }: Props) {
           <span class="prose">{explainFate(item)}</span>
         </Fact>
       )}
+      {!item.fate && item.scope?.reason && (
+        <Fact label="Why">
+          <span class="prose">{item.scope.reason}</span>
+        </Fact>
+      )}
       {item.kind === "scope" && <ScopeOutputs item={item} index={index} />}
       {item.op && <OpFacts op={item.op} item={item} index={index} />}
       {item.node && <NodeFacts node={item.node} index={index} />}
@@ -102,7 +107,7 @@ function ScopeOutputs({ item, index }: Props) {
         <>
           <Output output={output} converted={converted} />
           {output.perm && <p>{describeLayout(output.perm)}</p>}
-          {output.onnx !== null && output.check && (
+          {(output.onnx ?? output.counterpart) !== undefined && output.check && (
             <p>
               <Checked check={output.check} />
             </p>
@@ -113,11 +118,22 @@ function ScopeOutputs({ item, index }: Props) {
   );
 }
 
-function Output({ output: { onnx, dtype, shape, perm }, converted }: { output: ScopeOutput; converted: boolean }) {
+function Output({ output, converted }: { output: ScopeOutput; converted: boolean }) {
+  const { onnx, counterpart, dtype, shape, perm } = output;
   return (
     <>
       <Tensor name={onnx ?? undefined} dtype={dtype} shape={onnx === null ? shape : onnxShape(shape, perm)} />
-      {onnx === null && converted && <p>No ONNX tensor holds this value.</p>}
+      {onnx === null && converted && (
+        <p>
+          No ONNX tensor holds this value.
+          {counterpart && (
+            <>
+              {" "}
+              In its place stands <code class="name">{counterpart}</code>.
+            </>
+          )}
+        </p>
+      )}
     </>
   );
 }

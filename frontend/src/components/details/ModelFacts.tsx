@@ -8,6 +8,8 @@ function Port({ port }: { port: PortEntry }) {
   return (
     <>
       <Tensor {...port} />
+      {port.perm && <span class="muted"> · channels first</span>}
+      {port.own_dtype && <span class="muted"> · cast to {port.own_dtype}</span>}
       {isOtherName && (
         <span class="muted">
           {" "}
@@ -19,7 +21,8 @@ function Port({ port }: { port: PortEntry }) {
 }
 
 export function ModelFacts({ index }: { index: Index }) {
-  const { inputs, outputs, source, opset, optimized, ops, nodes, variables, comparison, profile } = index.mapping;
+  const { inputs, outputs, source, opset, optimized, ops, nodes, variables, comparison, profile, metadata } =
+    index.mapping;
   const parameters = variables.reduce(
     (sum, { shape }) => sum + (shape ?? []).reduce<number>((a, b) => a * Number(b), 1),
     0,
@@ -48,6 +51,9 @@ export function ModelFacts({ index }: { index: Index }) {
             <span class="name">{source.signature}</span>
           </Fact>
         )}
+        <FactList label="Metadata" of={Object.entries(metadata ?? {})}>
+          {([key, text]) => <span class="name">{`${key}=${text}`}</span>}
+        </FactList>
         {profile && (
           <Fact label="Time">
             {formatTime(profile.time_us)}{" "}

@@ -8,12 +8,11 @@ import { Code } from "../Code";
 /** The code that reads the selection's output from the downloaded file, where there is such a file and tensor. */
 export function Snippet({ item, index }: { item: Item; index: Index }) {
   const [position, setPosition] = useState(0);
-  const model = result.value?.downloads.find((download) => download.file === "model");
-  // A comparison's mapping has the names of the compared file, not those of the download.
-  const file = model && (index.mapping.comparison?.file ?? model.name);
+  const file = result.value?.downloads.find((download) => download.file === "model");
   const tensors = readable(item);
   const tensor = tensors[position] ?? tensors[0];
   if (!file || !tensor) return null;
+  const model = { name: file.name, extensions: result.value?.request.extensions ?? false };
   return (
     <figure class="snippet" aria-label="Snippet">
       <h3>
@@ -32,7 +31,7 @@ export function Snippet({ item, index }: { item: Item; index: Index }) {
           </select>
         )}
       </h3>
-      <Code key={tensor.name} text={snippet(index.mapping, file, tensor.name, tensor.perm)} what="snippet" />
+      <Code key={tensor.name} text={snippet(index.mapping, model, tensor.name, tensor.perm)} what="snippet" />
     </figure>
   );
 }

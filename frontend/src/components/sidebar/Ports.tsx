@@ -15,7 +15,7 @@ import { useTypingFault } from "./useTypingFault";
 export function Ports() {
   const { outputs } = settings.value;
   // The file's own shapes follow what was typed for the inputs.
-  const exported = result.value?.state === "done" ? review.value?.mapping.outputs : null;
+  const exported = result.value?.state === "done" ? review.value?.mapping : null;
   const describe = ({ shape }: PortEntry) => formatDims(shape) || formatShape(shape);
   const restore = () => {
     change({ outputs: [] });
@@ -26,11 +26,11 @@ export function Ports() {
       <h2>
         Inputs <span class="hint">type to rename or resize</span>
       </h2>
-      {ports.value?.inputs.map((port) => (
+      {ports.value?.inputs.map((port, position) => (
         <div class="port" key={port.name}>
           <Name port={port} kind="input" />
           <Dims port={port} />
-          <ChannelsFirst port={port} />
+          <ChannelsFirst port={port} inFile={exported?.inputs[position]} />
         </div>
       )) ?? <Pending />}
       <Declared />
@@ -45,7 +45,7 @@ export function Ports() {
       {ports.value?.outputs.map((port, position) => (
         <div class="port" key={port.name}>
           <Name port={port} kind="output" />
-          <p class="hint">{describe(exported?.[position] ?? port)}</p>
+          <p class="hint">{describe(exported?.outputs[position] ?? port)}</p>
           <ChannelsFirst port={port} />
         </div>
       )) ?? <Pending />}
@@ -118,8 +118,8 @@ function InputType({ port }: { port: PortEntry }) {
   );
 }
 
-/** Only a batch of sequences, images or volumes has channels to move. */
-function ChannelsFirst({ port }: { port: PortEntry }) {
+/** Only a batch of sequences, images or volumes has channels to move. An input's field keeps the model's layout. */
+function ChannelsFirst({ port, inFile }: { port: PortEntry; inFile?: PortEntry }) {
   const { channels_first } = settings.value;
   const checked = channels_first.includes(port.name);
   const rank = port.shape?.length ?? 0;
@@ -134,6 +134,7 @@ function ChannelsFirst({ port }: { port: PortEntry }) {
         onChange={() => change({ channels_first: checked ? others : [...others, port.name] })}
       />
       Channels first
+      {checked && inFile && <span class="clipped">{formatDims(inFile.shape)}</span>}
     </label>
   );
 }

@@ -27,6 +27,9 @@ export function LinkedTrees({ index }: { index: Index }) {
     const hasPrecision = index.mapping.precision !== undefined;
     return [columnsOf("tf", width, measures.value, hasPrecision), columnsOf("onnx", width, measures.value, false)];
   }, [index, width]);
+  useLayoutEffect(() => {
+    for (const list of Object.values(lists)) list.current?.scrollTo(0, 0);
+  }, [sorting.value?.name]);
   useLayoutEffect(
     () => scrollToSelection(lists, rowHeight),
     [selections.value, found.value, sorting.value, rowHeight, height],
@@ -34,7 +37,7 @@ export function LinkedTrees({ index }: { index: Index }) {
   return (
     <div
       ref={frame}
-      class={`trees ${stacked ? "stacked" : ""} ${converted ? "converted" : ""}`}
+      class={`trees ${stacked ? "stacked" : ""} ${converted ? "converted" : ""} ${tf.measures.length ? "measured" : ""}`}
       style={{ "--tf-columns": tf.template, "--onnx-columns": onnx.template }}
     >
       <Heading side="tf" total={index.mapping.ops.length} columns={tf} />
@@ -106,7 +109,7 @@ function scrollToSelection(lists: Lists, rowHeight: number): void {
   const row = item && rows?.standIn(item);
   const own = row && lists[row.side].current;
   if (!rows || !row || !own) {
-    for (const list of Object.values(lists)) if (filtered.value || sorting.value) list.current?.scrollTo(0, 0);
+    for (const list of Object.values(lists)) if (filtered.value) list.current?.scrollTo(0, 0);
     return;
   }
   const top = rows.positionOf(row) * rowHeight;

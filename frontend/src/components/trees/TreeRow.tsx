@@ -139,12 +139,12 @@ function MeasureCell({ measure, item }: { measure: Scaled; item: Item }) {
   const value = measure.of(item);
   return (
     <span class={`cell-measure ${measure.name}`} aria-hidden="true" title={describeMeasure(measure, item)}>
-      {value !== undefined && (
+      {value ? (
         <>
           <i style={{ width: `${(value / measure.full) * 100}%` }} />
           <span>{measure.format(value)}</span>
         </>
-      )}
+      ) : null}
     </span>
   );
 }

@@ -14,7 +14,7 @@ import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
 from tb_onnx_names.names import Names
-from tb_onnx_names.program.edit import attributes, constant, producers, readers, through_identities
+from tb_onnx_names.program.edit import REFUSAL, attributes, constant, producers, readers, through_identities
 from tb_onnx_names.program.program import Op, walk
 from tb_onnx_names.program.tf_private import op_definition
 
@@ -108,6 +108,8 @@ def without_drawn_seeds(ops: Sequence[Op], results: Collection[str]) -> tuple[Op
         elif op.type in DRAW_OF and _has_own_drawn_seed(op, made_by, read_by, results):
             draw = DRAW_OF[op.type]
             inputs, attrs = parameters_of(op.type, op.inputs), attributes_as(draw, op.type, op.attrs)
+            if REFUSAL in op.attrs:
+                attrs[REFUSAL] = op.attrs[REFUSAL]
             result.append(replace(op, type=draw, inputs=tuple(inputs), attrs=attrs))
         else:
             result.append(op)

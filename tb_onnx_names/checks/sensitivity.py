@@ -36,7 +36,16 @@ class Nudge:
         array = np.asarray(array)
         if array.dtype.kind != "f":
             return array
-        signs = np.random.default_rng(array.size).integers(2, size=array.shape, dtype=np.int8) * 2 - 1
+        return self._moved(array, np.random.default_rng(array.size).integers(2, size=array.shape, dtype=np.int8))
+
+    def across_ties(self, array: np.ndarray) -> np.ndarray:
+        """Moves floats that are next in size in opposite ways. So this share or its opposite tips each near tie."""
+        goes_up = np.zeros(array.size, np.int8)
+        goes_up[np.argsort(array, axis=None, kind="stable")[::2]] = 1
+        return self._moved(array, goes_up.reshape(array.shape))
+
+    def _moved(self, array: np.ndarray, goes_up: np.ndarray) -> np.ndarray:
+        signs = goes_up * 2 - 1
         with np.errstate(all="ignore"):
             moved = array + array * signs * array.dtype.type(self.share)
         return np.where(array == np.round(array), array, moved)

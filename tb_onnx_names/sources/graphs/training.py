@@ -78,6 +78,8 @@ class Outputs:
         scoring = downstream(self._read_by, outputs_of(losses)) | losses
         ends = self._ends((self._modelled or self._data) - scoring if losses or self._gradients else self._data)
         if not losses and not self._gradients:
+            if declared := self._declared():
+                return declared, None
             # Summaries may read the result, or a statistic of it.
             found = self._last(ends or self._ends(self._modelled, self._read_by))
             if found:
@@ -89,6 +91,22 @@ class Outputs:
         ends = [name for name in ends if (op := self._graph.made_by[name]) in after or is_named_by_user(op)]
         found = self._last([*heads, *ends])
         return found, self._doubt(found, bool(losses))
+
+    def _declared(self) -> list[str]:
+        """The results of a graph that was built for export, which gives each its name with a `tf.identity`.
+
+        Where there are several of those, what else is unread and has no name was left over, as in a detector's
+        postprocessing. A result may be a mere count, such as that of the boxes found.
+        """
+        read_by = readers(self._graph.ops)
+        following = downstream(self._read_by, outputs_of(self._layers))
+        unread = {op for op in following if op.outputs and not any(tensor.name in read_by for tensor in op.outputs)}
+        named = [op for op in self._forward if op in unread and is_named_by_user(op)]
+        named = [op for op in named if op.outputs[0].name not in self._graph.contexts]
+        at_the_top = [op for op in named if not folder_of(op.name)]
+        if sum(op.type == "Identity" for op in at_the_top) < 2:
+            return []
+        return [op.outputs[0].name for op in named]
 
     def _doubt(self, found: list[str], has_loss: bool) -> str | None:
         if not found or not has_loss:
@@ -162,7 +180,7 @@ class Outputs:
         unread = [op for op in unread if op in self._modelled or is_named_by_user(op)] or unread
 
         def is_by_product(op: Op) -> bool:
-            is_inside = stem(folder_of(op.name)) in ("while", "cond", "rnn", "fw", "bw")
+            is_inside = stem(folder_of(op.name)) in ("while", "cond", "rnn", "fw", "bw", "TensorArrayStack")
             return op.type in FLOW_TYPES or (is_inside and not is_named_by_user(op))
 
         return [op.outputs[0].name for op in [op for op in unread if not is_by_product(op)] or unread]

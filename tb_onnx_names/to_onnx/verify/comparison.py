@@ -1,6 +1,7 @@
 """One set of inputs through TensorFlow. Each tensor is compared with ONNX Runtime's as it appears, and then let go."""
 
 import functools
+import re
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -21,6 +22,7 @@ from tb_onnx_names.to_onnx.ir.draft import Held
 
 _ORDERING = {"Max", "Min", "ArgMax", "ArgMin", "TopKV2", "NthElement"}
 """The two runtimes rank NaN differently, so inputs that bring one to these ops say nothing of the conversion."""
+_RANKING = re.compile(r"TopKV2|\w*NonMaxSuppression\w*")
 
 
 class Comparison:
@@ -94,15 +96,20 @@ class Comparison:
         return checks
 
     def explained(self, feeds: Feeds, checks: Mapping[str, Check], expected: Arrays) -> dict[str, Check]:
-        """Weights and constants are nudged too, since a model of tokens has no input that could be."""
+        """Weights and constants are nudged too, since a model of tokens has no input that could be.
+
+        So are the scores that a ranking reads. Two that share their weights would else move together.
+        """
+        ranked = ranked_tensors(self._program)
 
         def rerun(nudge: Nudge, names: Collection[str]) -> Arrays:
             moved = {}
 
             def observer(name: str, tensor: tf.Tensor) -> tf.Tensor:
                 is_given = name not in self._makers or not self._makers[name].inputs
-                if is_given and tensor.dtype.is_floating:
-                    tensor = execute.as_tensor(nudge(execute.as_array(tensor)), tensor.dtype)
+                if tensor.dtype.is_floating and (is_given or name in ranked):
+                    move = nudge if is_given else nudge.across_ties
+                    tensor = execute.as_tensor(move(execute.as_array(tensor)), tensor.dtype)
                 if name in names:
                     moved[name] = execute.as_array(tensor)
                 return tensor
@@ -143,6 +150,18 @@ def tolerances_of(program: Program) -> Tolerances:
         dtypes = [tensor.dtype.real_dtype.name for inner in walk([op]) for tensor in inner.outputs]
         tolerances.add(op.type, op.inputs, [tensor.name for tensor in op.outputs], dtypes)
     return tolerances
+
+
+def ranked_tensors(program: Program) -> set[str]:
+    """The tensors of the main graph that are sorted or suppressed, or that go into a loop or branch which does that."""
+    makers, found = producers(program.ops), set()
+    pending = [op for op in program.ops if any(_RANKING.fullmatch(inner.type) for inner in walk([op]))]
+    while pending:
+        for name in set(pending.pop().inputs) - found:
+            found.add(name)
+            if name in makers and makers[name].type.startswith("TensorList"):  # That is how a loop gets its rows.
+                pending.append(makers[name])
+    return found
 
 
 def blame(program: Program, scopes: Mapping[str, tuple[Tensor, ...]], tensor: str) -> tuple[str, str]:

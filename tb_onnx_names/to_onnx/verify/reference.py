@@ -28,7 +28,7 @@ from tb_onnx_names.program.port_forms import forms_of, own_inputs
 from tb_onnx_names.program.program import Loaded, NoReference, Op, Port, Program, Reference, Tensors, excerpt, walk
 from tb_onnx_names.program.refusals import danger_of
 from tb_onnx_names.program.scopes import scope_outputs
-from tb_onnx_names.to_onnx.verify.comparison import blame, tolerances_of
+from tb_onnx_names.to_onnx.verify.comparison import Comparison, blame, ranked_tensors, tolerances_of
 from tb_onnx_names.to_onnx.verify.verifier import Outcome
 
 _RANDOM = re.compile(r"(?!Stateless)\w*(Random|TruncatedNormal|Multinomial)")
@@ -147,6 +147,10 @@ class _Check:
             is_record = self._reference.recorded_inputs is not None
             run, unmoved = (self._our_outputs, got) if is_record else (self._nudged_outputs, want)
             checks = sensitivity.explained(checks, unmoved, sensitivity.on_inputs(run, dict(feeds)), self._tolerances)
+            if first_failed(checks) and ranked_tensors(self._program):
+                # A detector takes bytes, which cannot be nudged. Only on our side can its scores be.
+                by_port = {port.name: feeds[port.tensor.name] for port in self._program.inputs}
+                checks = Comparison(self._program, self._weights, {}).explained(by_port, checks, got)
         if not first_failed(checks) or self._matches_their_trace(feeds, got):
             return None
         try:

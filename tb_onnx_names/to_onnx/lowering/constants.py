@@ -79,7 +79,7 @@ def _count(dims: Dims | None) -> int:
 @cache
 def _is_pure(op_type: str) -> bool:
     definition = tf_private.op_definition(op_type)
-    return op_type == "Lookup" or (definition is not None and not definition.is_stateful and "Random" not in op_type)
+    return op_type == "Lookup" or (definition is not None and not definition.is_stateful)
 
 
 def _function(op: Op, dtypes: Sequence[tf.DType], index: int) -> Any:

@@ -39,8 +39,6 @@ logging.getLogger("tf2onnx").addHandler(logging.NullHandler())
 
 def lower(b: "OpBuilder", op: Op, inputs: Sequence[Value]) -> list[Value]:
     opset = min(b.opset, _NEWEST_OPSET)
-    if "Random" in op.type or op.type.endswith("Multinomial") or "SampleDistorted" in op.type:
-        raise Unsupported("it draws random numbers, which is training's work and cannot be checked")
     if op.type not in _OPS:
         raise Unsupported("ONNX has no counterpart to it")
     if not all(is_plain(tensor.dtype) for tensor in (*op.outputs, *(b.tensors[name] for name in op.inputs))):

@@ -10,6 +10,7 @@ import onnxruntime as ort
 from onnxruntime.capi import onnxruntime_pybind11_state as _state
 
 from tb_onnx_names.checks.stopping import Job, Overrun
+from tb_onnx_names.checks.trials import WrongValues
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.onnx_walk import stored_tensors
 
@@ -107,7 +108,10 @@ def start(
     options.log_severity_level = 4
 
     def work() -> dict[str, np.ndarray]:
-        return dict(zip(wanted, runtime.run(wanted, dict(feeds), options), strict=True))
+        try:
+            return dict(zip(wanted, runtime.run(wanted, dict(feeds), options), strict=True))
+        except UnicodeDecodeError as error:
+            raise WrongValues("The model cuts a character of theirs apart, which Python cannot be shown.") from error
 
     def stop() -> None:
         options.terminate = True  # It looks at this before each node, in subgraphs too.

@@ -25,7 +25,7 @@ NOT_IN_A_GRAPH = {
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_function_is_right_or_refused_by_name(case, tmp_path, record_property):
     try:
-        Trial(case.expression, case.dtype).check(tmp_path, case.empty)
+        Trial(case.expression, case.dtype).check(tmp_path, case.empty, extensions=case.extensions)
         refusals = []
     except UnsupportedOpsError as error:
         refusals = re.findall(r"^- (\w+) in (.+?): (.+)$", str(error), re.MULTILINE)

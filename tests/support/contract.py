@@ -1,5 +1,6 @@
 """Exports a source and holds the result to what users may rely on. It trusts nothing that the product reports."""
 
+import importlib
 import json
 import re
 
@@ -9,6 +10,7 @@ import onnxruntime as ort
 
 import tb_onnx_names
 
+EXTENSIONS = "ai.onnx.contrib"
 LEFTOVER = re.compile(r"__\d+|PartitionedCall|const_fold_opt|ReadVariableOp|:\d+$|^unk_|^val_\d|^$")
 
 
@@ -30,10 +32,16 @@ def run_onnx(model, feeds, names=None):
     tapped.CopyFrom(model)
     for name in set(names or ()) - {value.name for value in model.graph.output}:
         tapped.graph.output.add(name=name)
+    return session_of(tapped).run(names, feeds)
+
+
+def session_of(model, log_level=3):
     options = ort.SessionOptions()
-    options.log_severity_level = 3
+    options.log_severity_level = log_level
     options.intra_op_num_threads = 1
-    return ort.InferenceSession(tapped.SerializeToString(), options, ["CPUExecutionProvider"]).run(names, feeds)
+    if EXTENSIONS in {opset.domain for opset in model.opset_import}:
+        options.register_custom_ops_library(importlib.import_module("onnxruntime_extensions").get_library_path())
+    return ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 
 def assert_close(got, want, tolerance=1e-4):
@@ -68,7 +76,7 @@ def assert_exports(source, feeds, expected, tmp_path, *, scopes=None, tolerance=
     mapping = json.loads((tmp_path / "exported.mapping.json").read_text(encoding="utf-8"))
     assert mapping == result.mapping
     assert mapping["verification"]["status"] == ("passed" if options.get("verify", True) else "skipped")
-    assert_well_formed(model, mapping)
+    assert_well_formed(model, mapping, options.get("extensions", False))
 
     inputs = [value.name for value in model.graph.input]
     feeds = feeds if isinstance(feeds, dict) else dict(zip(inputs, feeds, strict=True))
@@ -93,7 +101,11 @@ def assert_shapes_hold(model, feeds):
     bare.CopyFrom(model)
     del bare.graph.value_info[:]
     names = [value.name for value in made]
-    arrays = feeds | dict(zip(names, run_onnx(bare, feeds, names), strict=True))
+    # Python cannot take a text that is a part of a character, so only the shapes of texts are read.
+    texts = [value.name for value in made if value.type.tensor_type.elem_type == onnx.TensorProto.STRING]
+    bare.graph.node.extend(onnx.helper.make_node("Shape", [name], [f"shape of {name}"]) for name in texts)
+    results = run_onnx(bare, feeds, [f"shape of {name}" if name in texts else name for name in names])
+    arrays = feeds | {name: np.empty(got) if name in texts else got for name, got in zip(names, results, strict=True)}
     sizes = {}
     for value in (*model.graph.input, *made):
         never_ran = value.name in stacked and not np.size(arrays[value.name])  # Then no runtime knows the sizes.
@@ -106,9 +118,10 @@ def assert_shapes_hold(model, feeds):
             assert tuple(declared) == shape, value
 
 
-def assert_well_formed(model, mapping):
+def assert_well_formed(model, mapping, extensions=False):
     onnx.checker.check_model(model, full_check=True)
-    assert {opset.domain for opset in model.opset_import} <= {"", "ai.onnx.ml"}
+    domains = {opset.domain for opset in model.opset_import} - {"", "ai.onnx.ml"}
+    assert domains <= ({EXTENSIONS} if extensions else set())
     nodes = list(all_nodes(model.graph))
     assert len({node.name for node in nodes}) == len(nodes)
     ports = [*model.graph.input, *model.graph.output]

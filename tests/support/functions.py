@@ -13,17 +13,20 @@ from typing import NamedTuple
 import keras
 import numpy as np
 import onnx
-import onnxruntime as ort
 import tensorflow as tf
 
 import tb_onnx_names
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.options import DEFAULT_OPSET
-from tests.support.contract import assert_shapes_hold, assert_well_formed
+from tests.support.contract import assert_shapes_hold, assert_well_formed, session_of
 
 OPSET = int(os.environ.get("SWEEP_OPSET", DEFAULT_OPSET))
 SIZES = [{"B": 3, "N": 5, "H": 12, "W": 14}, {"B": 2, "N": 8, "H": 16, "W": 12}, {"B": 0, "N": 5, "H": 12, "W": 14}]
 EDGES = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1, -1, 0.5, -0.5, 1.5, 2.5, -2.5, 2, -2, 3, -7, 1e-6, -1e-6, 30, -30]
+TEXTS = [
+    "", " ", "a", "a b", " Two  gaps, ", ",,a,,b,", "It's <b>FINE</b>!", "\ta\nb\vc\fd\re ", "a\xa0b\u3000c\x1cd\x85e",
+    "Été à İzmir", "ΟΔΟΣ Σ ΑΣ'Α", "Straße ﬁn", "犬と猫🙂", "aaa--b---", "x" * 33, "Longer than one block, " * 7,
+]  # fmt: skip
 
 
 def _floats(random, shape):
@@ -36,6 +39,11 @@ def _between(low, high):
 
 def _among(*values):
     return lambda random, shape: random.choice(values, shape)
+
+
+def _texts(start):
+    """In turn, so that a few rows have them all."""
+    return lambda random, shape: np.resize(np.roll(np.array(TEXTS, object), -start), shape)
 
 
 def _positive_definite(random, shape):
@@ -84,6 +92,9 @@ _GROUPS = {
     "volume": ("B 4 H W 2", "float32", _floats),
     "heads keys": ("B N 2 4", "float32", _floats),
     "wave": ("B 64", "float32", _floats),
+    "texts": ("B 16", "string", _texts(0)),
+    "others": ("B 16", "string", lambda random, shape: random.choice(TEXTS[:5], shape)),
+    "lines": ("B", "string", _texts(4)),
     "boxes": ("N 4", "float32", _boxes),
 }
 INPUTS = {name: group for names, group in _GROUPS.items() for name in names.split()}
@@ -107,22 +118,26 @@ class Case(NamedTuple):
     """The types of the ops that the refusal names."""
     empty: bool = True
     """Whether it is tried on an empty batch too."""
+    extensions: bool = False
 
     def __str__(self):
         return f"{self.expression} @ {self.dtype}" if self.dtype else self.expression
 
 
 def read_cases(path: Path) -> list[Case]:
-    """A line is `EXPRESSION [@ TYPES] [=> REFUSED OPS [until OPSET]] [!empty]`. `{a|b}` makes one case for each."""
+    """A line is `EXPRESSION [@ TYPES] [=> REFUSED OPS [until OPSET]] [!empty] [+extensions]`.
+
+    `{a|b}` makes one case for each.
+    """
     cases = []
     for line in path.read_text(encoding="utf-8").splitlines():
         if line and not line.startswith("#"):
-            form = r"(.+?)(?: @ ([\w ]+?))?(?: => ([\w ]+?)(?: until (\d+))?)?( !empty)?"
-            text, dtypes, refused, until, filled = re.fullmatch(form, line).groups("")
+            form = r"(.+?)(?: @ ([\w ]+?))?(?: => ([\w ]+?)(?: until (\d+))?)?( !empty)?( \+extensions)?"
+            text, dtypes, refused, until, filled, extended = re.fullmatch(form, line).groups("")
             refused = () if until and int(until) <= OPSET else tuple(refused.split())
             choices = [part.split("|") if index % 2 else [part] for index, part in enumerate(re.split("[{}]", text))]
             for parts, dtype in itertools.product(itertools.product(*choices), dtypes.split() or [""]):
-                cases.append(Case("".join(parts), dtype, refused, not filled))
+                cases.append(Case("".join(parts), dtype, refused, not filled, bool(extended)))
     return cases
 
 
@@ -187,11 +202,9 @@ class Trial:
                 raise
             result = tb_onnx_names.export(function, path, sample=self.feeds(SIZES[0]), **options)
         model = onnx.load(path)
-        assert_well_formed(model, result.mapping)
+        assert_well_formed(model, result.mapping, options.get("extensions", False))
 
-        settings = ort.SessionOptions()
-        settings.log_severity_level, settings.intra_op_num_threads = 4, 1
-        session = ort.InferenceSession(path, settings, ["CPUExecutionProvider"])
+        session = session_of(model, log_level=4)
         for sizes in SIZES if empty and OPSET > 13 else SIZES[:2]:
             feeds = self.feeds(sizes | fixed_sizes)
             try:
@@ -214,7 +227,7 @@ def _shape(dims, sizes):
 
 def assert_same(got, want, label=""):
     """Each float is held to its own size, so that a large one hides nothing."""
-    want = np.asarray(want)
+    want = np.asarray(want, object if isinstance(want, bytes) else None)
     if got.dtype == object:
         got = np.vectorize(str.encode, [object])(got)
     assert (got.shape, got.dtype) == (want.shape, want.dtype), label

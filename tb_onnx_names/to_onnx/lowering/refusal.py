@@ -5,6 +5,23 @@ from collections.abc import Iterable, Mapping
 
 from tb_onnx_names.program.edit import downstream, readers
 from tb_onnx_names.program.program import Op, Program, Tensor, walk
+from tb_onnx_names.to_onnx.ir import extensions
+from tb_onnx_names.to_onnx.ir.draft import Draft, nodes_of
+
+_NEEDS_EXTENSIONS = "ONNX's standard nodes cannot do this with text"
+_NEEDS_EXTENSIONS_OR_OPSET = "ONNX's standard nodes can do this with text only from --opset 20"
+_STANDARD_FROM_OPSET_20 = {"Add", "AddV2", "ReduceJoin", "RegexFullMatch", "StaticRegexFullMatch", "StringJoin"}
+_STANDARD_FROM_OPSET_20 |= {"StringNGrams", "StringSplitV2", "UnsortedSegmentJoin"}
+
+
+def needing_extensions(draft: Draft) -> dict[str, str]:
+    """Why each op that became a node of onnxruntime-extensions is refused without that option, by the op's name."""
+    reasons = {}
+    for node in nodes_of(draft.graph):
+        if node.domain == extensions.DOMAIN:
+            is_standard_later = node.origin.type in _STANDARD_FROM_OPSET_20
+            reasons[node.origin.op] = _NEEDS_EXTENSIONS_OR_OPSET if is_standard_later else _NEEDS_EXTENSIONS
+    return reasons
 
 
 def refusal(program: Program, scopes: Mapping[str, tuple[Tensor, ...]], reasons: Mapping[str, str]) -> str:
@@ -17,6 +34,11 @@ def refusal(program: Program, scopes: Mapping[str, tuple[Tensor, ...]], reasons:
             if place not in places[op.type, reasons[op.name]]:
                 places[op.type, reasons[op.name]].append(place)
     lines = [f"- {op_type} in {', '.join(where)}: {reason}." for (op_type, reason), where in places.items()]
+    if {_NEEDS_EXTENSIONS, _NEEDS_EXTENSIONS_OR_OPSET} & set(reasons.values()):
+        lines.append(
+            "With --extensions (the option extensions), the text is handled by nodes of onnxruntime-extensions. "
+            "The file then needs that library wherever it runs."
+        )
     return "\n".join(["The model has ops that cannot be converted to ONNX:", *lines, _advice(program, scopes, reasons)])
 
 

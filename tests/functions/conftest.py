@@ -1,5 +1,7 @@
 from collections import Counter
 
+from tests.support.drafts import checked_passes  # noqa: F401 - a fixture
+
 
 def pytest_terminal_summary(terminalreporter):
     """The sweep's counts, which docs/functions.md gives."""

@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from tb_onnx_names.program.shapes import common
 from tb_onnx_names.to_onnx.ir import schemas
-from tb_onnx_names.to_onnx.ir.constants import Constant
+from tb_onnx_names.to_onnx.ir.constants import Constant, View
 from tb_onnx_names.to_onnx.ir.draft import Dims, Draft, Node, Origin, Unsupported, Value
 from tb_onnx_names.to_onnx.ir.folding import FOLDERS, inflates, recipe_key
 
@@ -18,6 +18,7 @@ Operand = Any
 """A `Value`; None for an input that is left out; an array; or a Python number or list, which takes the type of the
 input that ONNX ties it to, and int64 where there is none."""
 
+_RESHAPING = ("Reshape", "Squeeze", "Unsqueeze")
 _DEEPEST = 30
 """Protobuf reads 100 levels of messages, and each subgraph takes three."""
 
@@ -32,6 +33,8 @@ class Builder:
         self.origin = origin
         self.fused: tuple[str, ...] = ()
         """The other ops that nodes made from now on absorb."""
+        self.folds = True
+        """Whether a node that reads only constants becomes a constant."""
         self._place: Callable[[Node], None] = graph.append
         self._depth = 0
 
@@ -57,7 +60,7 @@ class Builder:
         values = self._values(op_type, list(inputs))
         attributes, types = schemas.infer(op_type, self.opset, values, attrs, count)
         constant = op_type in FOLDERS and all(value is not None and value.constant for value in values)
-        if constant and (folded := self._fold(op_type, values, attrs, types)):
+        if constant and self.folds and (folded := self._fold(op_type, values, attrs, types)):
             return folded
         return self.add(op_type, values, attributes, [Value(*type_) for type_ in types])
 
@@ -184,7 +187,11 @@ class Builder:
         function = partial(FOLDERS[op_type], **attrs)
         recipe = (op_type, schemas.attribute_key(attrs))
         if op_type != "Split":
-            return [self._derive(function, inputs, types[0], recipe, None)]
+            result = self._derive(function, inputs, types[0], recipe, None)
+            if (op_type in _RESHAPING or "perm" in attrs) and result.constant and inputs[0].constant:
+                view = View(inputs[0].constant, inputs[0].known_dims, attrs.get("perm"), self.origin)
+                result.constant.view = result.constant.view or view
+            return [result]
         parts = [lambda *xs, i=i: function(*xs, count=len(types))[i] for i in range(len(types))]
         return [self._derive(part, inputs, types[i], (recipe, i, len(types)), None) for i, part in enumerate(parts)]
 

@@ -1,18 +1,33 @@
 """Constants as recipes, so that a graph can be converted, and kept, without the weights that it will hold."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from tb_onnx_names.to_onnx.ir.draft import Dims, Origin
 
 _WORTH_KEEPING = 1 << 16
 """Bytes. Larger results are computed again if they are needed again, which keeps one of them in memory at a time."""
 
 
+class View(NamedTuple):
+    """Says that a constant is another one, only transposed or reshaped."""
+
+    source: "Constant"
+    dims: "Dims"
+    """The source's."""
+    perm: Sequence[int] | None
+    """None for a change of shape."""
+    origin: "Origin"
+    """The op that rearranged it."""
+
+
 class Constant:
     """A variable's value, a known array, or a function of other constants."""
 
-    __slots__ = ("array", "variables", "label", "_function", "_arguments", "_depth")
+    __slots__ = ("array", "variables", "label", "view", "_function", "_arguments", "_depth")
 
     def __init__(self, array: np.ndarray | None = None, *, variable: str | None = None, label: str | None = None):
         self.array = array
@@ -21,9 +36,15 @@ class Constant:
         """The `Variable` ops that it depends on. The first is the one that it is named for."""
         self.label = label
         """The name of the `Const` op that holds it, where that may be a frozen weight."""
+        self.view: View | None = None
         self._function: Callable[..., Any] | None = None
         self._arguments: Sequence[Constant] = ()
         self._depth = 0
+
+    @property
+    def original(self) -> "Constant":
+        """The constant that it is a view of, or else itself."""
+        return self.view.source.original if self.view else self
 
     @classmethod
     def derive(

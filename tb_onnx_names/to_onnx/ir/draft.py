@@ -121,6 +121,8 @@ class Draft:
     """Whether the user asked for an input or output with its channels first, and so wants no transpose."""
     folded: set[str] = field(default_factory=set)
     """The ops whose results are constants."""
+    tied: set[Constant] = field(default_factory=set)
+    """The weights that serve in several ways and are stored once. Nothing may be folded into them."""
     shared: dict[Any, Any] = field(default_factory=dict)
     """Weights that were already derived, by recipe, so that a layer that is called twice stores them once."""
 

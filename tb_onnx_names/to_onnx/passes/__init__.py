@@ -22,6 +22,7 @@ from tb_onnx_names.to_onnx.passes.reshapes import merge_reshapes
 from tb_onnx_names.to_onnx.passes.sizes import simplify_sizes
 from tb_onnx_names.to_onnx.passes.tables import gather_from_tables
 from tb_onnx_names.to_onnx.passes.tensordot import collapse_tensordot
+from tb_onnx_names.to_onnx.passes.tied_weights import find_tied, store_tied_once
 from tb_onnx_names.to_onnx.passes.upsampling import use_resize
 
 PASSES: list[Callable[[Draft, Node], object]] = [
@@ -42,11 +43,15 @@ PASSES: list[Callable[[Draft, Node], object]] = [
 ]
 
 
-def optimize(draft: Draft) -> None:
+def optimize(draft: Draft, after_each: Callable[[Draft], None] = lambda draft: None) -> None:
+    """`after_each` is shown the draft after every pass. Tests check it there."""
+    draft.tied = find_tied(draft)
     for rewrite in PASSES:
         for node in nodes_of(draft.graph):
             if node.graph is not None:
                 with contextlib.suppress(Unsupported):  # It needs a rank that is unknown, or a type that ONNX bars.
                     rewrite(draft, node)
-    discard_unread(draft)
-    gather_from_tables(draft)  # It needs the sizes of the whole graph.
+        after_each(draft)
+    for step in discard_unread, gather_from_tables, store_tied_once:  # They need the whole graph.
+        step(draft)
+        after_each(draft)

@@ -76,12 +76,16 @@ def _into_weights(draft: Draft, maker: Node, node: Node, vector: Value | None) -
         vector = b.Neg(vector) if node.op_type == "Sub" else vector
         bias = _combined(b, np.add, bias, vector, 0) if bias else vector
     else:
-        if not weights.constant or (op_type == "ConvTranspose" and attrs.get("group", 1) != 1):
+        if not _can_be_scaled(draft, weights) or (op_type == "ConvTranspose" and attrs.get("group", 1) != 1):
             return
         function = np.multiply if node.op_type == "Mul" else np.divide
         weights = _combined(b, function, weights, vector, 0 if op_type == "Conv" else 1)
         bias = bias and _combined(b, function, bias, vector, 0)
     fuse(b.node(op_type, [x, weights, bias], attrs)[0], node, maker)
+
+
+def _can_be_scaled(draft: Draft, weights: Value) -> bool:
+    return weights.constant is not None and weights.constant.original not in draft.tied
 
 
 def _combined(b: Builder, function: np.ufunc, weights: Value, vector: Value, axis: int) -> Value:
@@ -102,6 +106,8 @@ def _through_bias(draft: Draft, add: Node, node: Node, constant: Value) -> None:
         return
     function = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide}[node.op_type]
     if node.op_type in ("Mul", "Div"):
+        if not _can_be_scaled(draft, matmul.inputs[1]):
+            return
         b = Builder.beside(draft, matmul)
         product = b.MatMul(matmul.inputs[0], _combined(b, function, matmul.inputs[1], vector, 1))
     b = Builder.beside(draft, add)

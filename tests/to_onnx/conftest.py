@@ -1,0 +1,1 @@
+from tests.support.drafts import checked_passes  # noqa: F401 - a fixture

@@ -6,6 +6,7 @@ An array is a handle, and a scalar, its flow, that orders the ops on it. The flo
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import tensorflow as tf
 
 from tb_onnx_names.mapping.scope_rules import stem
@@ -54,8 +55,8 @@ def _convert(op: Op, array: Op, names: Names) -> list[Op]:
             # The handle is pruned, unless an op that has no counterpart for lists still reads it.
             handle = replace(op, name=names.take(op.name + "/handle"), outputs=op.outputs[:1])
             reason = (
-                f"The TensorArray '{op.name}' is concatenated, split, or used in another way than by read, write, "
-                "stack, unstack, gather and scatter. Use those, or cut the graph around it with --input and --output."
+                f"The TensorArray '{op.name}' is used in another way than by read, write, stack, unstack, gather, "
+                "scatter, concat and split. Use those, or cut the graph around it with --input and --output."
             )
             return [refused(handle, reason), *as_type("TensorListReserve", [shape, flow], as_list, shape_type=tf.int32)]
         case "TensorArrayWriteV3":
@@ -71,6 +72,12 @@ def _convert(op: Op, array: Op, names: Names) -> list[Op]:
             return as_type("TensorListStack", [flow, shape], op.outputs, num_elements=-1)
         case "TensorArrayGatherV3":
             return as_type("TensorListGather", [flow, given[1], shape], op.outputs)
+        case "TensorArraySplitV3":
+            return as_type("TensorListSplit", [given[1], shape, given[2]], as_list, shape_type=tf.int32)
+        case "TensorArrayConcatV3":
+            no_sizes = constant(names.take(op.name + "/leading_dims"), op.scope, np.zeros(0, np.int64))
+            inputs = [flow, shape, no_sizes.outputs[0].name]
+            return [no_sizes, *as_type("TensorListConcatV2", inputs, op.outputs, shape_type=tf.int32)]
         case "TensorArraySizeV3":
             return [replace(op, type="TensorListLength", inputs=(flow,), attrs={})]
     return [op]

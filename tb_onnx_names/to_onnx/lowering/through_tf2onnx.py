@@ -26,7 +26,6 @@ _SHOWN_VALUES = 4096
 """Its handlers want shapes, axes and the like as constants. Anything larger is shown to them as an input."""
 _OPS = {
     "AdjustContrastv2",
-    "CombinedNonMaxSuppression",
     "LSTMBlockCell",
     "MaxPoolWithArgmax",
     "RaggedTensorToSparse",

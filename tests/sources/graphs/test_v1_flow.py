@@ -99,11 +99,3 @@ def test_a_channels_first_graph_from_a_gpu_machine(tmp_path):
     want = tf.nn.max_pool2d(tf.nn.conv2d(images.transpose(0, 2, 3, 1), kernel, 1, "SAME"), 2, 2, "VALID")
     _, mapping = assert_exports(run, {"x": images}, {"y": tf.transpose(want, [0, 3, 1, 2])}, tmp_path)
     assert mapping["verification"]["reference"]
-
-
-def test_an_array_that_is_concatenated_is_refused_by_name(tmp_path):
-    with old_graph() as session:
-        x = v1.placeholder(tf.float32, [None, 2], name="x")
-        tf.identity(tf.TensorArray(tf.float32, 2, name="rows").write(0, x).write(1, -x).concat(), name="y")
-        run = log_run(session, tmp_path / "run")
-    assert "TensorArray 'rows" in refusal(run, tmp_path)

@@ -4,13 +4,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import onnx_ir as ir
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
 from tb_onnx_names.to_onnx.ir.probing import Probe, invariant, is_sizes
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
-from tb_onnx_names.to_onnx.lowering.ops.pieces import known
+from tb_onnx_names.to_onnx.lowering.ops.pieces import END, known
 from tb_onnx_names.to_onnx.lowering.ops.windows import Window, channels_first, channels_last
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
@@ -73,6 +74,10 @@ def pool(b: OpBuilder, op: Op, x: Value) -> Value:
     if op.attr("ksize").count(1) - window.kernel.count(1) != 2:
         raise Unsupported("it pools over the batch or the channels")
     x = window.enter(b, x)
+    if x.elem.is_integer() and x.elem.bitwidth == 64:
+        return window.leave(b, _largest_by_slices(b, x, window))
+    if x.elem.is_integer():  # ONNX pools floats, and these hold every value.
+        x = b.cast(x, ir.DataType.DOUBLE if x.elem.bitwidth == 32 else ir.DataType.FLOAT)
     pads = window.fixed_pads(x.known_dims[2:])
     kind = "MaxPool" if op.type.startswith("Max") else "AveragePool"
     if pads is not None or window.pads_itself:
@@ -83,6 +88,20 @@ def pool(b: OpBuilder, op: Op, x: Value) -> Value:
     ones.dims = x.dims
     total, share = (b.AveragePool(window.pad_same(b, each), **window.attributes([])) for each in (x, ones))
     return window.leave(b, b.Div(total, share))
+
+
+def _largest_by_slices(b: OpBuilder, x: Value, window: Window) -> Value:
+    """A max pool of integers that no float holds: along each axis in turn, the largest of the window's shifts."""
+    lowest = int(np.iinfo(x.elem.numpy()).min)
+    if window.pads is None:
+        x = window.pad_same(b, x, lowest)
+    elif any(map(any, window.pads)):
+        before, after = zip(*window.pads, strict=True)
+        x = b.Pad(x, [0, 0, *before, 0, 0, *after], lowest)
+    for axis, (size, stride) in enumerate(zip(window.kernel, window.strides, strict=True), 2):
+        shifts = [b.Slice(x, [start], [start + 1 - size or END], [axis], [stride]) for start in range(size)]
+        x = b.Max(*shifts)
+    return x
 
 
 @lowers("MaxPoolV2")

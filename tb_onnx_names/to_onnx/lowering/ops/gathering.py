@@ -9,12 +9,16 @@ from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
 from tb_onnx_names.to_onnx.lowering.kernels import allowed
+from tb_onnx_names.to_onnx.lowering.ops.axes import AroundAxis
 from tb_onnx_names.to_onnx.lowering.ops.pieces import as_index, known, length, moved, operand, sibling
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
 
 @lowers("GatherV2", "Gather")
 def gather(b: OpBuilder, op: Op, x: Value, indices: Value, axis: Value | None = None) -> Value:
+    if axis and axis.array is None and not op.attr("batch_dims"):
+        around = AroundAxis(b, x, axis)
+        return around.leave(b.Gather(around.enter(x), as_index(b, indices), axis=1))
     along, batch = known(axis, "axis").item() if axis else 0, op.attr("batch_dims", 0)
     if not batch:
         return b.Gather(x, as_index(b, _before_wrapping(b, op, x, along) or indices), axis=along or None)

@@ -10,6 +10,7 @@ from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.draft import Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
 from tb_onnx_names.to_onnx.lowering.dtypes import onnx_type
+from tb_onnx_names.to_onnx.lowering.ops.pieces import first_axes_merged
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
 
@@ -62,9 +63,11 @@ def scatter(b: OpBuilder, op: Op, items: Value, rows: Value, indices: Value) -> 
     return _of(b.ScatterND(_shaped_like(b, items, first), b.Unsqueeze(b.cast(indices), [1]), rows), first)
 
 
-@lowers("TensorListConcatV2")
-def concat(b: OpBuilder, op: Op, items: Value, element_shape: Value, leading_dims: Value) -> Any:
-    return [b.Reshape(items, b.Concat([-1], b.Slice(b.Shape(items), [2], [items.rank]), axis=0))]
+@lowers("TensorListConcat", "TensorListConcatV2")
+def concat(b: OpBuilder, op: Op, items: Value, *unused: Value) -> Any:
+    """Of elements that all have one length. `uneven_lists.py` has the others."""
+    items = with_rank(b, items, len(op.outputs[0].shape or [None]))
+    return [first_axes_merged(b, items), b.Expand(b.size(items, 1), b.size(items, 0))]
 
 
 def with_rank(b: OpBuilder, items: Value, element_rank: int) -> Value:

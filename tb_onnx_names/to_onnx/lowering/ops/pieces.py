@@ -21,11 +21,6 @@ def known(value: Value, what: str) -> np.ndarray:
     return value.array
 
 
-def axis_of(x: Value, axis: Value) -> int:
-    """A constant axis, counted from the front."""
-    return known(axis, "axis").item() % x.rank
-
-
 def length(b: Builder, x: Value, axis: int) -> Value:
     """The size of one axis as an int64 scalar: a constant where it is known."""
     if x.dims is not None and x.dims[axis] is not None:
@@ -50,6 +45,17 @@ def reshaped(b: Builder, x: Value, shape: Value) -> Value:
     y = b.Reshape(x, b.Where(b.Equal(shape, [-1] + [0] * (rank - 1)), -1, shape))
     y.dims = y.dims or (None,) * rank
     return y
+
+
+def first_axes_merged(b: Builder, stacked: Value) -> Value:
+    count = b.Mul(b.size(stacked, 0), b.size(stacked, 1))
+    rows = reshaped(b, stacked, b.Concat(count, b.Slice(shape_of(b, stacked), [2], [END]), axis=0))
+    rows.dims = (None, *stacked.known_dims[2:])
+    return rows
+
+
+def zero_of(elem: ir.DataType) -> np.ndarray:
+    return np.array(b"", object) if elem == ir.DataType.STRING else np.zeros((), elem.numpy())
 
 
 def moved(b: Builder, x: Value, source: int, destination: int) -> Value:

@@ -8,14 +8,13 @@ import numpy as np
 import onnx_ir as ir
 
 from tb_onnx_names.program.program import Op
-from tb_onnx_names.to_onnx.ir.draft import Value
+from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
 from tb_onnx_names.to_onnx.lowering.kernels import allowed
+from tb_onnx_names.to_onnx.lowering.ops.axes import AroundAxis, each_of
 from tb_onnx_names.to_onnx.lowering.ops.pieces import (
-    axis_of,
     backwards,
     is_size,
-    known,
     length,
     moved,
     reshaped,
@@ -29,23 +28,46 @@ _NODE_TYPES = {name: f"Reduce{name}" for name in ("Sum", "Mean", "Max", "Min", "
 
 @lowers(*_NODE_TYPES, "Any", "All")
 def reduction(b: OpBuilder, op: Op, x: Value, axes: Value) -> Value:
-    if op.type == "Sum" and axes.array is None and x.elem.is_floating_point():  # As in a gradient.
-        return b.ReduceSum(x, b.Reshape(b.cast(axes), [-1]), keepdims=int(op.attr("keep_dims")), noop_with_empty_axes=1)
-    along, keep = known(axes, "axis").ravel().tolist(), op.attr("keep_dims")
+    if axes.array is None:
+        return _along_computed_axes(b, op, x, axes)
+    return _reduced(b, op.type, x, axes.array.ravel().tolist(), op.attr("keep_dims"))
+
+
+def _reduced(b: OpBuilder, op_type: str, x: Value, along: list[int], keep: bool) -> Value:
     if not along:
-        return b.Abs(x) if op.type == "EuclideanNorm" else x
+        return b.Abs(x) if op_type == "EuclideanNorm" else x
     if x.elem == ir.DataType.BOOL:
-        flipped = op.type == "All"  # Counted, so that an empty axis gives what TensorFlow gives.
+        flipped = op_type == "All"  # Counted, so that an empty axis gives what TensorFlow gives.
         count = b.reduce("ReduceSum", b.cast(b.Not(x) if flipped else x, ir.DataType.INT32), along, keep)
         return b.Equal(count, 0) if flipped else b.Greater(count, 0)
-    if x.elem.is_integer() and op.type in ("Sum", "Prod") and not _is_small(x, op.type):
-        return _wrapping(b, op.type, x, along, keep)
-    if op.type == "Mean" and x.elem.is_floating_point() and _is_selected(x):
+    if x.elem.is_integer() and op_type in ("Sum", "Prod") and not _is_small(x, op_type):
+        return _wrapping(b, op_type, x, along, keep)
+    if op_type == "Mean" and x.elem.is_floating_point() and _is_selected(x):
         # The mean of no values is NaN, which models test for. ONNX Runtime's own gives 0.
         count = b.reduce("ReduceProd", b.Gather(b.Shape(x), along), None)
         wide = x if x.elem == ir.DataType.DOUBLE else b.cast(x, ir.DataType.FLOAT)
         return b.Div(b.reduce("ReduceSum", wide, along, keep), b.cast(count, wide.elem))
-    return b.reduce(_NODE_TYPES[op.type], allowed(b, _NODE_TYPES[op.type], x), along, keep)
+    return b.reduce(_NODE_TYPES[op_type], allowed(b, _NODE_TYPES[op_type], x), along, keep)
+
+
+def _along_computed_axes(b: OpBuilder, op: Op, x: Value, axes: Value) -> Value:
+    keep, count = op.attr("keep_dims"), 1 if axes.dims == () else (axes.dims or (None,))[0]
+    listed = b.Reshape(b.cast(axes), [-1])
+    has_a_node = op.type == "Sum" or (op.type in _NODE_TYPES and b.opset >= 18)
+    if has_a_node and (x.elem.is_floating_point() or op.type not in ("Sum", "Prod")):
+        kind = _NODE_TYPES[op.type]
+        (y,) = b.node(kind, [allowed(b, kind, x), listed], {"keepdims": int(keep), "noop_with_empty_axes": 1})
+    elif op.type == "Mean" and x.elem.is_integer() and count != 1:  # Each axis would round by itself.
+        raise Unsupported("it needs opset 18 or later")
+    else:
+        y = x
+        for axis in each_of(b, axes):
+            around = AroundAxis(b, y, axis)
+            y = around.leave(_reduced(b, op.type, around.enter(y), [1], keep=True))
+        y = b.Squeeze(y, listed) if count and not keep else y
+    if y is not x and x.dims is not None and (keep or count is not None):
+        y.dims = (None,) * (x.rank if keep else x.rank - (count or 0))
+    return y
 
 
 def _is_selected(x: Value, depth: int = 12) -> bool:
@@ -85,8 +107,11 @@ def l2_loss(b: OpBuilder, op: Op, x: Value) -> Value:
 
 
 @lowers("ArgMax", "ArgMin")
-def arg_extreme(b: OpBuilder, op: Op, x: Value, axis: Value) -> Any:
-    return b.node(op.type, [allowed(b, op.type, x)], {"axis": known(axis, "axis").item(), "keepdims": 0})
+def arg_extreme(b: OpBuilder, op: Op, x: Value, axis: Value) -> Value:
+    if axis.array is None:
+        around = AroundAxis(b, x, axis)
+        return around.leave(arg_extreme(b, op, around.enter(x), b.const(1)))
+    return b.node(op.type, [allowed(b, op.type, x)], {"axis": axis.array.item(), "keepdims": 0})[0]
 
 
 @lowers("Cumsum")
@@ -102,7 +127,10 @@ def accumulate(b: OpBuilder, op: Op, x: Value, axis: Value) -> Value:
         added = inner.Add(high, log1p(inner, op, inner.Exp(inner.Sub(low, high))))
         return inner.Where(inner.Equal(high, -math.inf), high, added)
 
-    along = axis_of(x, axis)
+    if axis.array is None:
+        around = AroundAxis(b, x, axis)
+        return around.leave(accumulate(b, op, around.enter(x), b.const(1)))
+    along = axis.array.item() % x.rank
     steps = moved(b, allowed(b, "Mul", x), along, 0)
     start, combine = (1, lambda inner, *pair: inner.Mul(*pair)) if op.type == "Cumprod" else (-math.inf, log_add)
     totals = _scan(b, steps, start, combine, op.attr("exclusive"), op.attr("reverse"))[1]

@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
 import onnx_ir as ir
 
 from tb_onnx_names.program.program import Op
@@ -11,7 +10,8 @@ from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
 from tb_onnx_names.to_onnx.lowering.dtypes import onnx_type
 from tb_onnx_names.to_onnx.lowering.kernels import allowed
-from tb_onnx_names.to_onnx.lowering.ops.pieces import is_size, known, length, operand, reshaped, shape_of
+from tb_onnx_names.to_onnx.lowering.ops.axes import AroundAxis, permuted
+from tb_onnx_names.to_onnx.lowering.ops.pieces import is_size, length, operand, reshaped, shape_of, zero_of
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
 
@@ -76,7 +76,10 @@ def _copies_size(b: OpBuilder, reshape: Op, axis: int) -> bool:
 
 @lowers("ExpandDims")
 def expand_dims(b: OpBuilder, op: Op, x: Value, axis: Value) -> Value:
-    return b.Unsqueeze(x, b.Reshape(b.cast(axis), [1]))
+    y = b.Unsqueeze(x, b.Reshape(b.cast(axis), [1]))
+    if y.dims is None and x.dims is not None:
+        y.dims = (None,) * (x.rank + 1)
+    return y
 
 
 @lowers("Squeeze")
@@ -94,14 +97,18 @@ def squeeze(b: OpBuilder, op: Op, x: Value) -> Value:
 
 @lowers("Transpose")
 def transpose(b: OpBuilder, op: Op, x: Value, perm: Value) -> Any:
-    order = known(perm, "order of axes")
-    return b.transpose(x, (order % max(order.size, 1)).tolist())
+    if perm.array is None:
+        return permuted(b, x, perm)
+    return b.transpose(x, (perm.array % max(perm.array.size, 1)).tolist())
 
 
 @lowers("ConcatV2", "Concat")
 def concat(b: OpBuilder, op: Op, *inputs: Value) -> Any:
     *parts, axis = inputs if op.type == "ConcatV2" else (*inputs[1:], inputs[0])
-    return b.Concat(*parts, axis=known(axis, "axis").item())
+    if axis.array is None:
+        around = AroundAxis(b, parts[0], axis)
+        return around.leave(b.Concat(*map(around.enter, parts), axis=1))
+    return b.Concat(*parts, axis=axis.array.item())
 
 
 @lowers("Pack")
@@ -117,12 +124,20 @@ def unpack(b: OpBuilder, op: Op, x: Value) -> Any:
 
 @lowers("Split")
 def split(b: OpBuilder, op: Op, axis: Value, x: Value) -> Any:
-    return b.split(x, op.attr("num_split"), known(axis, "axis").item())
+    if axis.array is None:
+        around = AroundAxis(b, x, axis)
+        return list(map(around.leave, split(b, op, b.const(1), around.enter(x))))
+    return b.split(x, op.attr("num_split"), axis.array.item())
 
 
 @lowers("SplitV")
 def split_by_sizes(b: OpBuilder, op: Op, x: Value, sizes: Value, axis: Value) -> Any:
-    along, sizes = known(axis, "axis").item(), b.cast(sizes)
+    if axis.array is None:
+        if sizes.array is not None:  # TensorFlow then infers the shapes as if the axis were the last one.
+            raise Unsupported("TensorFlow infers wrong shapes for fixed sizes on a computed axis; make it a constant")
+        around = AroundAxis(b, x, axis)
+        return list(map(around.leave, split_by_sizes(b, op, around.enter(x), sizes, b.const(1))))
+    along, sizes = axis.array.item(), b.cast(sizes)
     if not is_size(sizes):  # A -1 takes what the others leave.
         rest = b.Sub(length(b, x, along), b.reduce("ReduceSum", b.Max(sizes, 0), [0]))
         sizes = b.Where(b.Less(sizes, 0), rest, sizes)
@@ -153,7 +168,7 @@ def empty(b: OpBuilder, op: Op, dims: Value) -> Value:
 @lowers("ZerosLike", "OnesLike")
 def fill_like(b: OpBuilder, op: Op, x: Value) -> Value:
     if x.elem == ir.DataType.STRING:
-        return b.Expand(np.array(b"", object), shape_of(b, x))
+        return b.Expand(zero_of(x.elem), shape_of(b, x))
     return b.full(shape_of(b, x), op.type == "OnesLike", x.elem)
 
 

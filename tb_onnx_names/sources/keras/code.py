@@ -13,9 +13,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from tb_onnx_names.errors import ExportError
+from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.options import Options
-from tb_onnx_names.sources.keras import generations
+from tb_onnx_names.sources.keras import generations, submodules
 from tb_onnx_names.sources.keras.patches.table import private
 
 _MATHEMATICS = re.compile(
@@ -42,8 +42,11 @@ class Code:
     def __init__(self, generation: int, options: Options) -> None:
         self.keras: Any = generations.package(generation)
         self.trusted = options.trust_code
-        self.given = {name: thing for module in options.imports for name, thing in _defined_in(import_module(module))}
+        modules = [import_module(module) for module in options.imports]
+        self.given = {name: thing for module in modules for name, thing in _defined_in(module)}
         self.given |= options.custom_objects
+        self._custom_objects = options.custom_objects
+        self._packages = [module for module in modules if hasattr(module, "__path__")]
         self._generation = generation
 
     def find_class(self, module: str | None, name: str, registered: str | None) -> Any:
@@ -51,15 +54,38 @@ class Code:
         builtin = _builtin_class(self._generation, module or "", name)
         if builtin and module:
             return builtin
-        return self._users(registered or name, name) or builtin or self._imported(module, name)
+        found = self._in_its_module(module, name) or self._users(registered or name, name) or builtin
+        return found or self._imported(module, name) or self._in_any_submodule("class", name)
 
     def find_function(self, module: str | None, name: str) -> Any:
         """A namesake of the user's counts only where the file does not say that the function is a library's."""
         if module in (None, "builtins"):
             builtin = getattr(self.keras.activations, name, None)
-            return self._users(name, name) or (builtin if only_computes(builtin) else None)
+            found = self._users(name, name) or (builtin if only_computes(builtin) else None)
+            return found or self._in_any_submodule("def", name)
         builtin = _builtin(self._generation, module, name)
-        return builtin if only_computes(builtin) else self._users(name, name) or self._imported(module, name)
+        if only_computes(builtin):
+            return builtin
+        return self._in_its_module(module, name) or self._users(name, name) or self._imported(module, name)
+
+    def _in_its_module(self, module: str | None, name: str) -> Any:
+        """Where the file names a submodule of a package that the user gave. `custom_objects` goes before that."""
+        name = name.rpartition(">")[2]
+        if not module or any(key.rpartition(">")[2] == name for key in self._custom_objects):
+            return None
+        if not any(submodules.holds(package, module) for package in self._packages):
+            return None
+        return _from_submodule(module, name)
+
+    def _in_any_submodule(self, keyword: str, name: str) -> Any:
+        """For a file that names no module, or one that has moved. `keyword` is `class` or `def`."""
+        name = name.rpartition(">")[2]
+        homes = [home for package in self._packages for home in submodules.defining(package, keyword, name)]
+        if len(set(homes)) > 1:
+            raise ExportError(
+                f"The model needs '{name}', and {listed(homes)} each define one. Name the right module with --import."
+            )
+        return _from_submodule(homes[0], name) if homes else None
 
     def _users(self, registered: str, name: str) -> Any:
         given = self.given.get(registered) or self.keras.saving.get_registered_object(registered)
@@ -149,6 +175,12 @@ def _defined_in(module: ModuleType) -> Iterator[tuple[str, Any]]:
         is_layer = inspect.isclass(thing) and issubclass(thing, layers) and not generations.is_builtin(thing)
         if callable(thing) and (is_own or is_layer):
             yield name, thing
+
+
+def _from_submodule(module: str, name: str) -> Any:
+    """A function, or a class that Keras can make from a configuration."""
+    thing = dict(_defined_in(import_module(module))).get(name)
+    return None if inspect.isclass(thing) and not hasattr(thing, "from_config") else thing
 
 
 def _working_folder_on_path() -> Any:

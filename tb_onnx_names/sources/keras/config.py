@@ -166,7 +166,7 @@ class _Checker:
         if found is None and name in _WRAPPERS:
             raise self._untrusted(layer, f"is a {name}, which loads another file or another framework's code")
         if found is None:
-            raise self._missing(layer, "class", name)
+            raise self._missing(layer, "class", name, module)
         if "module" in node:  # Keras is given no module, so it cannot import one.
             node["module"], node["registered_name"] = None, f"{module}>{name}"
         if "module" in node or found is not getattr(self._code.keras.layers, name, None):
@@ -199,7 +199,7 @@ class _Checker:
     def _function(self, module: str | None, name: str, layer: str | None) -> Any:
         if function := self._code.find_function(module, name):
             return function
-        raise self._missing(layer, "function", name)
+        raise self._missing(layer, "function", name, module)
 
     def _lambda(self, config: Any, layer: str | None) -> Any:
         """The names that a lambda reads are not stored with it. It gets the usual ones, and the user's."""
@@ -239,11 +239,12 @@ class _Checker:
             "with tb_onnx_names.log_model needs no trust."
         )
 
-    def _missing(self, layer: str | None, kind: str, name: str) -> ExportError:
+    def _missing(self, layer: str | None, kind: str, name: str, module: str | None) -> ExportError:
+        home = "" if module in (None, "builtins") else f" of the module '{module}'"
         trust = "" if self._code.trusted else " Without --trust-code, no module that the file names is imported."
         return _NeedsCode(
-            f"{_called(layer)} needs the {kind} '{name.rpartition('>')[2]}', which is not one of Keras's layers or "
-            "activations. Name the module that defines it with --import (custom_objects in Python, "
+            f"{_called(layer)} needs the {kind} '{name.rpartition('>')[2]}'{home}, which is not one of Keras's "
+            "layers or activations. Name the module that defines it with --import (custom_objects in Python, "
             f"--onnx_names_import for TensorBoard), or log the model with tb_onnx_names.log_model.{trust}"
         )
 

@@ -1,5 +1,6 @@
 """Calls a model eagerly, as its user would, and makes a `Reference` of that. No patch is active here."""
 
+import inspect
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tb_onnx_names.program import execute, tf_private
+from tb_onnx_names.program import execute, same_draws, tf_private
 from tb_onnx_names.program.program import NoReference, Reference, Tensors
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.arguments import Arguments
@@ -33,6 +34,8 @@ class Fed:
 class Request(NamedTuple):
     """One call, as plain data that can go to another process. A layer is told by its position among all layers."""
 
+    layer: int | None
+    """The model or sub-model whose method is called. None for a function."""
     method: str
     arguments: Arguments
     states: dict[int, Arrays]
@@ -40,6 +43,8 @@ class Request(NamedTuple):
     """Gives what to keep of each layer's results. Without it they are not recorded."""
     in_graph: bool = False
     """Whether TensorFlow traces the call, as it does in `fit`."""
+    same_draws: bool = False
+    """Whether it is traced, and given the random numbers that the Program is given."""
 
 
 class Answer(NamedTuple):
@@ -51,6 +56,8 @@ class Answer(NamedTuple):
 
 def answer(model: Callable[..., Nest], layers: Sequence[Layer], request: Request) -> Answer:
     calls: dict[int, list[Arrays]] = defaultdict(list)
+    if request.layer is not None:
+        model = layers[request.layer]
 
     def recorded(position: int, call: Callable[..., Nest], *args: object, **kwargs: object) -> Nest:
         result = call(*args, **kwargs)
@@ -61,6 +68,9 @@ def answer(model: Callable[..., Nest], layers: Sequence[Layer], request: Request
 
     try:
         with tf_private.eager_mode(), tf.device("/CPU:0"), ExitStack() as recording:
+            if request.method not in ("call", "predict"):
+                for layer in filter(_trains_by_default, layers):
+                    recording.enter_context(overridden(layer, call=partial(_at_inference, layer.call)))
             for position, layer in enumerate(layers if request.keep else ()):
                 recording.enter_context(overridden(layer, call=partial(recorded, position, layer.call)))
             states = [variable for position in request.states for variable in tf.nest.flatten(layers[position].states)]
@@ -70,6 +80,16 @@ def answer(model: Callable[..., Nest], layers: Sequence[Layer], request: Request
             return Answer(_arrays(results), _arrays(states), dict(calls))
     except Exception as error:  # This is the user's code.
         raise NoReference(f"An eager call of the model fails: {cause_of(error)}.") from error
+
+
+def _trains_by_default(layer: Layer) -> bool:
+    """Augmentation does. `call` tells every layer that it is inference, but another method has no way to."""
+    training = inspect.signature(layer.call).parameters.get("training")
+    return training is not None and training.default is True
+
+
+def _at_inference(call: Callable[..., Nest], *args: object, **kwargs: object) -> Nest:
+    return call(*args, **kwargs | {"training": False})
 
 
 def _call(model: Callable[..., Nest], request: Request) -> Nest:
@@ -82,8 +102,13 @@ def _call(model: Callable[..., Nest], request: Request) -> Nest:
         # It prints a progress bar unless it is told not to, but one of the user's may take no such argument.
         quiet = {"verbose": 0} if generations.takes_keyword(model.predict, "verbose") else {}  # type: ignore[attr-defined]
         return model.predict(*positional, **keywords, **quiet)  # type: ignore[attr-defined]
-    if generations.is_a(model, "Layer") and not generations.takes_training_by_position(model, len(positional)):
+    if request.method != "call":
+        method = getattr(model, request.method)
+        model = getattr(method, "python_function", method)  # A `tf.function` would keep another trace.
+    elif generations.is_a(model, "Layer") and not generations.takes_training_by_position(model, len(positional)):
         keywords = keywords | {"training": False}
+    if request.same_draws:
+        return same_draws.call(model, *positional, **keywords)
     if request.in_graph:
         signature = getattr(model, "input_signature", None)
         return tf.function(getattr(model, "python_function", model), signature)(*positional, **keywords)
@@ -104,7 +129,15 @@ class EagerReference:
         self._begun: tuple[Tensors, Callable[[], Answer]] | None = None
 
     def reference(self, description: str) -> Reference:
-        return Reference(description, self._traced.program, self.outputs, self.inner, self.begin, self.traced_outputs)
+        return Reference(
+            description,
+            self._traced.program,
+            self.outputs,
+            self.inner,
+            self.begin,
+            self.traced_outputs,
+            with_same_draws=self.with_same_draws,
+        )
 
     def begin(self, feeds: Tensors) -> None:
         self._begun = feeds, self._ask(self._request(feeds))
@@ -117,6 +150,11 @@ class EagerReference:
 
     def traced_outputs(self, feeds: Tensors) -> Arrays:
         return self._in_order(self._ask(self._request(feeds)._replace(in_graph=True))())
+
+    def with_same_draws(self, feeds: Tensors) -> Arrays:
+        if self._traced.method == "predict":
+            raise NoReference("The model's own predict cannot be given its random numbers.")
+        return self._in_order(self._ask(self._request(feeds)._replace(same_draws=True))())
 
     def inner(self, feeds: Tensors) -> Tensors:
         return self.everything(feeds, np.asarray)[1]
@@ -149,7 +187,8 @@ class EagerReference:
         remaining, states = iter(by_port.values()), {}
         for layer in self._traced.stateful:
             states[self._positions[id(layer)]] = [next(remaining) for _ in tf.nest.flatten(layer.states)]
-        return Request(self._traced.method, with_specs(self._traced.arguments, iter(fed)), states)
+        layer = None if self._traced.layer is None else self._positions[id(self._traced.layer)]
+        return Request(layer, self._traced.method, with_specs(self._traced.arguments, iter(fed)), states)
 
     def _in_order(self, answer: Answer) -> Arrays:
         places = [place for place in tf.nest.flatten(self._traced.result) if place is not None]

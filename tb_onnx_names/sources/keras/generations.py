@@ -55,6 +55,12 @@ def is_model(thing: object) -> bool:
     return any(isinstance(thing, each.Model) for each in imported())
 
 
+def has_call(layer: Layer) -> bool:
+    """False for a model that only trains its parts, as a GAN does."""
+    keras_package = package(generation_of(layer))
+    return type(layer).call not in (keras_package.Model.call, keras_package.layers.Layer.call)
+
+
 def is_builtin(code: object) -> bool:
     """Whether a class or a function is Keras's own."""
     return (getattr(code, "__module__", None) or "").partition(".")[0] in PACKAGES.values()

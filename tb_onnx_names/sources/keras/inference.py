@@ -6,11 +6,9 @@ from collections.abc import Collection
 import tensorflow as tf
 
 from tb_onnx_names.sources.keras import generations
+from tb_onnx_names.sources.keras.generations import Layer
 from tb_onnx_names.sources.keras.patches.tracer import Frame, Tracer
 from tb_onnx_names.sources.keras.stand_in import refusal_in
-
-SEED = "seed_generator_state"
-"""The name of the variable in a Keras 3 `SeedGenerator`, which is never saved."""
 
 _RANDOM = re.compile("Random|TruncatedNormal|Multinomial")
 
@@ -27,19 +25,15 @@ class Refusals:
         if refusal := refusal_in(op):
             return refusal
         frame = self._tracer.frames.get(op, Frame())
-        variable = self._written.get(op)
-        draws = _RANDOM.search(op.type) or (variable is not None and variable.name == SEED)
-        if op in self._tracer.trains or (draws and (frame.training or generations.is_builtin(type(frame.layer)))):
+        draws = _RANDOM.search(op.type)
+        if op in self._tracer.trains or (draws and (frame.is_training_graph or _augments(frame.layer))):
+            where = frame.path or frame.scope
+            culprit = f"Layer '{where}'" if where else "The model"
             return (
-                f"Layer '{frame.path or frame.scope}' is forced into training mode, and an ONNX file computes "
-                "inference. Call it without training=True, or cut the graph with --input or --output."
+                f"{culprit} is forced into training mode, and an ONNX file computes inference. Call it without "
+                "training=True, or cut the graph with --input or --output."
             )
-        if variable is not None and draws:
-            return (
-                f"Layer '{frame.scope}' draws random numbers from a seed that changes at every call, and an ONNX "
-                "model keeps no state. Pass the noise in as an input, or cut the graph with --input or --output."
-            )
-        if variable is not None:
+        if (variable := self._written.get(op)) is not None:
             return (
                 f"Layer '{frame.scope}' changes its variable '{variable.name}' at every call, and an ONNX model "
                 "keeps no state. Change it only when `training` is true, or pass that value in and out."
@@ -54,3 +48,8 @@ class Refusals:
     def _may_miss_its_table(self, op: tf.Operation) -> bool:
         """In a loop or a branch, a handle has another name."""
         return op.graph is not self._tracer.graph or op.inputs[0].name in self._missing_tables
+
+
+def _augments(layer: Layer | None) -> bool:
+    """Whether it is one of Keras's preprocessing layers, which draw only to augment the data of training."""
+    return any(generations.is_builtin(base) and ".preprocessing." in base.__module__ for base in type(layer).__mro__)

@@ -10,8 +10,9 @@ from tb_onnx_names.options import Options
 from tb_onnx_names.program.program import Loaded, Weights
 from tb_onnx_names.sources.keras import eager, generations
 from tb_onnx_names.sources.keras.generations import Layer
-from tb_onnx_names.sources.keras.methods import Methods, only_method, trace_methods
-from tb_onnx_names.sources.keras.patches.live_state import put_back, value_of
+from tb_onnx_names.sources.keras.methods import Methods, note_signatures, only_method, trace_methods
+from tb_onnx_names.sources.keras.parts import Part, Parts
+from tb_onnx_names.sources.keras.patches.live_state import never_called, put_back, value_of, without_new_weights
 from tb_onnx_names.sources.keras.structures import Nest
 from tb_onnx_names.sources.keras.trace import Traced
 from tb_onnx_names.sources.memory import Memory
@@ -19,23 +20,34 @@ from tb_onnx_names.sources.seeded import seeded_weights
 
 
 def load(model: Layer, options: Options, weights: bool, memory: Memory) -> Loaded:
-    traced = only_method(methods_of(model, options if weights else replace(options, untrained=True)), model.name)
-    return loaded(model, traced, kind_of(model), options, weights)
+    parts = parts_of(model)
+    part = parts.chosen(options.signature)
+    methods = methods_of(part, options if weights else replace(options, untrained=True))
+    result = loaded(part.layer, only_method(methods, part), kind_of(model), options, weights)
+    note_signatures(result.source, options.signature, parts.offered)
+    return result
 
 
-def methods_of(model: Layer, options: Options) -> Methods:
+def parts_of(model: Layer) -> Parts:
     if not generations.is_a(model, "Layer"):
         raise ExportError(
             f"A {type(model).__name__} is no model. Give a Keras model, a tf.function or, to export, a run's folder "
             "or a model's file."
         )
     generations.package(generations.generation_of(model))
-    if not model.built and not options.untrained:
-        raise ExportError(
-            f"'{model.name}' was never called, so it has no weights. Train or call it first, or export it with "
-            "untrained=True."
-        )
-    return trace_methods(model, options, was_compiled=getattr(model, "optimizer", None) is not None)
+    return Parts(model)
+
+
+def methods_of(part: Part, options: Options) -> Methods:
+    trace = partial(trace_methods, part, options, was_compiled=getattr(part.layer, "optimizer", None) is not None)
+    if options.untrained:
+        return trace()
+    if part.is_own_method:  # The model counts as built only once `call` has run, which its training may not need.
+        with without_new_weights():
+            return trace()
+    if not part.layer.built:
+        raise never_called(part.layer)
+    return trace()
 
 
 def kind_of(model: Layer) -> str:
@@ -48,11 +60,10 @@ def loaded(code: Callable[..., Nest], traced: Traced, kind: str, options: Option
     if options.weights:
         raise ExportError(f"The option 'weights' is for stored models. '{program.name}' is exported as it is.")
     source = Source(kind=kind, checkpoint=None, untrained=options.untrained)
-    if options.signature:
-        source["signature"] = options.signature
     if not weights or options.untrained:
         return Loaded(program, seeded_weights(program) if weights else {}, source)
-    how = "the model's own predict" if traced.method == "predict" else f"an eager call of the {kind}"
+    hows = {"call": f"an eager call of the {kind}", "predict": "the model's own predict"}
+    how = hows.get(traced.method, f"an eager call of the model's method '{traced.method}'")
     return Loaded(program, weights_of(traced), source, reference_to(code, traced).reference(how))
 
 
@@ -68,7 +79,7 @@ def reference_to(code: Callable[..., Nest], traced: Traced) -> eager.EagerRefere
     layers = list({id(layer): layer for layer in every}.values())
 
     def answer(request: eager.Request) -> eager.Answer:
-        with put_back(layers, traced.variables.values()):
+        with put_back(layers, [*traced.variables.values(), *traced.seeds]):
             return eager.answer(code, layers, request)
 
     return eager.EagerReference(traced, layers, lambda request: partial(answer, request))

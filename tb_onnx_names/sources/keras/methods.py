@@ -1,33 +1,43 @@
-"""Traces a Keras model's `call` or its `predict`, as the option `signature` says."""
+"""Traces the part of a Keras model that the option `signature` names: `call`, `predict`, or another method."""
 
 from dataclasses import replace
 from functools import partial
 
-from tb_onnx_names.errors import ChoiceError, ExportError, listed
+from tb_onnx_names.errors import ChoiceError, ExportError
+from tb_onnx_names.mapping.schema import Source
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.likeness import is_alike
-from tb_onnx_names.sources.keras import generations
-from tb_onnx_names.sources.keras.generations import Layer
 from tb_onnx_names.sources.keras.input_types import trace_typed
-from tb_onnx_names.sources.keras.model_ports import model_arguments, output_names
+from tb_onnx_names.sources.keras.model_ports import method_arguments, model_arguments, output_names
+from tb_onnx_names.sources.keras.parts import Part
 from tb_onnx_names.sources.keras.patches import prediction
 from tb_onnx_names.sources.keras.trace import Traced, trace
 
 Methods = dict[str, Traced | None]
-"""What can be exported of a model: `call` alone, or else `predict` and `call`. None for what cannot be traced."""
+"""What can be exported of a part: one method, or else `predict` and `call`. None for what cannot be traced."""
 
 
-def trace_methods(model: Layer, options: Options, *, was_compiled: bool, needs_vocabulary: bool = True) -> Methods:
-    """`predict` is among them if it is asked for, or if it may take the inputs of `call` and compute something else."""
-    wanted = options.signature
-    check_signature(wanted, model.name, ["call", "predict"] if generations.is_model(model) else ["call"])
-    arguments = model_arguments(model, options.input_signature, was_compiled)
+def trace_methods(part: Part, options: Options, *, was_compiled: bool, needs_vocabulary: bool = True) -> Methods:
+    """`predict` is among them if it is asked for, or if it may take the inputs of `call` and compute something else.
+
+    `was_compiled` is about the whole model.
+    """
+    model, wanted = part.layer, part.method
+    if part.is_own_method:
+        arguments = method_arguments(model, str(wanted), options.input_signature)
+    else:
+        arguments = model_arguments(model, options.input_signature, was_compiled and not part.path)
 
     def traced(method: str) -> Traced:
-        code = partial(prediction.predict, model) if method == "predict" else model
-        names = output_names(model) if code is model or not prediction.may_differ_from_call(model) else None
-        on = partial(trace, code, name=model.name, output_names=names, needs_vocabulary=needs_vocabulary)
-        return replace(trace_typed(on, arguments, model.dtype or "float32"), method=method)
+        on = partial(trace, name=model.name, needs_vocabulary=needs_vocabulary)
+        if method == "call":
+            on = partial(on, model, output_names=output_names(model), within=model if part.path else None)
+        elif method == "predict":
+            names = None if prediction.may_differ_from_call(model) else output_names(model)
+            on = partial(on, partial(prediction.predict, model), output_names=names)
+        else:
+            on = partial(on, getattr(model, method), within=model)
+        return replace(trace_typed(on, arguments, model.dtype or "float32"), layer=model, method=method)
 
     if wanted or not prediction.may_differ_from_call(model):
         return {wanted or "call": traced(wanted or "call")}
@@ -40,30 +50,35 @@ def trace_methods(model: Layer, options: Options, *, was_compiled: bool, needs_v
     return {"call": call} if is_alike(call.program, predict.program) else {"predict": predict, "call": call}
 
 
-def only_method(methods: Methods, name: str) -> Traced:
+def only_method(methods: Methods, part: Part) -> Traced:
     if len(methods) > 1:
-        raise method_choice(name, has_predict=methods["predict"] is not None)
+        predict = part.signature_of("predict") if methods["predict"] else None
+        raise method_choice(part.layer.name, predict, part.signature_of("call"))
     (traced,) = methods.values()
     assert traced is not None
     return traced
 
 
-def method_choice(name: str, has_predict: bool) -> ChoiceError:
-    if has_predict:
+def method_choice(name: str, predict: str | None, call: str) -> ChoiceError:
+    """`predict` and `call` are the signatures that choose each. `predict` is None where it cannot be traced."""
+    if predict:
         return ChoiceError(
-            f"'predict' and 'call' of '{name}' take the same input and compute different things, as when only one "
+            f"'{predict}' and '{call}' of '{name}' take the same input and compute different things, as when only one "
             "of them preprocesses. Choose one with --signature.",
             "signature",
-            ["predict", "call"],
+            [predict, call],
         )
     return ChoiceError(
         f"'{name}' has a 'predict' of its own, which cannot be traced and may compute something else than 'call'. "
-        "To export 'call', choose it with --signature.",
+        f"To export '{call}', choose it with --signature.",
         "signature",
-        ["call"],
+        [call],
     )
 
 
-def check_signature(wanted: str | None, name: str, known: list[str]) -> None:
-    if wanted is not None and wanted not in known:
-        raise ExportError(f"'{name}' has no signature '{wanted}'. Choose from {listed(known)} with --signature.")
+def note_signatures(source: Source, wanted: str | None, offered: list[str]) -> None:
+    """Says in the mapping which part was taken, and which others there are."""
+    if wanted or len(offered) > 1:
+        source["signature"] = wanted or "call"
+    if len(offered) > 1:
+        source["signatures"] = offered

@@ -3,7 +3,7 @@
 import dis
 import inspect
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import tensorflow as tf
@@ -14,6 +14,7 @@ from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.arguments import Arguments, Given, Parameters, declared, name_for
 from tb_onnx_names.sources.keras.generations import Layer
 from tb_onnx_names.sources.keras.patches.first_call import FIRST_CALLS
+from tb_onnx_names.sources.keras.patches.first_layer import first_layer
 from tb_onnx_names.sources.keras.structures import Nest, leaves, specs_in, specs_of, with_leaves, with_specs
 
 
@@ -39,6 +40,51 @@ def model_arguments(model: Layer, signature: Sequence[Nest], was_compiled: bool)
             _refuse_unrecorded(model, parameters, own)
     arguments = parameters.arguments(declared(own, signature, parameters, model.name, fixed=fixed))
     return with_specs(arguments, map(_with_named_batch, specs_in(arguments)))
+
+
+def method_arguments(model: Layer, name: str, signature: Sequence[Nest]) -> Arguments:
+    """The inputs of another method than `call`. Keras records nothing of those."""
+    method = getattr(model, name)
+    code = getattr(method, "python_function", method)
+    parameters = Parameters(code)
+    required = [key for key, each in parameters.named.items() if each.default is each.empty and key != "training"]
+    own: Given = {}
+    if its_signature := getattr(method, "input_signature", None):
+        given = parameters.given(its_signature, {})
+        own = {key: specs_of(value, getattr(value, "name", None) or name_for(key)) for key, value in given.items()}
+    elif not signature and len(required) == 1:
+        own = _from_first_layer(code, required[0])
+    if not own and not signature:
+        takes = listed(required or parameters.named)
+        raise ExportError(
+            f"The method '{name}' of '{model.name}' does not record the shapes of its inputs. Declare {takes} with "
+            f"input_signature, or with --shape NAME=DIMS, such as --shape {next(iter(required), 'x')}=batch,10."
+        )
+    given = declared(own, signature, parameters, name, fixed=bool(its_signature))
+    if missing := [key for key in required if key not in given]:
+        raise ExportError(
+            f"The method '{name}' of '{model.name}' also takes {listed(missing)}. Declare that too with "
+            f"input_signature, or as in --shape {missing[0]}=batch,10, or {missing[0]}=:int32 for one number."
+        )
+    if "training" in parameters.named:
+        given.setdefault("training", False)
+    arguments = parameters.arguments(given)
+    return with_specs(arguments, map(_with_named_batch, specs_in(arguments)))
+
+
+def _from_first_layer(method: Callable[[object], object], parameter: str) -> Given:
+    """`encode(x)` takes what the encoder takes, if all that it does at first is to call the encoder on `x`."""
+    layer = first_layer(method)
+    if layer is None:
+        return {}
+    try:
+        positional, keywords = model_arguments(layer, (), was_compiled=True)
+    except ExportError:
+        return {}
+    if len(positional) != 1 or keywords:
+        return {}
+    (taken,) = positional
+    return {parameter: replace(taken, name=parameter) if isinstance(taken, InputSpec) else taken}
 
 
 def _from_call(given: Given) -> Given:

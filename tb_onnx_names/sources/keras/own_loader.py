@@ -51,7 +51,8 @@ class OwnLoader:
     def reference(self, traced: Traced, model: Layer) -> Reference:
         """`model` is our build of the same configuration, which has its layers in the same order."""
         ask = partial(self._aside.start, "answer")
-        how = "its predict" if traced.method == "predict" else "an eager call"
+        hows = {"call": "an eager call", "predict": "its predict"}
+        how = hows.get(traced.method, f"an eager call of the method '{traced.method}'")
         described = f"Keras {self._generation}'s own loader and {how}"
         return eager.EagerReference(traced, generations.all_layers(model), ask).reference(described)
 
@@ -87,6 +88,8 @@ class _InKeras:
     def answer(self, request: eager.Request) -> eager.Answer:
         if not self._model.built or not all(layer.built for layer in self._model.layers):
             eager.answer(self._model, generations.all_layers(self._model), request)  # This makes its variables.
+            # Only its own `call` would say so, and `load_weights` insists on it where `load_model` does not.
+            self._model.built = True
             self._is_loaded = False
         self.load()
         return eager.answer(self._model, generations.all_layers(self._model), request)

@@ -21,9 +21,9 @@ from tb_onnx_names.sources.keras.build import Built, build_hollow
 from tb_onnx_names.sources.keras.code import only_computes
 from tb_onnx_names.sources.keras.config import Config, checked
 from tb_onnx_names.sources.keras.files import KerasFile
-from tb_onnx_names.sources.keras.inference import SEED
-from tb_onnx_names.sources.keras.methods import only_method, trace_methods
+from tb_onnx_names.sources.keras.methods import note_signatures, only_method, trace_methods
 from tb_onnx_names.sources.keras.own_loader import OwnLoader
+from tb_onnx_names.sources.keras.parts import Part, Parts
 from tb_onnx_names.sources.keras.patches.table import raise_if_about_versions
 from tb_onnx_names.sources.keras.trace import Traced, cause_of
 from tb_onnx_names.sources.lazy_weights import LazyWeights
@@ -62,8 +62,6 @@ class _Load:
         self._source = Source(
             kind=f"Keras {self._config.generation} model", checkpoint=None, untrained=options.untrained
         )
-        if options.signature:
-            self._source["signature"] = options.signature
         self._holds_checkpoint = False
         """Whether the model took in something of this checkpoint, such as a vocabulary."""
         self.is_reusable = not _has_users_code(self._config)
@@ -92,7 +90,7 @@ class _Load:
         assert checkpoint and file
         self._source["checkpoint"] = checkpoint.label
         own_loader = OwnLoader(self._config, checkpoint, self._stored.roots) if self._options.verify else None
-        if not self._built.model.built:  # Its first call makes its variables.
+        if not self._part.layer.built or self._part.is_own_method:  # A layer's first call makes its variables.
             self._traced(needs_vocabulary=True)
         binding = self._bound()
         averaged = self._averages(binding)
@@ -119,16 +117,24 @@ class _Load:
         key = self._config, trackable, self._options.input_signature
         return self._memory.model(key, lambda: _build(self._config, trackable, self._stored.label))
 
+    @cached_property
+    def _part(self) -> Part:
+        parts = Parts(self._built.model)
+        note_signatures(self._source, self._options.signature, parts.offered)
+        return parts.chosen(self._options.signature)
+
     def _traced(self, needs_vocabulary: bool) -> Traced:
+        part = self._part
+
         def trace() -> Traced:
             with self._built.variables.active():
                 methods = trace_methods(
-                    self._built.model,
+                    part,
                     self._options,
                     was_compiled=bool(self._training),
                     needs_vocabulary=needs_vocabulary,
                 )
-            return only_method(methods, self._built.model.name)
+            return only_method(methods, part)
 
         arguments = self._built, self._options.signature, self._holds_checkpoint
         traced = self._memory.step("trace", arguments, trace)
@@ -227,7 +233,7 @@ def _weights(traced: Traced, arrays: Mapping[int, averages.Array], label: str) -
     for op, variable in traced.variables.items():
         if generations.key_of(variable) in arrays:
             readers[op] = partial(np.asarray, arrays[generations.key_of(variable)], dtype_of(variable))
-        elif variable.name != SEED:  # What reads a seed is refused later, with the reason.
+        else:
             missing.append(traced.program.variables[op].name)
     if missing:
         raise ExportError(

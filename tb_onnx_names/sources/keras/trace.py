@@ -18,7 +18,7 @@ from tb_onnx_names.sources.keras.arguments import Arguments
 from tb_onnx_names.sources.keras.captures import Captures
 from tb_onnx_names.sources.keras.generations import AnyVariable, Layer
 from tb_onnx_names.sources.keras.inference import Refusals
-from tb_onnx_names.sources.keras.patches import normalization
+from tb_onnx_names.sources.keras.patches import hub_attention, normalization
 from tb_onnx_names.sources.keras.patches.composites import Composites
 from tb_onnx_names.sources.keras.patches.hooks import Hooks
 from tb_onnx_names.sources.keras.patches.recurrent import Recurrent, State, without_cudnn
@@ -49,7 +49,11 @@ class Traced:
     """Each call of a layer, with the program's names for each tensor that it returned."""
     stateful: Sequence[Layer] = ()
     """The recurrent layers whose states are further inputs and outputs, in their order."""
+    seeds: Sequence[AnyVariable] = ()
+    """The states of the seed generators that it draws from. The Program has none of them."""
     autograph: bool = False
+    layer: Layer | None = None
+    """The model or sub-model whose `method` was traced. None for a function."""
     method: str = "call"
 
 
@@ -60,14 +64,18 @@ def trace(
     output_names: Sequence[str] | None = None,
     needs_vocabulary: bool = True,
     autograph: bool | None = None,
+    within: Layer | None = None,
 ) -> Traced:
-    """AutoGraph is slow. By default it is used only on code that fails without it, as a branch on a tensor does."""
+    """AutoGraph is slow. By default it is used only on code that fails without it, as a branch on a tensor does.
+
+    `within` is the layer that `function` is a method of.
+    """
     try:
-        call = _Call(function, arguments, name, autograph=bool(autograph))
+        call = _Call(function, arguments, name, autograph=bool(autograph), within=within)
     except CannotTrace:
         if autograph is not None:
             raise
-        call = _Call(function, arguments, name, autograph=True)
+        call = _Call(function, arguments, name, autograph=True, within=within)
     if len(call.tracer.outermost) > 1:
         call = _Call(function, arguments, name, autograph=call.autograph, hide_model=False)
     return call.to_program(output_names, needs_vocabulary)
@@ -92,9 +100,10 @@ class _Call:
         *,
         autograph: bool,
         hide_model: bool = True,
+        within: Layer | None = None,
     ) -> None:
         self.name, self.arguments, self.autograph = name, arguments, autograph
-        self.tracer = tracer = Tracer(hide_model=hide_model, autograph=autograph)
+        self.tracer = tracer = Tracer(hide_model=hide_model, autograph=autograph, within=within)
         self.composites = Composites(tracer, without_cudnn)
         self.recurrent = Recurrent(tracer, self.composites)
         self.specs = specs_in(arguments)
@@ -102,6 +111,7 @@ class _Call:
             with Hooks() as hooks:
                 for part in tracer, self.composites, self.recurrent:
                     part.watch(hooks)
+                hub_attention.watch(hooks, self.composites)
                 normalization.read_variables(hooks)
                 self.inputs = [tracer.placeholder(str(s.name), s.dtype, _sizes(s.shape)) for s in self.specs]
                 result = tracer.run(function, *with_specs(arguments, iter(self.inputs)))
@@ -163,6 +173,7 @@ class _Call:
             result=self.result,
             calls=[(tracer.layers[path], tensors) for path, tensors in calls],
             stateful=[state.layer for state in states],
+            seeds=tracer.seeds,
             autograph=self.autograph,
         )
 

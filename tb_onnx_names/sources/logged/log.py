@@ -6,6 +6,7 @@ import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from tb_onnx_names.sources import function
 from tb_onnx_names.sources.keras import live
 from tb_onnx_names.sources.keras.methods import Methods
 from tb_onnx_names.sources.keras.patches.live_state import value_of
-from tb_onnx_names.sources.logged import file_format, graphs_tab, recorded_call
+from tb_onnx_names.sources.logged import file_format, graphs_tab, recorded_call, sample_file
 from tb_onnx_names.wording import reword
 
 _CHUNK = 16 << 20
@@ -30,24 +31,38 @@ _WORDS = {
     "such as --shape": "such as",
     "or --shape": "or",
     "--shape": "input_signature",
+    "--signature": "the argument signature",
     "--rename": "the option rename of an export",
 }
 
 
-def log_model(model: Any, logdir: str | os.PathLike[str], step: Any = None, *, input_signature: Any = None) -> str:
+def log_model(
+    model: Any,
+    logdir: str | os.PathLike[str],
+    step: Any = None,
+    *,
+    signature: str | None = None,
+    input_signature: Any = None,
+    sample: object = None,
+) -> str:
     """Stores a Keras model or a `tf.function`, with its present weights, as `<logdir>/onnx_names/<step>`.
 
     Args:
         step: By default, one after the highest that `logdir` holds. A model of the same name at that step is
             replaced. One of another name stays, and this one becomes `<step>-<name>`.
+        signature: A sub-model or a method to log in place of the whole. It is logged under that name.
         input_signature: As for `export`. A function without a signature needs it, and so does a subclassed model
             whose inputs are not all floats.
+        sample: Real inputs to leave in the run as `onnx_names/sample.npz`, for an export's option `sample`.
 
     Returns the folder that was written. Raises `ExportError`, and then leaves earlier steps as they were.
     """
     with isolated(), in_words_of_the_api():
-        log = Log(model, logdir, input_signature)
-        return log.write(log.next_step() if step is None else _whole(step))
+        log = Log(model, logdir, Options.of(signature=signature, input_signature=input_signature))
+        step = log.next_step() if step is None else _whole(step)
+        if sample is not None:
+            log.write_sample(sample)
+        return log.write(step)
 
 
 @contextmanager
@@ -63,18 +78,19 @@ def in_words_of_the_api() -> Iterator[None]:
 class Log:
     """One model as it is now, ready to be written."""
 
-    def __init__(self, model: Any, logdir: str | os.PathLike[str], input_signature: object) -> None:
+    def __init__(self, model: Any, logdir: str | os.PathLike[str], options: Options) -> None:
         if not isinstance(logdir, str | os.PathLike):
             raise ExportError(f"'logdir' cannot be {logdir!r}. Give the path of a folder.")
         self._logdir = files.normal(logdir)
         self._folder = files.join(self._logdir, logged_models.LOGGED_MODELS)
-        options = Options.of(input_signature=input_signature)
         if isinstance(model, function.FUNCTIONS):
             self._methods: Methods = {"call": function.traced(model, options)}
             code, kind, digest = function.eager_form(model), function.KIND, None
         else:
-            self._methods = live.methods_of(model, options)
-            code, kind, digest = model, live.kind_of(model), _keras_digest(model)
+            part = live.parts_of(model).chosen(options.signature)
+            is_whole = not part.path and not part.is_own_method
+            self._methods = _as_logged(live.methods_of(part, options), None if is_whole else options.signature)
+            code, kind, digest = part.layer, live.kind_of(model), _keras_digest(model) if is_whole else None
         self._model = _logged(kind, self._methods)
         self.name = self._model.call.name
         try:
@@ -114,6 +130,12 @@ class Log:
                 discard(fresh)
         discard(old)
         return target
+
+    def write_sample(self, sample: object) -> None:
+        data = sample_file.encode(sample, self._model.call)
+        with self._writing():
+            tf.io.gfile.makedirs(self._folder)
+            sample_file.write(data, self._folder, self.name)
 
     def _steps(self) -> dict[str, int]:
         """The folders that all models have here, each with its step."""
@@ -155,6 +177,15 @@ class Log:
                 f"'{self.name}' cannot be logged to '{self._logdir}': {error.message}. Check that the "
                 "folder may be written to, and that its disk has room."
             ) from error
+
+
+def _as_logged(methods: Methods, name: str | None) -> Methods:
+    """A single method is logged as `call`, whichever it is. `name` replaces the model's own."""
+    if len(methods) == 1:
+        methods = {"call": next(iter(methods.values()))}
+    if name is None:
+        return methods
+    return {key: each and replace(each, program=replace(each.program, name=name)) for key, each in methods.items()}
 
 
 def _logged(kind: str, methods: Methods) -> file_format.LoggedModel:

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tb_onnx_names.errors import ExportError
+from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.mapping.schema import Source
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.program import Loaded, Op, Program, Weights, walk
 from tb_onnx_names.program.refusals import refuse_unsafe
 from tb_onnx_names.runs.stored import Stored
-from tb_onnx_names.sources.keras.methods import check_signature, method_choice
+from tb_onnx_names.sources.keras.methods import method_choice, note_signatures
 from tb_onnx_names.sources.lazy_weights import FilePart, LazyWeights, StoredArray
 from tb_onnx_names.sources.logged import file_format, recorded_call
 from tb_onnx_names.sources.logged.file_format import LoggedModel
@@ -32,7 +32,7 @@ def load(stored: Stored, options: Options, weights: bool, memory: Memory) -> Loa
     refuse_unsafe(_in_definitions(program.ops))
     source = Source(kind=f"Logged {model.kind}", checkpoint=None, untrained=options.untrained)
     if len(model.methods) > 1:
-        source["signature"] = method
+        note_signatures(source, method, _offered(model))
     if not weights or options.untrained:
         return Loaded(program, seeded_weights(program) if weights else {}, source)
     source["checkpoint"] = label
@@ -44,11 +44,19 @@ def load(stored: Stored, options: Options, weights: bool, memory: Memory) -> Loa
     return Loaded(program, values, source, reference)
 
 
+def _offered(model: LoggedModel) -> list[str]:
+    return [method for method, program in model.methods.items() if program]
+
+
 def _chosen(model: LoggedModel, wanted: str | None) -> tuple[str, Program]:
     name, predict = model.call.name, model.methods.get("predict")
-    check_signature(wanted, name, [method for method, program in model.methods.items() if program])
+    if wanted is not None and wanted not in _offered(model):
+        raise ExportError(
+            f"'{name}' has no signature '{wanted}'. Choose from {listed(_offered(model))} with --signature, or log "
+            "that part of the model with tb_onnx_names.log_model."
+        )
     if wanted is None and len(model.methods) > 1:
-        raise method_choice(name, has_predict=predict is not None)
+        raise method_choice(name, "predict" if predict else None, "call")
     return ("predict", predict) if wanted == "predict" and predict else ("call", model.call)
 
 

@@ -13,7 +13,8 @@ from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tb_onnx_names.checks.compare import compare
 from tb_onnx_names.checks.trials import Rejected
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.program import execute
+from tb_onnx_names.program import execute, same_draws
+from tb_onnx_names.program.draws import has_draws
 from tb_onnx_names.program.examples import examples
 from tb_onnx_names.program.program import NoReference, Program, Reference, Tensors, excerpt, walk
 from tb_onnx_names.program.refusals import danger_of
@@ -52,6 +53,7 @@ def decode(data: bytes, method: str, program: Program) -> Reference | str:
         outputs=lambda feeds: outputs,
         inner=lambda feeds: inner,
         recorded_inputs=inputs,
+        with_same_draws=(lambda feeds: outputs) if record.get("same_draws") else None,
     )
 
 
@@ -76,11 +78,15 @@ def _recorded(code: Callable[..., Nest], traced: Traced) -> dict[str, object]:
     if not records:
         raise NoReference(complaints[0] if complaints else "No inputs could be made that the model takes.")
     feeds, outputs, inner = records[-1]
-    # A few functions compute something else eagerly than in `fit`. The model's own trace then says what it computes.
-    if not _program_gives(traced, feeds, outputs):
-        with suppress(NoReference):
+    record: dict[str, object] = {}
+    with suppress(NoReference):
+        if has_draws(traced.program.ops):
+            outputs = reference.with_same_draws(feeds)
+            record["same_draws"] = True
+        # A few functions compute something else eagerly than in `fit`. The model's own trace then says what it does.
+        elif not _program_gives(traced, feeds, outputs):
             outputs = reference.traced_outputs(feeds)
-    return {
+    return record | {
         "inputs": {name: _text(values) for name, values in feeds.items()},
         "outputs": [_text(values) for values in outputs],
         "inner": {name: _text(values) for name, values in inner.items()},
@@ -93,6 +99,8 @@ def _ends(traced: Traced, feeds: Tensors) -> bool:
         return True
     with suppress(tf.errors.OpError, Rejected):
         execute.run(traced.program, feeds, live.weights_of(traced), [])
+        if has_draws(traced.program.ops):  # A loop that draws until it is content may never be with fixed draws.
+            execute.run(same_draws.in_program(traced.program), feeds, live.weights_of(traced), [])
         return True
     return False
 

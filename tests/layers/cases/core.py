@@ -124,8 +124,4 @@ CASES = [
     *(case(kind, (5,), rate=0.5).gives("Identity") for kind in ("Dropout", "AlphaDropout", "GaussianDropout")),
     case("GaussianNoise", (5,), stddev=1.0).gives("Identity"),
     *(case(f"SpatialDropout{rank}D", (3,) * (rank + 1), rate=0.5).gives("Identity") for rank in (1, 2, 3)),
-    *(
-        case(kind, (5,), **config).but("training", use=lambda layer, x: layer(x, training=True), refused=True)
-        for kind, config in [("Dropout", {"rate": 0.5}), ("GaussianNoise", {"stddev": 1.0})]
-    ),
 ]

@@ -140,15 +140,15 @@ def test_dropout_and_augmentation_vanish(k, tmp_path):
 
 
 @both_generations
-@pytest.mark.parametrize("kind", ["Dropout", "BatchNormalization"])
+@pytest.mark.parametrize("kind", ["RandomBrightness", "BatchNormalization"])
 def test_a_layer_forced_into_training_mode_is_refused_by_name(k, kind, tmp_path):
-    x = k.Input((4,), name="x")
-    hidden = k.layers.Dense(4, name="hidden")(x)
-    forced = getattr(k.layers, kind)(**{"rate": 0.5} if kind == "Dropout" else {}, name="always_on")
+    x = k.Input((2, 2, 3), name="x")
+    hidden = k.layers.Dense(3, name="hidden")(x)
+    forced = getattr(k.layers, kind)(**{"factor": 0.5} if kind == "RandomBrightness" else {}, name="always_on")
     model = k.Model(x, forced(hidden, training=True))
     message = refusal(model, tmp_path)
     assert "'always_on'" in message and "training" in message
-    data = floats(2, 4)
+    data = floats(2, 2, 2, 3)
     assert_exports(model, [data], results(k.Model(x, hidden), data), tmp_path, outputs=["hidden"])
 
 

@@ -6,35 +6,28 @@
 | `KerasRMSNormalization` | x, scale | `axis`, `epsilon` |
 | `KerasGroupNormalization` | x, [gamma], [beta] | `axis`, `groups`, `epsilon`, `scale`, `center` |
 | `KerasAttention` | query, key, value (batch, length, heads, size), [mask] | `scale`, `causal`, `zero_masked` |
+
+Key and value may have fewer heads than the query. Each then serves a group of its heads.
 """
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
-from typing import Any, NamedTuple
+from functools import cache, partial
+from typing import Any
 
 import keras
 import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
 from tb_onnx_names.program.edit import attributes
-from tb_onnx_names.program.flatten import flatten
-from tb_onnx_names.program.program import Body, Op, Tensor, Variable
+from tb_onnx_names.program.program import Op
 from tb_onnx_names.sources.keras import generations
-from tb_onnx_names.sources.keras.generations import AnyVariable, Layer
+from tb_onnx_names.sources.keras.generations import Layer
+from tb_onnx_names.sources.keras.patches.definitions import Composite, Definitions
 from tb_onnx_names.sources.keras.patches.hooks import Hooks, Original, overridden
 from tb_onnx_names.sources.keras.patches.tracer import Tracer
 from tb_onnx_names.sources.keras.patches.twins import marker
-
-
-class Composite(NamedTuple):
-    type: str
-    attrs: Mapping[str, Any]
-    compute: Callable[..., Sequence[tf.Tensor]]
-    """Runs the layer's own code on the op's inputs, short of its variables."""
-    inputs: Sequence[tf.Tensor]
-    variables: Sequence[AnyVariable] = ()
 
 
 class Composites:
@@ -43,7 +36,7 @@ class Composites:
     def __init__(self, tracer: Tracer, plain: Callable[[Hooks], None]) -> None:
         """`plain` adds the hooks that a definition is traced with."""
         self._tracer = tracer
-        self._plain = plain
+        self._definitions = Definitions(plain)
         self._marked: dict[tf.Operation, Composite] = {}
 
     def watch(self, hooks: Hooks) -> None:
@@ -74,8 +67,8 @@ class Composites:
         }
         # The definition must not hold on to the traced graph.
         specs = [tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in composite.inputs]
-        detached, plain = composite._replace(inputs=specs), self._plain
-        return replace(op, type=composite.type, attrs=attrs, definition=cache(lambda: _define(detached, op, plain)))
+        define = partial(self._definitions.of, composite._replace(inputs=specs), op)
+        return replace(op, type=composite.type, attrs=attrs, definition=cache(define))
 
     def _layer_normalization(self, call: Original, layer: Layer, inputs: tf.Tensor) -> Any:
         def compute(x: tf.Tensor) -> list[tf.Tensor]:
@@ -89,14 +82,14 @@ class Composites:
         scale, center = layer.gamma is not None, layer.beta is not None
         attrs = {"axis": axis, "epsilon": float(layer.epsilon), "scale": scale, "center": center}
         variables = [each for each in (layer.gamma, layer.beta) if each is not None]
-        composite = Composite("KerasLayerNormalization", attrs, compute, [inputs], variables)
+        composite = Composite("KerasLayerNormalization", attrs, compute, [inputs], variables, layer)
         return self.add(composite, inputs.dtype, [inputs.shape])[0]
 
     def _rms_normalization(self, call: Original, layer: Layer, x: tf.Tensor) -> Any:
         if (axis := _first_axis(layer, x)) is None:
             return call(layer, x)
         attrs = {"axis": axis, "epsilon": float(layer.epsilon)}
-        composite = Composite("KerasRMSNormalization", attrs, lambda x: [call(layer, x)], [x], [layer.scale])
+        composite = Composite("KerasRMSNormalization", attrs, lambda x: [call(layer, x)], [x], [layer.scale], layer)
         return self.add(composite, x.dtype, [x.shape])[0]
 
     def _group_normalization(self, call: Original, layer: Layer, x: tf.Tensor) -> Any:
@@ -109,7 +102,7 @@ class Composites:
         attrs = {"axis": layer.axis % rank, "groups": layer.groups, "epsilon": float(layer.epsilon)}
         attrs |= {"scale": bool(layer.scale), "center": bool(layer.center)}
         variables = [each for each in (layer.gamma, layer.beta) if each is not None]
-        composite = Composite("KerasGroupNormalization", attrs, lambda x: [call(layer, x)], [x], variables)
+        composite = Composite("KerasGroupNormalization", attrs, lambda x: [call(layer, x)], [x], variables, layer)
         return self.add(composite, x.dtype, [x.shape])[0]
 
     def _attention(self, attend: Original, layer: Layer, *args: Any, **kwargs: Any) -> Any:
@@ -120,10 +113,10 @@ class Composites:
             given.get("training")
             or given.get("return_attention_scores")
             or frame.arguments.get("return_attention_scores")
-            or not generations.is_builtin(type(layer))
+            or not _attends_as_keras_does(layer)
             or any(tensor.shape.rank != 4 or None in tensor.shape[2:] for tensor in (query, key, value))
             or tuple(getattr(layer, "_attention_axes", (1,))) != (1,)
-            or (mask is not None and (mask.dtype != tf.bool or mask.shape.rank not in (2, 3, 4)))
+            or (mask is not None and (mask.dtype.is_floating or mask.shape.rank not in (2, 3, 4)))
         ):
             return attend(layer, *args, **kwargs)
         causal = {"use_causal_mask": True} if given.get("use_causal_mask") else {}
@@ -132,11 +125,12 @@ class Composites:
             return [attend(layer, query, key, value, mask, False, **causal)[0]]
 
         # Where a query sees no key, Keras averages all values, except in Keras 3 for a layer that has dropout.
-        zero_masked = generations.generation_of(layer) == 3 and layer.dropout > 0
+        zero_masked = generations.generation_of(layer) == 3 and layer.dropout > 0 and softmax_zeroes_masked()
         attrs = {"scale": key.shape[3] ** -0.5, "causal": bool(causal), "zero_masked": bool(zero_masked)}
-        inputs = [query, key, value] + ([] if mask is None else [mask])
+        inputs = [query, key, value] + ([] if mask is None else [as_boolean(mask)])
         shape = [*query.shape[:3], value.shape[3]]
-        return self.add(Composite("KerasAttention", attrs, compute, inputs), value.dtype, [shape])[0], None
+        composite = Composite("KerasAttention", attrs, compute, inputs, layer=layer)
+        return self.add(composite, value.dtype, [shape])[0], None
 
 
 def _first_axis(layer: Layer, x: tf.Tensor) -> int | None:
@@ -147,22 +141,21 @@ def _first_axis(layer: Layer, x: tf.Tensor) -> int | None:
     return -len(axes) if axes == list(range(x.shape.rank - len(axes), x.shape.rank)) else None
 
 
-def _define(composite: Composite, op: Op, plain: Callable[[Hooks], None]) -> Body:
-    tracer = Tracer()
-    with Hooks() as hooks:
-        tracer.watch(hooks)
-        plain(hooks)
-        inputs = [tracer.placeholder("input", spec.dtype, spec.shape) for spec in composite.inputs]
-        held = [
-            tracer.get_current_value(v)
-            if isinstance(v, keras.Variable)
-            else tracer.graph.capture(generations.unwrapped(v).handle)
-            for v in composite.variables
-        ]
-        outputs = tracer.run(composite.compute, inputs, {})
-    variables = {tensor.name: Variable(tensor.name, op.scope) for tensor in held}
-    flat = flatten(tracer.graph, inputs, outputs, variables, lambda *_: op.scope, prefix=op.name)
-    read = {variable.name: flat.tensors[f"{name}:0"] for name, variable in flat.variables.items()}
-    arguments = [read.get(t.name) or Tensor(f"{op.name}/unused_{t.name}", t.dtype, None) for t in held]
-    ops = tuple(inner for inner in flat.body.ops if inner.type != "Variable")
-    return Body((*flat.body.inputs, *arguments), ops, flat.body.outputs)
+def as_boolean(mask: tf.Tensor) -> tf.Tensor:
+    """keras-hub's masks hold the integers 0 and 1."""
+    return mask if mask.dtype == tf.bool else mask > 0
+
+
+@cache
+def softmax_zeroes_masked() -> bool:
+    """Whether the installed Keras 3's `Softmax` gives zeros for a row that is masked whole. Early releases do not."""
+    with tf.init_scope():
+        softmax = keras.layers.Softmax(name="probe", dtype="float32")
+        return float(softmax.call(tf.zeros([1, 2]), tf.zeros([1, 2], tf.bool))[0, 0]) == 0
+
+
+def _attends_as_keras_does(layer: Layer) -> bool:
+    """keras-hub's subclass only adds a cache around it."""
+    kind = type(layer)
+    is_cached = kind.__name__ == "CachedMultiHeadAttention" and kind.__module__.startswith("keras_hub.")
+    return is_cached or generations.is_builtin(kind)

@@ -10,6 +10,7 @@ from tb_onnx_names.sources.keras.patches.hooks import Hooks, overridden
 def start_fresh(hooks: Hooks) -> None:
     """Unnamed layers are numbered from the start (`dense`, `dense_1`), so that every load gives the same names."""
     hooks.hold_setting("object_name_uids", defaultdict(int))
+    hooks.hold_setting("global_seed_generator", None)
     counters: dict[object, int] = defaultdict(int)
     hooks.add("tf_keras.src.backend.get_default_graph_uid_map", lambda original: counters)
     hooks.add(

@@ -1,4 +1,4 @@
-"""Puts a live model back as it was before an eager call."""
+"""Puts a live model back as it was before an eager call, and keeps a trace from building it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -7,9 +7,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program import tf_private
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.generations import AnyVariable, Layer
+from tb_onnx_names.sources.keras.patches.hooks import Hooks, Original
 
 
 def value_of(variable: AnyVariable) -> np.ndarray:
@@ -30,7 +32,9 @@ def put_back(layers: Sequence[Layer], variables: Iterable[AnyVariable]) -> Itera
     attributes = [(vars(layer), dict(vars(layer))) for layer in layers]
     losses = [(layer, _losses_of(layer)) for layer in layers]
     try:
-        yield
+        with Hooks() as settings:
+            settings.hold_setting("global_seed_generator", None)
+            yield
     finally:
         for variable, before in values:
             now = value_of(variable)
@@ -41,6 +45,25 @@ def put_back(layers: Sequence[Layer], variables: Iterable[AnyVariable]) -> Itera
             state.update(before_call)
         for layer, recorded in losses:
             _set_losses(layer, recorded)
+
+
+@contextmanager
+def without_new_weights() -> Iterator[None]:
+    """A layer that was never called would make random weights as it is traced, and keep them."""
+
+    def refuse(add_weight: Original, layer: Layer, *args: object, **kwargs: object) -> None:
+        raise never_called(layer)
+
+    with Hooks() as hooks:
+        hooks.add("*.layers.Layer.add_weight", refuse)
+        yield
+
+
+def never_called(layer: Layer) -> ExportError:
+    return ExportError(
+        f"'{layer.name}' was never called, so it has no weights. Train or call it first, or export it with "
+        "untrained=True."
+    )
 
 
 def _losses_of(layer: Layer) -> list[object]:

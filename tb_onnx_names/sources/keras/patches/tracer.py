@@ -3,6 +3,7 @@
 The names of ops cannot tell: the second call of `tower` is named `tower_1`, and TensorFlow opens scopes of its own.
 """
 
+import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -35,14 +36,15 @@ class Frame(NamedTuple):
     """That layer's own scope."""
     arguments: dict[str, Any] = {}
     """The keywords that it was called with."""
-    training: bool = False
-    """Whether it, or a layer around it, was called with `training=True`."""
+    is_training_graph: bool = False
+    """Whether a whole model around it was called with `training=True`, and not just by the model's own code."""
 
 
 class Tracer(keras.StatelessScope):
     """As Keras 3's stateless scope, it gives each variable a placeholder, and keeps assignments from the model."""
 
-    def __init__(self, *, hide_model: bool = True, autograph: bool = False) -> None:
+    def __init__(self, *, hide_model: bool = True, autograph: bool = False, within: Layer | None = None) -> None:
+        """`within` is the layer whose method is traced. Scopes are then those that its `call` would give."""
         super().__init__()
         self.graph = private("tensorflow.__internal__.FuncGraph")("traced")
         self.frame = Frame()
@@ -57,6 +59,8 @@ class Tracer(keras.StatelessScope):
         self.written: set[int] = set()
         self.trains: set[tf.Operation] = set()
         """The last op of each batch norm that was called in training mode."""
+        self.seeds: list[keras.Variable] = []
+        """The state of each seed generator that was drawn from."""
         self.losses: list[tf.Tensor] = []
         self.failed_in: str | None = None
         """The innermost layer that raised an error."""
@@ -68,6 +72,11 @@ class Tracer(keras.StatelessScope):
         self._names = Names()
         self._opened: dict[str, str] = {}
         self._is_scope_asked_for = False
+        self._within = within
+        if within is not None:
+            self.outermost.append(within)
+            self.layers[""] = within
+            self._paths["", id(within)] = ""
 
     def watch(self, hooks: Hooks) -> None:
         hooks.add("tensorflow.Graph._create_op_internal", self._create_op)
@@ -79,6 +88,7 @@ class Tracer(keras.StatelessScope):
         hooks.add("keras.src.layers.preprocessing.tf_data_layer.TFDataLayer.__call__", self._call_layer)
         hooks.add("*.layers.Layer.__call__", self._call_layer)
         hooks.add("*.layers.BatchNormalization.call", self._batch_norm)
+        hooks.add("keras.random.SeedGenerator.next", self._next_seed)
         hooks.add("*.layers.Layer.add_loss", self._add_loss)
         hooks.add("tf_keras.layers.Layer.add_metric", self._add_loss)
         hooks.skip("*.layers.Layer._clear_losses")
@@ -92,6 +102,7 @@ class Tracer(keras.StatelessScope):
         hooks.enter_context(self.graph.as_default())
 
     def run(self, function: Callable[..., Any], positional: Sequence[object], keywords: Mapping[str, object]) -> Any:
+        self.frame = Frame(is_training_graph=_is_told_to_train(function, positional, keywords))
         if self._autograph:
             return self._converted(function)(*positional, **keywords)
         return tf.autograph.experimental.do_not_convert(function)(*positional, **keywords)
@@ -154,8 +165,10 @@ class Tracer(keras.StatelessScope):
         ):
             kwargs["training"] = False
         path = self._path_of(layer, outer)
-        self.frame = Frame(path, layer, path, kwargs, outer.training or kwargs.get("training") is True)
-        self._has_trained |= self.frame.training  # Keras 3 hands that on to all later layers.
+        is_whole_model = outer.layer is None and self._within is None and generations.is_model(layer)
+        trains_whole = is_whole_model and _is_told_to_train(layer.call, args, kwargs)
+        self.frame = Frame(path, layer, path, kwargs, outer.is_training_graph or trains_whole)
+        self._has_trained |= kwargs.get("training") is True  # Keras 3 hands that on to all later layers.
         try:
             if self._autograph and not generations.is_builtin(type(layer).call):
                 with overridden(layer, call=self._converted(layer.call)):
@@ -173,6 +186,11 @@ class Tracer(keras.StatelessScope):
         self.calls.append((path, list(filter(tf.is_symbolic_tensor, results))))
         return result
 
+    def _next_seed(self, original: Original, generator: keras.random.SeedGenerator, ordered: bool = True) -> tf.Tensor:
+        """A seed that is itself random needs no state. With the op that reads it, it becomes one plain draw."""
+        self.seeds.append(generator.state)
+        return tf.cast(tf.random.uniform([2], 0, tf.int32.max, tf.int32), generator.state.dtype)
+
     def _add_loss(self, original: Original, layer: Layer, *args: Any, **kwargs: Any) -> None:
         self.losses += filter(tf.is_symbolic_tensor, tf.nest.flatten([args, kwargs]))
 
@@ -189,6 +207,7 @@ class Tracer(keras.StatelessScope):
         key = outer.scope, id(layer)
         if key not in self._paths:
             is_outermost = outer.layer is None and not outer.scope and generations.is_model(layer)
+            is_outermost &= self._within is None
             if is_outermost:
                 self.outermost.append(layer)
             hidden = is_outermost and self._hide_model
@@ -229,6 +248,14 @@ class Tracer(keras.StatelessScope):
                 yield full_name
             finally:
                 self.frame = outer
+
+
+def _is_told_to_train(code: Callable[..., Any], args: Sequence[object], kwargs: Mapping[str, object]) -> bool:
+    """Whether its parameter `training` is given True, by keyword or by position."""
+    if not any(each is True for each in args):
+        return kwargs.get("training") is True
+    by_position = dict(zip(inspect.signature(getattr(code, "python_function", code)).parameters, args, strict=False))
+    return kwargs.get("training", by_position.get("training")) is True
 
 
 def _legal(name: str) -> str:

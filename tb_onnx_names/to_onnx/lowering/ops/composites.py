@@ -1,4 +1,4 @@
-"""Keras's normalization layers and its attention, which `sources/keras/composites.py` traces as one op each."""
+"""Keras's normalization layers and its attention, which `patches/composites.py` traces as one op each."""
 
 from typing import Any
 
@@ -52,8 +52,9 @@ def attention(b: OpBuilder, op: Op, query: Value, key: Value, value: Value, mask
 
 
 def _plain(b: OpBuilder, op: Op, query: Value, key: Value, value: Value, bias: Value | None) -> Value:
+    key, value = (_for_each_head(b, each, query) for each in (key, value))
     scores = b.MatMul(b.transpose(query, [0, 2, 1, 3]), b.transpose(key, [0, 2, 3, 1]))
-    scores = b.Mul(scores, b.const(key.known_dims[3] ** -0.5, key.elem))  # type: ignore[operator]
+    scores = b.Mul(scores, b.const(_scale(op, key), key.elem))
     weights = b.Softmax(scores if bias is None else b.Add(scores, bias), axis=-1)
     return b.MatMul(weights, b.transpose(value, [0, 2, 1, 3]))
 
@@ -62,7 +63,22 @@ def _fused(b: OpBuilder, op: Op, query: Value, key: Value, value: Value, bias: V
     if bias is not None:  # ONNX Runtime broadcasts a mask over the batch and the heads only.
         bias = b.Expand(bias, b.Concat(b.size(query, 1), b.size(key, 1), axis=0))
     heads_first = [b.transpose(each, [0, 2, 1, 3]) for each in (query, key, value)]
-    return b.Attention(*heads_first, bias, is_causal=int(op.attr("causal") and bias is None))
+    return b.Attention(*heads_first, bias, is_causal=int(op.attr("causal") and bias is None), scale=op.attr("scale"))
+
+
+def _scale(op: Op, key: Value) -> float:
+    """An attribute has single precision only, so the usual scale is worked out again."""
+    usual = key.known_dims[3] ** -0.5  # type: ignore[operator]
+    return usual if np.float32(usual) == op.attr("scale") else op.attr("scale")
+
+
+def _for_each_head(b: OpBuilder, x: Value, query: Value) -> Value:
+    """Repeats each head of a key or value for the group of the query's heads that it serves."""
+    heads, query_heads = x.known_dims[2], query.known_dims[2]
+    assert heads and query_heads
+    if heads in (1, query_heads):
+        return x
+    return b.Gather(x, np.repeat(np.arange(heads, dtype=np.int64), query_heads // heads), axis=2)
 
 
 def _causal(b: OpBuilder, query: Value, key: Value) -> Value:

@@ -61,7 +61,7 @@ def export(
         source = _find(source, options, need_weights=True)
         with runs.unchanged(source) if isinstance(source, Stored) else contextlib.nullcontext():
             loaded = sources.load(source, options, memory=memory)
-            arguments = loaded.program, options.opset, options.optimize
+            arguments = loaded.program, options.opset, options.optimize, options.extensions
             conversion = memory.step("conversion", arguments, lambda: convert(loaded, options, progress))
 
             progress("write")

@@ -13,7 +13,7 @@ from tb_onnx_names.to_onnx.ir.draft import Held
 from tb_onnx_names.to_onnx.load_check import check_loads
 from tb_onnx_names.to_onnx.lowering.dtypes import is_plain
 from tb_onnx_names.to_onnx.lowering.kernels import newest_opset
-from tb_onnx_names.to_onnx.lowering.refusal import refusal
+from tb_onnx_names.to_onnx.lowering.refusal import needing_extensions, refusal
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,9 @@ def convert(loaded: Loaded, options: Options, progress: Progress) -> Conversion:
     scopes = scope_outputs(program)
     kept = [] if options.optimize else [tensor.name for tensors in scopes.values() for tensor in tensors]
     draft = lowering.lower(program, options.opset, frozenset(kept))
-    if reasons := lowering.unsupported(draft):
+    reasons = {} if options.extensions else needing_extensions(draft)
+    reasons |= lowering.unsupported(draft)
+    if reasons:
         mapping = describe(program, scopes, loaded.source)
         for op in mapping["ops"]:
             if op["name"] in reasons:

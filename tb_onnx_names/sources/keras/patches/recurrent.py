@@ -15,7 +15,8 @@ import tensorflow as tf
 
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.generations import Layer
-from tb_onnx_names.sources.keras.patches.composites import Composite, Composites
+from tb_onnx_names.sources.keras.patches.composites import Composites
+from tb_onnx_names.sources.keras.patches.definitions import Composite
 from tb_onnx_names.sources.keras.patches.hooks import Hooks, Original, overridden
 from tb_onnx_names.sources.keras.patches.tracer import Tracer
 

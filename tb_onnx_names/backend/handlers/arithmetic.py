@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from tb_onnx_names.backend.handlers.common import RARE_INTEGERS, elementwise, via
+from tb_onnx_names.backend.handlers.common import RARE_INTEGERS, elementwise, from_axis, via
 from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
 from tb_onnx_names.backend.values import ImportedValue
@@ -36,13 +36,8 @@ def _operands(node: HandlerNode) -> list[ImportedValue]:
     """Before opset 7, `axis` said where the second operand's axes begin among the first's."""
     values = node.values()
     if node.attrs.get("broadcast") and "axis" in node.attrs:
-        values[1] = _from_axis(values[1], node.attrs["axis"] % values[0].rank, values[0].rank)
+        values[1] = from_axis(values[1], node.attrs["axis"] % values[0].rank, values[0].rank)
     return values
-
-
-def _from_axis(value: ImportedValue, axis: int, rank: int) -> ImportedValue:
-    data = value.tensor() if value.constant is None else value.constant
-    return ImportedValue(data[(..., *[None] * (rank - axis - value.rank))])
 
 
 @handles(*_BINARY, kind="elementwise")
@@ -129,5 +124,5 @@ def bit_shift(node: HandlerNode) -> ImportedValue:
 def prelu(node: HandlerNode) -> ImportedValue:
     x, slope = node.values()
     if node.opset < 7 and slope.rank == 1 and x.rank > 1:
-        slope = _from_axis(slope, 1, x.rank)
+        slope = from_axis(slope, 1, x.rank)
     return elementwise(lambda x, slope: tf.where(x < 0, x * slope, x), [x, slope])

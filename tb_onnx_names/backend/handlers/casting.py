@@ -84,7 +84,9 @@ def _nearest_float(x: tf.Tensor, code: int, saturate: bool) -> tf.Tensor:
     finite = positive[np.isfinite(positive)]
     beyond = 2 * finite[-1] - finite[-2]
     has_nan = np.isnan(values).any()
-    overflow = finite[-1] if saturate or not has_nan else np.inf if np.isinf(values).any() else np.nan
+    overflow = finite[-1]
+    if has_nan and not saturate:
+        overflow = np.inf if np.isinf(values).any() else np.nan
     middles = (finite + np.append(finite[1:], beyond)) / 2
     middles[1::2] = np.nextafter(middles[1::2], 0)
     steps = tf.searchsorted(middles, tf.reshape(tf.abs(x), [-1]))

@@ -73,9 +73,24 @@ def count_to(size: Size) -> tf.Tensor:
     return tf.range(as_size(size), dtype=tf.int64)
 
 
+def with_trailing_axes(data: Any, count: int) -> Any:
+    """A tensor or an array, with that many more axes of size 1 at its end."""
+    return data[(..., *[None] * count)] if count else data
+
+
 def along(tensor: tf.Tensor, axis: int, rank: int) -> tf.Tensor:
     """A vector, shaped to broadcast along one axis."""
-    return tensor[(slice(None),) + (None,) * (rank - 1 - axis)] if axis < rank - 1 else tensor
+    return with_trailing_axes(tensor, rank - 1 - axis)
+
+
+def from_axis(value: ImportedValue, axis: int, rank: int) -> ImportedValue:
+    """The value, shaped so that its axes begin at `axis` when it broadcasts to that rank. A constant stays one."""
+    data = value.tensor() if value.constant is None else value.constant
+    return ImportedValue(with_trailing_axes(data, rank - axis - value.rank), name=value.name)
+
+
+def elu(x: tf.Tensor, alpha: float) -> tf.Tensor:
+    return tf.nn.elu(x) if alpha == 1 else tf.where(x < 0, alpha * tf.math.expm1(x), x)
 
 
 def spread(entries: Sequence[Any], axes: Sequence[Size], defaults: Sequence[Any]) -> list[Any]:
@@ -127,15 +142,21 @@ def cropped(x: tf.Tensor, pads: Sequence[tuple[Size, Size]]) -> tf.Tensor:
 
 def sliced(x: tf.Tensor, starts: Sequence[Size], ends: Sequence[Size], steps: Sequence[Size]) -> tf.Tensor:
     """Python's slices of each axis, with None for an open end."""
-    masks = [sum(1 << axis for axis, bound in enumerate(bounds) if bound is None) for bounds in (starts, ends)]
-    begin, end = (vector([0 if bound is None else bound for bound in bounds]) for bounds in (starts, ends))
-    result = tf.strided_slice(x, begin, end, vector(steps), *masks)
+    begin, begin_mask = _bounds_and_mask(starts)
+    end, end_mask = _bounds_and_mask(ends)
+    result = tf.strided_slice(x, begin, end, vector(steps), begin_mask, end_mask)
     whole = [
         start is None and stop is None and is_static(step) and step == 1
         for start, stop, step in zip(starts, ends, steps, strict=True)
     ]
     result.set_shape([size if kept else None for size, kept in zip(x.shape, whole, strict=True)])
     return result
+
+
+def _bounds_and_mask(bounds: Sequence[Size]) -> tuple[tf.Tensor, int]:
+    """TensorFlow marks an open bound by a bit of a mask."""
+    mask = sum(1 << axis for axis, bound in enumerate(bounds) if bound is None)
+    return vector([0 if bound is None else bound for bound in bounds]), mask
 
 
 def move_axis(x: tf.Tensor, source: int, target: int) -> tf.Tensor:

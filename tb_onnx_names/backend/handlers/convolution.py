@@ -45,8 +45,8 @@ def convolve(node: HandlerNode, x: ImportedValue, weights: ImportedValue, bias: 
     if depthwise:
         y = _depthwise(held, weights, window, groups, padding)
     elif x.rank == 5:
-        kernels = _parts(_with_gaps(weights.tensor(kernel_order), window), groups, -1)
-        parts = zip(_parts(held, groups, -1), kernels, strict=True)
+        kernels = _parts(_with_gaps(weights.tensor(kernel_order), window), groups)
+        parts = zip(_parts(held, groups), kernels, strict=True)
         y = _joined([tf.nn.conv3d(part, kernel, [1, *strides, 1], padding) for part, kernel in parts])
     elif x.rank == 4:
         y = tf.nn.conv2d(held, weights.tensor(kernel_order), strides, padding, dilations=dilations)
@@ -56,16 +56,22 @@ def convolve(node: HandlerNode, x: ImportedValue, weights: ImportedValue, bias: 
     return ImportedValue(_with_bias(y, bias, fusable=groups == 1 or depthwise), order)
 
 
+def _in_two_axes(sizes: list[Any]) -> list[Any]:
+    """TensorFlow's depthwise ops take only images, so a sequence becomes an image of one row."""
+    return [1, *sizes] if len(sizes) == 1 else sizes
+
+
 def _depthwise(x: tf.Tensor, weights: ImportedValue, window: Window, groups: int, padding: Any) -> tf.Tensor:
     flat = len(window.kernel) == 1
-    shape, order = [*[1] * flat, *window.kernel, groups, -1], (*range(2, weights.rank), 0, 1)
+    shape = [*_in_two_axes(window.kernel), groups, -1]
+    order = (*range(2, weights.rank), 0, 1)
     if weights.constant is not None:
         kernel = ImportedValue(weights.constant.transpose(order).reshape(shape), name=weights.name).tensor()
     else:
         kernel = tf.reshape(weights.tensor(order), shape)
     stride, x = window.strides[0], tf.expand_dims(x, 1) if flat else x
     if window.is_dilated:
-        y = tf.nn.depthwise_conv2d(x, kernel, [1] * 4, padding, dilations=[*[1] * flat, *window.dilations])
+        y = tf.nn.depthwise_conv2d(x, kernel, [1] * 4, padding, dilations=_in_two_axes(window.dilations))
     else:
         y = tf.compat.v1.nn.depthwise_conv2d_native(x, kernel, [1, stride, stride, 1], padding)
     return tf.squeeze(y, 1) if flat else y
@@ -82,7 +88,7 @@ def conv_transpose(node: HandlerNode) -> ImportedValue:
         y = _depthwise_transpose(held, kernel, window, [batch, *full, groups])
     else:
         shape = tf.cast(vector([batch, *full, weights.size(1)]), tf.int32)
-        parts = zip(_parts(held, groups, -1), _parts(kernel, groups, -1), strict=True)
+        parts = zip(_parts(held, groups), _parts(kernel, groups), strict=True)
         function = {3: tf.nn.conv1d_transpose, 4: tf.nn.conv2d_transpose, 5: tf.nn.conv3d_transpose}[x.rank]
         y = _joined([function(part, kernel, shape, window.strides, "VALID") for part, kernel in parts])
     y.set_shape([None if tf.is_tensor(size) else size for size in [batch, *full, weights.size(1) * groups]])
@@ -92,8 +98,8 @@ def conv_transpose(node: HandlerNode) -> ImportedValue:
 def _depthwise_transpose(x: tf.Tensor, kernel: tf.Tensor, window: Window, shape: list[Any]) -> tf.Tensor:
     flat, stride = len(window.kernel) == 1, window.strides[0]
     y = tf.raw_ops.DepthwiseConv2dNativeBackpropInput(
-        input_sizes=tf.cast(vector([shape[0], *[1] * flat, *shape[1:]]), tf.int32),
-        filter=tf.reshape(kernel, [*[1] * flat, *window.spans, shape[-1], -1]),
+        input_sizes=tf.cast(vector([shape[0], *_in_two_axes(shape[1:-1]), shape[-1]]), tf.int32),
+        filter=tf.reshape(kernel, [*_in_two_axes(window.spans), shape[-1], -1]),
         out_backprop=tf.expand_dims(x, 1) if flat else x,
         strides=[1, stride, stride, 1],
         padding="VALID",
@@ -119,16 +125,16 @@ def _with_gaps(kernel: tf.Tensor, window: Window) -> tf.Tensor:
     """Writes a kernel's dilation out as zeros, for the ops that cannot dilate on a CPU."""
     for axis, (dilation, span) in enumerate(zip(window.dilations, window.spans, strict=True)):
         if dilation > 1:
-            pads = [(0, int(at == axis)) for at in range(len(window.kernel) + 2)]
+            # One zero is added behind the kernel's entries, and every gap reads it.
+            pads = [(0, 1 if at == axis else 0) for at in range(len(window.kernel) + 2)]
             zero = window.kernel[axis]
-            kernel = tf.gather(
-                pad_or_crop(kernel, pads), [zero if at % dilation else at // dilation for at in range(span)], axis=axis
-            )
+            entries = [zero if at % dilation else at // dilation for at in range(span)]
+            kernel = tf.gather(pad_or_crop(kernel, pads), entries, axis=axis)
     return kernel
 
 
-def _parts(x: tf.Tensor, groups: int, axis: int) -> list[tf.Tensor]:
-    return tf.split(x, groups, axis) if groups > 1 else [x]
+def _parts(x: tf.Tensor, groups: int) -> list[tf.Tensor]:
+    return tf.split(x, groups, -1) if groups > 1 else [x]
 
 
 def _joined(parts: list[tf.Tensor]) -> tf.Tensor:

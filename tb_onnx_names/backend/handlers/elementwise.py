@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tb_onnx_names.backend.dtypes import HALVES
-from tb_onnx_names.backend.handlers.common import elementwise, log_sum_exp, via
+from tb_onnx_names.backend.handlers.common import elementwise, elu, log_sum_exp, via
 from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
 from tb_onnx_names.backend.values import ImportedValue
@@ -16,8 +16,8 @@ from tb_onnx_names.backend.values import ImportedValue
 Function = Callable[[tf.Tensor], tf.Tensor]
 
 
-def _of_floats(function: Function) -> Function:
-    return lambda x: via(tf.float64, function, x) if x.dtype.is_integer else function(x)
+def _erf(x: tf.Tensor) -> tf.Tensor:
+    return via(tf.float64, tf.math.erf, x) if x.dtype.is_integer else tf.math.erf(x)
 
 
 _EXACT: dict[str, Function] = {
@@ -40,7 +40,7 @@ _ROUNDED: dict[str, Function] = {
     "Atanh": tf.atanh,
     "Cos": tf.cos,
     "Cosh": tf.cosh,
-    "Erf": _of_floats(tf.math.erf),
+    "Erf": _erf,
     "Exp": tf.exp,
     "Expm1": tf.math.expm1,
     "Log1p": tf.math.log1p,
@@ -118,17 +118,13 @@ def leaky_relu(node: HandlerNode) -> ImportedValue:
 
 
 @handles("Elu", kind="elementwise", widen=True)
-def elu(node: HandlerNode) -> ImportedValue:
-    alpha = node.attrs["alpha"]
-    return elementwise(
-        tf.nn.elu if alpha == 1 else lambda x: tf.where(x < 0, alpha * tf.math.expm1(x), x), [node.value(0)]
-    )
+def exponential_linear(node: HandlerNode) -> ImportedValue:
+    return elementwise(lambda x: elu(x, node.attrs["alpha"]), [node.value(0)])
 
 
 @handles("Selu", kind="elementwise", widen=True)
 def selu(node: HandlerNode) -> ImportedValue:
-    alpha, gamma = node.attrs["alpha"], node.attrs["gamma"]
-    return elementwise(lambda x: gamma * tf.where(x < 0, alpha * tf.math.expm1(x), x), [node.value(0)])
+    return elementwise(lambda x: node.attrs["gamma"] * elu(x, node.attrs["alpha"]), [node.value(0)])
 
 
 @handles("HardSigmoid", kind="elementwise", widen=True)
@@ -140,14 +136,18 @@ def hard_sigmoid(node: HandlerNode) -> ImportedValue:
 @handles("Clip", kind="elementwise")
 def clip(node: HandlerNode) -> ImportedValue:
     x = node.value(0)
-    low, high = (node.get(index, name) for index, name in ((1, "min"), (2, "max")))
-    if x.dtype.is_floating and low and high and np.array_equal(low.constant, 0) and np.array_equal(high.constant, 6):  # type: ignore[arg-type]
+    low, high = node.get(1, "min"), node.get(2, "max")
+    if x.dtype.is_floating and _is_always(low, 0) and _is_always(high, 6):
         return x.like(tf.nn.relu6(x.held()))
     for bound, limit in ((low, tf.maximum), (high, tf.minimum)):
         if bound:
             scalar = bound.cast(x.dtype).tensor()
             x = x.like(limit(x.held(), scalar if scalar.shape.rank == 0 else tf.reshape(scalar, [])))
     return x
+
+
+def _is_always(value: ImportedValue | None, number: int) -> bool:
+    return value is not None and value.constant is not None and np.array_equal(value.constant, number)
 
 
 @handles("Dropout")

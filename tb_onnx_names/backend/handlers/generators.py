@@ -20,7 +20,9 @@ def constant(node: HandlerNode) -> Any:
         return given
     if isinstance(given, str):
         given = given.encode(errors="surrogateescape")
-    return np.array(given, np.float32 if "float" in name else np.int64 if "int" in name else object)
+    if "string" in name:
+        return np.array(given, object)
+    return np.array(given, np.float32 if "float" in name else np.int64)
 
 
 @handles("ConstantOfShape")

@@ -101,7 +101,9 @@ def _scatter_mean(x: tf.Tensor, indices: tf.Tensor, updates: tf.Tensor) -> tf.Te
         count = tf.tensor_scatter_nd_add(tf.ones_like(x), indices, tf.ones_like(updates))
         return total // count if x.dtype.is_integer else total / count
 
-    return via(tf.float64 if x.dtype.is_floating else x.dtype if x.dtype.size == 8 else tf.int64, mean, x, updates)
+    if x.dtype.is_floating:
+        return via(tf.float64, mean, x, updates)
+    return via(tf.uint64 if x.dtype == tf.uint64 else tf.int64, mean, x, updates)
 
 
 @handles("TensorScatter")

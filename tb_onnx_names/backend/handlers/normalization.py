@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tb_onnx_names.backend.handlers.common import channels_last, elementwise, pad_or_crop
+from tb_onnx_names.backend.handlers.common import channels_last, elementwise, from_axis, pad_or_crop
 from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
 from tb_onnx_names.backend.values import ImportedValue, positive_axis
@@ -13,9 +13,7 @@ from tb_onnx_names.errors import ExportError
 
 
 def _per_channel(parameter: ImportedValue, x: ImportedValue) -> ImportedValue:
-    """Shaped to broadcast from axis 1 on."""
-    data = parameter.constant if parameter.constant is not None else parameter.tensor()
-    return ImportedValue(data[(..., *[None] * (x.rank - 1 - parameter.rank))], name=parameter.name).cast(x.dtype)
+    return from_axis(parameter, 1, x.rank).cast(x.dtype)
 
 
 def _normalized(node: HandlerNode, x: ImportedValue, axes: list[int]) -> tuple[ImportedValue, tf.Tensor, tf.Tensor]:

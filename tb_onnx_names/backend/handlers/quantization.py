@@ -6,7 +6,7 @@ from onnx import TensorProto
 from tb_onnx_names.backend import dtypes
 from tb_onnx_names.backend.handlers.arithmetic import exact_division
 from tb_onnx_names.backend.handlers.casting import converted, integer_range
-from tb_onnx_names.backend.handlers.common import count_to, elementwise
+from tb_onnx_names.backend.handlers.common import count_to, elementwise, from_axis
 from tb_onnx_names.backend.handlers.convolution import convolve
 from tb_onnx_names.backend.handlers.linear_algebra import matrix_product
 from tb_onnx_names.backend.node import HandlerNode
@@ -23,7 +23,7 @@ def _for_each(parameter: ImportedValue, x: ImportedValue, axis: int, block: int 
         return ImportedValue(data[0])
     if parameter.shape.rank != 1:
         return parameter
-    return ImportedValue(data[(..., *[None] * (x.rank - 1 - positive_axis(axis, x.rank)))], name=parameter.name)
+    return from_axis(parameter, positive_axis(axis, x.rank), x.rank)
 
 
 def _centered(

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tb_onnx_names.backend.handlers.common import vector
+from tb_onnx_names.backend.handlers.common import elu, vector
 from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
 from tb_onnx_names.backend.values import ImportedValue, size_of
@@ -23,7 +23,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., tf.Tensor], tuple[float, ...]]] = {
     "softplus": (tf.math.softplus, ()),
     "leakyrelu": (tf.nn.leaky_relu, (0.01,)),
     "thresholdedrelu": (lambda x, alpha: x * tf.cast(x > alpha, x.dtype), (1.0,)),
-    "elu": (lambda x, alpha: tf.where(x < 0, alpha * tf.math.expm1(x), x), (1.0,)),
+    "elu": (elu, (1.0,)),
     "affine": (lambda x, alpha, beta: alpha * x + beta, (1.0, 0.0)),
     "scaledtanh": (lambda x, alpha, beta: alpha * tf.tanh(beta * x), (1.0, 1.0)),
     "hardsigmoid": (lambda x, alpha, beta: tf.clip_by_value(alpha * x + beta, 0, 1), (0.2, 0.5)),
@@ -102,10 +102,11 @@ def recurrent(node: HandlerNode) -> list[ImportedValue]:
         y, state = _run(lambda *inputs, cell=cell: step(cell, *inputs), projected, state, lengths, zeros)
         results.append([_reversed(y, lengths) if backward else y, *state])
     y, *states = zip(*results, strict=True)
-    outputs = [ImportedValue(tf.stack(y, 1)), *(ImportedValue(tf.stack(state)) for state in states)]
-    return (
-        [outputs[0].transposed((2, 0, 1, 3)), *(state.transposed(swap) for state in outputs[1:])] if swap else outputs
-    )
+    sequence = ImportedValue(tf.stack(y, 1))
+    last_states = [ImportedValue(tf.stack(state)) for state in states]
+    if swap:
+        return [sequence.transposed((2, 0, 1, 3)), *(state.transposed(swap) for state in last_states)]
+    return [sequence, *last_states]
 
 
 def _activations(node: HandlerNode, names: list[bytes]) -> Iterator[Activation]:

@@ -62,9 +62,10 @@ def position_of_extreme(node: HandlerNode) -> ImportedValue:
     x, axis = node.value(0), node.attrs["axis"]
     held, at = x.held(), x.axis(axis)
     find = tf.argmax if node.op_type == "ArgMax" else tf.argmin
-    result = (
-        x.size(axis) - 1 - find(tf.reverse(held, [at]), at) if node.attrs.get("select_last_index") else find(held, at)
-    )
+    if node.attrs.get("select_last_index"):
+        result = x.size(axis) - 1 - find(tf.reverse(held, [at]), at)
+    else:
+        result = find(held, at)
     if node.attrs["keepdims"]:
         return x.like(tf.expand_dims(result, at))
     return ImportedValue(result, x.order and order_without(x.order, [axis]))

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tb_onnx_names.backend.folding import precomputed
-from tb_onnx_names.backend.handlers.common import along, channels_last, count_to, vector
+from tb_onnx_names.backend.handlers.common import along, channels_last, count_to, vector, with_trailing_axes
 from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
 from tb_onnx_names.backend.values import ImportedValue, Size, is_static, positive_axis
@@ -42,7 +42,7 @@ def resize(node: HandlerNode) -> ImportedValue:
         indices, weights, beyond = precomputed(taps, axis.size, axis.target, scale, axis.start, axis.end)
         y = tf.gather(y, indices, axis=at)
         if mode != "nearest":
-            y = tf.reduce_sum(y * tf.cast(weights, y.dtype)[(..., *[None] * (x.rank - 1 - at))], at + 1)
+            y = tf.reduce_sum(y * with_trailing_axes(tf.cast(weights, y.dtype), x.rank - 1 - at), at + 1)
         outside.append(along(beyond, at, x.rank))
     if _transformation(node) == "tf_crop_and_resize" and outside:
         y = tf.where(functools.reduce(tf.logical_or, outside), tf.cast(node.attrs["extrapolation_value"], y.dtype), y)
@@ -56,9 +56,11 @@ def _transformation(node: HandlerNode) -> str:
 def _axes(node: HandlerNode, x: ImportedValue) -> list[Axis]:
     """The axes that change."""
     indices = [positive_axis(axis, x.rank) for axis in node.attrs.get("axes") or range(x.rank)]
-    given = [None, node.get(1, "scales"), None] if node.opset < 11 else [node.get(index) for index in (1, 2, 3)]
-    crops = _transformation(node) == "tf_crop_and_resize"
-    roi, scales, targets = (value.items() if value and (crops or at) else [] for at, value in enumerate(given))
+    if node.opset < 11:
+        scales, targets = _items(node.get(1, "scales")), []
+    else:
+        scales, targets = _items(node.get(2)), _items(node.get(3))
+    roi = _items(node.get(1)) if _transformation(node) == "tf_crop_and_resize" else []
     every_size = x.sizes()
     sizes = [every_size[index] for index in indices]
     policies = {"stretch": None, "not_larger": tf.reduce_min, "not_smaller": tf.reduce_max}
@@ -76,6 +78,10 @@ def _axes(node: HandlerNode, x: ImportedValue) -> list[Axis]:
     starts, ends = roi[: len(sizes)], roi[len(sizes) :]
     axes = [Axis(*parts) for parts in zip(indices, sizes, targets, scales, starts, ends, strict=True)]
     return [axis for axis in axes if not _stays(axis)]
+
+
+def _items(value: ImportedValue | None) -> list[Any]:
+    return value.items() if value else []
 
 
 def _scaled(size: Size, scale: Any) -> Size:

@@ -6,12 +6,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from tb_onnx_names.backend.handlers.common import channels_last, vector
+from tb_onnx_names.backend.handlers.common import channels_last, vector, with_trailing_axes
 from tb_onnx_names.backend.handlers.resize import cubic_weights
 from tb_onnx_names.backend.handlers.windows import Window
 from tb_onnx_names.backend.node import HandlerNode
 from tb_onnx_names.backend.registry import handles
-from tb_onnx_names.backend.values import ImportedValue, product, sizes_of
+from tb_onnx_names.backend.values import ImportedValue, Size, product, sizes_of
 
 Tap = tuple[tf.Tensor, tf.Tensor]
 """Places along one axis, as whole floats, and their weights."""
@@ -31,20 +31,19 @@ def _nearest_taps(places: tf.Tensor) -> list[Tap]:
     return [(tf.math.rint(places), tf.ones_like(places))]
 
 
+def _inside(tap: Tap, size: Size) -> Tap:
+    """With integer places. One that lies outside the image reads the first pixel, with a weight of 0."""
+    place, weight = tap
+    is_inside = (place >= 0) & (place < tf.cast(size, place.dtype))
+    zero = tf.zeros([], place.dtype)
+    return tf.cast(tf.where(is_inside, place, zero), tf.int64), tf.where(is_inside, weight, zero)
+
+
 def _sample(image: tf.Tensor, taps: Sequence[list[Tap]]) -> tf.Tensor:
     """Sums weighted pixels of [batch, *sizes, channels] into [batch, *places, channels]. Outside, pixels are 0."""
     batch, *sizes, channels = sizes_of(image)
     pixels = tf.reshape(image, vector([batch, product(sizes), channels]))
-    within = []
-    for size, axis_taps in zip(sizes, taps, strict=True):
-        inside = [(place >= 0) & (place < tf.cast(size, place.dtype)) for place, _ in axis_taps]
-        zero = tf.zeros([], image.dtype)
-        within.append(
-            [
-                (tf.cast(tf.where(ok, place, zero), tf.int64), tf.where(ok, weight, zero))
-                for ok, (place, weight) in zip(inside, axis_taps, strict=True)
-            ]
-        )
+    within = [[_inside(tap, size) for tap in axis_taps] for size, axis_taps in zip(sizes, taps, strict=True)]
     terms = []
     for corner in itertools.product(*within):
         index = corner[0][0]
@@ -112,4 +111,4 @@ def deformable_conv(node: HandlerNode) -> ImportedValue:
     columns = tf.reshape(samples, vector([batch, groups, channels // groups * elements, product(out)]))
     kernels = tf.reshape(weights.tensor(), vector([groups, filters // groups, -1]))
     y = tf.reshape(kernels @ columns, vector([batch, filters, *out]))
-    return ImportedValue(y + node.tensor(3)[(slice(None), *[None] * count)] if node.get(3) else y)
+    return ImportedValue(y + with_trailing_axes(node.tensor(3), count) if node.get(3) else y)

@@ -103,7 +103,8 @@ def split_to_sequence(node: HandlerNode) -> ImportedValue:
 
     starts = tf.cumsum(lengths, exclusive=True)
     items = tf.map_fn(part, (starts, lengths), fn_output_signature=tf.TensorSpec([], tf.string))
-    shape = x.shape[:axis].concatenate([None if split else 1] * keep).concatenate(x.shape[axis + 1 :])
+    kept_axis = [None if split else 1] if keep else []
+    shape = x.shape[:axis].concatenate(kept_axis).concatenate(x.shape[axis + 1 :])
     return ImportedValue(items, contents=Elements(x.dtype, shape))
 
 

@@ -43,7 +43,8 @@ def slice_(node: HandlerNode) -> ImportedValue:
         # Going backwards from before the first element, ONNX starts at the first, where Python takes nothing.
         if not (is_static(step) and step > 0) and not (is_static(start) and start >= -1):
             starts[axis] = larger(start, -x.size(axis))
-    return x.like(sliced(x.held(), *([bounds[axis] for axis in x.axes] for bounds in (starts, ends, steps))))
+    starts, ends, steps = ([bounds[axis] for axis in x.axes] for bounds in (starts, ends, steps))
+    return x.like(sliced(x.held(), starts, ends, steps))
 
 
 def _near(bound: Size) -> Size:

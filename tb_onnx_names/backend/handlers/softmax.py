@@ -36,7 +36,9 @@ def _of_last_axis(node: HandlerNode, x: tf.Tensor) -> tf.Tensor:
         return tf.one_hot(tf.argmax(x, -1), tf.cast(size_of(x, -1), tf.int32), dtype=x.dtype)
     if node.op_type == "Softmax" and node.strict and x.dtype == tf.float16:
         return _softmax_in_half(x)
-    function = tf.nn.softmax if node.op_type == "Softmax" else _log_softmax if node.strict else tf.nn.log_softmax
+    function = tf.nn.softmax
+    if node.op_type == "LogSoftmax":
+        function = _log_softmax if node.strict else tf.nn.log_softmax
     return via(tf.float32, function, x) if x.dtype in HALVES else function(x)
 
 

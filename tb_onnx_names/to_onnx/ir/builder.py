@@ -68,8 +68,7 @@ class Builder:
         self, op_type: str, inputs: Sequence[Value | None], attributes: Sequence[ir.Attr], outputs: list[Value]
     ) -> list[Value]:
         """Makes a node just as it is given."""
-        domain = schemas.ML_DOMAIN if op_type == "LabelEncoder" else ""
-        node = Node(domain, op_type, inputs, attributes, outputs=outputs)
+        node = Node(schemas.domain_of(op_type), op_type, inputs, attributes, outputs=outputs)
         node.origin, node.fused = self.origin, self.fused
         node.bodies = tuple(each.value for each in attributes if each.type == ir.AttributeType.GRAPH)
         self._place(node)
@@ -125,6 +124,8 @@ class Builder:
         return self.cast(self.Range(0, self.cast(self.reshape(count, ())), 1), elem)
 
     def full(self, shape: Operand, value: float, elem: ir.DataType) -> Value:
+        if elem == ir.DataType.STRING:  # ConstantOfShape takes no text. TensorFlow's zero is the empty one.
+            return self.Expand(np.array(b"", object), shape)
         return self.ConstantOfShape(shape, value=np.array([value], elem.numpy()))
 
     def body(self, inputs: Sequence[Value] = ()) -> Self:

@@ -8,10 +8,13 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
+from tb_onnx_names.to_onnx.ir import extensions
 from tb_onnx_names.to_onnx.ir.draft import Dims, Unsupported, Value
 
 ML_DOMAIN = "ai.onnx.ml"
 ML_OPSET = 3
+OTHER_OPSETS = {ML_DOMAIN: ML_OPSET, extensions.DOMAIN: extensions.OPSET}
+"""The version of each domain but the standard one."""
 _READ_BY_INFERENCE = 32
 """Constants up to this size are shapes, axes and pads, which decide an output's shape."""
 
@@ -39,6 +42,18 @@ def signature(op_type: str, opset: int) -> Signature:
     except onnx.defs.SchemaError:
         raise Unsupported(f"it needs ONNX's {op_type}, which opset {opset} does not have") from None
     return Signature(domain, tuple((formal.name, formal.type_str) for formal in schema.inputs), schema)
+
+
+def domain_of(op_type: str) -> str:
+    if op_type in extensions.INPUTS:
+        return extensions.DOMAIN
+    return ML_DOMAIN if op_type == "LabelEncoder" else ""
+
+
+def input_name(op_type: str, opset: int, index: int) -> str:
+    if op_type in extensions.INPUTS:
+        return extensions.INPUTS[op_type][index]
+    return signature(op_type, opset).formal(index)[0]
 
 
 def infer(op_type: str, opset: int, inputs: Sequence[Value | None], attrs: Mapping[str, Any], count: int) -> Inferred:

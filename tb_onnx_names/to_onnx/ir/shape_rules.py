@@ -61,7 +61,7 @@ def _with(shape: Sequence[Size | None], axis: int, *sizes: Size | None) -> list[
     return [*shape[:axis], *sizes, *shape[axis + 1 :]]
 
 
-@_rule(*ELEMENTWISE, "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor")
+@_rule(*ELEMENTWISE, "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "StringConcat")
 def _elementwise(symbols: Symbols, node: Node, *operands: Operand | None) -> Shapes:
     shapes = [each.shape for each in operands if each and each.shape]
     return [shapes[0] if len(shapes) == 1 else _broadcast(symbols, shapes)]
@@ -69,6 +69,7 @@ def _elementwise(symbols: Symbols, node: Node, *operands: Operand | None) -> Sha
 
 @_rule("Identity", "BitCast", "BitwiseNot", "LabelEncoder", "Softmax", "LogSoftmax", "CumSum", "Trilu", "LRN")
 @_rule("BatchNormalization", "InstanceNormalization", "LayerNormalization", "RMSNormalization")
+@_rule("RegexFullMatch", "StringLength", "StringRegexReplace")
 @_rule("ScatterElements")
 def _like_the_first(symbols: Symbols, node: Node, x: Operand, *rest: Operand | None) -> Shapes:
     return [x.shape]
@@ -231,6 +232,16 @@ def _scatter_nd(symbols: Symbols, node: Node, x: Operand, indices: Operand, upda
 @_rule("NonZero")
 def _non_zero(symbols: Symbols, node: Node, x: Operand) -> Shapes:
     return [[len(x.shape), None]]
+
+
+@_rule("StringSplit")
+def _split_texts(symbols: Symbols, node: Node, x: Operand) -> Shapes:
+    return [[*x.shape, None], x.shape]
+
+
+@_rule("StringRegexSplitWithOffsets")
+def _split_texts_by_pattern(symbols: Symbols, node: Node, x: Operand, *patterns: Operand) -> Shapes:
+    return [*[[symbols.new()]] * 3, [x.shape[0] + 1]]
 
 
 @_rule("TopK")

@@ -12,6 +12,7 @@ from tb_onnx_names.to_onnx.lowering.builder import UNSUPPORTED, OpBuilder
 from tb_onnx_names.to_onnx.lowering.dtypes import value_for
 from tb_onnx_names.to_onnx.lowering.exactness import Exactness
 from tb_onnx_names.to_onnx.lowering.kernels import fit_to_kernels
+from tb_onnx_names.to_onnx.lowering.ragged_loops import without_ragged_variants
 from tb_onnx_names.to_onnx.lowering.uneven_lists import with_uneven_lists
 
 
@@ -25,7 +26,7 @@ def lower(program: Program, opset: int, kept: frozenset[str]) -> Draft:
     draft = Draft(ir.Graph(inputs, [], nodes=[]), opset, kept, channels_first)
     b = OpBuilder(draft, draft.graph, Exactness(program))
     names = tuple(port.tensor.name for port in program.outputs)
-    body = with_uneven_lists(Body(tensors, program.ops, names))
+    body = with_uneven_lists(without_ragged_variants(Body(tensors, program.ops, names)))
     makers = producers(program.ops)
     for name, value in zip(names, b.lower(body, inputs), strict=True):
         b.origin = Origin(makers[name].name, makers[name].type, makers[name].scope)

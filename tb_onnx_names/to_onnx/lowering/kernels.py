@@ -71,6 +71,9 @@ def allowed(b: Builder, op_type: str, x: Value) -> Value:
 
 def fit_to_kernels(draft: Draft) -> None:
     for node in nodes_of(draft.graph):
+        if _mishandles_text(node):
+            replace(node.output, _on_numbers_of_texts(Builder.beside(draft, node), node))
+            continue
         if node.op_type not in RUNS:
             continue
         runs, elem = RUNS[node.op_type], node.inputs[1 if node.op_type == "Where" else 0].elem
@@ -113,6 +116,26 @@ def _unsigned_quotient(b: Builder, x: Value, y: Value) -> Value:
     half = b.cast(b.BitShift(b.cast(multiple, _T.UINT64), 1, direction="RIGHT"))
     even = b.Where(b.Less(divisor, 0), 0, b.Mul(b.Div(half, divisor), 2))
     return b.cast(b.Where(b.Equal(b.Mul(even, divisor), multiple), even, b.Add(even, 1)), _T.UINT64)
+
+
+def _mishandles_text(node: Node) -> bool:
+    """ONNX Runtime cannot pad texts, and where it gathers whole rows of them, it copies only the first of each."""
+    if node.op_type not in ("Pad", "Gather") or node.inputs[0].elem != _T.STRING:
+        return False
+    dims = node.inputs[0].dims
+    return node.op_type == "Pad" or dims is None or node.attr("axis", 0) not in (-1, len(dims) - 1)
+
+
+def _on_numbers_of_texts(b: Builder, node: Node) -> Value:
+    """The node moves the texts' numbers instead. Padding has the number -1, and is put after the last text."""
+    x, setting, *padding = node.inputs
+    texts = b.Reshape(x, [-1])
+    numbers = b.Reshape(b.range(b.Size(x)), b.Shape(x), allowzero=1 if b.opset >= 14 else None)
+    numbers.dims = x.dims
+    if node.op_type == "Gather":
+        return b.Gather(texts, b.Gather(numbers, setting, **node.attrs()))
+    last = b.Reshape(padding[0], [1]) if padding else b.full([1], 0, _T.STRING)
+    return b.Gather(b.Concat(texts, last, axis=0), b.Pad(numbers, setting, -1, **node.attrs()))
 
 
 @cache

@@ -91,7 +91,7 @@ def _unflattened(b: OpBuilder, table: Value, count: Value, like: Value, start: i
     return reshaped(b, table, b.Concat(count, *(b.size(like, axis) for axis in range(start, like.rank)), axis=0))
 
 
-def _by_segment(b: OpBuilder, kind: str, data: Value, ids: Value, count: Value, empty_is_zero: bool = False) -> Value:
+def by_segment(b: OpBuilder, kind: str, data: Value, ids: Value, count: Value, empty_is_zero: bool = False) -> Value:
     """Data with a negative id is dropped: it goes to one more row, which is then cut off."""
     count, updates = b.Reshape(b.cast(count), [1]), b.Flatten(data, axis=ids.rank)
     rows = b.Max(b.Reshape(b.cast(ids), [-1, 1]), -1)
@@ -114,18 +114,18 @@ def _by_segment(b: OpBuilder, kind: str, data: Value, ids: Value, count: Value, 
 
 @lowers("UnsortedSegmentSum", "UnsortedSegmentProd", "UnsortedSegmentMax", "UnsortedSegmentMin")
 def segments(b: OpBuilder, op: Op, data: Value, ids: Value, count: Value) -> Value:
-    return _by_segment(b, op.type.removeprefix("UnsortedSegment"), data, ids, count)
+    return by_segment(b, op.type.removeprefix("UnsortedSegment"), data, ids, count)
 
 
 @lowers("SegmentSum", "SegmentProd", "SegmentMax", "SegmentMin", "SegmentMean")
 def sorted_segments(b: OpBuilder, op: Op, data: Value, ids: Value) -> Value:
-    return _by_segment(b, op.type.removeprefix("Segment"), data, ids, _count(b, ids), empty_is_zero=True)
+    return by_segment(b, op.type.removeprefix("Segment"), data, ids, _count(b, ids), empty_is_zero=True)
 
 
 @lowers(*(f"SparseSegment{kind}{end}" for kind in ("Sum", "Mean", "SqrtN") for end in ("", "WithNumSegments")))
 def sparse_segments(b: OpBuilder, op: Op, data: Value, indices: Value, ids: Value, count: Value | None = None) -> Value:
     kind = op.type.removeprefix("SparseSegment").removesuffix("WithNumSegments")
-    return _by_segment(b, kind, b.Gather(data, as_index(b, indices)), ids, count or _count(b, ids))
+    return by_segment(b, kind, b.Gather(data, as_index(b, indices)), ids, count or _count(b, ids))
 
 
 @lowers("HistogramFixedWidth")
@@ -134,4 +134,4 @@ def histogram(b: OpBuilder, op: Op, x: Value, bounds: Value, count: Value) -> Va
     low, high, bins = b.Gather(bounds, 0), b.Gather(bounds, 1), b.cast(count, ir.DataType.DOUBLE)
     above, span = (b.cast(b.Sub(each, low), bins.elem) for each in (b.Max(x, low), high))
     ids = b.cast(b.Min(b.Div(above, b.Div(span, bins)), b.Sub(bins, 1)))
-    return _by_segment(b, "Sum", b.full(shape_of(b, ids), 1, ids.elem), ids, count)
+    return by_segment(b, "Sum", b.full(shape_of(b, ids), 1, ids.elem), ids, count)

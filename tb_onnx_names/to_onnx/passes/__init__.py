@@ -19,6 +19,7 @@ from tb_onnx_names.to_onnx.passes.no_ops import drop_no_op
 from tb_onnx_names.to_onnx.passes.padding import fuse_padding, keep_padding
 from tb_onnx_names.to_onnx.passes.prelu import use_prelu
 from tb_onnx_names.to_onnx.passes.reshapes import merge_reshapes
+from tb_onnx_names.to_onnx.passes.rms_norm import fuse_rms_norm
 from tb_onnx_names.to_onnx.passes.sizes import simplify_sizes
 from tb_onnx_names.to_onnx.passes.tables import gather_from_tables
 from tb_onnx_names.to_onnx.passes.tensordot import collapse_tensordot
@@ -30,6 +31,7 @@ PASSES: list[Callable[[Draft, Node], object]] = [
     simplify_sizes,
     collapse_tensordot,
     fuse_layer_norm,
+    fuse_rms_norm,
     fuse_activation,
     use_prelu,
     use_resize,

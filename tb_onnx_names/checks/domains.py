@@ -14,6 +14,10 @@ _MOVING = {
     "Transpose", "Unsqueeze",
 }  # fmt: skip
 _ON_INDICES = {"Add", "Sub", "Where", "Clip", "Max", "Min", "Abs"}
+_ON_TEXT = {
+    "RegexFullMatch", "StringConcat", "StringJoin", "StringLength", "StringNormalizer", "StringRegexReplace",
+    "StringRegexSplitWithOffsets", "StringSplit",
+}  # fmt: skip
 _INTEGERS = (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
 
 Readers = dict[str, list[tuple[onnx.NodeProto, int]]]
@@ -30,6 +34,8 @@ class Domain:
     """The values are tested for being one of these, as for a mask."""
     thresholds: list[float] = field(default_factory=list)
     """The values are tested for lying above or below these, as for buckets."""
+    is_prose: bool = False
+    """The values are texts that are changed, split or hashed. `keys` then has the words of their pieces."""
 
 
 def domains(model: onnx.ModelProto) -> dict[str, Domain]:
@@ -42,7 +48,25 @@ def domains(model: onnx.ModelProto) -> dict[str, Domain]:
                 tensors[node.output[0]] = node.attribute[0].t
             for index, name in enumerate(node.input):
                 readers[name].append((node, index))
-    return {value.name: _follow(value, readers, tensors) for value in inputs_of(model.graph)}
+    inputs = inputs_of(model.graph)
+    return {value.name: _as_prose(value, readers) or _follow(value, readers, tensors) for value in inputs}
+
+
+def _as_prose(start: onnx.ValueInfoProto, readers: Readers) -> Domain | None:
+    """None unless the input is text that a node looks into. It is followed through every node, and into loops."""
+    if start.type.tensor_type.elem_type != onnx.TensorProto.STRING:
+        return None
+    domain, pending, seen = Domain(), [start.name], {start.name}
+    for name in pending:
+        for node, _ in readers.get(name, ()):
+            domain.is_prose |= node.op_type in _ON_TEXT
+            keys = [key for each in node.attribute if each.name == "keys_strings" for key in each.strings]
+            domain.keys += keys
+            made = [*node.output, *(value.name for each in node.attribute for value in each.g.input)]
+            pending += [each for each in made if each not in seen]
+            seen.update(made)
+    domain.keys = list(dict.fromkeys(domain.keys))
+    return domain if domain.is_prose else None
 
 
 def _follow(start: onnx.ValueInfoProto, readers: Readers, tensors: dict[str, onnx.TensorProto]) -> Domain:

@@ -9,6 +9,7 @@ import onnx
 
 from tb_onnx_names.checks.domains import Domain, domains
 from tb_onnx_names.checks.sample import MOST_VALUES, Feeds, Input, declared_inputs, read_sample
+from tb_onnx_names.checks.texts import sentences
 from tb_onnx_names.errors import ExportError
 
 # For each of two trials, the sizes to offer until the model takes one. Odd and unequal sizes show most, but a U-Net
@@ -98,7 +99,10 @@ class _Draw:
 
     def __call__(self, spec: Input, shape: tuple[int, ...], domain: Domain) -> np.ndarray:
         marks = domain.marks
-        if domain.keys or spec.dtype == object:
+        if domain.is_prose and not self._cautious:
+            words = [key.decode(errors="replace") for key in domain.keys]
+            values = np.array(sentences(self._random, math.prod(shape), words), object).reshape(shape)
+        elif domain.keys or spec.dtype == object:
             values, marks = self._keys(shape, domain.keys), []
         elif spec.dtype.kind == "b" or (spec.dtype.kind in "iu" and "mask" in spec.name.lower()):
             values, marks = np.ones(shape) if len(shape) > 1 else self._random.integers(2, size=shape), [0]

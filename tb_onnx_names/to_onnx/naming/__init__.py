@@ -54,11 +54,11 @@ def _skeleton(draft: Draft, program: Program, graphs: list[Any], constants: list
         for value in (*graph.inputs, *graph.outputs):
             value.type, value.shape = ir.TensorType(value.elem), None if value.dims is None else ir.Shape(value.dims)
     opsets = [onnx.helper.make_opsetid("", draft.opset)]
-    if any(node.domain for node in nodes_of(draft.graph)):
-        opsets.append(onnx.helper.make_opsetid(schemas.ML_DOMAIN, schemas.ML_OPSET))
+    for domain in sorted({node.domain for node in nodes_of(draft.graph)} - {""}):
+        opsets.append(onnx.helper.make_opsetid(domain, schemas.OTHER_OPSETS[domain]))
     # Nodes' metadata came with IR version 10. Older readers pass over a field that they do not know.
     model = onnx.ModelProto(
-        ir_version=onnx.helper.find_min_ir_version_for(opsets),
+        ir_version=onnx.helper.find_min_ir_version_for(opsets, ignore_unknown=True),
         producer_name="tb-onnx-names",
         producer_version=version("tb-onnx-names"),
         opset_import=opsets,

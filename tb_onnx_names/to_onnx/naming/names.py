@@ -83,7 +83,7 @@ def _name_constants(draft: Draft, program: Program, nodes: list[Node], names: Na
             elif constant.label and constant.label.startswith(scope) and not _TENSORFLOWS_OWN.search(constant.label):
                 wanted = constant.label
             else:
-                role = schemas.signature(node.op_type, draft.opset).formal(index)[0]
+                role = schemas.input_name(node.op_type, draft.opset, index)
                 wanted = f"{node.name}_{role}"
             value.name = names.take(wanted)
             first[constant] = value

@@ -189,7 +189,7 @@ def _check_shapes(arrays: _Arrays, inputs: list[Input], any_batch: bool = False)
 
 
 def _misfit(spec: Input, shape: tuple[int, ...], sizes: Mapping[str, int]) -> ExportError:
-    wanted = ", ".join(f"{dim}={sizes[dim]}" if dim in sizes else str(dim) for dim in spec.dims)
+    wanted = ", ".join(f"{dim}={sizes[str(dim)]}" if dim in sizes else str(dim) for dim in spec.dims)
     return ExportError(
         f"The sample for '{spec.name}' has shape {shape}, but the input takes ({wanted}), "
         f"with 1 to {MOST_VALUES} values."

@@ -1,0 +1,57 @@
+"""int8: weights are stored in it, and with rows to calibrate on, nodes compute in it wherever that is faster."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from tb_onnx_names.options import Progress
+from tb_onnx_names.to_onnx.ir.constants import Constant
+from tb_onnx_names.to_onnx.ir.draft import Node, Value
+from tb_onnx_names.to_onnx.precision.choices import Choices, Plan
+from tb_onnx_names.to_onnx.precision.float_model import FloatModel
+from tb_onnx_names.to_onnx.precision.int8 import rounding, units
+from tb_onnx_names.to_onnx.precision.int8.calibration import calibrate
+from tb_onnx_names.to_onnx.precision.int8.grids import Grid
+from tb_onnx_names.to_onnx.precision.int8.nodes import Int8Rewriter
+from tb_onnx_names.to_onnx.precision.int8.rounding import Int8Weight
+from tb_onnx_names.to_onnx.precision.rewriting import Rewriter
+from tb_onnx_names.to_onnx.precision.rows import Rows
+
+_SLOWER = "int8 arithmetic would be slower here."
+_NOT_FINITE = "Its values hold NaN or infinity, which int8 cannot."
+
+
+class Int8:
+    def __init__(self, model: FloatModel, rows: Rows, kept: Collection[Node], progress: Progress) -> None:
+        self._model = model
+        self._grids: dict[Value, Grid] = {}
+        self._weights: dict[Constant, Int8Weight] = {}
+        weights = dict.fromkeys(units.storable_weights(model, kept))
+        self.choices = self._uncalibrated = Choices([], model.share_saved(weights, 1), {})
+        if rows.calibrating and weights:
+            self._uncalibrated = units.choices_for_arithmetic(model, weights, kept, rows.shapes)
+            calibration = calibrate(model, self._uncalibrated, rows.calibrating, progress)
+            self._grids, self._weights = calibration.grids, dict(calibration.kernels)
+            known = {*self._grids, *self._weights}
+            usable = [each for each in self._uncalibrated.units if known >= {*each.reads, *each.makes, *each.weights}]
+            self.choices = replace(self._uncalibrated, units=usable)
+
+    def rounded_tensor(self, tensor: Value, array: np.ndarray) -> np.ndarray:
+        return self._grids[tensor].rounded(array)
+
+    def rounded_weight(self, weight: Constant) -> np.ndarray:
+        return self._weight(weight).restored().astype(self._model.array(weight).dtype, copy=False)
+
+    def rewriter(self, plan: Plan) -> Rewriter:
+        return Int8Rewriter(self._model, plan, self._grids, self._weight)
+
+    def reasons(self, plan: Plan) -> Mapping[Node, str]:
+        usable = set(self.choices.units)
+        left_out = [unit for unit in self._uncalibrated.units if unit.weights and unit not in plan.units]
+        return {unit.nodes[0]: _SLOWER if unit in usable else _NOT_FINITE for unit in left_out}
+
+    def _weight(self, weight: Constant) -> Int8Weight:
+        if weight not in self._weights:
+            self._weights[weight] = rounding.nearest(self._model.array(weight), units.shared_axes(self._model, weight))
+        return self._weights[weight]

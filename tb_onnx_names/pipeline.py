@@ -4,10 +4,11 @@ import contextlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tb_onnx_names import runs, sources
 from tb_onnx_names.checks.inputs import offers_for
+from tb_onnx_names.checks.sample import Feeds, declared_inputs, read_sample
 from tb_onnx_names.checks.timing import time_nodes
 from tb_onnx_names.errors import ExportError, VerificationError
 from tb_onnx_names.isolation import isolated
@@ -18,12 +19,15 @@ from tb_onnx_names.options import Options, Progress
 from tb_onnx_names.program.scopes import scope_outputs
 from tb_onnx_names.runs.stored import Stored
 from tb_onnx_names.sources.memory import Memory
-from tb_onnx_names.to_onnx.conversion import check_opset, convert
+from tb_onnx_names.to_onnx.conversion import Conversion, check_opset, convert
 from tb_onnx_names.to_onnx.describe import describe
 from tb_onnx_names.to_onnx.destination import destination, files_of, staged
 from tb_onnx_names.to_onnx.verify import reference
 from tb_onnx_names.to_onnx.verify.verifier import Outcome, verify
 from tb_onnx_names.to_onnx.write import file_metadata, write_model
+
+if TYPE_CHECKING:
+    from tb_onnx_names.to_onnx.precision.reduction import Reduction
 
 
 @dataclass(frozen=True)
@@ -67,15 +71,22 @@ def export(
             progress("write")
             metadata = file_metadata(options.metadata, loaded.source["untrained"])
             model = write_model(conversion.named.skeleton, loaded.weights, metadata, scratch)
+            reduction = _reduction(conversion, options, progress)
+            sample = reduction.sample if reduction else _sample(conversion, options)
 
             outcome = Outcome(Verification(status="skipped"))
             if options.verify:
                 progress("verify")
-                reference.begin(loaded, model, options.sample)
-                outcome = verify(conversion, loaded.weights, model, scratch, options.sample)
+                reference.begin(loaded, model, sample)
+                outcome = verify(conversion, loaded.weights, model, scratch, sample)
             verification = reference.held_against_reference(loaded, outcome)
 
-        mapping = describe(conversion.program, conversion.scopes, loaded.source, conversion.named, outcome.checks)
+            reduced = None
+            if reduction and verification["status"] != "failed":
+                reduced = reduction.run(loaded.weights, model, scratch)
+
+        named = reduced.named if reduced else conversion.named
+        mapping = describe(conversion.program, conversion.scopes, loaded.source, named, outcome.checks)
         mapping |= {"opset": options.opset, "optimized": options.optimize, "verification": verification}
         if options.metadata:
             mapping["metadata"] = dict(sorted(options.metadata.items()))
@@ -83,8 +94,10 @@ def export(
             # A failure without any check, such as weights that are NaN, has a remedy of its own.
             remedy = " To export without that part, cut the model with --input or --output." if outcome.checks else ""
             raise VerificationError(f"{verification['message']} No file was written.{remedy}", mapping)
+        if reduced:
+            reduced.add_to(mapping)
         if options.profile:
-            add_times(mapping, time_nodes(scratch, offers_for(model, options.sample)[-1]))
+            add_times(mapping, time_nodes(scratch, offers_for(model, sample)[-1]))
         files.mapping_path(scratch).write_bytes(files.dumps(mapping))
     return ExportResult(path, mapping, tuple(file for file in files_of(path) if file.exists()))
 
@@ -104,6 +117,21 @@ def _check_arguments(path: object, progress: object, memory: object) -> None:
         raise ExportError(f"'progress' cannot be {progress!r}. Give a function, which is called with each stage.")
     if not isinstance(memory, Memory | None):
         raise ExportError("There is no option 'memory'.")
+
+
+def _reduction(conversion: Conversion, options: Options, progress: Progress) -> "Reduction | None":
+    if not options.precision:
+        return None
+    from tb_onnx_names.to_onnx.precision.reduction import Reduction  # Only here, to spare other exports the import.
+
+    return Reduction(conversion, options, progress)
+
+
+def _sample(conversion: Conversion, options: Options) -> Feeds | None:
+    """Read once, since a dataset may give other rows each time."""
+    if options.sample is None or not (options.verify or options.profile):
+        return None
+    return read_sample(options.sample, declared_inputs(conversion.named.skeleton.model))
 
 
 def _find(source: object, options: Options, need_weights: bool) -> object:

@@ -67,6 +67,7 @@ def _elementwise(symbols: Symbols, node: Node, *operands: Operand | None) -> Sha
     return [shapes[0] if len(shapes) == 1 else _broadcast(symbols, shapes)]
 
 
+@_rule("QuantizeLinear", "DequantizeLinear")
 @_rule("Identity", "BitCast", "BitwiseNot", "LabelEncoder", "Softmax", "LogSoftmax", "CumSum", "Trilu", "LRN")
 @_rule("BatchNormalization", "InstanceNormalization", "LayerNormalization", "RMSNormalization")
 @_rule("RegexFullMatch", "StringLength", "StringRegexReplace")

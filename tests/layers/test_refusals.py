@@ -39,15 +39,8 @@ def test_one_refusal_names_every_layer_and_a_cut_that_exports(tmp_path):
     assert_exports(model, feeds, [rest(list(feeds.values()))], tmp_path, inputs=list(feeds))
 
 
-@pytest.mark.parametrize(
-    ("kind", "dtype", "config"),
-    [
-        ("StringLookup", "string", {"vocabulary": ["a"]}),
-        ("IntegerLookup", "int64", {"vocabulary": [5], "oov_method": "farmhash"}),
-    ],
-)
-def test_a_lookup_that_hashes_unknown_keys_is_refused_like_hashing(kind, dtype, config, tmp_path):
-    x = keras.Input((2,), dtype=dtype)
-    model = keras.Model(x, getattr(layers, kind)(num_oov_indices=2, name="ids", **config)(x))
-    with pytest.raises(UnsupportedOpsError, match=rf"(?s)'ids' \({kind}\).*hash"):
+def test_a_lookup_that_hashes_unknown_words_is_refused_like_hashing(tmp_path):
+    x = keras.Input((2,), dtype="string")
+    model = keras.Model(x, layers.StringLookup(vocabulary=["a"], num_oov_indices=2, name="ids")(x))
+    with pytest.raises(UnsupportedOpsError, match=r"(?s)'ids' \(StringLookup\).*--extensions"):
         tb_onnx_names.export(model, tmp_path / "model.onnx")

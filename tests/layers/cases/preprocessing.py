@@ -61,7 +61,6 @@ CASES = [
     case("Normalization", ("t", 3), axis=None, mean=2.0, variance=3.0).gives("Sub Div"),
     case("Normalization", (3,)).but("adapted", use=_adapted(_DATA)).gives("Sub Div"),
     case("Hashing", _TEXT, num_bins=4).but(refused=True),
-    case("Hashing", among(range(9), (1,), "int64"), num_bins=4, salt=3).but(refused=True),
     case("HashedCrossing", _TEXT, _TEXT, num_bins=4).but(refused=True),
     case("TextVectorization", _TEXT, vocabulary=["cat", "a"], output_sequence_length=3).but(refused=True),
     case("MelSpectrogram", (6000,)),

@@ -49,6 +49,8 @@ _GENERATED_OUTPUT = re.compile(r"output(_\d+)+|(Identity|keras_tensor)(_\d+)*")
 _COMPUTES_NOTHING = frozenset(
     {"Const", "Identity", "IdentityN", "NoOp", "Placeholder", "ReadVariableOp", "VarHandleOp", "Variable", "VariableV2"}
 )
+_ADDED_BY_OPTIONS = ("InputForm", "OutputForm")
+"""They give a port another layout or type, and are no part of the user's code."""
 _LAYER_FOR_OP = {
     "Add": "Add",
     "AddV2": "Add",
@@ -229,6 +231,7 @@ def _unscoped(mapping: ModelMapping, names: Iterator[str]) -> Iterator[Finding]:
         op
         for op in mapping["ops"]
         if op["type"] not in _COMPUTES_NOTHING
+        and op["type"] not in _ADDED_BY_OPTIONS
         and op.get("fate") not in ("folded", "removed")
         and op["name"] not in named_outputs
     ]

@@ -96,7 +96,7 @@ def training(logs, request):
 
 @pytest.fixture
 def gate(logs):
-    """While this file exists, the export of the run `gated` stays in its stage of converting."""
+    """While this file exists, the run `gated` stays in its stage of converting, and a precision in calibrating."""
     path = logs.parent / "gate"
     yield path
     path.unlink(missing_ok=True)

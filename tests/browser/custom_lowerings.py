@@ -3,6 +3,7 @@
 import os
 import time
 
+from tb_onnx_names.options import Step
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
 
@@ -13,7 +14,21 @@ def wrongly(b, op, x):
 
 @lowers("BesselI1e")
 def slowly(b, op, x):
-    """Waits for as long as the file `$GATE` exists. The result is right at zero."""
+    """The result is right at zero."""
+    wait_at_the_gate()
+    return b.Mul(x, 0.5)
+
+
+def wait_at_the_gate():
     while os.path.exists(os.environ["GATE"]):
         time.sleep(0.05)
-    return b.Mul(x, 0.5)
+
+
+def held_before_the_search(stage, done, total, step_of=Step.of):
+    """A precision waits once it has calibrated."""
+    if stage == "search":
+        wait_at_the_gate()
+    return step_of(stage, done, total)
+
+
+Step.of = held_before_the_search

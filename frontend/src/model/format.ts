@@ -56,7 +56,9 @@ export function formatShare(share: number): string {
 }
 
 export function formatError(error: number): string {
-  return error === 0 || (error >= 0.01 && error < 1000) ? String(Number(error.toPrecision(2))) : error.toExponential(1);
+  return error === 0 || (error >= 0.001 && error < 1000)
+    ? String(Number(error.toPrecision(2)))
+    : error.toExponential(1);
 }
 
 export function describeCheck({ status, error, tolerance, reason }: Check): string {

@@ -1,5 +1,6 @@
 /** The figures that only some mappings hold for each row, and by which the trees can be sorted. */
 
+import type { ModelMapping } from "../protocol";
 import { formatError, formatTime } from "./format";
 import type { Index, Item, Side } from "./items";
 
@@ -15,8 +16,8 @@ export interface Measure {
   sides: Side[];
   of: (item: Item) => number | undefined;
   format: (value: number) => string;
-  /** The value that fills a bar, at the least. Mere rounding must not look like a fault. */
-  leastFull: number;
+  /** The value that fills a bar, at the least. */
+  leastFull: (mapping: ModelMapping) => number;
 }
 
 export const MEASURES: Record<MeasureName, Measure> = {
@@ -27,7 +28,8 @@ export const MEASURES: Record<MeasureName, Measure> = {
     sides: ["tf"],
     of: (item) => item.scope?.added_error,
     format: formatError,
-    leastFull: 1e-4,
+    // Rounding, or a small part of what is allowed, must not look like a fault.
+    leastFull: ({ precision, comparison }) => precision?.max_error ?? comparison?.max_error ?? 1e-4,
   },
   time: {
     name: "time",
@@ -36,7 +38,7 @@ export const MEASURES: Record<MeasureName, Measure> = {
     sides: ["tf", "onnx"],
     of: (item) => (item.scope ?? item.node)?.time_us,
     format: formatTime,
-    leastFull: Number.MIN_VALUE,
+    leastFull: () => Number.MIN_VALUE,
   },
 };
 
@@ -53,7 +55,7 @@ export function measuresOf({ mapping, items }: Index): Scaled[] {
   };
   return MEASURE_NAMES.filter((name) => present[name]).map((name) => {
     const measure = MEASURES[name];
-    let full = measure.leastFull;
+    let full = measure.leastFull(mapping);
     for (const side of measure.sides) for (const item of items[side]) full = Math.max(full, measure.of(item) ?? 0);
     return { ...measure, full };
   });

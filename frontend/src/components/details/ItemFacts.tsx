@@ -65,7 +65,8 @@ function Measured({ item, index }: Props) {
     <>
       {item.scope?.precision && (
         <Fact label="Precision">
-          {item.scope.precision} <span class="muted prose">{item.scope.precision_reason}</span>
+          {item.scope.precision}
+          {item.scope.precision_reason && <span class="muted prose"> · {item.scope.precision_reason}</span>}
         </Fact>
       )}
       {added !== undefined && (

@@ -4,19 +4,14 @@ import { useState } from "preact/hooks";
 import type { RunDetails } from "../../protocol";
 import { change, runList, settings } from "../../state/runs";
 import { Checkbox, Names, Select } from "./fields";
-import { MaxError, Precision, PrecisionLimits } from "./Precision";
+import { MaxError } from "./Precision";
 import { Sample } from "./SideFiles";
 
 export function ExportOptions({ run }: { run: RunDetails }) {
-  const { optimize, verify } = settings.value;
+  const { optimize, verify, precision } = settings.value;
   return (
     <section>
-      <div class="pair">
-        <Precision run={run} />
-        <Opset />
-      </div>
-      <PrecisionLimits />
-      <Sample run={run} />
+      <Opset />
       <Checkbox
         label="Optimize"
         hint="Fuse across scopes. Without it, every scope keeps its output."
@@ -30,6 +25,7 @@ export function ExportOptions({ run }: { run: RunDetails }) {
         onChange={(verify) => change({ verify })}
       />
       <Profile />
+      {!precision && <Sample run={run} />}
     </section>
   );
 }
@@ -48,7 +44,7 @@ function Opset() {
   const opset = settings.value.opset ?? runList.value?.default_opset;
   const opsets = [...new Set([...(runList.value?.opsets ?? []), opset])];
   return (
-    <Select label="Opset" value={String(opset)} onChange={(value) => change({ opset: Number(value) })}>
+    <Select label="Opset" inline value={String(opset)} onChange={(value) => change({ opset: Number(value) })}>
       {opsets.map((version) => (
         <option key={version}>{version}</option>
       ))}

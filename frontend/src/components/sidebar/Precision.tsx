@@ -6,45 +6,45 @@ import type { Settings } from "../../model/settings";
 import type { RunDetails } from "../../protocol";
 import { change, runList, settings } from "../../state/runs";
 import { Names, Select } from "./fields";
+import { Sample } from "./SideFiles";
 import { useTypingFault } from "./useTypingFault";
 
 /** What `Callback(sample=...)` leaves. Any other `.npz` file may hold anything, so only the user picks it. */
 const LOGGED_SAMPLE = "onnx_names/sample.npz";
 
 export function Precision({ run }: { run: RunDetails }) {
+  const { precision, sample, keep_float } = settings.value;
   const choose = (value: string) => {
-    const precision = (value || null) as Settings["precision"];
+    const chosen = (value || null) as Settings["precision"];
     const logged = run.samples.find(({ label }) => label === LOGGED_SAMPLE)?.id ?? null;
     // Speed is half of what a precision is for, and only `profile` measures it.
-    if (!precision) change({ precision, profile: false });
-    else if (settings.value.precision) change({ precision });
-    else change({ precision, profile: true, sample: settings.value.sample ?? logged });
+    if (!chosen) change({ precision: null, profile: false });
+    else if (precision) change({ precision: chosen });
+    else change({ precision: chosen, profile: true, sample: sample ?? logged });
   };
   return (
-    <Select label="Precision" value={settings.value.precision ?? ""} onChange={choose}>
-      <option value="">The model's own</option>
-      <option>float16</option>
-      <option>int8</option>
-    </Select>
-  );
-}
-
-export function PrecisionLimits() {
-  const { precision, keep_float } = settings.value;
-  if (!precision) return null;
-  return (
-    <>
-      <MaxError
-        fallback={String(runList.value?.max_errors[precision] ?? "")}
-        hint="The costliest scopes stay in float until every output is within it."
-      />
-      <Names
-        label="Keep in float"
-        hint="Add a scope"
-        names={keep_float}
-        onChange={(keep_float) => change({ keep_float })}
-      />
-    </>
+    <section>
+      <Select label="Precision" inline value={precision ?? ""} onChange={choose}>
+        <option value="">Unchanged</option>
+        <option>float16</option>
+        <option>int8</option>
+      </Select>
+      {precision && (
+        <>
+          <MaxError
+            fallback={String(runList.value?.max_errors[precision] ?? "")}
+            hint="The costliest scopes stay in float until every output is within it."
+          />
+          <Sample run={run} />
+          <Names
+            label="Keep in float"
+            hint="Add a scope"
+            names={keep_float}
+            onChange={(keep_float) => change({ keep_float })}
+          />
+        </>
+      )}
+    </section>
   );
 }
 
@@ -53,7 +53,7 @@ export function MaxError({ fallback, hint }: { fallback: string; hint: string })
   const text = settings.value.max_error;
   const fault = useTypingFault(text.trim(), api.maxError, []);
   return (
-    <div class="field">
+    <div class="field inline">
       <label for={id}>Largest error</label>
       <input
         id={id}

@@ -3,6 +3,7 @@ import { Actions, Downloads } from "./Actions";
 import { Cuts } from "./Cuts";
 import { ComparisonOptions, ExportOptions, Metadata } from "./Options";
 import { Declared, Ports } from "./Ports";
+import { Precision } from "./Precision";
 import { RunPicker, Source } from "./RunPicker";
 
 export function Sidebar() {
@@ -18,6 +19,7 @@ export function Sidebar() {
       {shown && <Downloads run={shown} />}
       {shown && hasModel.value && (
         <>
+          {!compares && <Precision run={shown} />}
           {!compares && <Ports />}
           <section class="folded" key={shown.id}>
             {compares && <Declared />}

@@ -10,16 +10,18 @@ interface SelectProps {
   value: string;
   /** The chosen option's text, where it may be too long. A `select` by itself would cut off its end. */
   shown?: string;
+  /** For short options, which leave room for the label beside them. */
+  inline?: boolean;
   /** Why the user should look at this choice. */
   warning?: string | null;
   onChange: (value: string) => void;
   children: ComponentChildren;
 }
 
-export function Select({ label, value, shown, warning, onChange, children }: SelectProps) {
+export function Select({ label, value, shown, inline, warning, onChange, children }: SelectProps) {
   const id = useId();
   return (
-    <div class="field">
+    <div class={inline ? "field inline" : "field"}>
       <label for={id}>{label}</label>
       <div class={shown ? "long-select" : undefined}>
         <select

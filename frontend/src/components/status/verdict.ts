@@ -82,7 +82,7 @@ function success(job: JobStatus, index: Index | null): Verdict {
     facts: [
       !untrained && job.checkpoint,
       index?.mapping.source.averaged && "moving averages",
-      verified && errorOf(verification, precision ? "the float file" : "the outputs"),
+      verified && errorOf(verification, precision ? "float" : "the outputs"),
       verified && verification.reference && `held against ${verification.reference}`,
       duration(job),
     ],

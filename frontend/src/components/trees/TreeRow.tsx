@@ -112,15 +112,15 @@ export function TreeRow({ row, columns, height }: { row: Row; columns: Columns; 
           </span>
         )}
       </span>
-      {item.side === "tf" && (
-        <>
-          <span class="cell-fate" aria-hidden="true">
-            <FateChip item={item} />
-          </span>
-          <span class="cell-error" aria-hidden="true">
-            {item.check && <Meter check={item.check} />}
-          </span>
-        </>
+      {columns.plain.includes("Fate") && (
+        <span class="cell-fate" aria-hidden="true">
+          <FateChip item={item} />
+        </span>
+      )}
+      {columns.plain.includes("Error") && (
+        <span class="cell-error" aria-hidden="true">
+          {item.check && <Meter check={item.check} />}
+        </span>
       )}
       {columns.measures.map((measure) => (
         <MeasureCell key={measure.name} measure={measure} item={item} />
@@ -134,7 +134,7 @@ function describeMeasure({ of, noun, format }: Scaled, item: Item): string | und
   return value === undefined ? undefined : `${noun} ${format(value)}`;
 }
 
-/** The figure, over a bar that is full for the largest of its column. */
+/** The figure, over its bar. */
 function MeasureCell({ measure, item }: { measure: Scaled; item: Item }) {
   const value = measure.of(item);
   return (

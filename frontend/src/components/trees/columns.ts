@@ -21,7 +21,13 @@ const WIDTHS: Record<Side, Partial<Record<Plain, string>>> = {
   tf: { Type: "20%", Shape: "16%", Params: "42px", Precision: "76px", Fate: "18%", Error: "36px" },
   onnx: { Type: "25%", Shape: "28%" },
 };
-const GIVE_WAY: Record<Side, Plain[]> = { tf: ["Params", "Shape"], onnx: ["Shape"] };
+/** Beside a measure, these leave more room for the names. */
+const NARROWER: Record<Side, Partial<Record<Plain, string>>> = {
+  tf: { Type: "15%", Shape: "14%", Fate: "15.5%" },
+  onnx: {},
+};
+/** Only a precision adds three columns, and then Error is that of the float file. */
+const GIVE_WAY: Record<Side, Plain[]> = { tf: ["Params", "Shape", "Error"], onnx: ["Shape"] };
 
 export function columnsOf(side: Side, width: number, all: Scaled[], hasPrecision: boolean): Columns {
   const measures = all.filter((measure) => measure.sides.includes(side));
@@ -30,6 +36,7 @@ export function columnsOf(side: Side, width: number, all: Scaled[], hasPrecision
   const room = Math.max(Math.floor((width - ONE_LINE_WIDTH) / ROOM_FOR_ONE), 0);
   const dropped = GIVE_WAY[side].slice(0, Math.max(added - room, 0));
   const plain = own.filter((name) => !dropped.includes(name));
-  const widths = [...plain.map((name) => WIDTHS[side][name]), ...measures.map(() => "var(--measure)")];
+  const widthOf = { ...WIDTHS[side], ...(measures.length ? NARROWER[side] : {}) };
+  const widths = [...plain.map((name) => widthOf[name]), ...measures.map(() => "var(--measure)")];
   return { plain, measures, template: `minmax(0, 1fr) ${widths.join(" ")}` };
 }

@@ -76,6 +76,17 @@ class Places:
         )
 
 
+def needed_inputs(program: Program, inputs: Sequence[Port], outputs: Sequence[Port]) -> list[Port]:
+    """A scope may give several tensors, each under its name. Those that the outputs do not need are left out."""
+    if len({port.name for port in inputs}) == len(inputs):
+        return list(inputs)
+    results = [port.tensor.name for port in outputs or program.outputs]
+    kept = edit.upstream(edit.producers(program.ops), results, {port.tensor.name for port in inputs})
+    read = edit.inputs_of(kept).union(results)
+    needed = {port.name for port in inputs if port.tensor.name in read}
+    return [port for port in inputs if port.tensor.name in read or port.name not in needed]
+
+
 def cut(program: Program, inputs: Sequence[Port], outputs: Sequence[Port]) -> Program:
     """Of the program's own inputs, those stay that the outputs still need, after the new ones."""
     outputs = outputs or program.outputs
@@ -85,7 +96,7 @@ def cut(program: Program, inputs: Sequence[Port], outputs: Sequence[Port]) -> Pr
     read = edit.inputs_of(ops) | {port.tensor.name for port in outputs}
     if idle := [port.name for port in inputs if port.tensor.name not in read]:
         raise ExportError(
-            f"The outputs {listed(port.name for port in outputs)} are not computed from {listed(idle)}. "
+            f"The outputs {listed(port.name for port in outputs)} are not computed from {listed(dict.fromkeys(idle))}. "
             "Choose inputs that come before the outputs."
         )
     # An op may still be needed for another of its outputs, and then its tensor cannot be the input itself.

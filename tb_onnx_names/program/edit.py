@@ -46,6 +46,12 @@ def with_tensor(port: Port, name: str) -> Port:
     return replace(port, tensor=port.tensor._replace(name=name))
 
 
+def state_names(path: str, count: int) -> list[tuple[str, str]]:
+    """The input and the output for each state of a layer, such as `memory/state_h` and `memory/next_state_h`."""
+    suffixes = {1: [""], 2: ["_h", "_c"]}.get(count) or [f"_{index}" for index in range(count)]
+    return [(join(path, f"state{suffix}"), join(path, f"next_state{suffix}")) for suffix in suffixes]
+
+
 def folder_of(name: str) -> str:
     return name.rpartition("/")[0]
 

@@ -19,7 +19,7 @@ from tb_onnx_names.program.edit import (
 )
 from tb_onnx_names.program.program import Body, Op, Shape, walk
 
-_SCALAR_OPS: dict[str, Callable[..., ArrayLike]] = {
+SCALAR_OPS: dict[str, Callable[..., ArrayLike]] = {
     **dict.fromkeys(["Identity", "Squeeze", "StopGradient", "Cast"], lambda x: x),
     **dict.fromkeys(["Add", "AddV2"], operator.add),
     **dict.fromkeys(["Select", "SelectV2"], np.where),
@@ -114,9 +114,9 @@ class _Folder:
             return
         if op.type == "Const" and op.outputs[0].shape == ():
             self._scalars[op.outputs[0].name] = op.attr("value")
-        elif op.type in _SCALAR_OPS and all(name in self._scalars for name in op.inputs):
+        elif op.type in SCALAR_OPS and all(name in self._scalars for name in op.inputs):
             with np.errstate(all="ignore"):
-                value = _SCALAR_OPS[op.type](*(self._scalars[name] for name in op.inputs))
+                value = SCALAR_OPS[op.type](*(self._scalars[name] for name in op.inputs))
                 self._scalars[op.outputs[0].name] = np.asarray(value).astype(dtype.as_numpy_dtype)
         elif op.type in ("LogicalAnd", "LogicalOr"):
             decisive = op.type == "LogicalOr"

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.cudnn_masks import with_any_mask
-from tb_onnx_names.program.cut import Places, cut
+from tb_onnx_names.program.cut import Places, cut, needed_inputs
 from tb_onnx_names.program.draws import has_draws, without_drawn_seeds
 from tb_onnx_names.program.ports import in_the_files_form, renamed, shaped, with_ops
 from tb_onnx_names.program.program import Loaded, Program
@@ -90,7 +90,8 @@ def _cut(program: Program, inputs: Sequence[str], outputs: Sequence[str]) -> Pro
     if not inputs and not outputs:
         return program
     places = Places([program], program)
-    part = cut(program, places.ports(inputs, "input"), places.ports(outputs, "output"))
+    given, wanted = places.ports(inputs, "input"), places.ports(outputs, "output")
+    part = cut(program, needed_inputs(program, given, wanted), wanted)
     return with_ops(part, prune(part.ops, [port.tensor.name for port in part.outputs]))
 
 

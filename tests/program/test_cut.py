@@ -88,3 +88,17 @@ def test_made_up_names_give_way_to_scopes_and_can_still_be_renamed(tmp_path):
     want = {"pair": X + 1, "pair_1": X + 2, "squashed": np.tanh(X), "tripled": X * 3}
     exported, _ = assert_exports(function, [X], want, tmp_path, rename={"output_3": "tripled"}, input_signature="x=3,4")
     assert dims(exported.graph.output[0]) == [3, 4]
+
+
+def test_a_cut_after_a_scope_takes_only_those_of_its_outputs_that_are_needed(tmp_path):
+    x = keras.Input((4,), name="x")
+    mean, spread = keras.layers.Dense(2, name="mean")(x), keras.layers.Dense(2, name="spread")(x)
+    encoder = keras.Model(x, [mean, spread, keras.layers.Add(name="z")([mean, spread])], name="encoder")
+    decoder, (mean, _, z) = keras.layers.Dense(6, name="decoder"), encoder(x)
+    model = keras.Model(x, [decoder(z), keras.layers.ReLU(name="kept")(mean)])
+    model.export(str(tmp_path / "saved"), verbose=False)
+    for source in (model, tmp_path / "saved"):
+        options = {"inputs": "encoder", "outputs": "decoder"}
+        _, mapping = assert_exports(source, {"encoder": Y}, {"decoder": decoder(Y)}, tmp_path, **options)
+        assert mapping["verification"]["reference"]
+    assert "not computed from 'encoder'. Choose" in refusal(model, tmp_path, inputs="encoder", outputs="x")

@@ -8,6 +8,7 @@ from tb_onnx_names.program.program import Op, walk
 from tb_onnx_names.program.resources import is_write, state_refusal
 from tb_onnx_names.sources.graphs.batch_statistics import BatchStatistics
 from tb_onnx_names.sources.graphs.graph import StoredGraph
+from tb_onnx_names.sources.graphs.switched_updates import Update, switches_around
 
 
 def side_effects(graph: StoredGraph, part: Sequence[Op]) -> list[Op]:
@@ -32,8 +33,11 @@ def side_effects(graph: StoredGraph, part: Sequence[Op]) -> list[Op]:
     return [op for op in walk(found) if not op.bodies and not op.type.startswith(("Iterator", "Queue"))]
 
 
-def marked(graph: StoredGraph, part: Sequence[Op], effects: Sequence[Op]) -> tuple[Op, ...]:
-    """Marks the variables and tables that change at every call, and statistics that are taken over the batch."""
+def marked(graph: StoredGraph, part: Sequence[Op], effects: Sequence[Op]) -> tuple[tuple[Op, ...], list[Update]]:
+    """Marks the variables and tables that change at every call, and statistics that are taken over the batch.
+
+    Also gives the updates that a switch may yet turn off.
+    """
     statistics = BatchStatistics(graph.ops)
     writes = [op for uses in graph.uses.values() for op in uses if is_write(op) and len(op.inputs) == 2]
     averages = {write.name: found for write in writes if (found := statistics.averaged_by(write))}
@@ -42,12 +46,16 @@ def marked(graph: StoredGraph, part: Sequence[Op], effects: Sequence[Op]) -> tup
         "rest of its batch. Log or save the graph with training=False."
         for op in chain(statistics.in_layers(), *averages.values())
     }
+    updates = []
     for op in effects:
         if is_write(op) and op.name not in averages and op.inputs[0] in graph.origin:
             holder = op_of(graph.origin[op.inputs[0]])
             name = graph.variable_names.get(holder, holder)
+            if holder in graph.variables and (switches := switches_around(graph, op)):
+                updates.append(Update(holder, switches, state_refusal(name, op)))
+                continue
             readers = [use.name for use in graph.uses[holder] if use.type.startswith("LookupTable")]
             reasons |= dict.fromkeys([holder, *readers], state_refusal(name, op))
     if not reasons:
-        return tuple(part)
-    return rewritten(part, lambda op: [refused(op, reasons[op.name]) if op.name in reasons else op])
+        return tuple(part), updates
+    return rewritten(part, lambda op: [refused(op, reasons[op.name]) if op.name in reasons else op]), updates

@@ -54,6 +54,8 @@ class StoredGraph:
     """For a traced function, whose variables have no names: the key in the checkpoint that each was matched to."""
     assets: Mapping[str, str] = field(default_factory=dict)
     """The file that a tensor stands for."""
+    states: Mapping[str, str] = field(default_factory=dict)
+    """For each tensor that is the next value of a layer's state, the stored variable that holds that state."""
 
     @property
     def has_nameless_variables(self) -> bool:

@@ -8,8 +8,8 @@ from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.schema import scopes_down_to
 from tb_onnx_names.mapping.scope_rules import below
 from tb_onnx_names.options import Options
-from tb_onnx_names.program.cut import cut
-from tb_onnx_names.program.edit import REFUSAL, inputs_of, producers, upstream, with_tensor
+from tb_onnx_names.program.cut import cut, needed_inputs
+from tb_onnx_names.program.edit import REFUSAL, inputs_of, ordered, producers, upstream, with_tensor
 from tb_onnx_names.program.ports import with_ops
 from tb_onnx_names.program.program import Body, Op, Port, Program, Tensor, walk
 from tb_onnx_names.program.refusals import refuse_marked, refuse_unsafe
@@ -20,6 +20,7 @@ from tb_onnx_names.sources.graphs.effects import marked, side_effects
 from tb_onnx_names.sources.graphs.endpoints import Endpoints
 from tb_onnx_names.sources.graphs.graph import StoredGraph
 from tb_onnx_names.sources.graphs.sampling import refuse_training_draws, with_drawn_seeds
+from tb_onnx_names.sources.graphs.switched_updates import Update, guarded
 from tb_onnx_names.sources.graphs.tables import Tables
 from tb_onnx_names.sources.graphs.training_switches import Settings, switched_off
 from tb_onnx_names.sources.graphs.v1_flow import FLOW_TYPES, pivots, structured
@@ -53,17 +54,18 @@ class Exporter:
         with self._checking():
             if doubt:
                 raise ExportError(doubt)
-        given = self._with_shapes(given)
+        given = self._with_shapes(needed_inputs(endpoints.whole, given, outputs))
         part = self._with_pivots(cut(endpoints.whole, given, outputs))
         effects = side_effects(graph, part.ops)
         with self._checking():
             endpoints.refuse_pipeline(part, given)
             refuse_unsafe([*part.ops, *(() if options.trust_code else effects)])
-        part = replace(part, ops=with_drawn_seeds(graph, marked(graph, part.ops, effects)))
+        ops, updates = marked(graph, part.ops, effects)
+        part = replace(part, ops=with_drawn_seeds(graph, ops))
         # `cut` puts the given inputs first, and may rename their tensors.
         stored = {new.tensor.name: old.tensor for old, new in zip(given, part.inputs, strict=False)}
 
-        program, settings = self._simplified(part, given, is_strict=not self._is_preview)
+        program, settings = self._simplified(part, given, updates, is_strict=not self._is_preview)
         with self._checking():
             refuse_training_draws(graph, program.ops)
             refuse_marked(program.ops)
@@ -120,13 +122,18 @@ class Exporter:
         in_order = tuple(ops[op.name] for op in whole.ops if op.name in ops)
         return replace(part, inputs=(*part.inputs, *more), ops=in_order)
 
-    def _simplified(self, part: Program, given: Sequence[Port], *, is_strict: bool) -> tuple[Program, Settings]:
+    def _simplified(
+        self, part: Program, given: Sequence[Port], updates: Sequence[Update] = (), *, is_strict: bool
+    ) -> tuple[Program, Settings]:
         """Leaves no handle, no 1.x control flow, and no switch."""
         contents = self._tables.contents if is_strict else lambda handle: None
         ops: Sequence[Op] = to_values(part.ops, self._graph.origin, contents)
         outputs = tuple(port.tensor.name for port in part.outputs)
         if any(op.type in FLOW_TYPES or op.type == "TensorArrayV3" for op in ops):
             ops = structured(as_lists(ops), outputs, self._graph.contexts)
+        if updates:
+            part = self._with_guards(replace(part, ops=tuple(ops)), updates)
+            ops = part.ops
         own = [port.tensor for port in part.inputs if port not in given]
         settings, body = switched_off(Body(tuple(port.tensor for port in part.inputs), tuple(ops), outputs), own)
 
@@ -139,6 +146,15 @@ class Exporter:
             final = with_shapes(final, [port.tensor for port in inputs], strict=is_strict and not is_doomed)
         ports = map(with_tensor, part.outputs, body.outputs)
         return with_ops(replace(part, inputs=inputs, outputs=tuple(ports)), final), settings
+
+    def _with_guards(self, part: Program, updates: Sequence[Update]) -> Program:
+        """A switch may serve nothing but an update, and then it is not yet in the part."""
+        whole, have = self._endpoints.whole, {port.tensor.name for port in part.inputs}
+        conditions = [condition.tensor for update in updates for condition in update.conditions]
+        switching = ordered(producers(whole.ops), conditions, have)
+        read = inputs_of(switching).union(conditions) - have
+        more = [port for port in whole.inputs if port.tensor.name in read]
+        return replace(part, inputs=(*part.inputs, *more), ops=tuple(guarded(part.ops, updates, switching)))
 
     def _with_input_scopes(self, program: Program) -> Program:
         """A scope that holds only placeholders has no op to show it."""

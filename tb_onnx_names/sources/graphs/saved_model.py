@@ -31,6 +31,7 @@ from tb_onnx_names.sources.graphs.graph_defs import GraphReader, tensor_name
 from tb_onnx_names.sources.graphs.loading import load_graph
 from tb_onnx_names.sources.graphs.reference import loader
 from tb_onnx_names.sources.graphs.saved_functions import REMEDY, add_signature, traces
+from tb_onnx_names.sources.graphs.state import with_state_ports
 from tb_onnx_names.sources.graphs.variables import without_call_numbers
 from tb_onnx_names.sources.memory import Memory
 from tb_onnx_names.sources.tf_checkpoint import KERAS_ATTRIBUTES, CheckpointFile
@@ -67,7 +68,9 @@ def load(stored: Stored, options: Options, weights: bool, memory: Memory) -> Loa
     # The loader can only call what was saved: with all of its inputs, in their shapes, and with the saved weights.
     changes = options.inputs, options.outputs, options.input_signature, options.untrained, options.averaged
     is_as_saved = not any(changes) and len(loaded.program.inputs) == len(saved.graph.inputs or ())
-    if saved.run and is_as_saved and not has_draws(loaded.program.ops) and isinstance(loaded.reference, Reference):
+    # Nor can it be given a state or random numbers.
+    is_plain = not saved.graph.states and not has_draws(loaded.program.ops)
+    if saved.run and is_as_saved and is_plain and isinstance(loaded.reference, Reference):
         return replace(loaded, reference=replace(loaded.reference, description=loader.DESCRIPTION, outputs=saved.run))
     return loaded
 
@@ -122,7 +125,7 @@ def _graph(meta: MetaGraphDef, name: str | None, folder: str, label: str) -> Sto
     given = {node.variable.name for node in objects if node.HasField("variable")}
     numbered = {op: op.rpartition("_")[0] for op in graph.variables if op not in given}
     graph = replace(graph, variable_names={op: name for op, name in numbered.items() if name in given})
-    return without_call_numbers(graph) if graph.is_keras else graph
+    return with_state_ports(without_call_numbers(graph)) if graph.is_keras else graph
 
 
 def _meta_graph(file: Stamp, label: str) -> MetaGraphDef:

@@ -12,6 +12,7 @@ from tb_onnx_names.program.program import Body, Op, Tensor, walk
 from tb_onnx_names.program.prune import prune
 from tb_onnx_names.program.resources import is_write
 from tb_onnx_names.program.switches import folded, masks_in
+from tb_onnx_names.sources.graphs.switched_updates import UPDATED
 
 Settings = Mapping[Tensor, bool | float]
 """The values that placeholders are fixed at."""
@@ -97,5 +98,6 @@ def _signs_of_training(body: Body) -> int:
     count = len(masks_in(body.ops))
     for op in walk(body.ops):
         is_statistic = REFUSAL in op.attrs and op.type.startswith(("Mean", "FusedBatchNorm"))
-        count += is_statistic or is_write(op) or "Random" in op.type or "TruncatedNormal" in op.type
+        count += is_statistic or is_write(op) or UPDATED in op.attrs
+        count += "Random" in op.type or "TruncatedNormal" in op.type
     return count

@@ -138,7 +138,7 @@ class StoredNodes:
         return [name for name in (node.op, *function_attributes(node)) if name in self._library]
 
     def _open(self, name: str) -> list[str]:
-        """Gives the names of the nodes that replace a call. They keep no control inputs, which only order effects."""
+        """Gives the names of the nodes that replace a call. They lose the control inputs that only order effects."""
         call = self.by_name[name]
         function = self._library.get(call.attr["f"].func.name if call.op in CALLS else call.op)
         if function is None:
@@ -155,6 +155,9 @@ class StoredNodes:
 
         for node in function.node_def:
             inputs = [outside(read) for read in node.input if not read.startswith("^")]
+            if node.op == "ReadVariableOp":  # A stateful layer's second call reads what its first has written.
+                waits = [inner[read[1:]] for read in node.input if read.startswith("^")]
+                inputs += [f"^{name}{INSIDE}{wait.name}" for wait in waits if wait.op == "AssignVariableOp"]
             self.add(NodeDef(name=name + INSIDE + node.name, op=node.op, input=inputs, attr=node.attr))
         for index, result in enumerate(function.signature.output_arg):
             self._instead.setdefault(f"{name}:{index}", outside(function.ret[result.name]))

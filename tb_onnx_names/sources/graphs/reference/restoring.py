@@ -35,9 +35,9 @@ class State:
 class Restorer:
     """Made before the graph is imported, since `ops` must be in it."""
 
-    def __init__(self, nodes: StoredNodes, needed: Sequence[NodeDef], state: State, unused: Weights) -> None:
-        """`unused` has values for the variables that only training reads, since a Session reads those too."""
-        self._nodes, self._state, self._given = nodes, state, {**unused, **state.values}
+    def __init__(self, nodes: StoredNodes, needed: Sequence[NodeDef], state: State, given: Weights) -> None:
+        """`given` has values for layers' states, and for the variables that only training reads, as a Session does."""
+        self._nodes, self._state, self._given = nodes, state, {**given, **state.values}
         self._variables = {node.name: node for node in needed if node.op in VARIABLE_OPS}
         self._tables = {node.name for node in needed if "HashTable" in node.op}
         self._keys = {each.name: each.key for each in state.checkpoint.entries.values()} if state.checkpoint else {}

@@ -26,9 +26,9 @@ def in_a_session(graph: StoredGraph, part: Part, state: State) -> Reference:
     # A whole signature is run as it is stored. A cut may lie inside its functions, which are opened for that.
     has_own_outputs = part.outputs == tuple(port.tensor for port in graph.outputs or ())
     is_fed_inside = any(op_of(tensor.name) in original.names for tensor in part.inputs)
-    outputs = original.outputs
-    if not outputs or not has_own_outputs or is_fed_inside:
-        outputs = [original.tensor(tensor.name) for tensor in part.outputs]
+    outputs = [_stored_name(graph, tensor.name) for tensor in part.outputs]
+    if has_own_outputs and not is_fed_inside:
+        outputs = [*original.outputs, *(f"{variable}:0" for variable in graph.states.values())] or outputs
 
     def run(inputs: Tensors, fetches: Sequence[str] = outputs, *, with_same_draws: bool = False) -> list[np.ndarray]:
         feeds = {tensor: np.asarray(value) for tensor, value in part.settings.items()}
@@ -49,11 +49,16 @@ def in_a_session(graph: StoredGraph, part: Part, state: State) -> Reference:
     def inner(inputs: Tensors) -> Tensors:
         results = {tensor.name for tensors in scope_outputs(program).values() for tensor in tensors}
         found = [name for name in outputs_of(program.ops) if name in results and _is_stored(graph, name)]
-        return dict(zip(found, run(inputs, [original.tensor(name) for name in found]), strict=True))
+        return dict(zip(found, run(inputs, [_stored_name(graph, name) for name in found]), strict=True))
 
     return Reference(
         _description(graph, state), program, run, inner, with_same_draws=partial(run, with_same_draws=True)
     )
+
+
+def _stored_name(graph: StoredGraph, tensor: str) -> str:
+    """The op that writes a state has no output in the stored graph, so there it is the value that is written."""
+    return graph.original.tensor(graph.made_by[tensor].inputs[0] if tensor in graph.states else tensor)
 
 
 def _description(graph: StoredGraph, state: State) -> str:
@@ -86,13 +91,18 @@ def _run(
         for name, op in graph.variables.items():
             nodes.add(_variable(name, op.outputs[0].dtype))
     nodes.open_calls_needed_by(graph.original.setup_roots)
+    # A layer's state is put into its variable before the run, and read from there after a whole signature's.
+    states = {f"{name}:0": graph.tensor(f"{name}:0") for name in graph.states.values()}
+    given = {op_of(name): feeds.get(tensor, _zeros(tensor)) for name, tensor in states.items()}
+    feeds = {tensor: value for tensor, value in feeds.items() if tensor.name not in states}
+    first = [name for name in fetches if name not in states]
     stored = {tensor: graph.original.tensor(tensor.name) for tensor in feeds}
-    for name in (*fetches, *stored.values()):
+    for name in (*first, *stored.values()):
         nodes.open_calls_around(name)
     fed = {nodes.feed(stored[tensor], tensor.dtype, value.shape): value for tensor, value in feeds.items()}
 
     # A Session wants a value for each placeholder and variable, even for one that only training reads.
-    needed, unused = nodes.needed_by(fetches), {}
+    needed = nodes.needed_by(first)
     for node in needed:
         if node.name + ":0" in fed:
             continue
@@ -101,18 +111,25 @@ def _run(
             value = _zeros(tensor)
             fed[nodes.feed(tensor.name, tensor.dtype, value.shape)] = value
         elif node.name in graph.variables and node.name not in part.program.variables:
-            unused[node.name] = _zeros(graph.variables[node.name].outputs[0])
-    restorer = Restorer(nodes, needed, state, unused)
-    imported = nodes.imported([*fetches, *fed, *restorer.ops], with_same_draws=with_same_draws)
+            given[node.name] = _zeros(graph.variables[node.name].outputs[0])
+    restorer = Restorer(nodes, needed, state, given)
+    imported = nodes.imported([*first, *fed, *restorer.ops], with_same_draws=with_same_draws)
 
     with imported.as_default():
         # An op that is fetched itself would keep its layout.
-        wanted = [tf.identity(imported.get_tensor_by_name(nodes.resolved(name))) for name in fetches]
+        wanted = {name: tf.identity(imported.get_tensor_by_name(nodes.resolved(name))) for name in first}
+        afterwards = {
+            name: tf.raw_ops.ReadVariableOp(resource=imported.get_tensor_by_name(name), dtype=states[name].dtype)
+            for name in fetches
+            if name in states
+        }
     session = tf.compat.v1.Session(graph=imported, config=_config(needed))
 
     def work() -> list[np.ndarray]:
         restorer.restore(session)
-        return session.run(wanted, fed)
+        values = session.run(wanted, fed)
+        values |= session.run(afterwards)
+        return [values[name] for name in fetches]
 
     with closing(session), Job(work, session.close) as job:
         results = job.result()

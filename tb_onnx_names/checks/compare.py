@@ -4,8 +4,11 @@ import numpy as np
 
 from tb_onnx_names.mapping.schema import Check
 
-TOLERANCES = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
-"""By the narrowest float that a value was computed in. ONNX holds attributes such as epsilon in float32."""
+TOLERANCES = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2, "8 bits": 2e-2}
+"""By the narrowest float that a value was computed in, or the levels that a runtime rounded it to in its own way.
+
+ONNX holds attributes such as epsilon in float32.
+"""
 
 OTHER_SHAPE = "its shape is"
 """How the reason of a check begins where the shapes differ."""

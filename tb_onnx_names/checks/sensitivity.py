@@ -22,7 +22,7 @@ _MARGIN = 4
 """How many times the model's own movement a difference may be. One move is only a sample of how far rounding goes."""
 _STEPS = (1, 4, 16)
 """Units in the last place. A sum's rounding is several of them, so a single one may not tip the same near tie."""
-_LAST_PLACE = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
+_LAST_PLACE = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7, "8 bits": 2.0**-8}
 
 
 @dataclass(frozen=True)
@@ -88,8 +88,8 @@ def _narrowest_float(name: str, array: np.ndarray, tolerances: Tolerances) -> st
 
 
 def _nudges(dtype: str) -> Iterator[Nudge]:
-    """In 16 bits, more than one unit would come near the tolerance itself."""
-    for steps in _STEPS[:1] if dtype.endswith("16") else _STEPS:
+    """In 16 bits or fewer, more than one unit would come near the tolerance itself."""
+    for steps in _STEPS if dtype in ("float32", "float64") else _STEPS[:1]:
         yield Nudge(steps * _LAST_PLACE[dtype])
         yield Nudge(-steps * _LAST_PLACE[dtype])
 

@@ -10,6 +10,10 @@ from tb_onnx_names.mapping.schema import Check
 _SATURATING = {"Sigmoid", "Erfc", "Softplus", "Elu", "Selu", "Expm1", "Log1p"}
 _SATURATED_SCALE = 1e-2
 """The least scale of what those give. Runtimes compute them to about 1e-7 of their range, however small the result."""
+_LEAST_LEVELS = 64
+"""The least scale of a tensor that was rounded to 8 bits, in levels. It lets the tensor be off by one level."""
+_SHOWING_A_LEVEL = 1000
+"""Values. Among so many, the smallest that is not 0 shows how far apart the levels are."""
 
 
 class Tolerances:
@@ -19,8 +23,10 @@ class Tolerances:
         self.of: dict[str, float] = {}
         """By the tensor's name. 0 where no float is on the way."""
         self.least_scale: dict[str, float] = {}
+        self.on_levels: set[str] = set()
+        """The tensors that a runtime rounds to 8 bits in its own way."""
 
-    def add(self, kind: str, reads: Sequence[str], makes: Iterable[str], dtypes: Iterable[str]) -> None:
+    def add(self, kind: str, reads: Sequence[str], makes: Iterable[str], dtypes: Sequence[str]) -> None:
         """Takes in an input, op or node of the type `kind` that computes in `dtypes`, after all that it reads."""
         own = [TOLERANCES.get(dtype, 0) for dtype in dtypes]
         inherited = [self.of.get(name, 0) for name in reads]
@@ -28,6 +34,11 @@ class Tolerances:
         for name in makes:
             self.of[name] = max([0, *own, *inherited])
             self.least_scale[name] = self.least_scale.get(reads[0], 0) if kind == "Identity" else scale
+            if "8 bits" in dtypes or (kind == "Identity" and reads[0] in self.on_levels):
+                self.on_levels.add(name)
 
     def check(self, name: str, got: np.ndarray, want: np.ndarray) -> Check:
-        return compare(got, want, self.of.get(name), self.least_scale.get(name, 0))
+        least_scale = self.least_scale.get(name, 0)
+        if name in self.on_levels and np.count_nonzero(want) >= _SHOWING_A_LEVEL:
+            least_scale = _LEAST_LEVELS * float(np.abs(want[want != 0]).min())
+        return compare(got, want, self.of.get(name), least_scale)

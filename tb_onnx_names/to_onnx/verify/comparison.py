@@ -17,6 +17,7 @@ from tb_onnx_names.mapping.schema import Check
 from tb_onnx_names.program import execute
 from tb_onnx_names.program.edit import producers
 from tb_onnx_names.program.program import Program, Tensor, Weights, walk
+from tb_onnx_names.program.quantizers import left_to_the_runtime
 from tb_onnx_names.sources.lazy_weights import LazyWeights
 from tb_onnx_names.to_onnx.ir.draft import Held
 
@@ -143,11 +144,13 @@ class Comparison:
 
 
 def tolerances_of(program: Program) -> Tolerances:
-    tolerances = Tolerances()
+    tolerances, quantized = Tolerances(), left_to_the_runtime(program.ops)
     for port in program.inputs:
         tolerances.add("Input", [], [port.tensor.name], [port.tensor.dtype.name])
     for op in program.ops:
         dtypes = [tensor.dtype.real_dtype.name for inner in walk([op]) for tensor in inner.outputs]
+        if any(tensor.name in quantized for tensor in op.outputs):
+            dtypes.append("8 bits")
         tolerances.add(op.type, op.inputs, [tensor.name for tensor in op.outputs], dtypes)
     return tolerances
 

@@ -71,7 +71,7 @@ def _elementwise(symbols: Symbols, node: Node, *operands: Operand | None) -> Sha
 @_rule("Identity", "BitCast", "BitwiseNot", "LabelEncoder", "Softmax", "LogSoftmax", "CumSum", "Trilu", "LRN")
 @_rule("BatchNormalization", "InstanceNormalization", "LayerNormalization", "RMSNormalization")
 @_rule("RegexFullMatch", "StringLength", "StringRegexReplace")
-@_rule("ScatterElements")
+@_rule("QuantizeLinear", "DequantizeLinear", "ScatterElements")
 def _like_the_first(symbols: Symbols, node: Node, x: Operand, *rest: Operand | None) -> Shapes:
     return [x.shape]
 

@@ -60,7 +60,8 @@ class Symbols:
 
     def cut_short(self, wanted: Size, available: Size) -> Size:
         """The smaller of the two."""
-        size = wanted if wanted == available else self.of("min", frozenset([wanted, available]))
+        is_enough = not is_free(available - wanted) and available >= wanted
+        size = wanted if is_enough else self.of("min", frozenset([wanted, available]))
         if not is_free(available) and available > 1:
             self._wanted[size] = wanted
         return size

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tb_onnx_names.checks.trials import Rejected
 from tb_onnx_names.program import execute, tf_private
 from tb_onnx_names.program.program import Op
+from tb_onnx_names.program.quantizers import QUANTIZERS
 from tb_onnx_names.to_onnx.ir.constants import Constant
 from tb_onnx_names.to_onnx.ir.draft import Dims, Unsupported, Value
 from tb_onnx_names.to_onnx.ir.folding import inflates, recipe_key
@@ -23,8 +24,8 @@ _MOST_GROWTH = 1 << 16
 """Values. An op that makes this many more than it reads, as Fill or Tile can, stays a node to keep the file small."""
 _MOST_VALUES = 1 << 29
 
-_LEFT_TO_HANDLERS = {"Identity", "StopGradient", "Transpose", "Reshape", "ExpandDims", "Squeeze"}
-"""The builder folds these in NumPy, where they are views."""
+_LEFT_TO_HANDLERS = {"Identity", "StopGradient", "Transpose", "Reshape", "ExpandDims", "Squeeze", *QUANTIZERS}
+"""The builder folds these in NumPy, where they are views. A quantizer's handler stores a weight as integers."""
 _IN_NUMPY = {"AddV2": np.add, "Sub": np.subtract, "Mul": np.multiply, "Rsqrt": lambda x: 1 / np.sqrt(x)}
 """Batch norm's arithmetic, of which a deep network has thousands. A call into TensorFlow costs 20 times as much."""
 _PICKING = {"StridedSlice", "Slice", "Unpack", "GatherV2"}

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from tb_onnx_names.program.edit import arguments_of
 from tb_onnx_names.program.program import Op, Program, walk
+from tb_onnx_names.program.quantizers import left_to_the_runtime
 
 _MAGNIFYING = {"Log", "Log1p", "Xlogy", "Xlog1py", "Sqrt", "Rsqrt", "Pow", "Reciprocal", "Inv"}
 _MAGNIFYING |= {"Atanh", "Acos", "Asin", "Erfinv", "Ndtri", "ArgMax", "ArgMin", "TopKV2"}
@@ -51,6 +52,11 @@ class Exactness:
     def stepped(self) -> set[str]:
         """Those that reach a cast to integers, a rounding or a comparison."""
         return _reaching(self._ops, _stepped_inputs, set())
+
+    @cached_property
+    def left_to_the_runtime(self) -> set[str]:
+        """The outputs of quantizers that need not round just as TensorFlow does."""
+        return left_to_the_runtime(self._ops)
 
 
 def _stepped_inputs(op: Op) -> Sequence[str]:

@@ -18,6 +18,7 @@ from tb_onnx_names.to_onnx.passes.layout import sink_transposes
 from tb_onnx_names.to_onnx.passes.no_ops import drop_no_op
 from tb_onnx_names.to_onnx.passes.padding import fuse_padding, keep_padding
 from tb_onnx_names.to_onnx.passes.prelu import use_prelu
+from tb_onnx_names.to_onnx.passes.quantized_weights import arrange_quantized_weights
 from tb_onnx_names.to_onnx.passes.reshapes import merge_reshapes
 from tb_onnx_names.to_onnx.passes.rms_norm import fuse_rms_norm
 from tb_onnx_names.to_onnx.passes.sizes import simplify_sizes
@@ -29,6 +30,7 @@ from tb_onnx_names.to_onnx.passes.upsampling import use_resize
 PASSES: list[Callable[[Draft, Node], object]] = [
     drop_no_op,
     simplify_sizes,
+    arrange_quantized_weights,
     collapse_tensordot,
     fuse_layer_norm,
     fuse_rms_norm,

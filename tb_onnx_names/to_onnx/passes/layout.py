@@ -152,6 +152,8 @@ def _renumber(b: Builder, op_type: str, inputs: list[Value], attrs: dict[str, An
         attrs["axis"] = perm[attrs.get("axis", 0)]
     elif op_type == "Pad" and len(inputs) <= 3:
         inputs[1] = b.Gather(inputs[1], [half + axis for half in (0, len(perm)) for axis in before])
+    elif op_type in ("QuantizeLinear", "DequantizeLinear"):
+        attrs["axis"] = perm[attrs.get("axis", 1)] if inputs[1].rank else None
     elif op_type == "Tile":
         inputs[1] = b.Gather(inputs[1], before)
     elif op_type == "Resize" and attrs.get("mode") == "nearest" and len(inputs) == 3:

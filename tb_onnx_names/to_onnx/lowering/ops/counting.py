@@ -29,7 +29,12 @@ def bincount(b: OpBuilder, op: Op, x: Value, size: Value, weights: Value) -> Val
 
 
 def _pinned(b: OpBuilder, size: Value) -> Value:
-    """`tf.math.bincount` holds the size between two bounds, and a category encoding makes them equal."""
+    """`tf.math.bincount` holds the size between two bounds. A category encoding makes them equal, and so does a ragged
+    tensor that counts the values of its rows."""
+    outer = size.made_by("Min")
+    floor = outer and outer.inputs[-1].made_by("Max")
+    if outer and floor and outer.inputs[0] in floor.inputs:
+        return outer.inputs[0]
 
     def bound(value: Value, op_type: str) -> tuple[int | None, Value]:
         node = value.made_by(op_type)

@@ -15,8 +15,9 @@ from tb_onnx_names.to_onnx.ir.skeleton import Skeleton
 from tb_onnx_names.to_onnx.ir.symbols import Size, is_free
 
 BATCH = "batch"
-_AXES = {3: ("length",), 4: ("height", "width"), 5: ("depth", "height", "width")}
-"""The usual names of the axes between the batch and the channels, by rank."""
+_IMAGE_AXES = {4: ("height", "width"), 5: ("depth", "height", "width")}
+"""The usual names of the axes beside the batch and the channels, by rank."""
+_IMAGE_CHANNELS = (1, 3)
 
 NamedShape = tuple[int | str, ...]
 
@@ -69,7 +70,7 @@ def input_names(ports: Sequence[Port], shapes: Sequence[Dims | None]) -> list[li
                 called[-1].append(unique.take(BATCH))
                 has_batch = True
             else:
-                called[-1].append(unique.take(_usual_name(port.name, [each is None for each in shape], axis)))
+                called[-1].append(unique.take(_usual_name(port.name, shape, axis)))
     return called
 
 
@@ -121,17 +122,39 @@ class _Namer:
             elif instead and axis in instead:
                 dims.append(instead[axis])
             else:
-                self._names[size] = self._unique.take(_usual_name(owner, list(map(is_free, sizes)), axis))
+                fixed = [None if is_free(each) else int(each) for each in sizes]
+                self._names[size] = self._unique.take(_usual_name(owner, fixed, axis))
                 dims.append(self._names[size])
         return tuple(dims)
 
 
-def _usual_name(owner: str, free: list[bool], axis: int) -> str:
-    """Such as `image_height`, for an axis of a tensor whose `free` axes are these."""
-    is_channels_first = len(free) > 3 and not free[1] and free[-1]
-    usual, inner = _AXES.get(max(len(free), 3), ()), axis - (2 if is_channels_first else 1)
-    role = "count" if axis == 0 else f"axis{axis}"
-    return f"{owner.rpartition('/')[2]}_{usual[inner] if 0 <= inner < len(usual) else role}"
+def _usual_name(owner: str, shape: Sequence[int | None], axis: int) -> str:
+    """Such as `image_height`, for a free axis of a tensor. `shape` has None for each free size."""
+    return f"{owner.rpartition('/')[2]}_{_role(shape, axis)}"
+
+
+def _role(shape: Sequence[int | None], axis: int) -> str:
+    if axis == 0:
+        return "count"
+    if roles := _image_axes(shape):
+        return roles.get(axis, f"axis{axis}")
+    # A sequence, or a cache of keys and values, whose length lies between its heads and their size.
+    is_last_free = None not in shape[axis + 1 :]
+    is_length = axis == 1 if len(shape) <= 3 else is_last_free
+    return "length" if is_length else f"axis{axis}"
+
+
+def _image_axes(shape: Sequence[int | None]) -> dict[int, str]:
+    """Empty unless it looks like images or volumes: its height and width are both free, or it has their channels."""
+    roles = _IMAGE_AXES.get(len(shape))
+    if roles is None:
+        return {}
+    is_channels_first = shape[1] is not None and shape[-1] is None
+    channels, first = (shape[1], 2) if is_channels_first else (shape[-1], 1)
+    height, width = shape[first : first + len(roles)][-2:]
+    if channels in _IMAGE_CHANNELS or (height is None and width is None):
+        return dict(enumerate(roles, first))
+    return {}
 
 
 def _declare(infos: Sequence[onnx.ValueInfoProto], shapes: Sequence[tuple[Value, NamedShape | None]]) -> None:

@@ -123,10 +123,17 @@ class _Call:
             shapes = ", ".join(f"'{spec.name}' {spec.dtype} {spec.shape}" for spec in self.specs)
             raise CannotTrace(
                 f"{where} cannot be traced on {shapes}: {cause_of(error)}. Check the inputs, which input_signature "
-                "(--shape) declares, and that the code also runs inside a tf.function."
+                f"(--shape) declares, and that the code also runs inside a tf.function.{self._hint(error)}"
             ) from error
         if not self.outputs:
             raise ExportError(f"'{name}' returns no tensor, so there is nothing to export. Return its results.")
+
+    def _hint(self, error: Exception) -> str:
+        """`x.shape` has None for a free size. Code that computes with that fails with a message about None."""
+        free = [spec for spec in self.specs if None in (_sizes(spec.shape) or ())]
+        if not free or "NoneType" not in cause_of(error):
+            return ""
+        return f" The code seems to need fixed sizes, so declare a number for each one of '{free[0].name}'."
 
     def _tensor(self, value: Any) -> tf.Tensor:
         if isinstance(value, tf.SparseTensor | tf.RaggedTensor):

@@ -20,6 +20,8 @@ def while_tracing(hooks: Hooks) -> None:
     hooks.add("keras.src.utils.numerical_utils.encode_categorical_inputs", _encode)
     hooks.add("keras.src.ops.adaptive_average_pool", partial(_adaptive_pool, keras.ops.average_pool, tf.reduce_mean))
     hooks.add("keras.src.ops.adaptive_max_pool", partial(_adaptive_pool, keras.ops.max_pool, tf.reduce_max))
+    hooks.add("keras.src.ops.image.resize", _resize)
+    hooks.add("keras.ops.image.resize", _resize)
     hooks.add("keras.layers.RandomCrop.get_random_transformation", _crop_offsets)
     hooks.add("keras.layers.CenterCrop._center_crop", _center_crop)
     hooks.add("keras.layers.Flatten.call", _flatten)
@@ -88,6 +90,13 @@ def _adaptive_pool(
     if all(x.shape[axis] and x.shape[axis] % wanted[axis] == 0 for axis in axes):
         return pool(x, [x.shape[axis] // wanted[axis] for axis in axes], data_format=data_format)
     return adaptive(x, output_size, data_format)
+
+
+def _resize(resize: Original, images: tf.Tensor, size: Any, *args: Any, **kwargs: Any) -> Any:
+    """Some releases ask whether the size is positive, which a size that is computed cannot answer."""
+    if isinstance(images, tf.Tensor) and any(map(tf.is_symbolic_tensor, tf.nest.flatten(size))):
+        return private("keras.src.ops.image._resize")(images, (size[0], size[1]), *args, **kwargs)
+    return resize(images, size, *args, **kwargs)
 
 
 def _center_crop(crop: Original, layer: Layer, x: tf.Tensor, interpolation: str = "bilinear") -> Any:

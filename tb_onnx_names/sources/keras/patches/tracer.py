@@ -80,6 +80,7 @@ class Tracer(keras.StatelessScope):
 
     def watch(self, hooks: Hooks) -> None:
         hooks.add("tensorflow.Graph._create_op_internal", self._create_op)
+        hooks.add("tensorflow.__internal__.FuncGraph.capture", _capture)
         hooks.add("tensorflow.Graph.name_scope", self._name_scope)
         hooks.add("tensorflow.name_scope.__enter__", self._enter_asked_scope)
         hooks.add("tensorflow.compat.v1.name_scope.__enter__", self._enter_asked_scope)
@@ -248,6 +249,13 @@ class Tracer(keras.StatelessScope):
                 yield full_name
             finally:
                 self.frame = outer
+
+
+def _capture(capture: Original, graph: tf.Graph, tensor: tf.Tensor, name: str | None = None, **rest: Any) -> tf.Tensor:
+    """TensorFlow names a value from outside by a counter of the whole process, so two traces would differ."""
+    if name is None and not tf.is_symbolic_tensor(tensor):
+        name = "captured"
+    return capture(graph, tensor, name, **rest)
 
 
 def _is_told_to_train(code: Callable[..., Any], args: Sequence[object], kwargs: Mapping[str, object]) -> bool:

@@ -319,7 +319,7 @@ def _recurrent(symbols: Symbols, node: Node, x: Operand, *rest: Operand | None) 
 def _windowed(symbols: Symbols, node: Node, x: Operand, *weights: Operand | None) -> Shapes:
     batch, channels, *sizes = x.shape
     shape: list[Size | None] = [batch, None if weights else channels]
-    if node.output.dims and None not in node.output.dims[2:]:
+    if not node.attr("kernel_shape") or (node.output.dims and None not in node.output.dims[2:]):
         return [[*shape, *[None] * len(sizes)]] * 2
     count = len(sizes)
     strides, dilations = node.attr("strides", [1] * count), node.attr("dilations", [1] * count)

@@ -24,11 +24,10 @@ _NEWEST_OPSET = 18
 """tf2onnx's newest. The nodes that it makes mean the same in later opsets."""
 _SHOWN_VALUES = 4096
 """Its handlers want shapes, axes and the like as constants. Anything larger is shown to them as an input."""
-_OPS = {
+OPS = {
     "AdjustContrastv2",
     "LSTMBlockCell",
     "MaxPoolWithArgmax",
-    "RaggedTensorToSparse",
     "SparseReshape",
 }
 """The ops whose handlers in tf2onnx the function sweep holds against TensorFlow. No other is trusted."""
@@ -38,7 +37,7 @@ logging.getLogger("tf2onnx").addHandler(logging.NullHandler())
 
 def lower(b: "OpBuilder", op: Op, inputs: Sequence[Value]) -> list[Value]:
     opset = min(b.opset, _NEWEST_OPSET)
-    if op.type not in _OPS:
+    if op.type not in OPS:
         raise Unsupported("ONNX has no counterpart to it")
     if not all(is_plain(tensor.dtype) for tensor in (*op.outputs, *(b.tensors[name] for name in op.inputs))):
         raise Unsupported("ONNX has no counterpart to it for complex numbers or lists")

@@ -20,7 +20,31 @@ CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
 
 @lowers(*CONVOLUTIONS)
 def convolution(b: OpBuilder, op: Op, x: Value, kernel: Value) -> Value:
-    return convolve(b, op, Window.of(op, kernel_dims(kernel)[:-2]), x, kernel)
+    if kernel.dims is None or None in kernel.dims:
+        return _with_a_free_kernel(b, op, x, kernel)
+    return convolve(b, op, Window.of(op, kernel.dims[:-2]), x, kernel)
+
+
+def _with_a_free_kernel(b: OpBuilder, op: Op, x: Value, kernel: Value) -> Value:
+    """A kernel whose size is only known while the model runs, as where one image is searched for in another."""
+    rank = len(op.attr("strides"))
+    kernel.dims = kernel.dims or (None,) * rank
+    window = Window.of(op, kernel.dims[:-2])
+    x.dims = x.dims or (None,) * rank
+    x = x if window.channels_first else channels_first(b, x, rank)
+    channels, inputs = x.known_dims[1], kernel.dims[-2]
+    if op.type == "DepthwiseConv2dNative":
+        group = channels or inputs
+        if group is None:
+            raise Unsupported("the number of its channels is not fixed; fix it with --shape")
+        kernel = b.Reshape(kernel, [0, 0, 1, -1])
+    else:  # If it has groups that the sizes do not show, the runtime fails.
+        group = channels // inputs if channels and inputs else 1
+    kernel = b.transpose(kernel, [rank - 1, rank - 2, *range(rank - 2)])
+    if window.pads is None:
+        x = window.pad_same(b, x, kernel=b.Slice(b.Shape(kernel), [2], [rank]))
+    attrs = window.attributes(window.fixed_pads([]) if window.pads else []) | {"kernel_shape": None}
+    return window.leave(b, b.Conv(x, kernel, group=group if group > 1 else None, **attrs))
 
 
 def convolve(b: OpBuilder, op: Op, window: Window, x: Value, kernel: Value) -> Value:
@@ -123,18 +147,20 @@ def batch_norm(b: OpBuilder, op: Op, x: Value, scale: Value, offset: Value, mean
     """As arithmetic, which is the form that Keras 3 traces and that the passes fold."""
     layout = op.attr("data_format")
     others = [axis for axis, letter in enumerate(layout) if letter != "C"]
+    statistics = [mean, variance]
     if op.attr("is_training"):  # Keras 2 computes layer norm this way.
         x = b.cast(x, scale.elem)
         mean = b.reduce("ReduceMean", x, others, keepdims=True)
         x = b.Sub(x, mean)
         variance = b.reduce("ReduceMean", b.Mul(x, x), others, keepdims=True)
         x = b.Div(x, b.Sqrt(b.Add(variance, op.attr("epsilon"))))
+        statistics = []  # The moving averages are training's work.
     else:
         scale = b.Div(scale, b.Sqrt(b.Add(variance, op.attr("epsilon"))))
         offset = b.Sub(offset, b.Mul(mean, scale))
     if layout.startswith("NC"):
         scale, offset = (b.Unsqueeze(each, list(range(1, len(layout) - 1))) for each in (scale, offset))
-    return [b.Add(b.Mul(x, b.cast(scale, x.elem)), b.cast(offset, x.elem))]
+    return [b.Add(b.Mul(x, b.cast(scale, x.elem)), b.cast(offset, x.elem)), *statistics]
 
 
 def kernel_dims(kernel: Value) -> Any:

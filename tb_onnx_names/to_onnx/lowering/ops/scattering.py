@@ -6,7 +6,7 @@ import onnx_ir as ir
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
-from tb_onnx_names.to_onnx.lowering.ops.pieces import as_index, length, reshaped, shape_of
+from tb_onnx_names.to_onnx.lowering.ops.pieces import END, as_index, length, reshaped, shape_of
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
 _REDUCTIONS = dict.fromkeys(["Sum", "Add", "Sub", "Mean", "SqrtN"], "add") | {"Prod": "mul", "Max": "max", "Min": "min"}
@@ -88,6 +88,8 @@ def _count(b: OpBuilder, ids: Value) -> Value:
 
 def _unflattened(b: OpBuilder, table: Value, count: Value, like: Value, start: int) -> Value:
     """Gives each row the shape that `like` has from the axis `start` on."""
+    if like.dims is None:
+        return reshaped(b, table, b.Concat(count, b.Slice(b.Shape(like), [start], [END]), axis=0))
     return reshaped(b, table, b.Concat(count, *(b.size(like, axis) for axis in range(start, like.rank)), axis=0))
 
 

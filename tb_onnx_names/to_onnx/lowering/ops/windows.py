@@ -77,11 +77,12 @@ class Window:
                 pads.append((total // 2, total - total // 2))
         return [before for before, _ in pads] + [after for _, after in pads]
 
-    def pad_same(self, b: OpBuilder, x: Value, value: float | None = None) -> Value:
+    def pad_same(self, b: OpBuilder, x: Value, value: float | None = None, kernel: Value | None = None) -> Value:
         """SAME padding computed from the sizes at run time. ONNX Runtime's `auto_pad` does not take dilations, and
-        shifts the window where a stride is longer than the kernel."""
+        shifts the window where a stride is longer than the kernel. `kernel` has its sizes, where they are free."""
         sizes = b.Slice(b.Shape(x), [2], [x.rank])
-        total = b.Max(b.Sub([span - 1 for span in self.spans], b.Mod(b.Sub(sizes, 1), self.strides)), 0)
+        reach = b.Mul(b.Sub(kernel, 1), self.dilations) if kernel else [span - 1 for span in self.spans]
+        total = b.Max(b.Sub(reach, b.Mod(b.Sub(sizes, 1), self.strides)), 0)
         before = b.Div(total, 2)
         padded = b.Pad(x, b.Concat([0, 0], before, [0, 0], b.Sub(total, before), axis=0), value)
         padded.dims = (*x.known_dims[:2], *[None] * len(self.kernel))

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.names import Names
-from tb_onnx_names.program.edit import folder_of, join, refused
+from tb_onnx_names.program.edit import folder_of, join, refused, state_names
 from tb_onnx_names.program.flatten import Flat, flatten
 from tb_onnx_names.program.program import Op, Port, Program
 from tb_onnx_names.program.prune import prune
@@ -227,12 +227,11 @@ def _scope_outputs(calls: Sequence[tuple[str, list[tuple[str, ...]]]]) -> dict[s
 def _add_state_ports(states: Sequence[State], flat: Flat, inputs: list[Port], outputs: list[Port]) -> None:
     """A stateful LSTM `memory` takes `memory/state_h` and `memory/state_c`, and gives `memory/next_state_h`..."""
     for state in states:
-        count = len(state.first)
-        for suffix in {1: [""], 2: ["_h", "_c"]}.get(count) or [f"_{index}" for index in range(count)]:
+        for given, returned in state_names(state.path, len(state.first)):
             first, last = flat.body.inputs[len(inputs)], flat.outputs[len(outputs)]
             dims = (first.shape[0] or "batch", *first.shape[1:]) if first.shape else None
-            inputs.append(Port(join(state.path, f"state{suffix}"), first, dims))
-            outputs.append(Port(join(state.path, f"next_state{suffix}"), last, dims))
+            inputs.append(Port(given, first, dims))
+            outputs.append(Port(returned, last, dims))
 
 
 def _without_labels(

@@ -30,10 +30,13 @@ def name_dimensions(draft: Draft, skeleton: Skeleton, program: Program) -> dict[
     shapes: dict[Value, NamedShape | None] = {value: namer.input_shape(value) for value in graph.inputs}
 
     for port, value in zip(program.outputs, graph.outputs, strict=True):
-        if inference.shape(value) is None:
+        if inference.shape(value) is None and port.dims is None:
             raise ExportError(f"The output '{port.name}' has no known rank. Declare the inputs' shapes with --shape.")
     followers = _following_inputs(draft, list(shapes.values())) if any(map(namer.lacks_a_name, graph.outputs)) else {}
     outputs = {value: namer.shape(value, value.name, followers.get(value)) for value in graph.outputs}
+    for port, value in zip(program.outputs, graph.outputs, strict=True):
+        if outputs[value] is None:  # Its rank depends on the data, and the port has the usual one.
+            outputs[value] = namer.new_shape(port.name, len(port.dims or ()))
     for node in nodes_of(graph):
         bodies: Any = node.bodies
         for value in (*node.outputs, *(value for body in bodies for value in body.inputs)):
@@ -103,6 +106,9 @@ class _Namer:
 
     def lacks_a_name(self, value: Value) -> bool:
         return any(is_free(size) and size not in self._names for size in self._inference.shape(value) or ())
+
+    def new_shape(self, owner: str, rank: int) -> NamedShape:
+        return tuple(self._unique.take(f"{owner.rpartition('/')[2]}_axis{axis}") for axis in range(rank))
 
     def input_shape(self, value: Value) -> NamedShape:
         """An input keeps a name that the user gave, even for a size that must equal another."""

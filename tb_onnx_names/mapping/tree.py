@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from tb_onnx_names.errors import listed
 from tb_onnx_names.mapping.schema import ModelMapping, OpEntry, PortEntry, Profile, ScopeEntry, Shape, scopes_down_to
 from tb_onnx_names.mapping.scopes import error_of
 
@@ -41,6 +42,7 @@ def summary(mapping: ModelMapping) -> list[str]:
         rows.append(("Held against", f"only our own reading of the model. {verification['no_reference']}"))
     if verification["status"] == "passed" and "message" in verification:
         rows.append(("Note", verification["message"]))
+    rows += _precision_rows(mapping)
     rows += _comparison_rows(mapping)
     rows += _time_rows(mapping)
     return _aligned(rows)
@@ -96,6 +98,35 @@ def by_added_error(mapping: ModelMapping) -> list[ScopeEntry]:
     of_children = {(scope["path"].rpartition("/")[0], scope["added_error"]) for scope in scopes}
     own = [scope for scope in scopes if (scope["path"], scope["added_error"]) not in of_children]
     return sorted(own, key=lambda scope: -scope["added_error"])
+
+
+def _precision_rows(mapping: ModelMapping) -> list[tuple[str, str]]:
+    if "precision" not in mapping:
+        return []
+    report = mapping["precision"]
+    gains = f"{report['bytes']:,} bytes, where the float file has {report['float_bytes']:,}"
+    if "seconds" in report:
+        gains += f"; {_duration(1e6 * report['seconds'])}, where it takes {_duration(1e6 * report['float_seconds'])}"
+    rows = [("Precision", f"{report['type']}: {gains}")]
+    for output in report["outputs"]:
+        error = f"{output['name']}: {output['error']:.3g}, within {report['max_error']:g}"
+        if "top_class_changed" in output:
+            error += f". The top class changed in {output['top_class_changed']:.1%} of the rows"
+        rows.append(("Error", error))
+    count = f"{report['measured_rows']} row{'s' * (report['measured_rows'] != 1)}"
+    measured = f"{count} of the sample" if report["measured_on"] == "sample" else f"{count} of generated inputs"
+    if report["calibration_rows"]:
+        measured += f", after calibrating on {report['calibration_rows']} more"
+    rows.append(("Measured on", measured))
+    parents = {scope["path"].rpartition("/")[0] for scope in mapping["scopes"]}
+    by_reason = defaultdict(list)
+    for scope in mapping["scopes"]:
+        if "precision_reason" in scope and scope["path"] not in parents:
+            by_reason[scope["precision_reason"]].append(scope["path"])
+    rows += [("In float", f"{listed(paths, _MOST_NAMED)}. {reason}") for reason, paths in by_reason.items()]
+    if "note" in report:
+        rows.append(("Note", report["note"]))
+    return rows
 
 
 def _time_rows(mapping: ModelMapping) -> list[tuple[str, str]]:

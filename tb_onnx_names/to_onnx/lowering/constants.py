@@ -44,6 +44,8 @@ def fold(b: "OpBuilder", op: Op, inputs: Sequence[Value]) -> Any:
         return sizes
     if not inputs or op.type in _LEFT_TO_HANDLERS or not all(value.constant for value in inputs):
         return NotImplemented
+    if op.type == "Pack" and len(inputs) == 1:  # A view too: GPT-2 multiplies by the list `embedding.weights`.
+        return NotImplemented
     dtypes = [b.tensors[name].dtype for name in op.inputs]
     if op.bodies or not (op.definition or _is_pure(op.type)) or tf.variant in (*dtypes, *(t.dtype for t in op.outputs)):
         return NotImplemented

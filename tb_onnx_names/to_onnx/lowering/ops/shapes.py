@@ -149,7 +149,11 @@ def sequence(b: OpBuilder, op: Op, start: Value, limit: Value, delta: Value) -> 
     if start.elem.is_integer():
         return b.Range(*(allowed(b, "Range", each) for each in (start, limit, delta)))
     # ONNX Runtime adds up the steps, and with them their rounding.
-    count = b.cast(b.Ceil(b.Abs(b.Div(b.Sub(limit, start), delta))))
+    cast = limit.made_by("Cast")
+    if cast and cast.inputs[0].elem.is_integer() and (start.scalar, delta.scalar) == (0, 1):
+        count = b.cast(cast.inputs[0])  # Positions that are counted in floats keep the name of their length this way.
+    else:
+        count = b.cast(b.Ceil(b.Abs(b.Div(b.Sub(limit, start), delta))))
     return b.Add(b.Mul(b.cast(b.Range(0, count, 1), start.elem), delta), start)
 
 

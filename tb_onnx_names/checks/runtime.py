@@ -29,17 +29,24 @@ def session(
     model: onnx.ModelProto | str | os.PathLike[str],
     taps: Iterable[str] = (),
     folder: str | os.PathLike[str] | None = None,
+    *,
+    optimize: bool = False,
+    arena: bool = False,
 ) -> ort.InferenceSession:
     """A file is loaded as a user would load it. A model is run node by node just as it is written, with the tensors
-    `taps` as further outputs and its external data in `folder`."""
+    `taps` as further outputs and its external data in `folder`. With `optimize`, its nodes may be fused.
+
+    An `arena` keeps all the memory that one run needed, which makes further runs faster.
+    """
     options = ort.SessionOptions()
     options.log_severity_level = 4
-    options.enable_cpu_mem_arena = False  # An arena would keep all that one run needed.
+    options.enable_cpu_mem_arena = arena
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # TensorFlow runs next, on the same cores.
     if not isinstance(model, onnx.ModelProto):
         return load(os.fspath(model), options)
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.add_session_config_entry("session.disable_prepacking", "1")
+    if not optimize:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.add_session_config_entry("session.disable_prepacking", "1")
     if folder is not None and not _TAKES_A_FOLDER:
         model = _with_whole_paths(model, folder)
     elif folder is not None:

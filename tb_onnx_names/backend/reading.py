@@ -23,16 +23,22 @@ def read_model(source: ModelSource) -> onnx.ModelProto:
     model = source if isinstance(source, onnx.ModelProto) else onnx_file.read(Path(source).expanduser())
     if not model.graph.output:
         raise ExportError("The model holds no ONNX graph with outputs. It may be empty or cut short.")
+    check_and_complete(model, path)
+    return model
 
+
+def check_and_complete(model: onnx.ModelProto, path: Path | None) -> set[Path]:
+    """Loads the external data of the model at `path` into it. Returns the files that held that data."""
     _check_names(model)
     tensors = list(stored_tensors(model))
     if (size := sum(map(_dense_bytes, tensors))) > MOST_BYTES:
-        raise ExportError(f"The model takes {size:,} bytes, and a TensorFlow graph holds at most {MOST_BYTES:,}.")
+        raise ExportError(f"The model takes {size:,} bytes, and a graph in memory holds at most {MOST_BYTES:,}.")
+    files = set()
     for tensor in tensors:
         for part in [tensor] if isinstance(tensor, onnx.TensorProto) else [tensor.values, tensor.indices]:
             if external_data_helper.uses_external_data(part):
-                _load_external(part, path)
-    return model
+                files.add(_load_external(part, path))
+    return files
 
 
 def _check_names(model: onnx.ModelProto) -> None:
@@ -55,7 +61,7 @@ def _dense_bytes(tensor: onnx.TensorProto | onnx.SparseTensorProto) -> int:
     return math.prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(values.data_type).itemsize
 
 
-def _load_external(tensor: onnx.TensorProto, model_path: Path | None) -> None:
+def _load_external(tensor: onnx.TensorProto, model_path: Path | None) -> Path:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location", "")
     what = f"The tensor '{tensor.name}' is stored in '{location}'"
@@ -81,3 +87,4 @@ def _load_external(tensor: onnx.TensorProto, model_path: Path | None) -> None:
         raise ExportError(f"{what}, which cannot be read: {error}.") from error
     tensor.ClearField("data_location")
     tensor.ClearField("external_data")
+    return file

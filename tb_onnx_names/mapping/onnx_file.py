@@ -61,7 +61,10 @@ def read(path: Path) -> onnx.ModelProto:
 
 def describe(path: Path) -> ModelMapping:
     """A mapping with nodes and scopes, and no ops."""
-    model = read(path)
+    return describe_model(read(path))
+
+
+def describe_model(model: onnx.ModelProto) -> ModelMapping:
     nodes = list(_nodes(model.graph, None))
     read_in = {tensor: node["scope"] for node in reversed(nodes) for tensor in node["inputs"]}
     weights = {tensor.name: _variable(tensor, read_in) for tensor in model.graph.initializer}

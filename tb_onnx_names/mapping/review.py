@@ -75,12 +75,22 @@ def review(mapping: ModelMapping) -> list[Finding]:
     """An imported model has no findings: no line of the user's code makes its names."""
     if mapping["direction"] == "import":
         return []
+    if mapping["direction"] == "compare":
+        mapping = _with_the_models_ports(mapping)
     names = _fresh_names()
     if _LIBRARY_MODELS.fullmatch(mapping["name"]):
         return list(_in_a_library(mapping, names))
     inputs = [_input(name, next(names)) for name in _generated_inputs(mapping)]
     outputs = [_output(name, mapping, next(names)) for name in _generated_outputs(mapping)]
     return [*inputs, *outputs, *_scopes(mapping, names), *_unscoped(mapping, names)]
+
+
+def _with_the_models_ports(mapping: ModelMapping) -> ModelMapping:
+    """A comparison lists the file's inputs and outputs, whose names the user's code did not make."""
+    changed = mapping.copy()
+    for key in ("inputs", "outputs"):
+        changed[key] = [port | {"name": port["paired_with"]} for port in mapping[key] if "paired_with" in port]
+    return changed
 
 
 def _fresh_names() -> Iterator[str]:

@@ -49,7 +49,7 @@ def error_of(scope: ScopeEntry) -> float | None:
     """The largest error of its outputs. None if none was checked, or one has no number."""
     errors = [output["check"]["error"] for output in scope["outputs"] if "check" in output]
     numbers = [error for error in errors if error is not None]
-    return max(numbers) if numbers and numbers == errors else None
+    return abs(max(numbers)) if numbers and numbers == errors else None
 
 
 def _give_fates(scopes: Mapping[str, ScopeEntry], ops: Sequence[OpEntry], nodes: Sequence[NodeEntry]) -> None:

@@ -1,0 +1,73 @@
+"""`tb-onnx-names compare`: holds an ONNX file that was made elsewhere against a run or a model."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from tb_onnx_names.cli import flags, terminal
+from tb_onnx_names.cli.export_command import select
+from tb_onnx_names.errors import ExportError
+from tb_onnx_names.mapping import files
+from tb_onnx_names.mapping.table import to_csv
+from tb_onnx_names.mapping.tree import summary, tree
+from tb_onnx_names.options import Options
+
+
+def add_parser(subparsers: argparse._SubParsersAction) -> None:
+    about = "Find which nodes of any ONNX file are which scopes of a model, and where the file first differs."
+    parser = subparsers.add_parser(
+        "compare",
+        help="hold an ONNX file against a run or model",
+        description=about,
+        epilog="Exit status: 0 the file computes the model, 1 it differs or was refused, 2 wrong usage.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("source", metavar="SOURCE", help="a run's folder, or a model's file or folder")
+    parser.add_argument("file", metavar="FILE.onnx", help="the ONNX file, which is only read")
+    parser.add_argument("-o", dest="named", metavar="FILE", help="write a copy with the model's names, and its mapping")
+    flags.add_model_flags(parser)
+
+    group = parser.add_argument_group("comparison")
+    group.add_argument("--sample", metavar="X.npz", help="real inputs, by name (default: seeded ones)")
+    about = "the error allowed in an output (default: rounding; 0.01 for a float16 file, 0.03 for an int8 one)"
+    group.add_argument("--max-error", type=float, metavar="E", help=about)
+    group.add_argument("--profile", action="store_true", help="time each scope in ONNX Runtime")
+    parser.add_argument("--ops", action="store_true", help="list each op, with its fate and its nodes")
+    parser.add_argument("--csv", action="store_true", help="report as CSV")
+    flags.add_report_flags(parser)
+    parser.set_defaults(run=run, usage_error=parser.error)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.csv and args.json:
+        args.usage_error("--csv and --json exclude each other")
+    if args.source.lower().endswith(".onnx") and not Path(args.source).is_dir():
+        args.usage_error("the run or model comes first, and the ONNX file second")
+    options = flags.given_options(args)
+    if not Path(args.file).expanduser().is_file():  # Before TensorFlow's slow import.
+        raise ExportError(f"'{args.file}' is not a file. Give the path of an ONNX model.")
+    with terminal.working(args.verbose) as show_stage:
+        stored = select(args.source, options)
+        from tb_onnx_names import comparison
+
+        stages: list[str] = []
+
+        def progress(stage: str) -> None:
+            if stage not in stages:
+                stages.append(stage)
+                show_stage("Comparing" if stage == "verify" else stage)
+
+        others = comparison.checkpoints_of(args.source, Options.of(**options))
+        result = comparison.compare(stored, args.file, args.named, progress=progress, others=others, **options)
+
+    if args.json:
+        terminal.show_json(result.mapping)
+    elif args.csv:
+        sys.stdout.buffer.write(to_csv(result.mapping))
+    else:
+        # The verdict comes last, where it stays on the screen after a long tree.
+        terminal.show([*tree(result.mapping, args.ops), "", *summary(result.mapping)])
+        if result.path:
+            written = result.path, files.mapping_path(result.path)
+            terminal.show(f"Wrote {file} ({file.stat().st_size:,} bytes)" for file in written)
+    return 1 if result.differs else 0

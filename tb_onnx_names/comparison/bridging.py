@@ -1,0 +1,190 @@
+"""Finds the way past a fault, after which no value of the file equals the model's.
+
+A *bridge* is a guess that a tensor of the file stands in the place of one of the model's, although their values differ.
+It is put to the test: TensorFlow goes on from the file's value, and must then arrive at the file's next tensors.
+The fault then lies in the one step that ends at the bridge, and all that follows it can be matched as usual.
+"""
+
+import math
+from collections import ChainMap
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from tb_onnx_names.checks.trials import Rejected
+from tb_onnx_names.comparison.closeness import close_radius
+from tb_onnx_names.comparison.index import Sample, sample_of
+from tb_onnx_names.comparison.kinds import is_heavy
+from tb_onnx_names.comparison.layouts import Pair
+from tb_onnx_names.comparison.matching import ROUGHLY, Matcher
+
+MOST_BRIDGES = 16
+_MOST_TESTS, _MOST_TESTS_IN_A_ROW = 500, 120
+_REACH = 8
+"""How many computations after the last pair a bridge may lie."""
+_HORIZON = 10
+"""How many computations after a bridge are run to test it."""
+_LAYOUTS = 2
+"""How many of a tensor's layouts are tried."""
+
+
+@dataclass
+class _Result:
+    name: str
+    pair: Pair
+    matches: int = 0
+    """How many later tensors came out as in the file."""
+    distance: float = math.inf
+    """That of the first match that proves it. A ReLU alone would match in any layout, and after any layer."""
+    spoils: bool = False
+    """Whether a sound step goes wrong. Then the file only splits its work in another way, as by moving a scale."""
+
+
+def gap_of(matcher: Matcher) -> set[str]:
+    """The model's unpaired tensors that lead to a step with a fault, or to an output that has no pair."""
+    lost = [name for name in matcher.original.outputs if name in matcher.model and name not in matcher.pairs]
+    return {*lost, *matcher.model.upstream([*matcher.unsound(), *lost], matcher.starts).inside}
+
+
+def bridge_faults(matcher: Matcher, file_outputs: list[str]) -> None:
+    tested: set[tuple[str, Pair]] = set()
+    for _ in range(MOST_BRIDGES):
+        bridge = _next_bridge(matcher, file_outputs, tested)
+        if bridge is None:
+            return
+        matcher.add(bridge.name, bridge.pair)
+        matcher.match_after([bridge.name])
+
+
+def _next_bridge(matcher: Matcher, file_outputs: list[str], tested: set[tuple[str, Pair]]) -> _Result | None:
+    """The first that is proven, or else the one with the most matches."""
+    results: list[_Result] = []
+    proven: list[_Result] = []
+    for name, pair in _guesses(matcher, file_outputs):
+        is_rival = not proven or matcher.file.root[pair.tensor] == matcher.file.root[proven[0].pair.tensor]
+        if (name, pair) in tested or not is_rival:
+            continue
+        if len(tested) == _MOST_TESTS or len(results) == _MOST_TESTS_IN_A_ROW:
+            break
+        tested.add((name, pair))
+        results.append(result := _test(matcher, name, pair))
+        if result.distance < math.inf and not result.spoils:
+            proven.append(result)
+            if not matcher.is_rough:  # Where all is a little off, a later tensor may fit the same place better.
+                break
+    if proven:
+        return min(proven, key=lambda result: result.distance)
+    plausible = [result for result in results if result.matches and not result.spoils]
+    return max(plausible, key=lambda result: result.matches, default=None)
+
+
+def _guesses(matcher: Matcher, file_outputs: list[str]) -> Iterator[tuple[str, Pair]]:
+    """The earliest first, which makes the step with the fault the shortest."""
+    model, file = matcher.model, matcher.file
+    gap, depths = gap_of(matcher), model.depths(matcher.pairs)
+    strays = _strays(matcher, file_outputs)
+    for name in model.sources:
+        if name in matcher.pairs or name not in matcher.samples or model.is_copy(name) or depths[name] > _REACH:
+            continue
+        # A fault's effect can fade before the next pair, so scopes that seem to be fused are tried as well.
+        if name not in gap and (matcher.is_rough or not matcher.original.is_shown(name)):
+            continue
+        anchors, nearby = matcher.after_anchors(name, _REACH)
+        if name in gap:  # The file may also skip the op, or compute it from another tensor.
+            tensors = [*nearby, *anchors, *strays]
+        else:
+            tensors = [each for each in nearby if _leads_to_unpaired(matcher, each)]
+        for root in dict.fromkeys(file.root[each] for each in tensors):
+            for pair in _layouts(matcher, name, root):
+                yield name, pair
+
+
+def _strays(matcher: Matcher, file_outputs: list[str]) -> list[str]:
+    """The file's first unpaired tensors on the way to what is wrong."""
+    file = matcher.file
+    ends = [file.root[matcher.pairs[name].tensor] for name in matcher.unsound()]
+    ends += [name for name in file_outputs if name not in matcher.taken]
+    depths = file.depths(matcher.taken)
+    return file.in_order(name for name in file.upstream(ends, matcher.taken).inside if depths[name] <= 3)
+
+
+def _leads_to_unpaired(matcher: Matcher, tensor: str) -> bool:
+    return any(matcher.file.downstream([tensor], matcher.taken, 1).inside.values())
+
+
+def _layouts(matcher: Matcher, name: str, root: str) -> list[Pair]:
+    """Those that go together with the model's value come first, and then the usual ones."""
+    sample, values = matcher.samples[name], matcher.values
+    if not math.prod(sample.shape):
+        return []
+    by_values: dict[bytes, list[Pair]] = {}
+    for member in matcher.file.members[root]:
+        if member in values and (values.arrays[member].dtype == object) == sample.is_text:
+            for pair in values.layouts(member, sample.shape):
+                by_values.setdefault(sample_of(values.aligned(pair, sample.shape)).tobytes(), []).append(pair)
+    pairs = [matcher.best_of_family(name, same) for same in by_values.values()]
+
+    def preference(pair: Pair) -> tuple[float, bool]:
+        likeness = matcher.index.likeness(sample, pair)
+        return -likeness if likeness > 0.2 else 0, not values.is_plain(pair, sample.shape)
+
+    return sorted(pairs, key=preference)[:_LAYOUTS]
+
+
+def _test(matcher: Matcher, bridged: str, pair: Pair) -> _Result:
+    matcher.on_progress()
+    model, file = matcher.model, matcher.file
+    result = _Result(bridged, pair)
+    ahead = model.downstream([bridged], matcher.starts, _HORIZON)
+    family = file.family(pair.tensor)
+    in_the_file = file.downstream(family, matcher.taken, 4 * _HORIZON).inside.keys() - family
+    past_heavy_op: set[str] = set()
+
+    def value_of(name: str) -> np.ndarray:
+        return matcher.values.aligned(pair, matcher.samples[name].shape) if name == bridged else matcher.value_of(name)
+
+    def count(distance: float, is_proof: bool) -> None:
+        result.matches += 1
+        if is_proof and result.distance == math.inf:
+            result.distance = distance
+
+    def look(name: str, want: np.ndarray) -> np.ndarray | None:
+        if name == bridged:  # Its op has other outputs too.
+            return value_of(name)
+        if name in matcher.starts:
+            if name in ahead.border and name in matcher.steps:
+                step = matcher.step_to(name, matcher.pairs[name], want)
+                was_sound, is_sound = matcher.is_sound(matcher.steps[name]), matcher.is_sound(step)
+                result.spoils |= was_sound and not is_sound
+                if is_sound and not was_sound:
+                    count(step.difference.error(), is_proof=True)
+            return value_of(name)
+        if name in ahead.inside:
+            if is_heavy(model.types[name]) or not past_heavy_op.isdisjoint(model.sources[name]):
+                past_heavy_op.add(name)
+            distance = None if model.is_copy(name) else _distance(matcher, name, want, in_the_file)
+            if distance is not None:
+                is_output = any(each in matcher.original.outputs for each in model.family(name))
+                count(distance, is_proof=name in past_heavy_op or is_output)
+        return None
+
+    with suppress(Rejected):
+        starts = ChainMap({bridged: pair}, matcher.starts)
+        matcher.original.run_part([*ahead.inside, *ahead.border], starts, value_of, look)
+    return result
+
+
+def _distance(matcher: Matcher, name: str, want: np.ndarray, among: set[str]) -> float | None:
+    """To the nearest tensor that matches, as a share of the spread. None if none does."""
+    sample = Sample(want)
+    if not want.size or matcher.is_faint(name, sample):
+        return None
+    radius = matcher.exact_radius(name, sample)
+    if matcher.is_rough:
+        radius = max(radius, min(close_radius(sample), ROUGHLY * sample.spread))
+    for near in matcher.index.near(sample, radius):
+        if near.pair.tensor in among:
+            return near.distance / sample.spread
+    return None

@@ -11,6 +11,8 @@ from tb_onnx_names.errors import ChoiceError, ExportError, UnsupportedOpsError, 
 _HOMES = {
     "export": "pipeline",
     "ExportResult": "pipeline",
+    "compare": "comparison",
+    "CompareResult": "comparison",
     "log_model": "sources.logged.log",
     "Callback": "sources.logged.callback",
     "prepare": "backend",

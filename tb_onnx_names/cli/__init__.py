@@ -7,10 +7,10 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from tb_onnx_names.cli import demo_command, export_command, import_command, map_command, terminal
+from tb_onnx_names.cli import compare_command, demo_command, export_command, import_command, map_command, terminal
 from tb_onnx_names.errors import ExportError
 
-_COMMANDS = (export_command, map_command, import_command, demo_command)
+_COMMANDS = (export_command, map_command, compare_command, import_command, demo_command)
 
 
 def start() -> int:

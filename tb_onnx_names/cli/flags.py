@@ -8,8 +8,8 @@ from tb_onnx_names.errors import ExportError
 from tb_onnx_names.options import DEFAULT_OPSET, InputSpec, Options, Precision
 
 
-def add_export_flags(parser: argparse.ArgumentParser) -> None:
-    """Each flag's `dest` is its option's name, and None stands for the default."""
+def add_model_flags(parser: argparse.ArgumentParser) -> None:
+    """Those that choose and cut the model. Each flag's `dest` is its option's name, and None stands for the default."""
     group = parser.add_argument_group("which model")
     weights = group.add_mutually_exclusive_group()
     weights.add_argument("--weights", metavar="CHECKPOINT", help="a checkpoint (default: the run's newest)")
@@ -31,6 +31,9 @@ def add_export_flags(parser: argparse.ArgumentParser) -> None:
     _repeatable(group, "--rename", "rename", "OLD=NEW", "give an input or output another name", _renaming)
     _repeatable(group, "--channels-first", "channels_first", "NAME", "an input or output with its channels first")
 
+
+def add_export_flags(parser: argparse.ArgumentParser) -> None:
+    add_model_flags(parser)
     group = parser.add_argument_group("precision")
     group.add_argument("--precision", choices=get_args(Precision), help="a smaller type (default: the model's own)")
     group.add_argument("--max-error", type=float, metavar="E", help="the error that it may cost, such as 0.01")

@@ -124,6 +124,8 @@ class NodeEntry(TypedDict):
     """The `If`, `Loop` or `Scan` node whose subgraph holds it."""
     name_scope: NotRequired[str]
     """In an import, TensorFlow's name scope that holds its ops."""
+    original_name: NotRequired[str]
+    """In a comparison, its name in the file that was given, where it had one and has another now."""
     time_us: NotRequired[float]
     """With `profile`, its microseconds in one run, without those of its subgraphs' nodes. Of nodes that ONNX Runtime
     runs as one, the heaviest has the time and the others have 0."""

@@ -314,6 +314,8 @@ export interface NodeEntry {
   parent?: string;
   /** In an import, TensorFlow's name scope that holds its ops. */
   name_scope?: string;
+  /** In a comparison, its name in the file that was given, where it had one and has another now. */
+  original_name?: string;
   /**
    * With `profile`, its microseconds in one run, without those of its subgraphs' nodes. Of nodes that ONNX Runtime
    * runs as one, the heaviest has the time and the others have 0.

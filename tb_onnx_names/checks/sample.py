@@ -44,7 +44,8 @@ class Input(NamedTuple):
     @classmethod
     def of(cls, name: str, dtype: np.dtype, shape: Sequence[int | str | None]) -> "Input":
         """A free dimension with no name is the batch if it comes first, and else has a size of its own."""
-        return cls(name, dtype, tuple(dim or (f"{name} {axis}" if axis else "batch") for axis, dim in enumerate(shape)))
+        free = [f"{name} {axis}" if axis else "batch" for axis in range(len(shape))]
+        return cls(name, dtype, tuple(free[axis] if dim is None else dim for axis, dim in enumerate(shape)))
 
 
 def declared_inputs(model: onnx.ModelProto) -> list[Input]:
@@ -64,6 +65,14 @@ def read_sample(sample: Any, inputs: list[Input]) -> Feeds:
     return feeds
 
 
+def shapes_in(sample: Any, names: list[str]) -> list[tuple[int, ...]]:
+    """The shape of the sample's array for each of these inputs. A dataset gives none, as reading may use it up."""
+    if datasets.is_dataset(sample):
+        return []
+    with _opened(sample) as given:
+        return [array.shape for array in _by_input(given, names).values()]
+
+
 def read_rows(sample: Any, inputs: list[Input]) -> Feeds:
     """As many rows as a calibration uses, in one array for each input. Of rows of several shapes, the commonest."""
     return max(read_parts(sample, inputs), key=lambda part: row_count(part, inputs) or 1)
@@ -77,9 +86,10 @@ def read_parts(sample: Any, inputs: list[Input], limit: Limit = TO_CALIBRATE) ->
     """
     if datasets.is_dataset(sample):
         return _read_dataset(sample, inputs, limit)
-    is_file = isinstance(sample, str | os.PathLike)
-    with sample_files.opened(sample) if is_file else contextlib.nullcontext(sample) as given:
-        arrays = _by_input(given, inputs)
+    with _opened(sample) as given:
+        arrays = _by_input(given, [each.name for each in inputs])
+        if limit is TO_CALIBRATE and arrays and all(0 in array.shape for array in arrays.values()):
+            raise ExportError("The sample holds no values. Give real inputs, with one row at least.")
         _check_shapes(arrays, inputs)
         return [_taken(arrays, inputs, limit)]
 
@@ -111,7 +121,7 @@ def _read_dataset(dataset: object, inputs: list[Input], limit: Limit) -> list[Fe
     by_shape: defaultdict[object, list[Feeds]] = defaultdict(list)
     rows = values = 0
     for index, element in enumerate(datasets.inputs_of_elements(dataset, len(inputs))):
-        arrays = _as_batch(_by_input(element, inputs), inputs)
+        arrays = _as_batch(_by_input(element, [each.name for each in inputs]), inputs)
         _check_shapes(arrays, inputs, any_batch=True)
         feeds = {each.name: _converted(_whole(arrays[each.name]), each) for each in inputs}
         count = row_count(feeds, inputs)
@@ -138,8 +148,11 @@ def _as_batch(arrays: _Arrays, inputs: list[Input]) -> _Arrays:
     return arrays
 
 
-def _by_input(sample: Any, inputs: list[Input]) -> _Arrays:
-    names = [each.name for each in inputs]
+def _opened(sample: Any) -> contextlib.AbstractContextManager[Any]:
+    return sample_files.opened(sample) if isinstance(sample, str | os.PathLike) else contextlib.nullcontext(sample)
+
+
+def _by_input(sample: Any, names: list[str]) -> _Arrays:
     unnamed = [f"arr_{index}" for index in range(len(names))]  # What np.savez calls arrays that were given no names.
     if isinstance(sample, Mapping) and list(sample) == unnamed and names != unnamed:
         sample = list(sample.values())
@@ -178,13 +191,13 @@ def _check_shapes(arrays: _Arrays, inputs: list[Input], any_batch: bool = False)
     batch = fixed_batch(inputs)
     for each in inputs:
         shape = fitted = arrays[each.name].shape
-        if batch and shape and (any_batch or shape[0] % batch == 0):
+        if batch and shape and shape[0] and (any_batch or shape[0] % batch == 0):
             fitted = (batch, *shape[1:]) if sizes.setdefault("", shape[0]) == shape[0] else ()
         fits = len(fitted) == len(each.dims) and all(
             size == (sizes.setdefault(dim, size) if isinstance(dim, str) else dim)
             for size, dim in zip(fitted, each.dims, strict=True)
         )
-        if not fits or 0 in shape:
+        if not fits:
             raise _misfit(each, shape, sizes)
 
 
@@ -192,7 +205,7 @@ def _misfit(spec: Input, shape: tuple[int, ...], sizes: Mapping[str, int]) -> Ex
     wanted = ", ".join(f"{dim}={sizes[str(dim)]}" if dim in sizes else str(dim) for dim in spec.dims)
     return ExportError(
         f"The sample for '{spec.name}' has shape {shape}, but the input takes ({wanted}), "
-        f"with 1 to {MOST_VALUES} values."
+        f"with at most {MOST_VALUES} values."
     )
 
 
@@ -203,7 +216,7 @@ def _taken(arrays: _Arrays, inputs: list[Input], limit: Limit) -> Feeds:
     if count:
         batch = fixed_batch(inputs) or 1
         row_size = sum(math.prod(arrays[name].shape[1:]) for name in with_rows)
-        wanted = max(min(count, limit.rows, limit.values // row_size) // batch, 1)
+        wanted = max(min(count, limit.rows, limit.values // max(row_size, 1)) // batch, 1)
         batches = np.arange(wanted) * (count // batch) // wanted
         rows = (batches[:, None] * batch + np.arange(batch)).ravel()
     feeds = {}

@@ -30,11 +30,10 @@ def session(
     taps: Iterable[str] = (),
     folder: str | os.PathLike[str] | None = None,
     *,
-    optimize: bool = False,
     arena: bool = False,
 ) -> ort.InferenceSession:
     """A file is loaded as a user would load it. A model is run node by node just as it is written, with the tensors
-    `taps` as further outputs and its external data in `folder`. With `optimize`, its nodes may be fused.
+    `taps` as further outputs and its external data in `folder`.
 
     An `arena` keeps all the memory that one run needed, which makes further runs faster.
     """
@@ -44,18 +43,21 @@ def session(
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # TensorFlow runs next, on the same cores.
     if not isinstance(model, onnx.ModelProto):
         return load(os.fspath(model), options)
-    if not optimize:
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.add_session_config_entry("session.disable_prepacking", "1")
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.disable_prepacking", "1")
     if folder is not None and not _TAKES_A_FOLDER:
         model = _with_whole_paths(model, folder)
     elif folder is not None:
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.fspath(folder))
+    return load(with_taps(model, taps), options)
+
+
+def with_taps(model: onnx.ModelProto, taps: Iterable[str]) -> bytes:
+    """The model's bytes, with these tensors as further outputs."""
     outputs = {value.name for value in model.graph.output}
     extra = [onnx.ValueInfoProto(name=name) for name in dict.fromkeys(taps) if name not in outputs]
     # Concatenated messages merge, which spares a copy of the model.
-    data = model.SerializeToString() + onnx.ModelProto(graph=onnx.GraphProto(output=extra)).SerializeToString()
-    return load(data, options)
+    return model.SerializeToString() + onnx.ModelProto(graph=onnx.GraphProto(output=extra)).SerializeToString()
 
 
 def load(model: str | bytes, options: ort.SessionOptions) -> ort.InferenceSession:

@@ -27,10 +27,15 @@ _SMALL_MODEL, _SMALL_EXAMPLE = 2**20, 2**12
 
 
 def offers_for(model: onnx.ModelProto, sample: object = None) -> list[Iterator[Feeds]]:
-    """For each trial of an ONNX model, the inputs to offer it. The user's sample makes the only trial."""
+    """For each trial of an ONNX model, the inputs to offer it. The user's sample makes the only trial.
+
+    An empty sample would leave next to nothing to compare, so it follows the seeded trials.
+    """
     inputs = declared_inputs(model)
     if sample is not None:
-        return [iter([read_sample(sample, inputs)])]
+        feeds = read_sample(sample, inputs)
+        is_empty = feeds and not any(array.size for array in feeds.values())
+        return [*(offers_for(model) if is_empty else ()), iter([feeds])]
     found, weights = domains(model), [tensor.dims for tensor in model.graph.initializer]
     first, second = (generated(inputs, found, weights, trial) for trial in (0, 1))
     if any(isinstance(dim, str) for each in inputs for dim in each.dims[1:]):

@@ -14,6 +14,7 @@ from tb_onnx_names.program.draws import has_draws, without_drawn_seeds
 from tb_onnx_names.program.ports import in_the_files_form, renamed, shaped, with_ops
 from tb_onnx_names.program.program import Loaded, Program
 from tb_onnx_names.program.prune import prune
+from tb_onnx_names.program.ranks import sample_ranks, with_input_ranks, with_output_ranks
 from tb_onnx_names.program.refusals import refuse_marked, refuse_unsafe
 from tb_onnx_names.runs.stored import WHOLE_MODELS, Stored
 from tb_onnx_names.sources.memory import Memory
@@ -34,15 +35,20 @@ def load(model: object, options: Options, weights: bool = True, memory: Memory |
     read = import_module(f"{__name__}.{source}").load
     loaded: Loaded = read(model, replace(options, input_signature=for_source), weights, memory)
 
-    def with_options() -> Program:
+    def cut_and_shaped() -> Program:
         program = loaded.program
         if source not in _STORED_GRAPHS:
             program = _cut(program, options.inputs, options.outputs)
-        program = shaped(with_any_mask(_with_plain_draws(program)), for_program, options.rename)
+        return shaped(with_any_mask(_with_plain_draws(program)), for_program, options.rename)
+
+    def in_final_form() -> Program:
+        program = with_input_ranks(part, ranks)
         return in_the_files_form(program, renamed(program, options.rename), options)
 
     arguments = loaded.program, options.inputs, options.outputs, options.input_signature, dict(options.rename)
-    program = memory.step("options", (arguments, options.channels_first), with_options)
+    part = memory.step("cut", arguments, cut_and_shaped)
+    ranks = sample_ranks(part, options.sample, options.rename)
+    program = memory.step("options", (part, arguments, ranks, options.channels_first), in_final_form)
     if weights and options.averaged and "averaged" not in loaded.source:
         holder = f"'{loaded.source['checkpoint']}'" if loaded.source["checkpoint"] else f"The model '{program.name}'"
         raise ExportError(f"{holder} holds no moving averages beside its weights. Leave out --averaged.")
@@ -55,6 +61,8 @@ def load(model: object, options: Options, weights: bool = True, memory: Memory |
         if weights:
             raise
         loaded.source.setdefault("refusal", str(error))
+    if weights:
+        program = with_output_ranks(program, loaded.weights, options.sample)
     return replace(loaded, program=program)
 
 
@@ -106,5 +114,5 @@ def _refuse_unknown_rank(program: Program) -> None:
     if unknown := [port.name for port in program.inputs if port.tensor.shape is None]:
         raise ExportError(
             f"The graph does not say how many dimensions {listed(unknown)} {'have' if unknown[1:] else 'has'}. Give "
-            f"input_signature, or --shape, such as --shape {unknown[0]}=batch,784."
+            f"input_signature, or --shape, such as --shape {unknown[0]}=batch,784, or inputs with --sample."
         )

@@ -1,5 +1,6 @@
 """A live `tf.function`, whose Python code is traced again to see its scopes, or a concrete function, which has none."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,8 +21,8 @@ from tb_onnx_names.sources.keras.arguments import Arguments, Given, Parameters, 
 from tb_onnx_names.sources.keras.at_inference import at_inference
 from tb_onnx_names.sources.keras.captures import Captures
 from tb_onnx_names.sources.keras.input_types import trace_typed
-from tb_onnx_names.sources.keras.structures import Nest, leaves, specs_of, with_leaves
-from tb_onnx_names.sources.keras.trace import Traced, trace
+from tb_onnx_names.sources.keras.structures import Nest, leaves, specs_in, specs_of, with_leaves, with_specs
+from tb_onnx_names.sources.keras.trace import CannotTrace, Traced, trace
 from tb_onnx_names.sources.memory import Memory
 
 FUNCTIONS = tf.types.experimental.PolymorphicFunction, tf.types.experimental.ConcreteFunction
@@ -43,8 +44,43 @@ def traced(function: Function, options: Options) -> Traced:
     name = getattr(function, "__name__", "function").strip("<>")
     parameters, fixed = Parameters(function.python_function), function.input_signature is not None
     own = _own_arguments(function, parameters, name, options)
-    arguments = parameters.arguments(declared(own, options.input_signature, parameters, name, fixed=fixed))
-    return trace_typed(partial(trace, function, name=name), arguments, "float32")
+    if options.input_signature or specs_in(own) or not _can_be_called_with(function, parameters.arguments(own)):
+        own = declared(own, options.input_signature, parameters, name, fixed=fixed)
+    return trace_typed(partial(_trace_with_variables, function, name=name), parameters.arguments(own), "float32")
+
+
+def _can_be_called_with(function: Function, arguments: Arguments) -> bool:
+    """A function that is content with no tensor has no inputs. One that takes `*args` has not said what it wants."""
+    signature = inspect.signature(function.python_function)
+    try:
+        signature.bind(*arguments[0], **arguments[1])
+    except TypeError:
+        return False
+    return all(each.kind != each.VAR_POSITIONAL for each in signature.parameters.values())
+
+
+def _trace_with_variables(function: Function, arguments: Arguments, name: str, autograph: bool | None = None) -> Traced:
+    """A function may create variables when it is first traced. Only TensorFlow's own tracing can initialize those."""
+    try:
+        return trace(function, arguments, name, autograph=autograph)
+    except CannotTrace:
+        if not _trace_in_tensorflow(function, arguments):
+            raise
+    return trace(function, arguments, name, autograph=autograph)
+
+
+def _trace_in_tensorflow(function: Function, arguments: Arguments) -> bool:
+    """Whether that works. It is done on a copy, so that the user's function keeps no trace."""
+    specs = (
+        tf.TensorSpec(spec.shape and [dim if isinstance(dim, int) else None for dim in spec.shape], spec.dtype)
+        for spec in specs_in(arguments)
+    )
+    positional, keywords = with_specs(arguments, specs)
+    try:
+        tf.function(function.python_function).get_concrete_function(*positional, **keywords)
+    except Exception:  # This is the user's code, and our own trace has already said what is wrong with it.
+        return False
+    return True
 
 
 def eager_form(function: Function) -> Callable[..., Nest]:

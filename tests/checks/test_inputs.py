@@ -57,7 +57,7 @@ def test_a_sample_is_read_as_people_save_it(save, tmp_path):
         ({"a": np.ones((3, 5)), "b": np.ones(3)}, r"'a' has shape \(3, 5\)"),
         ({"a": np.ones((3, 2)), "b": np.ones(4)}, "batch=3"),
         ({"a": np.ones((3, 2)), "b": np.full(3, 0.5)}, "not int32"),
-        ({"a": np.ones((0, 2)), "b": np.ones(0)}, "'a' has shape"),
+        ({"a": np.ones((0, 3)), "b": np.ones(0)}, "'a' has shape"),
         ("missing.npz", "Cannot read the sample"),
     ],
 )

@@ -154,6 +154,8 @@ class GraphReader:
                 shapes = [None]
         elif "output_shapes" in attrs and not shapes and kind.startswith("IteratorGetNext"):
             shapes = list(map(shape_of, attrs["output_shapes"].list.shape))
+        if kind == "PlaceholderV2":  # TensorFlow 1.0's, whose empty shape always meant a scalar.
+            kind = "Placeholder"
         if "_user_specified_name" in stored and stored["_user_specified_name"].s:
             attrs["_user_specified_name"] = stored["_user_specified_name"]
         shapes += [None] * len(dtypes)

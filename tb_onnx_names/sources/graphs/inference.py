@@ -69,8 +69,11 @@ class Exporter:
         with self._checking():
             refuse_training_draws(graph, program.ops)
             refuse_marked(program.ops)
-            if not program.inputs:
-                raise ExportError(f"The graph of '{graph.label}' has no inputs. Name the tensors to feed with --input.")
+            if not program.inputs and not options.outputs and not graph.outputs:
+                raise ExportError(
+                    f"The graph of '{graph.label}' has no inputs. Name the tensors to feed with --input, "
+                    "or if it needs none, its results with --output."
+                )
         if graph.inputs and graph.outputs and not options.inputs and not options.outputs:
             # A signature keeps an input that it does not read.
             read = inputs_of(part.ops)

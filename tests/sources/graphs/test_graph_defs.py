@@ -109,3 +109,9 @@ def test_an_op_that_lacks_an_input_or_an_attribute_loads_or_is_refused(with_flow
         assert str(error).endswith(".")
     else:
         assert program.outputs
+
+
+def test_the_placeholder_of_tensorflow_1_0_is_an_input():
+    text = f"{X.replace('Placeholder', 'PlaceholderV2')} {relu('y', 'x')} versions {{ producer: 21 }}"
+    (port,) = load(text_format.Parse(text, GraphDef())).program.inputs
+    assert (port.name, port.tensor.shape) == ("x", (2,))

@@ -1,0 +1,53 @@
+"""Graphs that are built as the Object Detection zoo's are: bytes in, suppression in a 1.x loop, named results."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tb_onnx_names
+from tb_onnx_names.errors import VerificationError
+from tb_onnx_names.to_onnx.lowering.registry import HANDLERS
+from tests.support.contract import assert_exports
+from tests.support.graphs import dense, log_run, old_graph, v1
+
+BOXES = 12
+CORNERS = np.arange(BOXES, dtype=np.float32)[:, None] + np.float32([0, 0, 0.5, 0.5])
+IMAGE = np.random.default_rng(0).integers(256, size=(2, 5, 6, 3), dtype=np.uint8)
+
+
+def log_detector(folder, scores_of):
+    def suppress(scores):
+        kept = tf.image.non_max_suppression(CORNERS, scores, 4)
+        return tf.gather(CORNERS, kept), tf.gather(scores, kept), tf.shape(kept)[0], tf.zeros([4, 0, 0])
+
+    with old_graph() as session:
+        image = v1.placeholder(tf.uint8, [None, None, None, 3], name="image_tensor")
+        with tf.name_scope("Predictor"):
+            logits = dense(tf.reduce_mean(tf.cast(image, tf.float32), [1, 2]) / 255, BOXES, "classes")
+            tf.nn.softmax(logits)
+        with tf.name_scope("Postprocessor"):
+            types = tf.float32, tf.float32, tf.int32, tf.float32
+            boxes, scores, count, _ = tf.map_fn(suppress, scores_of(logits), fn_output_signature=types)
+        results = {"detection_boxes": boxes, "detection_scores": scores, "num_detections": tf.cast(count, tf.float32)}
+        results = {name: tf.identity(tensor, name=name) for name, tensor in results.items()}
+        return log_run(session, folder), session.run(results, {image: IMAGE})
+
+
+def test_the_named_results_are_the_outputs_and_what_was_left_over_is_not(tmp_path):
+    run, want = log_detector(tmp_path / "run", tf.sigmoid)
+    _, mapping = assert_exports(run, {"image_tensor": IMAGE}, want, tmp_path)
+    assert mapping["verification"]["reference"]
+
+
+def test_boxes_may_change_places_where_rounding_tips_their_scores(tmp_path, monkeypatch):
+    """The scores are equal and share all their weights, so no nudge of a weight parts them."""
+    run, _ = log_detector(tmp_path / "run", lambda logits: tf.sigmoid(logits[:, :1] + tf.zeros(BOXES)))
+
+    def export_with_last_score_times(factor):
+        factors = np.float32([1] * (BOXES - 1) + [factor])
+        monkeypatch.setitem(HANDLERS, "Sigmoid", lambda b, op, x: b.Mul(b.Sigmoid(x), factors))
+        return tb_onnx_names.export(run, tmp_path / "model.onnx").mapping["verification"]
+
+    assert "magnifies rounding" in export_with_last_score_times(1 + 2.0**-22)["message"]
+    with pytest.raises(VerificationError, match="first to differ"):
+        export_with_last_score_times(1.001)

@@ -80,10 +80,14 @@ def working(verbose: bool = False) -> Iterator[Callable[[str], None]]:
             restore.callback(stream.flush)
             os.dup2(sink.fileno(), descriptor)
 
+        shown = ""
+
         def progress(stage: str) -> None:
+            nonlocal shown
             count = f" ({stage.done + 1} of {stage.total})" if isinstance(stage, Step) else ""
             text = f"{_STAGES.get(stage, stage)}{count}..."
-            if verbose or screen.isatty():
+            if text != shown and (verbose or screen.isatty()):
+                shown = text
                 print(text + "\n" if verbose else _CLEAR_LINE + text, end="", file=screen, flush=True)
 
         if screen.isatty():

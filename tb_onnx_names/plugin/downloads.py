@@ -25,7 +25,6 @@ from tb_onnx_names.plugin.protocol import Download
 
 _MAPPING = files.mapping_path(MODEL).name
 _GONE = "That export is no longer in the cache. Export again."
-_NAMED = "_named"
 _LONGEST_PART = 60
 _MODEL_SUFFIX = re.compile(r"(\.weights)?\.(keras|h5|hdf5|json|ckpt)$")
 
@@ -39,7 +38,7 @@ def stem(run_name: str, checkpoint: str | None = None) -> str:
 def stem_of(job: Job) -> str:
     """What the model is called. That of a comparison has the compared file's weights, and so takes its name."""
     if job.request.compared:
-        return stem(job.run_name, (job.compared_label or "").removesuffix(".onnx")) + _NAMED
+        return stem(job.run_name, (job.compared_label or "").removesuffix(".onnx")) + "_named"
     name = stem(job.run_name, "untrained" if job.request.untrained else job.status.checkpoint)
     return f"{name}_{job.request.precision}" if job.request.precision else name
 
@@ -54,8 +53,7 @@ def of_job(job: Job) -> list[Download]:
     if job.kind != "export" or not sizes:
         return []
     query, name = address(job), stem_of(job)
-    # A comparison's mapping has the names of the compared file, so it must not pass for that of the named one.
-    links = of_mapping(query, name.removesuffix(_NAMED) if job.request.compared else name, sizes[_MAPPING])
+    links = of_mapping(query, name, sizes[_MAPPING])
     if MODEL in sizes:
         suffix, size = (".zip", sum(sizes.values())) if _is_archive(sizes) else (".onnx", sizes[MODEL])
         links.insert(0, Download("model", _url(query, "model", name), name + suffix, size))

@@ -1,12 +1,14 @@
 """Does one job after another: from the cache if it can, else in its worker, which it replaces when that is lost."""
 
 import logging
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.plugin.cache import Cache
 from tb_onnx_names.plugin.catalog import RunView
+from tb_onnx_names.plugin.comparing import Compared
 from tb_onnx_names.plugin.job import Job, Outcome
 from tb_onnx_names.plugin.settings import Settings
 from tb_onnx_names.plugin.worker import OnStage, Task, Worker
@@ -67,17 +69,28 @@ class Lane:
         with self._cache.workspace() as workspace:
             folder = workspace / "result"
             folder.mkdir()
-            with ExitStack() as pinned:
-                if sample := entry.sample(job.request):
-                    options = replace(options, sample=pinned.enter_context(at_hand(sample, workspace)))
-                task = Task(job.kind, stored, options, folder)
-                if compared := entry.compared(job.request):
-                    task = replace(task, compared=pinned.enter_context(at_hand(compared, workspace)))
+            with self._with_side_files(Task(job.kind, stored, options, folder), job, entry) as task:
                 result = self._ready_worker().perform(task, on_stage, job.cancelled)
             self.broken_imports = list(result.broken_imports)
             attempt = "" if result.is_reusable else job.id
             sizes = self._cache.put(job.key(attempt), folder) if result.has_mapping else {}
         return Outcome(result.error, result.choice, " ".join(result.broken_imports.values()) or None, attempt, sizes)
+
+    @contextmanager
+    def _with_side_files(self, task: Task, job: Job, entry: RunView) -> Iterator[Task]:
+        """Adds the sample and the ONNX file that the job names. Refuses on exit if either has changed meanwhile."""
+        scratch = task.folder.parent
+        with ExitStack() as pinned:
+            if sample := entry.sample(job.request):
+                path = pinned.enter_context(at_hand(sample, scratch))
+                task = replace(task, options=replace(task.options, sample=path))
+            if file := entry.compared(job.request):
+                path = pinned.enter_context(at_hand(file, scratch))
+                within = file.boundary.local_folders if path == file.path else (str(scratch.resolve()),)
+                task = replace(
+                    task, compared=Compared(path, within, job.folder, job.request.checkpoint, self._settings)
+                )
+            yield task
 
     def _ready_worker(self) -> Worker:
         # Python imports a module once, so only a new process sees an edit.

@@ -20,6 +20,7 @@ import msgspec
 
 from tb_onnx_names.options import Options
 from tb_onnx_names.plugin.cache import Cache
+from tb_onnx_names.plugin.comparing import Compared
 from tb_onnx_names.plugin.protocol import Choice, Count, Kind
 from tb_onnx_names.runs.stored import Stored
 
@@ -40,8 +41,8 @@ class Task:
     options: Options
     folder: Path
     """Where the files go."""
-    compared: str | None = None
-    """The local path of an ONNX file, to hold against the model in place of an export."""
+    compared: Compared | None = None
+    """An ONNX file to hold against the model in place of an export."""
 
 
 class Result(msgspec.Struct):

@@ -147,6 +147,8 @@ def _perform(task: Task, memory: "Memory", cancelled: threading.Event, report: C
         progress("load")
         if task.kind == "preview":
             keep(mapping := pipeline.preview(task.stored, **options))
+        elif task.compared:
+            mapping = task.compared.compare(task.stored, task.options, task.folder / MODEL, progress, memory)
         else:
             mapping = pipeline.export(task.stored, task.folder / MODEL, progress=progress, **options).mapping
     except _Cancelled:
@@ -167,8 +169,17 @@ def _perform(task: Task, memory: "Memory", cancelled: threading.Event, report: C
     except Exception as error:
         message = f"tb-onnx-names met a fault of its own ({type(error).__name__}). TensorBoard's log has the details."
         return Result(message, fault=traceback.format_exc())
-    # A table may be filled from a vocabulary file, which only the model names, and the cache's key does not cover.
-    return Result(has_mapping=True, is_reusable=not any(op["type"].startswith("Lookup") for op in mapping["ops"]))
+    return Result(has_mapping=True, is_reusable=_is_reusable(mapping))
+
+
+def _is_reusable(mapping: ModelMapping) -> bool:
+    """False where the result may depend on files that the cache's key does not cover."""
+    # Only a compared file names its external data. And to explain a difference, the run's other checkpoints are tried.
+    comparison = mapping.get("comparison")
+    if comparison and (comparison["external_data"] or mapping["verification"]["status"] != "passed"):
+        return False
+    # A table may be filled from a vocabulary file, which only the model names.
+    return not any(op["type"].startswith("Lookup") for op in mapping["ops"])
 
 
 if __name__ == "__main__":

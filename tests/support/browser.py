@@ -102,9 +102,9 @@ class Tab:
         """None picks "the newest"."""
         self.role("combobox", "Checkpoint").select_option(**({"label": label} if label else {"index": 0}))
 
-    def add_name(self, field, name):
+    def add_name(self, field, name, under="Cut the graph"):
         if not self.role("textbox", field).is_visible():
-            self.ui.get_by_text("Cut the graph", exact=True).click()
+            self.ui.get_by_text(under, exact=True).click()
         self.role("textbox", field).fill(name)
         self.role("textbox", field).press("Enter")
 

@@ -51,7 +51,7 @@ const textsOf = new WeakMap<Index, Record<Side, string[]>>();
 
 /** What a search looks through. It is worked out once for an index, which can be done ahead of need. */
 export function searchTexts(index: Index): Record<Side, string[]> {
-  const text = ({ name, type, ports }: Item) => `${name} ${type} ${ports}`;
+  const text = ({ name, type, ports, node }: Item) => `${name} ${type} ${ports} ${node?.original_name ?? ""}`;
   const of = (side: Side) => index.items[side].map((item) => text(item).normalize().toLowerCase());
   const texts = textsOf.get(index) ?? { tf: of("tf"), onnx: of("onnx") };
   textsOf.set(index, texts);

@@ -193,6 +193,11 @@ function NodeFacts({ node, index }: { node: NodeEntry; index: Index }) {
   const holder = node.parent === undefined ? undefined : index.byId.get(nodeId(node.parent));
   return (
     <>
+      {node.original_name && (
+        <Fact label="Was named">
+          <code class="name">{node.original_name}</code>
+        </Fact>
+      )}
       <FactList label="Reads" of={node.inputs.filter(Boolean)} layout="inline-list">
         {(name) => <code class="name">{name}</code>}
       </FactList>

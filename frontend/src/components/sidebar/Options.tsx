@@ -33,7 +33,7 @@ export function ExportOptions({ run }: { run: RunDetails }) {
 export function ComparisonOptions({ run }: { run: RunDetails }) {
   return (
     <section>
-      <MaxError fallback="rounding only" hint="Allow more for a float16 or quantized file." />
+      <MaxError fallback="by its type" hint="A float file may differ by rounding, a float16 or int8 file by more." />
       <Sample run={run} />
       <Profile />
     </section>

@@ -25,7 +25,9 @@ export function TreeRow({ row, columns, height }: { row: Row; columns: Columns; 
   const foreign = isLinked && selected.value && isForeign(item, selected.value);
   const [type, shape] = [describeType(item), formatShape(item.shape)];
   const parameters = item.side === "tf" ? (item.scope?.parameters ?? 0) : 0;
-  const foundPort = searchWords(query.value).some((word) => item.ports.toLowerCase().includes(word));
+  const isFound = (text: string) => searchWords(query.value).some((word) => text.toLowerCase().includes(word));
+  const foundPort = isFound(item.ports);
+  const formerName = item.node?.original_name;
   const precision = item.side === "tf" ? item.scope?.precision : undefined;
   const classes = [
     item.kind,
@@ -88,6 +90,11 @@ export function TreeRow({ row, columns, height }: { row: Row; columns: Columns; 
         {foundPort && (
           <span class="tag" aria-hidden="true" title="An input that it reads, or an output that it makes">
             <Marked text={item.ports} />
+          </span>
+        )}
+        {formerName && isFound(formerName) && (
+          <span class="hint clipped" aria-hidden="true" title={`Its name in the compared file: ${formerName}`}>
+            <Marked text={formerName} />
           </span>
         )}
         <Flags item={item} />

@@ -32,7 +32,8 @@ const GIVE_WAY: Record<Side, Plain[]> = { tf: ["Params", "Shape", "Error"], onnx
 export function columnsOf(side: Side, width: number, all: Scaled[], hasPrecision: boolean): Columns {
   const measures = all.filter((measure) => measure.sides.includes(side));
   const own = (Object.keys(WIDTHS[side]) as Plain[]).filter((name) => name !== "Precision" || hasPrecision);
-  const added = measures.length + Number(own.includes("Precision"));
+  // The ONNX side also gives up width to the measures of the other.
+  const added = all.length + Number(own.includes("Precision"));
   const room = Math.max(Math.floor((width - ONE_LINE_WIDTH) / ROOM_FOR_ONE), 0);
   const dropped = GIVE_WAY[side].slice(0, Math.max(added - room, 0));
   const plain = own.filter((name) => !dropped.includes(name));

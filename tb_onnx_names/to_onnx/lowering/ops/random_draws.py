@@ -95,6 +95,7 @@ def _float_for(op: Op) -> ir.DataType:
 
 
 def _drawn(b: OpBuilder, node_type: str, shape: Value, elem: ir.DataType) -> Value:
-    if shape.array is not None and shape.array.size:
+    # In a subgraph the node needs an input, for `passes/draws.py` to move it by.
+    if shape.array is not None and shape.array.size and b.graph is b.draft.graph:
         return b.node(node_type, [], {"shape": shape.array.tolist(), "dtype": int(elem)})[0]
     return b.node(f"{node_type}Like", [b.full(b.cast(shape), 0, elem)], {"dtype": int(elem)})[0]

@@ -103,6 +103,8 @@ class _LoopBody:
         write = self._makers.get(self._source(self.body.outputs[index]))
         if write is None or write.type != "TensorListSetItem" or self._variable(write.inputs[0]) != index:
             return None
+        if write.attr("element_dtype") == tf.string:  # ONNX Runtime 1.20 crashes where a Loop stacks texts.
+            return None
         counter = self._variable(write.inputs[1])
         if counter is None or self._readers[self.body.inputs[index].name] + self._readers[write.outputs[0].name] != 2:
             return None

@@ -15,7 +15,7 @@ def bincount(b: OpBuilder, op: Op, x: Value, size: Value, weights: Value) -> Val
     weighted = not binary and 0 not in weights.known_dims
     if op.type == "Bincount":
         x, weights = b.Reshape(x, [-1]), b.Reshape(weights, [-1]) if weighted else weights
-    x, size = b.cast(x), b.Reshape(b.cast(_pinned(b, size)), [1])
+    x, size = b.cast(x), b.Reshape(b.cast(pinned(b, size)), [1])
     if b.opset < 16 and not binary:  # ScatterElements cannot add yet.
         hits = b.cast(b.Equal(b.Unsqueeze(x, [-1]), b.range(size)), elem)
         return b.reduce("ReduceSum", b.Mul(hits, b.Unsqueeze(weights, [-1])) if weighted else hits, [-2])
@@ -28,7 +28,7 @@ def bincount(b: OpBuilder, op: Op, x: Value, size: Value, weights: Value) -> Val
     return counts
 
 
-def _pinned(b: OpBuilder, size: Value) -> Value:
+def pinned(b: OpBuilder, size: Value) -> Value:
     """`tf.math.bincount` holds the size between two bounds. A category encoding makes them equal, and so does a ragged
     tensor that counts the values of its rows."""
     outer = size.made_by("Min")

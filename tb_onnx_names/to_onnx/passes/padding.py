@@ -27,9 +27,9 @@ def fuse_padding(draft: Draft, node: Node) -> None:
 
 
 def keep_padding(draft: Draft, node: Node) -> None:
-    """ONNX Runtime 1.20 fuses a Pad with zeros into any MaxPool, which loses the zeros beside negative values. It
-    leaves a Pad with -0 alone."""
-    pad = node.inputs[0].made_by("Pad") if node.op_type == "MaxPool" else None
+    """ONNX Runtime 1.20 fuses a Pad with zeros into any pool, which then leaves the zeros out of its maximum or its
+    mean. It leaves a Pad with -0 alone."""
+    pad = node.inputs[0].made_by("Pad") if node.op_type in ("MaxPool", "AveragePool") else None
     if pad is None or pad.attr("mode", "constant") != "constant" or not pad.output.elem.is_floating_point():
         return
     x, pads, *value = pad.inputs

@@ -1,7 +1,7 @@
 """Non-max suppression. ONNX's node does the plain kind, and a Loop the others."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -103,44 +103,48 @@ def suppress_by_class(
     per_class, total = (b.Reshape(b.cast(each), [1]) for each in (per_class, total))
     if op.attr("pad_per_class"):
         total = b.Min(total, b.Mul(per_class, classes))
-    by_class = b.transpose(scores, [0, 2, 1])
-    pairs = b.Mul(classes, count)
+    image, label, box = _survivors(b, boxes, b.transpose(scores, [0, 2, 1]), per_class, thresholds)
 
-    # From here on, a place is an index into the flattened `by_class`.
-    places = _survivors(b, boxes, by_class, per_class, [b.Reshape(each, [1]) for each in thresholds])
-    flat = b.Reshape(by_class, [-1])
-    surviving = b.ScatterElements(b.full(b.Shape(flat), _GONE, _FLOAT), places, b.Gather(flat, places))
-    surviving = reshaped(b, surviving, b.Concat(batch, pairs, axis=0))
-    kept = b.Min(total, pairs)
-    best_scores, best = b.node("TopK", [surviving, kept], {"axis": 1}, 2)
-    is_valid = b.Greater(best_scores, _GONE)
+    # A row for each image has the scores of all survivors, then those of TensorFlow's empty slots, which rank as -1.
+    rows = b.range(b.Max(batch, 1))  # ONNX Runtime 1.20 crashes in a TopK with no rows.
+    is_own = b.Equal(b.Unsqueeze(rows, [1]), image)
+    found = b.reduce("ReduceSum", b.cast(is_own), [1], keepdims=True)
+    empty_slots = b.Sub(b.Mul(b.Min(per_class, count), classes), found)
+    ranks = b.range(total)
+    slots = b.Where(b.Less(ranks, empty_slots), np.float32(-1), np.float32(_GONE))
+    candidates = b.Concat(b.Where(is_own, _at(b, scores, image, box, label), _GONE), slots, axis=1)
+    ranked = b.node("TopK", [candidates, total], {"axis": 1}, 2)
+    images = b.Expand(b.range(batch), b.size(boxes, 0))  # That shows the two batches to be one size.
+    best_scores, best, found = (b.Gather(each, images) for each in (*ranked, found))
 
-    labels, rows = b.Div(best, count), b.Mod(best, count)
-    images = b.Expand(b.Unsqueeze(b.range(batch), [1]), b.Shape(best))
-    coordinates = (b.Unsqueeze(each, [2]) for each in (images, rows, b.Mod(labels, b.size(boxes, 2))))
-    best_boxes = b.GatherND(boxes, b.Concat(*coordinates, axis=2))
-    if op.attr("clip_boxes"):
-        best_boxes = b.Clip(best_boxes, 0, 1)
-
-    missing = b.Sub(total, kept)
-    best_boxes = b.Where(b.Unsqueeze(is_valid, [2]), best_boxes, 0)
-    outputs = [b.Pad(best_boxes, b.Concat([0, 0, 0, 0], missing, [0], axis=0))]
-    for each in best_scores, b.cast(labels, _FLOAT):
-        outputs.append(b.Pad(b.Where(is_valid, each, 0), b.Concat([0, 0, 0], missing, axis=0)))
-    return [*outputs, b.reduce("ReduceSum", b.cast(is_valid), [1])]
+    # An empty slot, and any rank beyond those found, reads the entry that is put after the last survivor.
+    is_valid, after_last = b.Less(ranks, found), b.size(image, 0)
+    picks = b.Where(is_valid, b.Min(best, after_last), after_last)
+    own_boxes = _at(b, boxes, image, box, b.Mod(label, b.size(boxes, 2)))
+    best_boxes = b.Gather(b.Concat(own_boxes, np.zeros((1, 4), np.float32), axis=0), picks)
+    return [
+        b.Clip(best_boxes, 0, 1) if op.attr("clip_boxes") else best_boxes,
+        b.Where(is_valid, best_scores, 0),
+        b.Where(is_valid, b.Gather(b.Concat(label, [-1], axis=0), picks), 0),
+        b.Min(b.Squeeze(found, [1]), total),
+    ]
 
 
-def _survivors(b: OpBuilder, boxes: Value, by_class: Value, most: Value, thresholds: list[Value]) -> Value:
-    """The places in the flattened scores of the boxes that survive within their class."""
+def _survivors(b: OpBuilder, boxes: Value, by_class: Value, most: Value, thresholds: Sequence[Value]) -> list[Value]:
+    """The image, the class and the index of each box that survives within its class."""
     batch, classes, count = (b.size(by_class, axis) for axis in range(3))
+    settings = [most, *(b.Reshape(each, [1]) for each in thresholds)]
     if boxes.known_dims[2] == 1:
-        found = b.NonMaxSuppression(b.Squeeze(boxes, [2]), by_class, most, *thresholds)
-        strides = b.Concat(b.Mul(classes, count), count, [1], axis=0)
-    else:  # ONNX's node shares the boxes among the classes, so each class of each image counts as an image.
-        groups = b.Mul(batch, classes)
-        own_boxes = b.Expand(b.transpose(boxes, [0, 2, 1, 3]), b.Concat([1], classes, [1, 1], axis=0))
-        own_boxes = reshaped(b, own_boxes, b.Concat(groups, count, [4], axis=0))
-        own_scores = reshaped(b, by_class, b.Concat(groups, [1], count, axis=0))
-        found = b.NonMaxSuppression(own_boxes, own_scores, most, *thresholds)
-        strides = b.Concat(count, [0, 1], axis=0)
-    return b.reduce("ReduceSum", b.Mul(found, strides), [1])
+        found = b.NonMaxSuppression(b.Squeeze(boxes, [2]), by_class, *settings)
+        return [b.Gather(found, column, axis=1) for column in range(3)]
+    # ONNX's node shares the boxes among the classes, so each class of each image counts as an image.
+    groups = b.Mul(batch, classes)
+    own_boxes = b.Gather(b.transpose(boxes, [0, 2, 1, 3]), b.Mod(b.range(classes), b.size(boxes, 2)), axis=1)
+    own_boxes = reshaped(b, own_boxes, b.Concat(groups, count, [4], axis=0))
+    found = b.NonMaxSuppression(own_boxes, reshaped(b, by_class, b.Concat(groups, [1], count, axis=0)), *settings)
+    group = b.Gather(found, 0, axis=1)
+    return [b.Div(group, classes), b.Mod(group, classes), b.Gather(found, 2, axis=1)]
+
+
+def _at(b: OpBuilder, x: Value, *indices: Value) -> Value:
+    return b.GatherND(x, b.Concat(*(b.Unsqueeze(each, [1]) for each in indices), axis=1))

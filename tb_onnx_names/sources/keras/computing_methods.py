@@ -19,7 +19,7 @@ _ACTS = re.compile(
 )
 """Methods that say by their names that they do something else than compute."""
 _SIDE_EFFECTS = re.compile(
-    r"save.*|(load|set)_weights|fit|train_(on_batch|step)|apply_gradients|minimize|compile|export|push_to_hub"
+    r"save(_.*|fig|txt|z.*)?|(load|set)_weights|fit|train_(on_batch|step)|apply_gradients|minimize|compile|export|push_to_hub"
     r"|open|write_(file|text|bytes)|dump|tofile|to_csv|imwrite|imsave|unlink|rmdir|mkdir|gfile"
     r"|os|sys|shutil|subprocess|socket|requests|urllib|exec|eval|__import__"
 )

@@ -3,7 +3,7 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -99,9 +99,7 @@ def _call(model: Callable[..., Nest], request: Request) -> Nest:
     )
     positional, keywords = with_leaves(request.arguments, tensors)
     if request.method == "predict":
-        # It prints a progress bar unless it is told not to, but one of the user's may take no such argument.
-        quiet = {"verbose": 0} if generations.takes_keyword(model.predict, "verbose") else {}  # type: ignore[attr-defined]
-        return model.predict(*positional, **keywords, **quiet)  # type: ignore[attr-defined]
+        return _predict(model, positional, keywords, request.in_graph)
     if request.method != "call":
         method = getattr(model, request.method)
         model = getattr(method, "python_function", method)  # A `tf.function` would keep another trace.
@@ -113,6 +111,18 @@ def _call(model: Callable[..., Nest], request: Request) -> Nest:
         signature = getattr(model, "input_signature", None)
         return tf.function(getattr(model, "python_function", model), signature)(*positional, **keywords)
     return model(*positional, **keywords)
+
+
+def _predict(model: Layer, positional: Sequence[Nest], keywords: dict[str, Nest], in_graph: bool) -> Nest:
+    """Eagerly first, as `call` is. TensorFlow's optimizer rounds a graph differently, enough to change a detection."""
+    # It prints a progress bar unless it is told not to, but one of the user's may take no such argument.
+    if generations.takes_keyword(model.predict, "verbose"):
+        keywords = keywords | {"verbose": 0}
+    if not in_graph:
+        # Some steps run only in a graph, such as one with `tf.gradients`.
+        with suppress(Exception), overridden(model, _run_eagerly=True, predict_function=None):
+            return model.predict(*positional, **keywords)
+    return model.predict(*positional, **keywords)
 
 
 def _arrays(values: Sequence[object]) -> Arrays:

@@ -27,12 +27,7 @@ class Refusals:
         frame = self._tracer.frames.get(op, Frame())
         draws = _RANDOM.search(op.type)
         if op in self._tracer.trains or (draws and (frame.is_training_graph or _augments(frame.layer))):
-            where = frame.path or frame.scope
-            culprit = f"Layer '{where}'" if where else "The model"
-            return (
-                f"{culprit} is forced into training mode, and an ONNX file computes inference. Call it without "
-                "training=True, or cut the graph with --input or --output."
-            )
+            return _in_training(frame)
         if (variable := self._written.get(op)) is not None:
             return (
                 f"Layer '{frame.scope}' changes its variable '{variable.name}' at every call, and an ONNX model "
@@ -48,6 +43,18 @@ class Refusals:
     def _may_miss_its_table(self, op: tf.Operation) -> bool:
         """In a loop or a branch, a handle has another name."""
         return op.graph is not self._tracer.graph or op.inputs[0].name in self._missing_tables
+
+
+def _in_training(frame: Frame) -> str:
+    where = frame.path or frame.scope
+    culprit = f"Layer '{where}'" if where else "The model"
+    remedy = "Call it without training=True"
+    if not frame.is_training_graph and frame.arguments.get("training") is None:
+        remedy = "It takes training=True from a layer around it or, in Keras 3, before it. Call it with training=False"
+    return (
+        f"{culprit} is forced into training mode, and an ONNX file computes inference. {remedy}, or cut the graph "
+        "with --input or --output."
+    )
 
 
 def _augments(layer: Layer | None) -> bool:

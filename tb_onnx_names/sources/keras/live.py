@@ -1,5 +1,6 @@
 """Loads a model that lives in the caller's process, and leaves it as it was."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -29,6 +30,8 @@ def load(model: Layer, options: Options, weights: bool, memory: Memory) -> Loade
 
 
 def parts_of(model: Layer) -> Parts:
+    if inspect.ismethod(model) and generations.is_a(model.__self__, "Layer"):
+        raise ExportError(f"A method is no model. Give its model, with signature='{model.__name__}'.")
     if not generations.is_a(model, "Layer"):
         raise ExportError(
             f"A {type(model).__name__} is no model. Give a Keras model, a tf.function or, to export, a run's folder "

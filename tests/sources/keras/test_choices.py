@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 import tf_keras
 
 import tb_onnx_names
@@ -127,3 +128,14 @@ def test_momentum_is_not_taken_for_averages(k, tmp_path):
     assert_exports(tmp_path / "run", [X], raw, tmp_path)
     for source in tmp_path / "run", model:
         assert "holds no moving averages" in refusal(source, tmp_path, averaged=True)
+
+
+@both_generations
+def test_predict_is_held_against_its_eager_result_where_a_graph_rounds_otherwise(k, tmp_path):
+    def step(self, data):
+        # TensorFlow's optimizer multiplies by the reciprocal, which gives a little less than 1.
+        return self(data) + tf.floor((tf.round(tf.abs(data[:, :1]) * 1e-9) + 41.0) / 41.0)
+
+    model = task_class(k, predict_step=step)()
+    _, mapping = assert_exports(model, [X], [model(X) + 1], tmp_path, signature="predict")
+    assert mapping["verification"]["reference"] == "the model's own predict" and not model.run_eagerly

@@ -95,6 +95,7 @@ def test_a_sub_model_and_a_method_are_held_against_themselves(gan, tmp_path):
 def test_a_method_asks_for_each_input_that_it_lacks(gan, tmp_path):
     model, _, _ = gan
     assert "'z' and 'share'" in refusal(model, tmp_path, signature="mix")
+    assert "signature='mix'" in refusal(model.mix, tmp_path)
     assert "also takes 'share'" in refusal(model, tmp_path, signature="mix", input_signature="z=batch,3")
     feeds = {"z": Z, "share": np.array(0.25, "float32")}
     want = model.mix(**feeds)

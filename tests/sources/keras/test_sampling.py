@@ -121,6 +121,17 @@ def test_the_graph_of_training_stays_refused(k, tmp_path):
     assert "training mode" in refusal(told, tmp_path)
 
 
+def test_a_batch_norm_after_monte_carlo_dropout_is_told_where_its_training_comes_from(tmp_path):
+    class Leaking(keras.layers.Layer):
+        def build(self, shape):
+            self.drop, self.norm = keras.layers.Dropout(0.5), keras.layers.BatchNormalization(name="norm")
+
+        def call(self, x):
+            return self.norm(self.drop(x, training=True))
+
+    assert "before it. Call it with training=False" in refusal(chain(keras, Leaking()), tmp_path)
+
+
 def test_a_misread_sampling_layer_fails_against_the_reference(tmp_path, monkeypatch):
     model, call = chain(keras, Sampling(name="sample")), tracer.Tracer._call_layer
 

@@ -1,6 +1,6 @@
 """The definition of a composite: the layer's own trace. Layers that compute alike are traced once."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -34,7 +34,7 @@ class Definitions:
     def __init__(self, plain: Callable[[Hooks], None]) -> None:
         """`plain` adds the hooks that a definition is traced with."""
         self._plain = plain
-        self._firsts: dict[Hashable, tuple[Op, Body]] = {}
+        self._firsts: dict[tuple[object, ...], tuple[Op, Body]] = {}
 
     def of(self, composite: Composite, op: Op) -> Body:
         if composite.layer is None:
@@ -68,7 +68,7 @@ class Definitions:
         return Body((*flat.body.inputs, *arguments), ops, flat.body.outputs)
 
 
-def _likeness(composite: Composite, layer: Layer) -> Hashable:
+def _likeness(composite: Composite, layer: Layer) -> tuple[object, ...]:
     """All that a definition depends on. A layer's settings are its attributes that hold plain values."""
     settings = []
     for name, value in vars(layer).items():

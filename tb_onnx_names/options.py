@@ -134,7 +134,7 @@ def _dim(dim: Any, input_name: str) -> Dim:
     text = str(dim).strip()
     if text in ("?", "-1", "None"):
         return None
-    if text.isdecimal() and int(text) > 0:
+    if text.isdecimal() and len(text) < 19 and int(text) > 0:
         return int(text)
     if not text.isidentifier():
         raise ExportError(f"'{text}' in the shape of '{input_name}' is no dimension. Give a size, a name, or ?.")

@@ -11,6 +11,7 @@ from tb_onnx_names.to_onnx.ir.draft import Draft, Node, Unsupported, nodes_of
 from tb_onnx_names.to_onnx.ir.edit import discard_unread
 from tb_onnx_names.to_onnx.passes.activations import fuse_activation
 from tb_onnx_names.to_onnx.passes.affine import fold_affine
+from tb_onnx_names.to_onnx.passes.draws import keep_draws_apart
 from tb_onnx_names.to_onnx.passes.flattening import flatten_untransposed
 from tb_onnx_names.to_onnx.passes.global_pools import use_global_pool
 from tb_onnx_names.to_onnx.passes.layer_norm import fuse_layer_norm
@@ -56,6 +57,6 @@ def optimize(draft: Draft, after_each: Callable[[Draft], None] = lambda draft: N
                 with contextlib.suppress(Unsupported):  # It needs a rank that is unknown, or a type that ONNX bars.
                     rewrite(draft, node)
         after_each(draft)
-    for step in discard_unread, gather_from_tables, store_tied_once:  # They need the whole graph.
+    for step in discard_unread, gather_from_tables, store_tied_once, keep_draws_apart:  # They need the whole graph.
         step(draft)
         after_each(draft)

@@ -8,6 +8,7 @@ import onnx_ir as ir
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
+from tb_onnx_names.to_onnx.lowering.ops.text_nodes import decoded
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
 
@@ -19,11 +20,15 @@ def lookup(b: OpBuilder, op: Op, queries: Value, keys: Value, values: Value, def
         return b.Expand(default, b.Shape(queries))
     key_kind, value_kind = _kind(keys.array), _kind(values.array)
     attrs = {
-        f"keys_{key_kind}s": keys.array.ravel().tolist(),
-        f"values_{value_kind}s": values.array.ravel().tolist(),
-        f"default_{value_kind}": default.array.item(),
+        f"keys_{key_kind}s": _items(keys.array),
+        f"values_{value_kind}s": _items(values.array),
+        f"default_{value_kind}": _items(default.array)[0],
     }
     return b.LabelEncoder(b.cast(queries) if key_kind == "int64" else queries, **attrs)
+
+
+def _items(array: np.ndarray) -> list[str] | list[float]:
+    return decoded(array, "vocabulary") if array.dtype == object else array.ravel().tolist()
 
 
 def _kind(array: np.ndarray) -> str:

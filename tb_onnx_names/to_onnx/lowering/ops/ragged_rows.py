@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from tb_onnx_names.to_onnx.ir.builder import Builder
 from tb_onnx_names.to_onnx.ir.draft import Value
-from tb_onnx_names.to_onnx.lowering.ops.pieces import END, length
+from tb_onnx_names.to_onnx.lowering.ops.pieces import END
 
 
 class Ragged(NamedTuple):
@@ -18,14 +18,15 @@ class Ragged(NamedTuple):
 
 
 def starts_and_lengths(b: Builder, splits: Value) -> tuple[Value, Value]:
-    """By Gather, not by Slice, since that lets the number of rows keep its name."""
-    splits, rows = b.cast(splits), b.range(b.Sub(length(b, splits, 0), 1))
-    starts = b.Gather(splits, rows)
-    return starts, b.Sub(b.Gather(splits, b.Add(rows, 1)), starts)
+    """Both are picked by the number of rows, so that this size keeps its name."""
+    splits, count = b.cast(splits), b.Sub(b.size(splits, 0), 1)
+    starts = b.Slice(splits, [0], count)
+    return starts, b.Sub(b.Gather(splits, b.Add(b.range(count), 1)), starts)
 
 
 def longest(b: Builder, lengths: Value) -> Value:
-    return b.Max(b.reduce("ReduceMax", lengths, None), 0)
+    """At least 0, which also spares ONNX Runtime 1.20 the maximum of no values, on which it fails."""
+    return b.reduce("ReduceMax", b.Concat(lengths, [0], axis=0), None)
 
 
 def splits_of(b: Builder, lengths: Value) -> Value:

@@ -5,6 +5,7 @@ from typing import Any
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.draft import Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
+from tb_onnx_names.to_onnx.lowering.ops.counting import pinned
 from tb_onnx_names.to_onnx.lowering.ops.pieces import known, length, reshaped, shape_of
 from tb_onnx_names.to_onnx.lowering.ops.ragged_rows import counts_of, places, starts_and_lengths, where
 from tb_onnx_names.to_onnx.lowering.ops.scattering import by_segment
@@ -107,7 +108,7 @@ def _counts_by_row(
     b: OpBuilder, op: Op, rows: Value, count: Value, values: Value, size: Value, weights: Value
 ) -> Value:
     """Values from `size` on are dropped."""
-    values, size = b.Reshape(b.cast(values), [-1]), b.cast(size)
+    values, size = b.Reshape(b.cast(values), [-1]), b.cast(pinned(b, size))
     inside = where(b, b.Less(values, size))
     cells, cell_count = b.Gather(b.Add(b.Mul(rows, size), values), inside), b.Mul(count, size)
     if op.attr("binary_output"):

@@ -11,7 +11,7 @@ from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
 from tb_onnx_names.to_onnx.lowering.ops import text_nodes
 from tb_onnx_names.to_onnx.lowering.ops.pieces import known, shape_of
 from tb_onnx_names.to_onnx.lowering.ops.ragged_rows import starts_and_lengths
-from tb_onnx_names.to_onnx.lowering.ops.text_nodes import TEXT_OPSET, flat, replaced, shaped_like, text
+from tb_onnx_names.to_onnx.lowering.ops.text_nodes import TEXT_OPSET, decoded, flat, replaced, shaped_like, text
 from tb_onnx_names.to_onnx.lowering.ops.text_patterns import literal, portable
 from tb_onnx_names.to_onnx.lowering.registry import lowers, lowers_for
 
@@ -20,10 +20,7 @@ WHITE_SPACE = " \t\n\v\f\r"
 
 
 def known_text(value: Value, what: str) -> str:
-    try:
-        return known(value, what).item().decode()
-    except UnicodeDecodeError as error:
-        raise Unsupported(f"its {what} is not UTF-8, which ONNX's texts must be") from error
+    return decoded(known(value, what), what)[0]
 
 
 @lowers_for("string", "Equal", "NotEqual")
@@ -32,7 +29,8 @@ def same_text(b: OpBuilder, op: Op, x: Value, y: Value) -> Any:
     x, y = (y, x) if x.array is not None else (x, y)
     if y.array is not None:
         texts, numbers = np.unique(y.array, return_inverse=True)
-        found = b.LabelEncoder(x, keys_strings=texts.tolist(), values_int64s=list(range(texts.size)), default_int64=-1)
+        keys = decoded(texts, "constant")
+        found = b.LabelEncoder(x, keys_strings=keys, values_int64s=list(range(len(keys))), default_int64=-1)
         equal = b.Equal(found, numbers.reshape(y.array.shape).astype(np.int64))
     elif b.opset >= 19:
         equal = b.Equal(x, y)

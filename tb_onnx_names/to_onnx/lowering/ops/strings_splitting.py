@@ -7,7 +7,7 @@ from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
 from tb_onnx_names.to_onnx.lowering.ops import text_nodes
-from tb_onnx_names.to_onnx.lowering.ops.pieces import length
+from tb_onnx_names.to_onnx.lowering.ops.pieces import length, operand
 from tb_onnx_names.to_onnx.lowering.ops.ragged_rows import (
     Ragged,
     filtered,
@@ -126,7 +126,18 @@ def encode(b: OpBuilder, op: Op, codes: Value, splits: Value) -> Value:
     _check_plain_utf8(decoder)
     b.absorb(decoder)
     characters, _ = text_nodes.split_into_characters(b, flat(b, b.values[decoder.inputs[0]]))
+    if _counts_up(b, op.inputs[1]):
+        return characters
     return text_nodes.joined_runs(b, characters, *starts_and_lengths(b, splits), "")
+
+
+def _counts_up(b: OpBuilder, splits: str) -> bool:
+    """Whether they are 0, 1, 2 and so on, as TensorFlow computes them for rows of one value."""
+    product = b.maker(splits, "Mul")
+    numbers = product and b.maker(product.inputs[0], "Range")
+    if not product or not numbers:
+        return False
+    return [operand(b, numbers, 0).scalar, operand(b, numbers, 2).scalar, operand(b, product, 1).scalar] == [0, 1, 1]
 
 
 def _check_plain_utf8(op: Op) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import onnx_ir as ir
 
 from tb_onnx_names.to_onnx.ir.builder import Builder
-from tb_onnx_names.to_onnx.ir.draft import Value
+from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
 from tb_onnx_names.to_onnx.lowering.ops.pieces import length, reshaped, shape_of
 from tb_onnx_names.to_onnx.lowering.ops.ragged_rows import Ragged, longest
 
@@ -21,6 +21,14 @@ TEXT_OPSET = 20
 def text(b: Builder, value: str | Sequence[str]) -> Value:
     """A constant. It holds bytes, as TensorFlow's do."""
     return b.const(np.array(value.encode() if isinstance(value, str) else [each.encode() for each in value], object))
+
+
+def decoded(texts: np.ndarray, what: str) -> list[str]:
+    """For an attribute. TensorFlow's texts may be any bytes."""
+    try:
+        return [each.decode() for each in texts.ravel().tolist()]
+    except UnicodeDecodeError as error:
+        raise Unsupported(f"its {what} has {error.object[:20]!r}, and ONNX's texts must be UTF-8") from error
 
 
 def flat(b: Builder, x: Value) -> Value:
@@ -90,10 +98,10 @@ def joined(b: Builder, parts: Sequence[Value], separator: str) -> Value:
 
 def joined_runs(b: Builder, vector: Value, starts: Value, lengths: Value, separator: str) -> Value:
     """One text for each run of `lengths` elements from `starts` on. The runs are padded to a table with empty texts."""
-    starts, lengths = b.Unsqueeze(starts, [1]), b.Unsqueeze(lengths, [1])
     if separator:
         lengths = b.Sub(b.Mul(lengths, 2), 1)
     columns = b.range(b.Max(longest(b, lengths), 1))
+    starts, lengths = b.Unsqueeze(starts, [1]), b.Unsqueeze(lengths, [1])
     if separator:
         picks = b.Where(b.Equal(b.Mod(columns, 2), 1), -2, b.Add(starts, b.Div(columns, 2)))
     else:
@@ -112,4 +120,4 @@ def _concatenated(b: Builder, table: Value) -> Value:
     spare_row = b.Expand(text(b, ""), b.Concat([1], b.size(table, 1), axis=0))  # With no row, the kernel crashes.
     inputs = [b.Concat(table, spare_row, axis=0), text(b, [""]), b.const([1])]
     (rows,) = b.add("StringJoin", inputs, [], [Value(STRING, (None,))])
-    return b.Gather(rows, b.range(length(b, table, 0)))
+    return b.Slice(rows, [0], [-1])

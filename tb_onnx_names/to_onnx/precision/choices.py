@@ -96,6 +96,11 @@ class Choices:
         weights = {weight: gain for weight, gain in self.weights.items() if weight not in banned}
         return replace(self, units=units, weights=weights)
 
+    def only(self, allowed: Collection[Rounded]) -> "Choices":
+        """The choices that round nothing else."""
+        every: list[Rounded] = [*self.weights, *self.units_by_tensor]
+        return self.without([each for each in every if each not in allowed])
+
     @cached_property
     def units_by_tensor(self) -> dict[Value, list[Unit]]:
         found = defaultdict(list)

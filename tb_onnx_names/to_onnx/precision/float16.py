@@ -174,7 +174,7 @@ def _tied_to_data(model: FloatModel, node: Node) -> tuple[list[int], tuple[Value
 def _overflowing(model: FloatModel, rows: Rows, progress: Progress) -> list[Value]:
     found = []
     progress(Step.of("calibrate", 0, len(rows.measuring)))
-    for done, arrays in enumerate(model.tapped(rows.measuring, model.tensors)):
+    for done, arrays in enumerate(model.tapped(rows.measuring, model.tensors, optimize=False)):
         progress(Step.of("calibrate", done, len(rows.measuring)))
         found += [tensor for tensor in model.tensors if _largest(arrays[tensor]) > _LARGEST / _HEADROOM]
     return found

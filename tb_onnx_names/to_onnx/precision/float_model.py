@@ -62,34 +62,43 @@ class FloatModel:
         total = sum(sizes[constant] * value.elem.itemsize for constant, value in self.constants.items())
         return {each: sizes[each] * (self.constants[each].elem.itemsize - new_itemsize) / total for each in constants}
 
-    def tapped(self, batches: Iterable[Feeds], tensors: Iterable[Value]) -> Iterator[dict[Value, np.ndarray]]:
+    def tapped(
+        self, batches: Iterable[Feeds], tensors: Iterable[Value], optimize: bool = True
+    ) -> Iterator[dict[Value, np.ndarray]]:
         """Yields the values of these tensors for each batch."""
         names = {tensor: name_of(tensor) for tensor in (*tensors, *self.outputs)}
-        with opened(self.model, self.path, names.values()) as session:
+        with opened(self.model, self.path, names.values(), optimize) as session:
             for feeds in batches:
                 arrays = runtime.run(session, feeds)
                 yield {tensor: arrays[name] for tensor, name in names.items()}
 
     def shapes(self, feeds: Feeds) -> Shapes:
-        (arrays,) = self.tapped([feeds], self.tensors)
+        (arrays,) = self.tapped([feeds], self.tensors, optimize=False)
         return {tensor: array.shape for tensor, array in arrays.items()}
 
 
 @contextlib.contextmanager
-def opened(model: onnx.ModelProto, path: Path, taps: Iterable[str] | None = None) -> Iterator[InferenceSession]:
-    """Runs a model node by node, with `taps` as further outputs. Without any, it runs its file as users do.
+def opened(
+    model: onnx.ModelProto, path: Path, taps: Iterable[str] | None = None, optimize: bool = False
+) -> Iterator[InferenceSession]:
+    """A session with `taps` as further outputs. Without any, it runs the model's file as users do.
 
     Random nodes get fixed numbers, so that two runs can be compared.
     """
     repeatable = with_given_draws(model)
-    if taps is None and repeatable is model:
-        session = runtime.session(path)
-    else:
-        session = runtime.session(repeatable, taps or (), path.parent)
-    try:
+    with contextlib.ExitStack() as stack:
+        if taps is None and repeatable is model:
+            session = runtime.session(path, arena=True)
+        elif optimize:
+            # Older releases optimize a model with external weights only if it comes from a file.
+            tapped = path.with_name(f"{path.name}.tapped")
+            stack.callback(tapped.unlink, missing_ok=True)
+            tapped.write_bytes(runtime.with_taps(repeatable, taps or ()))
+            session = runtime.session(tapped, arena=True)
+        else:
+            session = runtime.session(repeatable, taps or (), path.parent, arena=True)
+        stack.callback(runtime.close, session)
         yield session
-    finally:
-        runtime.close(session)
 
 
 def name_of(value: Value) -> str:

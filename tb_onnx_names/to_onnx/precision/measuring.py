@@ -1,6 +1,8 @@
 """Writes the file of a plan, and measures how far its outputs are from the float file's."""
 
+import contextlib
 import math
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +12,10 @@ import onnx
 from onnxruntime import InferenceSession
 
 from tb_onnx_names.checks import runtime
+from tb_onnx_names.checks.compare import is_all_nan
 from tb_onnx_names.checks.error_norm import ErrorNorm
 from tb_onnx_names.checks.sample import Feeds
+from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.schema import OutputError
 from tb_onnx_names.to_onnx.ir.draft import Value
 from tb_onnx_names.to_onnx.naming import Named
@@ -21,6 +25,7 @@ from tb_onnx_names.to_onnx.precision.probes import Probe
 
 _LEEWAY = 1.25
 """How far the error on other rows may exceed the budget."""
+_FEWEST_TIMED_RUNS, _MOST_TIMED_RUNS, _ENOUGH_SECONDS = 4, 50, 1
 _GIVING_SCORES = ("Softmax", "LogSoftmax", "Sigmoid", "Gemm", "MatMul", "GlobalAveragePool")
 _AFTER_SCORES = ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Add")
 
@@ -57,6 +62,12 @@ class Measurer:
         self._classifying = [name_of(output) for output in model.outputs if _holds_scores(output)]
         with opened(model.model, model.path) as session:
             self._wanted = [self._run(session, feeds) for feeds in batches]
+        for name in self._names:
+            if all(is_all_nan(outputs[name]) for outputs in self._wanted):
+                raise ExportError(
+                    f"The model itself gives nothing but NaN for its output '{name}', so no error can be measured. "
+                    "Give other inputs with --sample."
+                )
 
     def measure(self, candidate: Candidate) -> Measurement:
         """As users run the file, or as a GPU would if that is worse."""
@@ -89,6 +100,23 @@ class Measurer:
     def _run(self, session: InferenceSession, feeds: Feeds) -> Feeds:
         self._between_batches()
         return runtime.run(session, feeds, self._names)
+
+
+def time_side_by_side(paths: Sequence[Path], feeds: Feeds) -> list[float]:
+    """The seconds of each file's fastest run. They run in turn, so that other work on the machine hits them alike."""
+    with contextlib.ExitStack() as stack:
+        sessions = [runtime.session(path, arena=True) for path in paths]
+        for session in sessions:
+            stack.callback(runtime.close, session)
+        times: list[list[float]] = [[] for _ in paths]
+        for done in range(_MOST_TIMED_RUNS):
+            if done >= _FEWEST_TIMED_RUNS and sum(map(sum, times)) > _ENOUGH_SECONDS:
+                break
+            for session, seconds in zip(sessions, times, strict=True):
+                start = time.perf_counter()
+                session.run(None, feeds)
+                seconds.append(time.perf_counter() - start)
+        return [min(seconds) for seconds in times]
 
 
 def _holds_scores(output: Value) -> bool:

@@ -10,7 +10,6 @@ import onnx
 
 from tb_onnx_names.checks import runtime
 from tb_onnx_names.checks.sample import Feeds, Limit, declared_inputs, fixed_batch, read_parts
-from tb_onnx_names.checks.timing import time_nodes
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.schema import ModelMapping, PrecisionReport
 from tb_onnx_names.options import DEFAULT_MAX_ERROR, Options, Progress, Stage, Step
@@ -23,7 +22,7 @@ from tb_onnx_names.to_onnx.precision.choices import Costs, Plan, Rounded
 from tb_onnx_names.to_onnx.precision.float16 import Float16
 from tb_onnx_names.to_onnx.precision.float_model import FloatModel
 from tb_onnx_names.to_onnx.precision.int8 import Int8
-from tb_onnx_names.to_onnx.precision.measuring import Candidate, Measurement, Measurer
+from tb_onnx_names.to_onnx.precision.measuring import Candidate, Measurement, Measurer, time_side_by_side
 from tb_onnx_names.to_onnx.precision.scheme import Scheme
 from tb_onnx_names.to_onnx.precision.search import search
 from tb_onnx_names.to_onnx.write import data_path, write_model
@@ -119,13 +118,13 @@ class Reduction:
         latest: list[Candidate] = []
 
         def measure(plan: Plan) -> float:
-            latest[:] = [self._write(model, scheme, plan, path)]
-            measurements[plan] = measurer.measure(latest[0])
+            if plan not in measurements:
+                latest[:] = [self._write(model, scheme, plan, path)]
+                measurements[plan] = measurer.measure(latest[0])
             return measurements[plan].strain / self._budget
 
         def rank(parts: list[Rounded]) -> Costs:
-            feeds = (data.calibrating or data.measuring)[0]
-            return ranking.rank(model, scheme, parts, feeds, self._budget, self._progress)
+            return ranking.rank(model, scheme, parts, data.measuring[0], self._budget, self._progress)
 
         plan = search(scheme.choices, measure, rank, self._progress)
         if not plan.weights:
@@ -156,9 +155,8 @@ class Reduction:
             float_bytes=_size(model.path),
         )
         if self._options.profile:
-            feeds = [self.sample] if self.sample else data.measuring
-            report["seconds"] = time_nodes(candidate.path, feeds).total_us / 1e6
-            report["float_seconds"] = time_nodes(model.path, feeds).total_us / 1e6
+            feeds = self.sample or data.measuring[-1]
+            report["seconds"], report["float_seconds"] = time_side_by_side([candidate.path, model.path], feeds)
         if note := _note(report, candidate.plan):
             report["note"] = note
         return report

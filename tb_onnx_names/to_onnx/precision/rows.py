@@ -14,7 +14,7 @@ from tb_onnx_names.checks.trials import Endless, Rejected, WrongValues, run_tria
 from tb_onnx_names.onnx_walk import has_loop
 from tb_onnx_names.to_onnx.precision.float_model import FloatModel, Shapes, name_of, opened
 
-_VALUES_AT_ONCE = 2**24
+_VALUES_AT_ONCE = 2**25
 """In all tensors of one batch. Calibration holds them all."""
 _MOST_ROWS_AT_ONCE = 64
 

@@ -1,6 +1,5 @@
 """Finds the plan that gains most within the budget. Estimates say which to try, and only a measurement passes it."""
 
-import math
 from collections.abc import Callable
 
 from tb_onnx_names.options import Progress, Step
@@ -17,13 +16,17 @@ def search(
     """`measure` gives a plan's error in units of the budget. The plan is empty if no other was found to hold it."""
     plan = choices.best({}, 0)
     progress("search")
-    if plan == Plan() or (error := measure(plan)) <= 1:
+    if measure(plan) <= 1:
         return plan
     costs = rank(choices.rounded(plan))
     # The rest was not worth lowering even for free. What alone breaks the budget is in no plan that holds it.
-    every: list[Rounded] = [*choices.weights, *choices.units_by_tensor]
-    choices = choices.without([each for each in every if costs.get(each, math.inf) > 1])
-    return _Narrowing(choices, costs, measure, progress).run(plan, error)
+    choices = choices.only({each for each, cost in costs.items() if cost <= 1})
+    plan = _Narrowing(choices, costs, measure, progress).run()
+    # A tensor may be clipped on rows that the ranking did not see, which misleads the search. A weight never is.
+    weights_alone = _Narrowing(choices.only(choices.weights), costs, measure, progress)
+    if choices.units and weights_alone.likely_gain() > choices.gain(plan):
+        plan = max(plan, weights_alone.run(), key=choices.gain)
+    return plan
 
 
 class _Narrowing:
@@ -35,17 +38,22 @@ class _Narrowing:
         least = 1e-6 * sum(min(cost, 1) for cost in costs.values()) / len(costs) or 1e-6
         self._costs = {each: max(cost, least) for each, cost in costs.items()}
 
-    def run(self, first: Plan, first_error: float) -> Plan:
+    def likely_gain(self) -> float:
+        every = self._choices.best({}, 0)
+        return self._choices.gain(every if self._cost(every) <= 1 else self._best_around(Plan(), every, 1)[0])
+
+    def run(self) -> Plan:
         holding, failing = Plan(), self._choices.best({}, 0)
         self._progress(Step.of("search", 0, _MOST_TRIES))
-        error = first_error if failing == first else self._measure(failing)
-        if error <= 1:
+        if failing == holding or (error := self._measure(failing)) <= 1:
             return failing
         tried = failing
         for done in range(1, _MOST_TRIES):
             allowed = self._cost(tried) * (_AIM / min(max(error, 0.1), 10)) ** 2
             if holding == Plan() and done > 2:  # The estimates are too hopeful, so the steps grow.
                 allowed /= 2 ** (done - 2)
+            if not self._cost(holding) < allowed < self._cost(failing):
+                allowed = (self._cost(holding) + self._cost(failing)) / 2
             plan = self._between(holding, failing, allowed)
             if plan is None:
                 break
@@ -60,8 +68,17 @@ class _Narrowing:
         return holding
 
     def _between(self, holding: Plan, failing: Plan, allowed: float) -> Plan | None:
-        """Of the best plans between the two, the last whose cost is allowed, or else the first that is too costly."""
-        low, high = holding, failing
+        """The best plan whose cost is allowed, or else the next that is too costly. None if both were tried."""
+        low, high = self._best_around(holding, failing, allowed)
+        within = max(low, self._without_the_costliest(high, low, allowed), key=self._choices.gain)
+        for plan in within, high:
+            is_new = self._cost(holding) < self._cost(plan) < self._cost(failing)
+            if is_new and self._choices.gain(plan) > self._choices.gain(holding):
+                return plan
+        return None
+
+    def _best_around(self, low: Plan, high: Plan, allowed: float) -> tuple[Plan, Plan]:
+        """Narrows the two down to neighbours on both sides of what is allowed, each the best at some price of error."""
         while self._cost(high) > self._cost(low):
             # At the price at which both are worth the same, any plan that is worth more lies between them.
             price = (self._choices.gain(high) - self._choices.gain(low)) / (self._cost(high) - self._cost(low))
@@ -72,9 +89,23 @@ class _Narrowing:
                 low = middle
             else:
                 high = middle
-        if low != holding:
-            return low
-        return high if high != failing else None
+        return low, high
+
+    def _without_the_costliest(self, plan: Plan, spared: Plan, allowed: float) -> Plan:
+        """A small change of price can move a whole chain of nodes at once. This finds the plans that it skips."""
+        staying = {*self._choices.rounded(spared)}
+        choices = self._choices.only({*staying, *self._choices.rounded(plan)})
+        while (excess := self._cost(plan) - allowed) > 0:
+            parts = sorted((each for each in choices.rounded(plan) if each not in staying), key=self._costs.__getitem__)
+            if not parts:
+                return spared
+            # Only a share of the excess at a time, since each part takes its neighbours with it.
+            banned = [parts.pop()]
+            while parts and sum(self._costs[each] for each in banned) < excess / 4:
+                banned.append(parts.pop())
+            choices = choices.without(banned)
+            plan = choices.best({}, 0)
+        return plan
 
     def _cost(self, plan: Plan) -> float:
         return sum(self._costs[each] for each in self._choices.rounded(plan))

@@ -8,6 +8,8 @@ _STEPS = 255
 _DROPPED_BITS = 18
 """A histogram's bin is the first bits of a float32: its sign, its exponent, and 5 bits more. So it needs no range."""
 _BIN_CENTRES = ((np.arange(2 ** (32 - _DROPPED_BITS), dtype=np.uint32) * 2 + 1) << _DROPPED_BITS - 1).view(np.float32)
+_MOST_COUNTED, _STRIDE = 2**18, 5
+"""Of a larger tensor, only every fifth value is counted."""
 _SHRINKINGS = np.geomspace(1, 0.25, 33)
 _WEIGHT_OF_CLIPPING = 2
 """Large values matter more than their squares say, and other inputs bring larger ones."""
@@ -48,7 +50,9 @@ class Histogram:
         low, high = float(array.min(initial=0)), float(array.max(initial=0))
         self.is_finite &= bool(np.isfinite([low, high]).all())
         self._low, self._high = min(self._low, low), max(self._high, high)
-        self._counts += np.bincount(array.ravel().view(np.uint32) >> _DROPPED_BITS, minlength=len(self._counts))
+        stride = _STRIDE if array.size > _MOST_COUNTED else 1
+        bins = array.ravel()[::stride].view(np.uint32) >> _DROPPED_BITS
+        self._counts += stride * np.bincount(bins, minlength=len(self._counts))
 
     def grid(self) -> Grid:
         """The one with the least squared error."""
@@ -67,7 +71,9 @@ class Channels:
     """For the input of a dense layer. A transformer has a few channels there that are far larger than the rest."""
 
     def __init__(self, width: int) -> None:
-        self._lows, self._highs, self._squares = np.zeros(width), np.zeros(width), np.zeros(width)
+        self._lows, self._highs = np.zeros((2, width)), np.zeros((2, width))
+        """For each of two halves of the vectors. One half shows how far the ranges of the other can be trusted."""
+        self._squares = np.zeros(width)
         self._count = 0
 
     @property
@@ -75,9 +81,11 @@ class Channels:
         return bool(np.isfinite(self._squares).all())
 
     def add(self, array: np.ndarray) -> None:
-        vectors = array.reshape(-1, len(self._lows))
-        self._lows = np.minimum(self._lows, vectors.min(axis=0, initial=0))
-        self._highs = np.maximum(self._highs, vectors.max(axis=0, initial=0))
+        vectors = array.reshape(-1, len(self._squares))
+        middle = (len(vectors) + self._count % 2) // 2
+        for index, half in enumerate([vectors[:middle], vectors[middle:]]):
+            self._lows[index] = np.minimum(self._lows[index], half.min(axis=0, initial=0))
+            self._highs[index] = np.maximum(self._highs[index], half.max(axis=0, initial=0))
         self._squares += np.einsum("ij,ij->j", vectors, vectors)
         self._count += len(vectors)
 
@@ -86,26 +94,31 @@ class Channels:
 
         The kernel then takes the inverse factors. That is the method of SmoothQuant.
         """
-        plain = self._grid_for(None)
+        plain = self._spanning(None, 1)
         if kernel is None:
             return plain
+        # An output that is far larger than the others need not matter more, since the next layer may shrink it again.
+        sizes = np.linalg.norm(kernel, axis=0)
+        kernel = kernel / np.maximum(sizes, max(4 * np.median(sizes), 1e-30))
         norms = np.linalg.norm(kernel, axis=1).astype(np.float64)
-        effects = np.maximum(self._highs, -self._lows) * norms
-        if not effects.any():
+        ranges = np.maximum(self._highs, -self._lows)
+        if not (ranges * norms).any(axis=1).all():
             return plain
-        norms = np.maximum(norms, 1e-6 * norms.max())
-        # A channel that was quiet in calibration need not stay so.
-        ranges = np.maximum(effects, np.median(effects[effects > 0]) / 2) / norms
-        grids = []
-        for evenness in _EVENNESS:
-            factors = ranges**-evenness * norms ** (1 - evenness)
-            grids.append(self._grid_for((factors / np.median(factors)).astype(np.float32)))
+        grids = [self._evened_out(ranges, norms, evenness) for evenness in _EVENNESS]
         errors = [self._error(grid, kernel) for grid in grids]
         is_worth_a_node = min(errors) < 0.7 * self._error(plain, kernel)
         return grids[int(np.argmin(errors))] if is_worth_a_node else plain
 
-    def _grid_for(self, factors: np.ndarray | None) -> Grid:
-        widened = 1 + 2 / np.sqrt(max(self._count, 1))  # The fewer vectors were seen, the more others will exceed them.
+    def _evened_out(self, ranges: np.ndarray, norms: np.ndarray, evenness: float) -> Grid:
+        """The grid is widened by as much as each half exceeds the grid that the other half alone would give."""
+        excess = 1.0
+        for seen, unseen in ranges, ranges[::-1]:
+            factors = _factors(seen, norms, evenness)
+            excess = max(excess, (unseen * factors).max() / (seen * factors).max())
+        return self._spanning(_factors(ranges.max(axis=0), norms, evenness), excess)
+
+    def _spanning(self, factors: np.ndarray | None, excess: float) -> Grid:
+        widened = max(excess, 1 + 2 / np.sqrt(max(self._count, 1)))  # The fewer were seen, the more will exceed them.
         scaled = widened * (1 if factors is None else factors)
         return Grid.spanning((self._lows * scaled).min(), (self._highs * scaled).max(), factors)
 
@@ -117,3 +130,12 @@ class Channels:
         mean_squares = self._squares / max(self._count, 1) * np.square(factors)
         from_kernel = np.square(scaled.max(axis=0) / 127).sum(dtype=np.float64) * mean_squares.sum()
         return float(from_input + from_kernel / 2)
+
+
+def _factors(ranges: np.ndarray, norms: np.ndarray, evenness: float) -> np.ndarray:
+    """For channels with these ranges, whose weights have these norms."""
+    effects = ranges * norms
+    norms = np.maximum(norms, 1e-6 * norms.max())
+    ranges = np.maximum(effects, np.median(effects[effects > 0])) / norms  # A quiet channel need not stay so.
+    factors = ranges**-evenness * norms ** (1 - evenness)
+    return (factors / np.median(factors)).astype(np.float32)

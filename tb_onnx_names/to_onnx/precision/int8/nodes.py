@@ -12,7 +12,7 @@ from tb_onnx_names.to_onnx.precision.choices import Plan, Unit
 from tb_onnx_names.to_onnx.precision.float_model import FLOAT, FloatModel, name_of
 from tb_onnx_names.to_onnx.precision.int8.grids import Grid
 from tb_onnx_names.to_onnx.precision.int8.rounding import Int8Weight
-from tb_onnx_names.to_onnx.precision.int8.units import DENSE, bias_of
+from tb_onnx_names.to_onnx.precision.int8.units import DENSE, KEEPING_THE_GRID, bias_of
 from tb_onnx_names.to_onnx.precision.rewriting import Rewriter, cast, step, stored_as
 
 
@@ -33,6 +33,10 @@ class Int8Rewriter(Rewriter):
             inputs += self._kernel_and_bias(b, node, unit.weights[0])
         inputs += [value and self.as_float(value, node) for value in node.inputs[len(inputs) :]]
         self.add_like(node, inputs)
+        if node.op_type in DENSE and self._would_not_be_fused(node):
+            product = self.new[node.output]
+            self.new[node.output] = _fence(b, product)
+            self.new[node.output].holds, product.holds = product.holds, []
         for activation in unit.nodes[1:]:
             self.write_float(activation)
         for tensor in unit.makes:
@@ -54,7 +58,27 @@ class Int8Rewriter(Rewriter):
         return cast(b, values, self.model.constants[weight].elem)
 
     def restore_tensor(self, b: Builder, tensor: Value) -> Value:
-        return self._dequantized(b, tensor)
+        values = self._dequantized(b, tensor)
+        return _fence(b, values) if self._reaches_a_float_kernel(tensor) else values
+
+    def _would_not_be_fused(self, dense: Node) -> bool:
+        """ONNX Runtime leaves a product in float if an activation or a QuantizeLinear is among its readers, unless all
+        of them fit its kernel. It also makes a float Gemm of a MatMul and an Add, if it can tell the shapes."""
+        dims = dense.output.dims or ()
+        becomes_a_gemm = dense.op_type == "MatMul" and (len(dims) == 2 or None not in dims)
+        disturbing = ("Relu", "Clip", "Add") if becomes_a_gemm else ("Relu", "Clip")
+        return any(node.op_type in disturbing or node in self.unit_of for node in dense.output.consumers())
+
+    def _reaches_a_float_kernel(self, tensor: Value) -> bool:
+        """ONNX Runtime rounds the weights of a float node by itself, and coarsely, if it stands between int8 ones."""
+        for node in tensor.consumers():
+            if node in self.unit_of:
+                continue
+            if node.op_type in ("Conv", "ConvTranspose", *DENSE):
+                return True
+            if node.op_type in (*KEEPING_THE_GRID, "Slice") and self._reaches_a_float_kernel(node.output):
+                return True
+        return False
 
     def _quantized(self, b: Builder, tensor: Value) -> Value:
         if tensor not in self._integers:
@@ -103,3 +127,8 @@ class Int8Rewriter(Rewriter):
 
     def _name(self, weight: Constant) -> str:
         return name_of(self.model.constants[weight])
+
+
+def _fence(b: Builder, value: Value) -> Value:
+    """The same values, from a node that ONNX Runtime's patterns do not look through. It would drop an Identity."""
+    return step(b, "Sum", [value], FLOAT)

@@ -11,6 +11,7 @@ is at most 255, so no sum is cut off while two such weights add up to 128 at mos
 _LEAST_SCALE = 1e-15
 _WIDEST_BLOCK = 256
 """Inputs of one channel whose errors may make up for each other. Time and memory grow with it."""
+_VECTORS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -35,17 +36,26 @@ class Moments:
         self._width = -(-width // self._blocks)
         self._sums = np.zeros((groups * self._blocks, self._width, self._width), np.float32)
         self._count = 0
+        self._waiting: list[np.ndarray] = []
 
     def add(self, vectors: np.ndarray) -> None:
         """Takes [groups, inputs, vectors]."""
-        blocks = self.in_blocks(vectors)
-        with np.errstate(all="ignore"):
-            self._sums += blocks @ blocks.transpose(0, 2, 1)
+        self._waiting.append(vectors)
         self._count += vectors.shape[2]
+        if sum(each.shape[2] for each in self._waiting) >= _VECTORS_AT_ONCE:
+            self._add_waiting()
+
+    def _add_waiting(self) -> None:
+        if self._waiting:
+            blocks = self.in_blocks(np.concatenate(self._waiting, axis=2))
+            with np.errstate(all="ignore"):
+                self._sums += blocks @ blocks.transpose(0, 2, 1)
+            self._waiting.clear()
 
     def in_blocks(self, array: np.ndarray) -> np.ndarray:
         """From [groups, inputs, n] to [blocks, width, n], with zeros at the end of each group."""
-        padded = np.pad(array, [(0, 0), (0, self._blocks * self._width - array.shape[1]), (0, 0)])
+        missing = self._blocks * self._width - array.shape[1]
+        padded = np.pad(array, [(0, 0), (0, missing), (0, 0)]) if missing else array
         return padded.reshape(len(self._sums), self._width, array.shape[2])
 
     def feedback(self, factors: np.ndarray | None) -> np.ndarray:
@@ -53,12 +63,11 @@ class Moments:
 
         `factors` multiply the inputs.
         """
-        moments = np.nan_to_num(self._sums, nan=0, posinf=0, neginf=0).astype(np.float64)
+        self._add_waiting()
+        moments = self._sums.astype(np.float64) if np.isfinite(self._sums).all() else np.zeros(self._sums.shape)
         if factors is not None:
             blocks = self.in_blocks(factors.reshape(1, -1, 1))
             moments *= blocks * blocks.transpose(0, 2, 1)
-        if not np.isfinite(self._sums).all():
-            moments[:] = 0
         # Few vectors show correlations that other inputs do not have. A larger diagonal trusts them less.
         diagonal = np.einsum("bii->bi", moments)
         diagonal += (0.01 + self._width / max(self._count, 1) / 4) * diagonal
@@ -99,7 +108,8 @@ def for_arithmetic(
 def _with_feedback(exact: np.ndarray, feedback: np.ndarray) -> np.ndarray:
     rounded, errors = np.empty(exact.shape, np.float32), np.empty(exact.shape, np.float32)
     for index in range(exact.shape[1]):
-        wanted = exact[:, index] + (feedback[:, index : index + 1, :index] @ errors[:, :index])[:, 0]
+        # Not a matrix product, whose threads would wait for each other thousands of times on a busy machine.
+        wanted = exact[:, index] + np.einsum("bj,bjo->bo", feedback[:, index, :index], errors[:, :index])
         rounded[:, index] = np.clip(np.rint(wanted), -_LARGEST, _LARGEST)
         errors[:, index] = exact[:, index] - rounded[:, index]
     return rounded

@@ -77,6 +77,7 @@ MODELS: dict[str, Callable[[], keras.Model]] = {
     "ResNet-50": partial(_application, "ResNet50"),
     "ResNet-152v2": partial(_application, "ResNet152V2"),
     "BERT-base": partial(encoder, 12, 768, 30522, "gelu"),
+    "transformer": partial(encoder, 4, 128, 1000, "relu"),
     "DenseNet121": partial(_application, "DenseNet121"),
     "Xception": partial(_application, "Xception"),
     "ViT-S": vision_transformer,

@@ -10,7 +10,9 @@ import onnx
 
 from tb_onnx_names.onnx_walk import all_nodes
 
-_ADDED_TO_NAMES = re.compile(r"(_bn|_mul)?_nchwc|_token_\d+|_quant|/duplicated|_?/\w*(Fusion|Transformer)\w*/?|^fused ")
+_CAST = "InsertedPrecisionFreeCast_"
+"""Comes before the name of a float16 tensor that the CPU computes in float32."""
+_SUFFIXES = re.compile(r"(_nchwc|_token_\d+|_quant|/duplicated|/\w*(Fusion|Transformer)\w*/?)+$")
 _HEAVY = (re.compile("Conv"), re.compile("MatMul|Gemm|Attention|Einsum"), re.compile("LSTM|GRU|RNN"))
 """Kinds of node that take most of the time of any kernel that they are part of."""
 _LONGEST_FUSION = 12
@@ -26,7 +28,11 @@ def nodes_behind_kernels(optimized: onnx.GraphProto, original: onnx.GraphProto) 
         if (node := _namesake(kernel, nodes, makers)) is not None:
             owners[index] = _heaviest_before(node, kernel, makers)
     _follow_neighbours(kernels, owners)
-    return {kernels[index].name: node.name for index, node in owners.items() if kernels[index].name}
+    return {
+        kernels[index].name: _heaviest_before(node, kernels[index], makers).name
+        for index, node in owners.items()
+        if kernels[index].name
+    }
 
 
 def _namesake(
@@ -34,12 +40,13 @@ def _namesake(
 ) -> onnx.NodeProto | None:
     if kernel.name in nodes:
         return nodes[kernel.name]
-    stem = _ADDED_TO_NAMES.sub("", kernel.name)
-    if "_nchwc" in kernel.name and stem in makers:  # A kernel in the blocked layout is named after an output.
-        return makers[stem]
-    if stem in nodes:
+    stem = _SUFFIXES.sub("", kernel.name).removeprefix("fused ").removeprefix(_CAST)
+    tensors = [tensor.removeprefix(_CAST) for tensor in kernel.output]
+    if "_nchwc" in kernel.name:  # A kernel in the blocked layout is named after an output.
+        tensors += [stem, stem.removesuffix("_bn"), stem.removesuffix("_mul")]
+    elif stem in nodes:
         return nodes[stem]
-    return next((makers[tensor] for tensor in kernel.output if tensor in makers), None)
+    return next((makers[tensor] for tensor in tensors if tensor in makers), None)
 
 
 def _heaviest_before(node: onnx.NodeProto, kernel: onnx.NodeProto, makers: dict[str, onnx.NodeProto]) -> onnx.NodeProto:

@@ -78,7 +78,7 @@ def _profiling_session(path: Path, optimized: Path) -> ort.InferenceSession:
 
 
 def _first_taken(session: ort.InferenceSession, offers: Iterable[Feeds]) -> Feeds:
-    complaints = []
+    complaints: list[str] = []
     for feeds in offers:
         try:
             with runtime.start(session, feeds) as job:

@@ -7,15 +7,15 @@ The fault then lies in the one step that ends at the bridge, and all that follow
 
 import math
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from tb_onnx_names.checks.trials import Rejected
 from tb_onnx_names.comparison.closeness import close_radius
-from tb_onnx_names.comparison.index import Sample, sample_of
+from tb_onnx_names.comparison.index import Near, Sample, sample_of
 from tb_onnx_names.comparison.kinds import is_heavy
 from tb_onnx_names.comparison.layouts import Pair
 from tb_onnx_names.comparison.matching import ROUGHLY, Matcher
@@ -34,8 +34,8 @@ _LAYOUTS = 2
 class _Result:
     name: str
     pair: Pair
-    matches: int = 0
-    """How many later tensors came out as in the file."""
+    matched: set[str] = field(default_factory=set)
+    """The file's later tensors that TensorFlow arrived at."""
     distance: float = math.inf
     """That of the first match that proves it. A ReLU alone would match in any layout, and after any layer."""
     spoils: bool = False
@@ -45,39 +45,54 @@ class _Result:
 def gap_of(matcher: Matcher) -> set[str]:
     """The model's unpaired tensors that lead to a step with a fault, or to an output that has no pair."""
     lost = [name for name in matcher.original.outputs if name in matcher.model and name not in matcher.pairs]
-    return {*lost, *matcher.model.upstream([*matcher.unsound(), *lost], matcher.starts).inside}
+    ends = [*matcher.unsound(), *lost]
+    if matcher.is_rough:  # A layer may be far off and still move the next pair by no more than noise does.
+        ends += [end for end in matcher.ends() if _heavy_ops_before(matcher, end) > 1]
+    return {*lost, *matcher.model.upstream(ends, matcher.starts).inside}
+
+
+def _heavy_ops_before(matcher: Matcher, end: str) -> int:
+    step = [end, *matcher.model.upstream([end], matcher.starts).inside]
+    return sum(is_heavy(matcher.model.types[name]) for name in step)
 
 
 def bridge_faults(matcher: Matcher, file_outputs: list[str]) -> None:
-    tested: set[tuple[str, Pair]] = set()
+    tested: dict[tuple[str, Pair], _Result] = {}
     for _ in range(MOST_BRIDGES):
         bridge = _next_bridge(matcher, file_outputs, tested)
         if bridge is None:
             return
         matcher.add(bridge.name, bridge.pair)
         matcher.match_after([bridge.name])
+        for result in tested.values():
+            result.matched -= matcher.taken  # What is explained now speaks for no other guess.
 
 
-def _next_bridge(matcher: Matcher, file_outputs: list[str], tested: set[tuple[str, Pair]]) -> _Result | None:
+def _next_bridge(matcher: Matcher, file_outputs: list[str], tested: dict[tuple[str, Pair], _Result]) -> _Result | None:
     """The first that is proven, or else the one with the most matches."""
-    results: list[_Result] = []
+    allowed = min(_MOST_TESTS, len(tested) + _MOST_TESTS_IN_A_ROW)
+    plausible: list[_Result] = []
     proven: list[_Result] = []
-    for name, pair in _guesses(matcher, file_outputs):
-        is_rival = not proven or matcher.file.root[pair.tensor] == matcher.file.root[proven[0].pair.tensor]
-        if (name, pair) in tested or not is_rival:
+    for guess in _guesses(matcher, file_outputs):
+        if proven and matcher.file.root[guess[1].tensor] != matcher.file.root[proven[0].pair.tensor]:
             continue
-        if len(tested) == _MOST_TESTS or len(results) == _MOST_TESTS_IN_A_ROW:
+        is_new = guess not in tested
+        if is_new and len(tested) == allowed:
             break
-        tested.add((name, pair))
-        results.append(result := _test(matcher, name, pair))
-        if result.distance < math.inf and not result.spoils:
+        if is_new:
+            tested[guess] = _test(matcher, *guess, file_outputs)
+        result = tested[guess]
+        if result.spoils:
+            continue
+        if is_new and result.distance < math.inf:
             proven.append(result)
             if not matcher.is_rough:  # Where all is a little off, a later tensor may fit the same place better.
                 break
+        elif result.matched:
+            plausible.append(result)
     if proven:
         return min(proven, key=lambda result: result.distance)
-    plausible = [result for result in results if result.matches and not result.spoils]
-    return max(plausible, key=lambda result: result.matches, default=None)
+    return max(plausible, key=lambda result: len(result.matched), default=None)
 
 
 def _guesses(matcher: Matcher, file_outputs: list[str]) -> Iterator[tuple[str, Pair]]:
@@ -133,7 +148,7 @@ def _layouts(matcher: Matcher, name: str, root: str) -> list[Pair]:
     return sorted(pairs, key=preference)[:_LAYOUTS]
 
 
-def _test(matcher: Matcher, bridged: str, pair: Pair) -> _Result:
+def _test(matcher: Matcher, bridged: str, pair: Pair, file_outputs: list[str]) -> _Result:
     matcher.on_progress()
     model, file = matcher.model, matcher.file
     result = _Result(bridged, pair)
@@ -145,8 +160,8 @@ def _test(matcher: Matcher, bridged: str, pair: Pair) -> _Result:
     def value_of(name: str) -> np.ndarray:
         return matcher.values.aligned(pair, matcher.samples[name].shape) if name == bridged else matcher.value_of(name)
 
-    def count(distance: float, is_proof: bool) -> None:
-        result.matches += 1
+    def count(tensor: str, distance: float, is_proof: bool) -> None:
+        result.matched.add(tensor)
         if is_proof and result.distance == math.inf:
             result.distance = distance
 
@@ -159,15 +174,15 @@ def _test(matcher: Matcher, bridged: str, pair: Pair) -> _Result:
                 was_sound, is_sound = matcher.is_sound(matcher.steps[name]), matcher.is_sound(step)
                 result.spoils |= was_sound and not is_sound
                 if is_sound and not was_sound:
-                    count(step.difference.error(), is_proof=True)
+                    count(matcher.pairs[name].tensor, step.difference.error(), is_proof=True)
             return value_of(name)
         if name in ahead.inside:
             if is_heavy(model.types[name]) or not past_heavy_op.isdisjoint(model.sources[name]):
                 past_heavy_op.add(name)
-            distance = None if model.is_copy(name) else _distance(matcher, name, want, in_the_file)
-            if distance is not None:
-                is_output = any(each in matcher.original.outputs for each in model.family(name))
-                count(distance, is_proof=name in past_heavy_op or is_output)
+            if not model.is_copy(name) and (near := nearest_match(matcher, name, want, in_the_file)):
+                is_our_output = any(each in matcher.original.outputs for each in model.family(name))
+                is_output = is_our_output and any(each in file_outputs for each in file.family(near.pair.tensor))
+                count(near.pair.tensor, near.distance, is_proof=name in past_heavy_op or is_output)
         return None
 
     with suppress(Rejected):
@@ -176,8 +191,8 @@ def _test(matcher: Matcher, bridged: str, pair: Pair) -> _Result:
     return result
 
 
-def _distance(matcher: Matcher, name: str, want: np.ndarray, among: set[str]) -> float | None:
-    """To the nearest tensor that matches, as a share of the spread. None if none does."""
+def nearest_match(matcher: Matcher, name: str, want: np.ndarray, among: Container[str]) -> Near | None:
+    """With its distance as a share of the spread. None also if the tensor is too faint to prove anything."""
     sample = Sample(want)
     if not want.size or matcher.is_faint(name, sample):
         return None
@@ -186,5 +201,5 @@ def _distance(matcher: Matcher, name: str, want: np.ndarray, among: set[str]) ->
         radius = max(radius, min(close_radius(sample), ROUGHLY * sample.spread))
     for near in matcher.index.near(sample, radius):
         if near.pair.tensor in among:
-            return near.distance / sample.spread
+            return Near(near.pair, near.distance / sample.spread)
     return None

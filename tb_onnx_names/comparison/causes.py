@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tb_onnx_names.checks.trials import Rejected
+from tb_onnx_names.comparison.bridging import nearest_match
 from tb_onnx_names.comparison.difference import Difference, as_type_of
 from tb_onnx_names.comparison.examination import Examination, Trial
+from tb_onnx_names.comparison.index import Sample
 from tb_onnx_names.comparison.input_search import better_links
 from tb_onnx_names.comparison.kinds import is_heavy
 from tb_onnx_names.comparison.matching import Matcher
@@ -23,6 +25,7 @@ from tb_onnx_names.program.program import Loaded
 
 MOST_CHECKPOINTS = 50
 _MUCH_NEARER = 3
+_FIRST_OPS = 8
 
 
 class Alternative(NamedTuple):
@@ -95,18 +98,21 @@ def _holding(alternative: Alternative, error: float) -> Cause:
 
 
 def _mends_first_fault(matcher: Matcher, other: Original) -> bool:
-    """One step rules out most checkpoints, and spares a run of the whole model. True where it cannot tell."""
-    faults = matcher.unsound()
-    if not faults or faults[0] not in matcher.starts or other.flow.sources != matcher.model.sources:
+    """A few ops rule out most checkpoints, which spares a run of the whole model. True where they cannot tell."""
+    model, faults = matcher.model, matcher.unsound()
+    if not faults or other.flow.sources != model.sources:
         return True
-    end, errors = faults[0], []
+    first = model.in_order([faults[0], *model.upstream(faults[:1], matcher.starts).inside])[0]
+    starts = {name for name in matcher.starts if model.position[name] < model.position[first]}
+    targets = [first, *model.downstream([first], (), _FIRST_OPS).inside]
+    is_match: list[bool] = []
 
     def look(name: str, want: np.ndarray) -> None:
-        if name == end:
-            errors.append(matcher.step_to(name, matcher.pairs[name], want).difference.error())
+        if name in targets and not model.is_copy(name) and not matcher.is_faint(name, Sample(want)):
+            is_match.append(nearest_match(matcher, name, want, matcher.file) is not None)
 
-    other.run_part([end], matcher.starts, matcher.value_of, look)
-    return errors[0] < matcher.steps[end].difference.error() or not matcher.steps[end].difference.size
+    other.run_part(targets, starts, matcher.value_of, look)
+    return any(is_match) or not is_match
 
 
 def _output_error(examination: Examination, model: Original, trial: Trial) -> float:
@@ -129,7 +135,6 @@ def unrelated(examination: Examination, placement: Placement) -> Iterator[Cause]
         return
     if any(is_heavy(op.type) for end in sound for op in placement.ops_of_step(end)):
         return
-    # After a fault in the first layer that changes a shape, nothing else can be matched either.
     message = (
         "No layer with weights was found to compute what the model's does. The file may hold other weights, or "
         "another model."

@@ -35,6 +35,9 @@ def describe(
     mapping |= {"direction": "compare", "opset": theirs["opset"], "verification": verdict.verification}
     mapping["nodes"] = theirs["nodes"]
     _place_nodes(mapping, subject, examination, placement)
+    for node in mapping["nodes"]:
+        if "dtype" in node and node["outputs"][0] in checks[1].shapes:
+            node["shape"] = [*checks[1].shapes[node["outputs"][0]]]
     _give_fates(mapping, examination, placement)
     _pair_ports(mapping, theirs, examination, checks[0])
     _find_initializers(mapping, subject, examination, placement)
@@ -78,11 +81,9 @@ def _place_nodes(
     matcher = examination.matcher
     perms = {pair.tensor: list(pair.perm) for pair in matcher.pairs.values()}
     perms |= {pair.tensor: [] for pair in matcher.pairs.values() if not pair.perm}
-    op_of = dict(placement.op_of)
+    op_of = placement.op_of
     for node in mapping["nodes"]:
         name = node["name"]
-        if node.get("parent") in op_of:  # The values inside a loop or a branch cannot be read.
-            op_of[name] = op_of[node["parent"]]
         node["scope"], node["ops"] = (op_of[name].scope, [op_of[name].name]) if name in op_of else ("", [])
         if subject.original_names[name] not in ("", name):
             node["original_name"] = subject.original_names[name]
@@ -116,8 +117,11 @@ def _give_fates(mapping: schema.ModelMapping, examination: Examination, placemen
         elif op in placement.removed:
             fates |= dict.fromkeys(inner, "removed")
         for name in inner if absorber else ():
-            fates[name], nodes_of[name] = "fused", [str(absorber)]
-            nodes[str(absorber)]["ops"].append(name)
+            if nodes_of[name]:
+                fates[name] = "converted"
+            else:
+                fates[name], nodes_of[name] = "fused", [str(absorber)]
+                nodes[str(absorber)]["ops"].append(name)
     for entry in mapping["ops"]:
         entry["nodes"] = nodes_of[entry["name"]]
         if entry["name"] in fates:

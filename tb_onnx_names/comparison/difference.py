@@ -27,9 +27,9 @@ class Difference:
         if got.shape != want.shape:
             return cls(1, 1, misfit=compare(got, want)["reason"])
         if want.dtype.kind in "OSU":
-            return cls(np.count_nonzero(as_bytes(got) != as_bytes(want)), want.size, is_count=True)
+            return cls(int(np.count_nonzero(as_bytes(got) != as_bytes(want))), want.size, is_count=True)
         if want.dtype.kind in "biu":
-            return cls(np.count_nonzero(got != want), want.size, is_count=True)
+            return cls(int(np.count_nonzero(got != want)), want.size, is_count=True)
         wide = np.result_type(want, np.float32)
         with np.errstate(all="ignore"):
             off, size = squares(np.subtract(want, got, dtype=wide)), squares(want)

@@ -82,10 +82,10 @@ def examine(
 
     outputs = link_outputs(matcher, subject, trial.expected)
     unpaired = {}
-    for link in outputs:
-        name = link.port.tensor.name
-        if name in original.flow and name not in matcher.pairs and link.pair.tensor in subject.flow:
-            unpaired[name] = link.pair
+    for output in outputs:
+        name = output.port.tensor.name
+        if name in original.flow and name not in matcher.pairs and output.pair.tensor in subject.flow:
+            unpaired[name] = output.pair
     computed = [name for name, pair in unpaired.items() if pair.tensor in values]
     for name in computed:
         matcher.add(name, unpaired[name])

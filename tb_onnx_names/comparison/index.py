@@ -69,6 +69,13 @@ class Index:
         found = [Near(table.pairs[row], float(far)) for row, far in zip(rows, distances, strict=True) if far <= radius]
         return sorted(found, key=lambda near: near.distance)
 
+    def agreement(self, sample: Sample, radius: float) -> float:
+        """The largest share of the sample's values, zeros aside, that any one tensor has to within `radius`."""
+        counted = sample.values != 0
+        with np.errstate(all="ignore"):
+            agree = np.abs(self._table(sample.shape).samples[:, counted] - sample.values[counted]) <= radius
+        return float(agree.mean(1).max()) if agree.size else 0
+
     def likeness(self, sample: Sample, pair: Pair) -> float:
         """How strongly the two go together, from 0 to 1, whatever their scales and signs."""
         theirs = sample_of(self._values.aligned(pair, sample.shape))[sample.kept]

@@ -23,6 +23,7 @@ Links = tuple[Link, ...]
 
 _TIE = 0.05
 """A score counts the tensors that match. Scores that are no further apart than this settle nothing."""
+_GAIN = 0.005
 _MOST_OPS_RUN = 400_000
 _MOST_OFFERS = 12
 
@@ -52,7 +53,8 @@ def better_links(original: Original, subject: Subject, links: Sequence[Link], ti
     free = tuple(replace(link, is_by_name=False) for link in links)
     if not any(_rearrangements(free)):
         return free
-    return _search(original, subject, free, tick)[0]
+    best, rivals = _search(original, subject, free, tick)
+    return free if free in rivals else best
 
 
 def _has_same_input(link: Link, links: Links) -> bool:
@@ -74,7 +76,7 @@ def _search(
                 tick()
                 runs_left -= 1
                 its_score = score(links) if runs_left >= 0 else best_score
-                if its_score > best_score + _TIE:
+                if its_score > best_score + _GAIN:
                     best, best_score = links, its_score
                 elif its_score >= best_score - _TIE:
                     rivals.append(links)
@@ -108,6 +110,7 @@ class _Scorer:
 
     def __init__(self, original: Original, subject: Subject, links: Links) -> None:
         self._original = original
+        self._agreeing = 0.03 if subject.precision else 0.001
         self._run: tuple[Index, Feeds, Feeds] | None = None
         """The file's tensors, and the inputs that gave them: as the model takes them, and as the file does."""
         feeder = Feeder(original, subject, links)
@@ -146,6 +149,8 @@ class _Scorer:
                 radius = sample.spread if want.size > 1 else sample.largest / 100
                 if radius and (found := index.near(sample, radius)):
                     total += (1 - found[0].distance / radius) ** 2
+                # Each input that is in its place in a concatenation counts, while the whole is still far off.
+                total += index.agreement(sample, radius * self._agreeing)
 
         with suppress(Rejected):
             self._original.run_part(self._original.outputs, feeds, feeds.__getitem__, look)

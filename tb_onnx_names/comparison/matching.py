@@ -234,13 +234,14 @@ class Matcher:
         if same in families and self.model.is_copy(name):
             return [families[same]]
         nearby = self.after_anchors(name, _FAINT_REACH)[1] if families else {}
+        is_mask = not self.samples[name].is_float and self.samples[name].spread > 0
         ranks = {}
         for root in families:
             if root in nearby and self._is_akin(name, root):
                 ranks[root] = not self._is_named(name, root), 0, nearby[root]
             elif root == same and not is_heavy(self.model.types[name]):
                 ranks[root] = not self._is_named(name, root), 1, 0
-            elif root in nearby and self.original.is_shown(name):
+            elif root in nearby and (self.original.is_shown(name) or is_mask):
                 ranks[root] = not self._is_named(name, root), 2, nearby[root]
         return [families[root] for root in sorted(ranks, key=ranks.__getitem__)]
 
@@ -269,8 +270,10 @@ class Matcher:
                 del self.starts[name]
                 changed.append(name)
             elif rounded in self.values and self.values.is_decoded(rounded):
-                restored = [each for each in self.file.readers[rounded] if self.file.types[each] == "DequantizeLinear"]
-                self.add(name, Pair(restored[0] if restored and restored[0] in self.values else rounded, pair.perm))
+                sample = Sample(self.values.aligned(Pair(rounded, pair.perm), self.samples[name].shape))
+                copies = [near.pair for near in self._near(sample, 1e-6 * sample.largest)]
+                copies = [each for each in copies if self._root(each) == rounded] or [Pair(rounded, pair.perm)]
+                self.add(name, self.best_of_family(name, copies))
                 changed.append(name)
         return changed
 

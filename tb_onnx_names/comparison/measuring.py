@@ -116,6 +116,8 @@ class TensorChecks:
     """Those that the file holds in a form that transposing does not undo."""
     sizes: dict[str, float] = field(default_factory=dict)
     """The sum of the squares of each paired tensor, in the trial that was examined."""
+    shapes: dict[str, list[int | None]] = field(default_factory=dict)
+    """By the file's tensor, where there were two trials. A size that differs between them is None."""
 
 
 def check_tensors(
@@ -144,6 +146,10 @@ def check_tensors(
 
     measure(examination.trial, matcher.values)
     if second is not None:
-        measure(second, subject.run(second.theirs, set(original.constant_outputs().values()))[0])
+        values = subject.run(second.theirs, set(original.constant_outputs().values()))[0]
+        measure(second, values)
+        for name in values.arrays.keys() & matcher.values.arrays.keys():
+            sizes = zip(values.arrays[name].shape, matcher.values.arrays[name].shape, strict=False)
+            result.shapes[name] = [one if one == other else None for one, other in sizes]
     result.checks = tally.checks()
     return result

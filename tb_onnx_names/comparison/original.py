@@ -39,13 +39,18 @@ class Original:
             for tensor in tensors:
                 if tensor.name in self.made_by or tensor.name in self.inputs:
                     self.returned_by[tensor.name].append(path)
+        self._leaving = {*self.returned_by, *self.outputs}
+        for op in program.ops:
+            self._leaving.update(
+                name for name in op.inputs if name in self.made_by and self.made_by[name].scope != op.scope
+            )
         self._tensors = {port.tensor.name: port.tensor for port in program.inputs}
         self._tensors |= {tensor.name: tensor for op in program.ops for tensor in op.outputs}
         self._places = {op: place for place, op in enumerate(program.ops)}
 
     def is_shown(self, name: str) -> bool:
-        """Whether users see it or a copy of it, as an output of a scope or of the model."""
-        return any(each in self.returned_by or each in self.outputs for each in self.flow.family(name))
+        """Whether it or a copy of it leaves its scope, or is an output of the model."""
+        return any(each in self._leaving for each in self.flow.family(name))
 
     def constant_outputs(self) -> dict[str, int | None]:
         """The scopes' outputs that depend on no input's values, such as learned positions, with any fixed size."""

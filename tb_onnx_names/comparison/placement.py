@@ -9,15 +9,15 @@ from tb_onnx_names.comparison.kinds import is_heavy, kind_of
 from tb_onnx_names.comparison.matching import Matcher
 from tb_onnx_names.comparison.subject import Subject
 from tb_onnx_names.mapping.onnx_file import scope_of
-from tb_onnx_names.onnx_walk import reads_of
+from tb_onnx_names.onnx_walk import all_nodes, reads_of
 from tb_onnx_names.program.edit import ordered
-from tb_onnx_names.program.program import Op
+from tb_onnx_names.program.program import Op, walk
 
 Node = onnx.NodeProto
 
 
 class Placement:
-    """Of the main graph's nodes and ops. Nodes are known by their names."""
+    """Which node stands for which op. Nodes are known by their names."""
 
     def __init__(self, matcher: Matcher, subject: Subject) -> None:
         self.op_of: dict[str, Op] = {}
@@ -70,6 +70,8 @@ class Placement:
         for node in self._nodes:
             if node.name not in self.op_of:
                 self._place_left_over(node)
+            if node.name in self.op_of:
+                self._place_subgraphs(node)
 
     def _place_stretch(self, end: str, tensor: str) -> None:
         """The ops and the nodes that lead to one pair, and to no earlier one."""
@@ -173,6 +175,21 @@ class Placement:
             self.op_of[node.name] = self._op_in(scope, node)
         elif makers and makers[0] in self.op_of and not self._does_work(node):
             self.op_of[node.name] = self.op_of[makers[0]]
+
+    def _place_subgraphs(self, holder: Node) -> None:
+        """Their values cannot be read. A node goes with its holder, unless its name or its kind leaves no doubt."""
+        own = self.op_of[holder.name]
+        inner_nodes = list(all_nodes([holder]))[1:]
+        by_kind: defaultdict[str, list[Op]] = defaultdict(list)
+        by_scope: dict[str, Op] = {}
+        for op in list(walk([own]))[1:] if inner_nodes else ():
+            by_kind[kind_of(op.type)].append(op)
+            by_scope[op.scope] = op
+        for node in inner_nodes:
+            ops = by_kind[kind_of(node.op_type)]
+            if (scope := scope_of(node)) and scope in by_scope:
+                ops = [op for op in ops if op.scope == scope] or [by_scope[scope]]
+            self.op_of[node.name] = ops[0] if len({op.scope for op in ops}) == 1 else own
 
     def _named_scope(self, node: Node) -> str | None:
         """The scope that the node's name or metadata gives, if the model has ops there."""

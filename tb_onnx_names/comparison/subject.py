@@ -139,7 +139,8 @@ class Subject:
 
     def _taps(self, nodes: Sequence[onnx.NodeProto]) -> list[str]:
         """All that is computed, but for weights on their way to the node that uses them."""
-        weights, taps = set(self.stored), []
+        weights = set(self.stored)
+        taps: list[str] = []
         for node in nodes:
             if node.op_type == "Constant" or (node.op_type in _PREPARING_WEIGHTS and weights.issuperset(node.input)):
                 weights.update(node.output)

@@ -80,7 +80,8 @@ def _scales(nodes: Sequence[onnx.NodeProto], scalars: Mapping[str, float]) -> di
     scales: dict[str, tuple[float, float]] = {}
     for node in nodes:
         if node.op_type in _SCALE_INPUT or node.op_type.startswith("QLinear"):
-            scale, zero, *_ = [*node.input[_SCALE_INPUT.get(node.op_type, -2) :], "", ""]
+            rest = list(node.input)[_SCALE_INPUT.get(node.op_type, -2) :]
+            scale, zero = [*rest, "", ""][:2]
             if scale in scalars:
                 scales[node.output[0]] = scalars[scale], scalars.get(zero, 0)
         elif node.op_type in _KEEPING_THE_SCALE and node.input[0] in scales:

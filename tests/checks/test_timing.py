@@ -14,8 +14,8 @@ from tb_onnx_names.mapping.tree import summary, tree
 from tests.support.onnx_models import floats, parse
 
 
-@pytest.fixture(scope="module")
-def profiled(tmp_path_factory):
+@pytest.fixture(scope="module", params=[None, "float16"])
+def profiled(request, tmp_path_factory):
     """One convolution has over a hundred times the work of any other layer."""
     image = keras.Input((32, 32, 3), name="image")
     thin = layers.Conv2D(32, 1, name="thin")(image)
@@ -23,7 +23,8 @@ def profiled(tmp_path_factory):
     x = keras.Sequential([*heavy, layers.ReLU(name="relu")], name="block")(thin)
     x = layers.ReLU(name="last")(layers.Add(name="skip")([x, thin]))
     model = keras.Model(image, layers.Dense(4, name="logits")(layers.GlobalAveragePooling2D(name="pool")(x)))
-    return tb_onnx_names.export(model, tmp_path_factory.mktemp("timing") / "m.onnx", profile=True).mapping
+    path = tmp_path_factory.mktemp("timing") / "m.onnx"
+    return tb_onnx_names.export(model, path, profile=True, precision=request.param).mapping
 
 
 def test_the_time_of_a_fused_kernel_goes_to_its_heaviest_layer(profiled):

@@ -1,4 +1,4 @@
-"""Transposes and reshapes a quantized weight while it still is integers.
+"""Transposes, reshapes and gathers a quantized weight while it still is integers.
 
 Its DequantizeLinear then leads straight into the product, which is where runtimes look for it.
 """
@@ -16,6 +16,8 @@ def arrange_quantized_weights(draft: Draft, node: Node) -> None:
         _move_above(draft, node)
     elif node.op_type == "MatMul":
         _keep_input_in_floats(draft, node)
+    elif node.op_type == "Gather":
+        _gather_integers(draft, node)
 
 
 def _dequantizer_of(weight: Value) -> Node | None:
@@ -38,6 +40,22 @@ def _keep_input_in_floats(draft: Draft, node: Node) -> None:
     replace(node.output, product)
     if transpose := turned.producer():
         _move_above(draft, transpose)
+
+
+def _gather_integers(draft: Draft, node: Node) -> None:
+    """Else each run would turn the whole table of an embedding into floats."""
+    table, indices = node.inputs
+    maker = _dequantizer_of(table)
+    if maker is None or node.attr("axis", 0) != 0:
+        return
+    integers, step, zero = maker.inputs
+    if step.rank and maker.attr("axis", 1) == 0:
+        return
+    axis = maker.attr("axis", 1) + indices.rank - 1 if step.rank else None
+    b = Builder.beside(draft, node)
+    rows = b.Gather(integers, indices)
+    b.origin, b.fused = maker.origin, maker.fused
+    replace(node.output, b.DequantizeLinear(rows, step, zero, axis=axis))
 
 
 def _move_above(draft: Draft, node: Node) -> None:

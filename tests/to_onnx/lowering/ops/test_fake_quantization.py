@@ -105,3 +105,15 @@ def test_verification_notices_a_result_that_is_a_few_levels_off(tmp_path, monkey
     monkeypatch.setitem(HANDLERS, "FakeQuantWithMinMaxArgs", wrong)
     with pytest.raises(VerificationError, match="'second'"):
         tb_onnx_names.export(network(), tmp_path / "model.onnx")
+
+
+def test_an_embedding_turns_only_the_rows_that_it_reads_into_floats(tmp_path):
+    table = tf.Variable(np.random.default_rng(0).normal(size=(9, 2)).astype(np.float32), name="table")
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 3], "int32", "ids")])
+    def model(ids):
+        return tf.gather(tf.quantization.fake_quant_with_min_max_vars_per_channel(table, [-1, -2], [1, 3]), ids)
+
+    ids = np.array([[8, 0, 3]], np.int32)
+    file, _ = assert_exports(model, [ids], [model(ids)], tmp_path)
+    assert node_types(file) == ["Gather", "DequantizeLinear"]

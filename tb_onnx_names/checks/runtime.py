@@ -120,7 +120,9 @@ def start(
         try:
             return dict(zip(wanted, runtime.run(wanted, dict(feeds), options), strict=True))
         except UnicodeDecodeError as error:
-            raise WrongValues("The model cuts a character of theirs apart, which Python cannot be shown.") from error
+            raise WrongValues(
+                "The model splits a character into bytes, which ONNX Runtime cannot return as text."
+            ) from error
 
     def stop() -> None:
         options.terminate = True  # It looks at this before each node, in subgraphs too.

@@ -43,7 +43,7 @@ def same_text(b: OpBuilder, op: Op, x: Value, y: Value) -> Any:
 @lowers("AsString")
 def as_text(b: OpBuilder, op: Op, x: Value) -> Value:
     if x.elem.is_floating_point() or op.attr("width") != -1:
-        raise Unsupported("ONNX writes only whole numbers, without padding, as TensorFlow does")
+        raise Unsupported("ONNX would write floats and padded numbers with other digits than TensorFlow")
     if x.elem == ir.DataType.BOOL:
         return b.Gather(text(b, ["false", "true"]), b.cast(x))
     return b.cast(x, ir.DataType.STRING)

@@ -29,7 +29,7 @@ def split(b: OpBuilder, op: Op, x: Value, given: Value) -> Any:
     """Like Python's `str.split`, where no separator means runs of white space."""
     separator, most = known_text(given, "separator"), op.attr("maxsplit")
     if not separator and most > 0:
-        raise Unsupported("it has a maxsplit but no separator; give it one")
+        raise Unsupported("it has a maxsplit but no separator; give it a separator")
     rows = _split(b, x, [separator] if separator else list(WHITE_SPACE), skip_empty=not separator)
     return _as_sparse(b, _rejoined(b, rows, separator, most) if most > 0 else rows, x)
 

@@ -28,7 +28,7 @@ def decoded(texts: np.ndarray, what: str) -> list[str]:
     try:
         return [each.decode() for each in texts.ravel().tolist()]
     except UnicodeDecodeError as error:
-        raise Unsupported(f"its {what} has {error.object[:20]!r}, and ONNX's texts must be UTF-8") from error
+        raise Unsupported(f"its {what} has {error.object[:20]!r}, which is not UTF-8 as ONNX requires") from error
 
 
 def flat(b: Builder, x: Value) -> Value:

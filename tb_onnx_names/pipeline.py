@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from tb_onnx_names.mapping import files
 from tb_onnx_names.mapping.schema import ModelMapping, Verification
 from tb_onnx_names.mapping.times import add_times
 from tb_onnx_names.options import Options, Progress
+from tb_onnx_names.program.program import Loaded
 from tb_onnx_names.program.scopes import scope_outputs
 from tb_onnx_names.runs.stored import Stored
 from tb_onnx_names.sources.memory import Memory
@@ -64,42 +65,44 @@ def export(
         progress("load")
         source = _find(source, options, need_weights=True)
         with runs.unchanged(source) if isinstance(source, Stored) else contextlib.nullcontext():
-            loaded = sources.load(source, options, memory=memory)
-            arguments = loaded.program, options.opset, options.optimize, options.extensions
-            conversion = memory.step("conversion", arguments, lambda: convert(loaded, options, progress))
-
-            progress("write")
-            metadata = file_metadata(options.metadata, loaded.source["untrained"])
-            model = write_model(conversion.named.skeleton, loaded.weights, metadata, scratch)
-            reduction = _reduction(conversion, options, progress)
-            sample = reduction.sample if reduction else _sample(conversion, options)
-
-            outcome = Outcome(Verification(status="skipped"))
-            if options.verify:
-                progress("verify")
-                reference.begin(loaded, model, sample)
-                outcome = verify(conversion, loaded.weights, model, scratch, sample)
-            verification = reference.held_against_reference(loaded, outcome)
-
-            reduced = None
-            if reduction and verification["status"] != "failed":
-                reduced = reduction.run(loaded.weights, model, scratch)
-
-        named = reduced.named if reduced else conversion.named
-        mapping = describe(conversion.program, conversion.scopes, loaded.source, named, outcome.checks)
-        mapping |= {"opset": options.opset, "optimized": options.optimize, "verification": verification}
-        if options.metadata:
-            mapping["metadata"] = dict(sorted(options.metadata.items()))
-        if verification["status"] == "failed":
-            # A failure without any check, such as weights that are NaN, has a remedy of its own.
-            remedy = " To export without that part, cut the model with --input or --output." if outcome.checks else ""
-            raise VerificationError(f"{verification['message']} No file was written.{remedy}", mapping)
-        if reduced:
-            reduced.add_to(mapping)
-        if options.profile:
-            add_times(mapping, time_nodes(scratch, offers_for(model, sample)[-1]))
+            mapping = _stages(source, options, scratch, progress, memory)
         files.mapping_path(scratch).write_bytes(files.dumps(mapping))
     return ExportResult(path, mapping, tuple(file for file in files_of(path) if file.exists()))
+
+
+def _stages(source: object, options: Options, path: Path, progress: Progress, memory: Memory) -> ModelMapping:
+    """Leaves the finished ONNX file at `path`."""
+    loaded = sources.load(source, options, memory=memory)
+
+    arguments = loaded.program, options.opset, options.optimize, options.extensions
+    conversion = memory.step("conversion", arguments, lambda: convert(loaded, options, progress))
+
+    progress("write")
+    metadata = file_metadata(options.metadata, loaded.source["untrained"])
+    model = write_model(conversion.named.skeleton, loaded.weights, metadata, path)
+
+    reduction = _reduction(conversion, options, progress)
+    sample = reduction.sample if reduction else _sample(conversion, options)
+
+    outcome = Outcome(Verification(status="skipped"))
+    if options.verify:
+        progress("verify")
+        reference.begin(loaded, model, sample)
+        outcome = verify(conversion, loaded.weights, model, path, sample)
+    outcome.verification = reference.held_against_reference(loaded, outcome)
+    if outcome.verification["status"] == "failed":
+        raise _failure(outcome, _mapping(loaded, conversion, options, outcome))
+
+    if reduction:
+        reduced = reduction.run(loaded.weights, model, path)
+        mapping = _mapping(loaded, replace(conversion, named=reduced.named), options, outcome)
+        reduced.add_to(mapping)
+    else:
+        mapping = _mapping(loaded, conversion, options, outcome)
+
+    if options.profile:
+        add_times(mapping, time_nodes(path, offers_for(model, sample)[-1]))
+    return mapping
 
 
 def preview(source: Any, *, memory: Memory | None = None, **given: Any) -> ModelMapping:
@@ -132,6 +135,22 @@ def _sample(conversion: Conversion, options: Options) -> Feeds | None:
     if options.sample is None or not (options.verify or options.profile):
         return None
     return read_sample(options.sample, declared_inputs(conversion.named.skeleton.model))
+
+
+def _mapping(loaded: Loaded, conversion: Conversion, options: Options, outcome: Outcome) -> ModelMapping:
+    mapping = describe(conversion.program, conversion.scopes, loaded.source, conversion.named, outcome.checks)
+    mapping |= {"opset": options.opset, "optimized": options.optimize, "verification": outcome.verification}
+    if options.metadata:
+        mapping["metadata"] = dict(sorted(options.metadata.items()))
+    return mapping
+
+
+def _failure(outcome: Outcome, mapping: ModelMapping) -> VerificationError:
+    message = f"{outcome.verification['message']} No file was written."
+    # A failure without any check, such as weights that are NaN, has a remedy of its own.
+    if outcome.checks:
+        message += " To export without that part, cut the model with --input or --output."
+    return VerificationError(message, mapping)
 
 
 def _find(source: object, options: Options, need_weights: bool) -> object:

@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any, get_args
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.options import DEFAULT_OPSET, InputSpec, Options, Precision
+from tb_onnx_names.options import DEFAULT_MAX_ERROR, DEFAULT_OPSET, InputSpec, Options, Precision
 
 
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
@@ -17,33 +17,35 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--averaged",
         action=argparse.BooleanOptionalAction,
-        help="take the moving averages that a checkpoint holds, or the weights beside them",
+        help="whether to take a checkpoint's moving averages in place of its weights",
     )
-    group.add_argument("--signature", metavar="NAME", help="which signature, or which logged graph")
-    _repeatable(group, "--import", "imports", "MODULE", "a module or .py file with your own layers and activations")
+    group.add_argument("--signature", metavar="NAME", help="a signature, logged graph, sub-model or method")
+    _repeatable(group, "--import", "imports", "MODULE", "a module, package or .py file with your own layers")
     group.add_argument("--trust-code", action="store_true", help="let the model run Python code that it holds or names")
 
     group = parser.add_argument_group("inputs and outputs")
-    about = "fix or name an input's dimensions, as in image=batch,224,224,3"
+    about = "give an input's dimensions or type, as in image=batch,224,224,3 or image:uint8"
     _repeatable(group, "--shape", "input_signature", "NAME=DIMS", about, shape)
     _repeatable(group, "--input", "inputs", "SCOPE", "start the graph at a scope's output or a tensor")
     _repeatable(group, "--output", "outputs", "SCOPE", "end the graph at a scope's output or a tensor", _output)
     _repeatable(group, "--rename", "rename", "OLD=NEW", "give an input or output another name", _renaming)
-    _repeatable(group, "--channels-first", "channels_first", "NAME", "an input or output with its channels first")
+    _repeatable(group, "--channels-first", "channels_first", "NAME", "put this input's or output's channels first")
 
 
 def add_export_flags(parser: argparse.ArgumentParser) -> None:
     add_model_flags(parser)
     group = parser.add_argument_group("precision")
-    group.add_argument("--precision", choices=get_args(Precision), help="a smaller type (default: the model's own)")
-    group.add_argument("--max-error", type=float, metavar="E", help="the error that it may cost, such as 0.01")
-    _repeatable(group, "--keep-float", "keep_float", "SCOPE", "a scope that it leaves alone")
+    group.add_argument("--precision", choices=get_args(Precision), help="make the file smaller with this type")
+    defaults = ", ".join(f"{error} for {precision}" for precision, error in DEFAULT_MAX_ERROR.items())
+    about = f"the relative error allowed in each output (default: {defaults})"
+    group.add_argument("--max-error", type=float, metavar="E", help=about)
+    _repeatable(group, "--keep-float", "keep_float", "SCOPE", "keep this scope in float")
 
     group = parser.add_argument_group("conversion")
     group.add_argument("--opset", type=int, metavar="N", help=f"the ONNX opset (default: {DEFAULT_OPSET})")
-    group.add_argument("--no-optimize", dest="optimize", action="store_false", help="fuse nothing across scopes")
+    group.add_argument("--no-optimize", dest="optimize", action="store_false", help="keep every scope's output")
     group.add_argument("--extensions", action="store_true", help="allow the text nodes of onnxruntime-extensions")
-    _repeatable(group, "--metadata", "metadata", "KEY=VALUE", "an entry of the file's metadata", _entry)
+    _repeatable(group, "--metadata", "metadata", "KEY=VALUE", "add an entry to the file's metadata", _entry)
     add_verify_flags(group, "TensorFlow")
     group.add_argument("--profile", action="store_true", help="time each scope in ONNX Runtime")
     add_report_flags(parser)
@@ -52,7 +54,7 @@ def add_export_flags(parser: argparse.ArgumentParser) -> None:
 
 def add_verify_flags(group: Any, reference: str) -> None:
     group.add_argument("--no-verify", dest="verify", action="store_false", help=f"do not compare with {reference}")
-    group.add_argument("--sample", metavar="X.npz", help="real inputs, by name (default: seeded ones)")
+    group.add_argument("--sample", metavar="X.npz", help="real inputs to check on (default: generated ones)")
 
 
 def add_report_flags(parser: argparse.ArgumentParser) -> None:

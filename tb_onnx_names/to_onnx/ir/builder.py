@@ -98,7 +98,8 @@ class Builder:
         free = [[axis for axis, size in enumerate(each) if size is None] for each in (x.dims or (), dims)]
         copied = free[0] == free[1] and math.prod(filter(None, x.dims or ())) == math.prod(filter(None, dims))
         y = self.Reshape(x, [(0 if copied else -1) if size is None else size for size in dims])
-        y.dims = dims
+        if not y.constant:  # A constant's sizes are all known, and the file needs them.
+            y.dims = dims
         return y
 
     def reduce(self, op_type: str, x: Value, axes: Sequence[int] | None, keepdims: bool = False) -> Value:

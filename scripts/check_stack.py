@@ -23,7 +23,7 @@ STACKS = {
     "middle": "tensorflow==2.20.0 keras==3.12.0 tf-keras==2.20.1 onnxruntime==1.23.2 numpy==2.3.5",
     "pretrained": "tensorflow==2.20.0 tf-keras==2.20.1 keras<3.16 keras-hub==0.32.0 transformers==4.52.4",
 }
-TEST_TOOLS = ["pytest", "pytest-xdist", "hypothesis", "pillow", "psutil", "scipy"]
+TEST_TOOLS = ["onnxruntime-extensions", "pytest", "pytest-xdist", "hypothesis", "pillow", "psutil", "scipy"]
 CORE_TESTS = ["tests/sources", "tests/program", "tests/checks", "tests/to_onnx/verify", "tests/test_install.py"]
 HUB_MODELS = ["bert-classifier", "retinanet-detector", "deeplab-segmenter", "llama-cache", "gemma"]
 NOT_ON_OLDER_KERAS = {

@@ -81,7 +81,7 @@ def extensions_library() -> str:
     except ImportError as error:
         raise ExportError(
             f"The model's text nodes need the package onnxruntime-extensions, which cannot be imported ({error}). "
-            'Install it with: pip install "tb-onnx-names[extensions]"'
+            "Install it with: pip install onnxruntime-extensions"
         ) from error
     return onnxruntime_extensions.get_library_path()
 

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 import tensorflow as tf
+import tf_keras
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from keras import layers
@@ -17,8 +18,6 @@ from tb_onnx_names.to_onnx.lowering.ops import strings_splitting
 from tb_onnx_names.to_onnx.lowering.registry import HANDLERS
 from tests.support.contract import EXTENSIONS, assert_close, assert_exports, run_onnx, session_of
 from tests.support.functions import TEXTS, Trial
-
-pytest.importorskip("onnxruntime_extensions")
 
 LINES = np.array(TEXTS, object)
 CORPUS = ["It's a fine b, a FINE b!", "two gaps", "Été à İzmir", "犬と猫"]
@@ -79,7 +78,7 @@ def test_text_is_exported_from_every_kind_of_source(kind, tmp_path):
     elif kind == "logged":
         tb_onnx_names.log_model(model, source, step=1)
     else:
-        model = vectorizer(package=pytest.importorskip("tf_keras"), output_mode="tf_idf")
+        model = vectorizer(package=tf_keras, output_mode="tf_idf")
         model.save(source, save_format="tf")
     _, mapping = assert_exports(source, [LINES], [model(tf.constant(LINES))], tmp_path, extensions=True)
     assert mapping["verification"]["reference"]
@@ -180,7 +179,7 @@ def test_without_the_option_the_refusal_offers_it_and_the_cut(tmp_path):
 
 def test_without_the_package_the_refusal_says_how_to_install_it(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime_extensions", None)
-    with pytest.raises(ExportError, match=r'pip install "tb-onnx-names\[extensions\]"'):
+    with pytest.raises(ExportError, match="pip install onnxruntime-extensions"):
         tb_onnx_names.export(classifier(), tmp_path / "model.onnx", extensions=True, verify=False)
     assert not list(tmp_path.iterdir())
 

@@ -83,6 +83,12 @@ def forms_of(program: Program) -> dict[str, Form]:
     return forms
 
 
+def channels_first_of(program: Program) -> set[str]:
+    """The names of the ports that have their channels first."""
+    moved = {tensor for tensor, form in forms_of(program).items() if form.perm}
+    return {port.name for port in (*program.inputs, *program.outputs) if port.tensor.name in moved}
+
+
 def own_inputs(program: Program, feeds: Tensors) -> Tensors:
     """The inputs as the model itself takes them, by its own tensors. `feeds` are by the tensors of the file's."""
     forms, own = forms_of(program), {}

@@ -104,6 +104,7 @@ def in_the_files_form(before: Program, program: Program, options: Options) -> Pr
     if options.channels_first:
         for earlier in (*before.inputs, *named_outputs(before)), (*before.inputs, *before.outputs):
             final = {old.name: new.name for old, new in zip(earlier, ports, strict=True)} | final
+        final = {port.tensor.name: port.name for port in ports} | final
     if unknown := [name for name in options.channels_first if name not in final]:
         raise ExportError(
             f"There is no input or output {listed(unknown)} to have its channels first. "

@@ -62,6 +62,22 @@ def test_a_classifier_that_flattens_has_no_transpose(shape, convolution, tmp_pat
     assert node_types(model) == ["Conv", "Flatten", "Gemm"]
 
 
+@pytest.mark.parametrize(
+    ("steps", "nodes"),
+    [
+        (lambda: [keras.applications.resnet.preprocess_input, layers.Conv2D(4, 3)], ["Gather", "Add", "Conv"]),
+        (lambda: [layers.Conv2D(4, 3), layers.Dense(2, "softmax")], ["Conv", "Conv", "Softmax"]),
+        (lambda: [layers.Conv2D(4, 3), lambda x: x[..., 1], lambda x: x[..., None]], ["Conv", "Gather", "Reshape"]),
+    ],
+    ids=["RGB to BGR", "a dense layer on each pixel", "one channel"],
+)
+def test_work_on_the_channels_needs_no_transpose(steps, nodes, tmp_path):
+    net, x = chain((5, 6, 3), *steps()), normal(2, 5, 6, 3)
+    net = keras.Model(net.input, {"y": net.output})
+    model, _ = assert_exports(net, [first(x)], [first(net(x)["y"])], tmp_path, channels_first=["x", "y"])
+    assert node_types(model) == nodes
+
+
 def test_a_port_goes_by_either_name_and_keeps_the_names_of_its_dimensions(tmp_path):
     net, x = chain((None, None, 3), layers.Dense(2, name="mix")), normal(1, 4, 5, 3)
     options = {"rename": {"x": "image", "mix": "out"}, "input_signature": "x=1,rows,columns,3", "optimize": False}

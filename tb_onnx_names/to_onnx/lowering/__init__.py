@@ -3,7 +3,7 @@
 import onnx_ir as ir
 
 from tb_onnx_names.program.edit import producers
-from tb_onnx_names.program.port_forms import forms_of
+from tb_onnx_names.program.port_forms import channels_first_of
 from tb_onnx_names.program.program import Body, Program
 from tb_onnx_names.to_onnx.ir.draft import Draft, Held, Origin, nodes_of
 from tb_onnx_names.to_onnx.ir.edit import discard_unread
@@ -22,8 +22,7 @@ def lower(program: Program, opset: int, kept: frozenset[str]) -> Draft:
     inputs = [value_for(tensor) for tensor in tensors]
     for tensor, value in zip(tensors, inputs, strict=True):
         value.holds.append(Held(tensor.name))
-    channels_first = any(form.perm for form in forms_of(program).values())
-    draft = Draft(ir.Graph(inputs, [], nodes=[]), opset, kept, channels_first)
+    draft = Draft(ir.Graph(inputs, [], nodes=[]), opset, kept, channels_first=bool(channels_first_of(program)))
     b = OpBuilder(draft, draft.graph, Exactness(program))
     names = tuple(port.tensor.name for port in program.outputs)
     body = with_uneven_lists(without_ragged_variants(Body(tensors, program.ops, names)))

@@ -63,7 +63,7 @@ class OpBuilder(Builder):
         if not self._in_definition:
             self.origin, self.fused = Origin(op.name, op.type, op.scope), ()
         inputs = [self.values[name] for name in op.inputs]
-        reason = "ONNX has no counterpart to the output of it that the model reads"
+        reason = "the model reads one of its outputs that ONNX cannot compute"
         try:
             outputs = self._outputs(op, inputs)
         except Unsupported as error:

@@ -88,7 +88,8 @@ def _rows_if_uneven(users: Sequence[Op], tensors: Mapping[str, Tensor]) -> Tenso
     is_split = any(op.type == "TensorListSplit" for op in users)
     is_concatenated = any(op.type in _CONCATENATING for op in users)
     if is_split or (is_concatenated and (len(lengths) > 1 or None in lengths)):
-        return written._replace(shape=(None, *(max(sizes - {None}, default=None) for sizes in inner)))  # type: ignore[type-var]
+        fixed = [next((size for size in sizes if size is not None), None) for sizes in inner]
+        return written._replace(shape=(None, *fixed))
     return None
 
 

@@ -23,6 +23,7 @@ from tb_onnx_names.to_onnx.passes.quantized_weights import arrange_quantized_wei
 from tb_onnx_names.to_onnx.passes.reshapes import merge_reshapes
 from tb_onnx_names.to_onnx.passes.rms_norm import fuse_rms_norm
 from tb_onnx_names.to_onnx.passes.sizes import simplify_sizes
+from tb_onnx_names.to_onnx.passes.stacked_picks import gather_stacked_picks
 from tb_onnx_names.to_onnx.passes.tables import gather_from_tables
 from tb_onnx_names.to_onnx.passes.tensordot import collapse_tensordot
 from tb_onnx_names.to_onnx.passes.tied_weights import find_tied, store_tied_once
@@ -38,6 +39,7 @@ PASSES: list[Callable[[Draft, Node], object]] = [
     fuse_activation,
     use_prelu,
     use_resize,
+    gather_stacked_picks,
     sink_transposes,
     flatten_untransposed,
     fold_affine,

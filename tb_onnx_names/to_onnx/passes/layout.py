@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tb_onnx_names.to_onnx.ir.builder import Builder
-from tb_onnx_names.to_onnx.ir.draft import ELEMENTWISE, Draft, Node, Perm, Value, inverse, moves_nothing
+from tb_onnx_names.to_onnx.ir.draft import ELEMENTWISE, SINGLE_OR_HALF, Draft, Node, Perm, Value, inverse, moves_nothing
 from tb_onnx_names.to_onnx.ir.edit import fuse, replace, replace_outputs, transposed
 
 _ALONG_ONE_AXIS = {"Softmax": -1, "LogSoftmax": -1, "ArgMax": 0, "ArgMin": 0}
@@ -28,6 +28,8 @@ def sink_transposes(draft: Draft, node: Node) -> None:
         return
     if node.op_type == "Shape" and not node.attributes:
         _read_sizes_before(draft, node, transposes[0])
+    elif draft.channels_first and _is_dense_on_channels(node, transposes[0]):
+        _as_convolution(draft, node, transposes[0])
     elif _adds_no_transpose(node, data, tuple(transposes[0].attr("perm"))):
         _move_above(draft, node, transposes[0], count)
 
@@ -52,6 +54,22 @@ def _move_above(draft: Draft, node: Node, transpose: Node, count: int) -> None:
             moved.producer().meta["reached"] = True  # type: ignore[union-attr]
         replacements.append(moved)
     replace_outputs(node, replacements)
+
+
+def _is_dense_on_channels(node: Node, transpose: Node) -> bool:
+    rank = transpose.output.rank
+    if node.op_type != "MatMul" or rank < 3 or list(transpose.attr("perm")) != [0, *range(2, rank), 1]:
+        return False
+    kernel = node.inputs[1]
+    return kernel.constant is not None and kernel.rank == 2 and kernel.elem in SINGLE_OR_HALF
+
+
+def _as_convolution(draft: Draft, node: Node, transpose: Node) -> None:
+    """A dense layer on an image's channels is a convolution with a window of one pixel."""
+    b, rank = Builder.beside(draft, node), transpose.output.rank
+    kernel = b.Unsqueeze(b.transpose(node.inputs[1], [1, 0]), list(range(2, rank)))
+    convolved = b.Conv(transpose.inputs[0], kernel, kernel_shape=[1] * (rank - 2))
+    replace(node.output, b.transpose(convolved, transpose.attr("perm")))
 
 
 def _read_sizes_before(draft: Draft, shape: Node, transpose: Node) -> None:
@@ -160,6 +178,9 @@ def _renumber(b: Builder, op_type: str, inputs: list[Value], attrs: dict[str, An
         inputs[2] = b.Gather(inputs[2], before)
     elif op_type == "Slice" and len(inputs) > 3 and inputs[3] is not None and inputs[3].array is not None:
         inputs[3] = b.const(np.array(perm, inputs[3].array.dtype)[inputs[3].array])
+    elif op_type == "Gather" and inputs[1].dims == () and b.draft.channels_first:
+        attrs["axis"] = perm[attrs.get("axis", 0)]
+        return _without(perm, [attrs["axis"]])
     elif op_type in _ALONG_ONE_AXIS and b.draft.channels_first:
         attrs["axis"] = perm[attrs.get("axis", _ALONG_ONE_AXIS[op_type])]
         return perm if attrs.get("keepdims", 1) else _without(perm, [attrs["axis"]])

@@ -53,7 +53,7 @@ def permuted(b: Builder, x: Value, perm: Value) -> Value:
     for axis in range(x.rank - 1, 0, -1):
         strides.insert(0, b.Mul(strides[0], b.size(x, axis)))
     places = b.const(0)
-    for axis in each_of(b, perm):
-        steps = b.Mul(b.range(b.Gather(shape, axis)), b.Gather(b.Concat(*strides, axis=0), axis))
+    for source in each_of(b, perm):
+        steps = b.Mul(b.range(b.Gather(shape, source)), b.Gather(b.Concat(*strides, axis=0), source))
         places = b.Add(b.Unsqueeze(places, [-1]), steps)
     return b.Gather(b.Reshape(x, [-1]), places)

@@ -134,7 +134,7 @@ def split(b: OpBuilder, op: Op, axis: Value, x: Value) -> Any:
 def split_by_sizes(b: OpBuilder, op: Op, x: Value, sizes: Value, axis: Value) -> Any:
     if axis.array is None:
         if sizes.array is not None:  # TensorFlow then infers the shapes as if the axis were the last one.
-            raise Unsupported("TensorFlow infers wrong shapes for fixed sizes on a computed axis; make it a constant")
+            raise Unsupported("its axis is computed while the model runs; make the axis a constant")
         around = AroundAxis(b, x, axis)
         return list(map(around.leave, split_by_sizes(b, op, around.enter(x), sizes, b.const(1))))
     along, sizes = axis.array.item(), b.cast(sizes)

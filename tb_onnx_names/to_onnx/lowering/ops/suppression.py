@@ -86,7 +86,7 @@ def _one_by_one(b: OpBuilder, scores: Value, most: Value, least: Value, lowered:
     inner, _, _ = b.loop_body(current)
     # Lowering raises a negative score, but TensorFlow still ranks that box by its first one.
     best = inner.ArgMax(inner.Min(current, first), axis=0, keepdims=0)
-    rest = inner.ScatterElements(lowered(inner, current, best), inner.Unsqueeze(best, [0]), np.float32([_GONE]))
+    rest = inner.ScatterElements(lowered(inner, current, best), inner.Unsqueeze(best, [0]), [_GONE])
     rest, any_left = sifted(inner, rest)
     body = inner.finish([any_left, rest, best, inner.Gather(current, best)])
     _, *chosen = b.loop(b.reshape(most, ()), any_at_first, [first], body)

@@ -25,7 +25,7 @@ _FIXED_FORMS = {
     **{form: STATELESS_FORMS[draw][0] for form, draw in DRAW_OF.items()},
     **dict.fromkeys(RANDOM_BITS, RANDOM_BITS[0]),
 }
-_FIXED_SEEDS = {
+_FIXED_SEEDS: dict[str, tuple[int | list[int], tf.DType]] = {
     "seed": ([1, 2], tf.int64),
     "key": ([1], tf.uint64),
     "counter": ([2, 3], tf.uint64),

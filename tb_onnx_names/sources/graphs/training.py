@@ -95,16 +95,14 @@ class Outputs:
     def _declared(self) -> list[str]:
         """The results of a graph that was built for export, which gives each its name with a `tf.identity`.
 
-        Where there are several of those, what else is unread and has no name was left over, as in a detector's
+        Where there are several of those, what is unread in a scope or has no name was left over, as in a detector's
         postprocessing. A result may be a mere count, such as that of the boxes found.
         """
         read_by = readers(self._graph.ops)
         following = downstream(self._read_by, outputs_of(self._layers))
         unread = {op for op in following if op.outputs and not any(tensor.name in read_by for tensor in op.outputs)}
-        named = [op for op in self._forward if op in unread and is_named_by_user(op)]
-        named = [op for op in named if op.outputs[0].name not in self._graph.contexts]
-        at_the_top = [op for op in named if not folder_of(op.name)]
-        if sum(op.type == "Identity" for op in at_the_top) < 2:
+        named = [op for op in self._forward if op in unread and is_named_by_user(op) and not folder_of(op.name)]
+        if sum(op.type == "Identity" for op in named) < 2:
             return []
         return [op.outputs[0].name for op in named]
 

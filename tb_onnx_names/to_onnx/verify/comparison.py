@@ -157,7 +157,8 @@ def tolerances_of(program: Program) -> Tolerances:
 
 def ranked_tensors(program: Program) -> set[str]:
     """The tensors of the main graph that are sorted or suppressed, or that go into a loop or branch which does that."""
-    makers, found = producers(program.ops), set()
+    makers = producers(program.ops)
+    found: set[str] = set()
     pending = [op for op in program.ops if any(_RANKING.fullmatch(inner.type) for inner in walk([op]))]
     while pending:
         for name in set(pending.pop().inputs) - found:

@@ -24,7 +24,7 @@ def log_detector(folder, scores_of):
         image = v1.placeholder(tf.uint8, [None, None, None, 3], name="image_tensor")
         with tf.name_scope("Predictor"):
             logits = dense(tf.reduce_mean(tf.cast(image, tf.float32), [1, 2]) / 255, BOXES, "classes")
-            tf.nn.softmax(logits)
+            tf.identity(tf.nn.softmax(logits), name="raw_features")
         with tf.name_scope("Postprocessor"):
             types = tf.float32, tf.float32, tf.int32, tf.float32
             boxes, scores, count, _ = tf.map_fn(suppress, scores_of(logits), fn_output_signature=types)
@@ -51,3 +51,14 @@ def test_boxes_may_change_places_where_rounding_tips_their_scores(tmp_path, monk
     assert "magnifies rounding" in export_with_last_score_times(1 + 2.0**-22)["message"]
     with pytest.raises(VerificationError, match="first to differ"):
         export_with_last_score_times(1.001)
+
+
+def test_anchors_that_only_the_conversion_finds_to_be_constant(tmp_path):
+    """As in Faster R-CNN. TensorFlow cannot tell the size of the grid, and so of what it is reshaped to."""
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 40], name="features")], autograph=False)
+    def shifted(features):
+        return features[:, :1] + tf.reshape(tf.cast(tf.where(np.tri(40)), tf.float32), [-1])
+
+    features = np.ones((2, 40), np.float32)
+    assert_exports(shifted, [features], [shifted(features)], tmp_path)

@@ -120,6 +120,14 @@ def test_a_loop_draws_anew_in_each_turn_unless_its_seed_comes_from_outside(tmp_p
     assert later[0] != alike[0]
 
 
+def test_loops_that_are_built_alike_draw_different_numbers(tmp_path):
+    def code(x):
+        return [tf.map_fn(lambda each: each + tf.random.normal([2]), x, tf.float32) for _ in range(3)]
+
+    results = exported(code, tmp_path)[1].run(None, {"x": np.zeros(2000, np.float32)})
+    assert np.abs(np.corrcoef([each.ravel() for each in results]) - np.eye(3)).max() < 0.12
+
+
 def test_ops_that_share_a_drawn_seed_still_give_the_same_numbers(tmp_path):
     def code(x):
         seed = drawn_seed()

@@ -25,10 +25,11 @@ def send(board: TensorBoard, job: dict, rng: random.Random) -> tuple[str, object
         names = rng.sample(["Origin", "Host", "X-Forwarded-Host", "Sec-Fetch-Site", "Content-Type"], 2)
         headers |= {name: rng.choice(HOSTS) for name in names}
     if rng.random() < 0.3:
-        route, body = rng.choice(["runs", "run", "outline", "job", "review", "download"]), None
+        route, body = rng.choice(["runs", "run", "outline", "max_error", "job", "review", "download"]), None
         query = {"run": job["request"]["run"], "job": job["id"], "seen": "0", "file": "csv", "signature": "keras"}
+        query |= {"text": "1%", "sample": "0", "compared": "0"}
         query = {key: rng.choice([value, value, rng.choice(TEXTS)]) for key, value in query.items()}
-        route += "?" + urlencode(rng.sample(list(query.items()), 4), errors="surrogateescape")
+        route += "?" + urlencode(rng.sample(list(query.items()), 6), errors="surrogateescape")
     else:
         route = rng.choice(["export", "preview", "command", "command", "cancel"])
         whole = {"job": job["id"]} if route == "cancel" else job["request"]
@@ -49,7 +50,8 @@ def main(cases: int = 10_000, seed: int = 0) -> None:
         log(Path(folder, "train"))
         save(Path(folder, "last.keras"))
         with TensorBoard("--logdir", folder) as board:
-            options = {"shapes": {"x": ["rows", 3]}, "rename": {"x": "y"}, "inputs": ["x"], "outputs": ["hidden"]}
+            options = {"shapes": {"x": "rows, 3"}, "rename": {"x": "y"}, "inputs": ["x"], "outputs": ["hidden"]}
+            options |= {"dtypes": {"x": "uint8"}, "metadata": {"a": "b"}}
             job = board.export("train", **options)
             assert job["state"] == "done", job
             for _ in range(cases):

@@ -24,6 +24,12 @@ def copied_command(tab):
     return tab.role("textbox", "Command").input_value()
 
 
+def run_snippet(tab, file, text=""):
+    code = tab.role("figure", "Snippet").locator("pre").inner_text().replace(file.name, file.as_posix())
+    exec(code.replace('"", object', f'"{text}", object'), scope := {})
+    return scope["value"]
+
+
 def test_layout_type_and_metadata_reach_the_file_the_link_and_the_command(window, logs, tmp_path, monkeypatch):
     model = chain((4, 5, 3), keras.layers.Conv2D(2, 1, name="mask"))
     log(model, logs / "z deployed")
@@ -47,6 +53,9 @@ def test_layout_type_and_metadata_reach_the_file_the_link_and_the_command(window
     (mask,) = onnxruntime.InferenceSession(file).run(None, {"image": images.transpose(0, 3, 1, 2)})
     np.testing.assert_allclose(mask.transpose(0, 2, 3, 1), model(images.astype("float32")), rtol=1e-4, atol=1e-3)
     assert {entry.key: entry.value for entry in onnx.load(file).metadata_props}["labels"] == "<b>cat, a=b"
+
+    other.pick(other.tf, "mask")
+    assert run_snippet(other, file).shape[1:] == (4, 5, 2)
 
     (tmp_path / "shell").mkdir()
     monkeypatch.chdir(tmp_path / "shell")
@@ -110,7 +119,5 @@ def test_a_refusal_offers_the_text_extensions(tab, logs, tmp_path):
     assert "--extensions" in copied_command(tab)
 
     tab.pick(tab.tf, "tokens")
-    file = tab.download(tmp_path)
-    code = tab.role("figure", "Snippet").locator("pre").inner_text().replace(file.name, file.as_posix())
-    exec(code.replace('"", object', '"Good film!", object'), scope := {})
-    np.testing.assert_array_equal(scope["value"][0], model(keras.ops.convert_to_tensor([["Good film!"]]))[0])
+    tokens = run_snippet(tab, tab.download(tmp_path), text="Good film!")
+    np.testing.assert_array_equal(tokens[0], model(keras.ops.convert_to_tensor([["Good film!"]]))[0])

@@ -79,7 +79,7 @@ function Subject({ finding, index }: { finding: Finding; index: Index }) {
       ))}
       {items.length > MOST_NAMES && <span class="muted">and {whole(items.length - MOST_NAMES)} more</span>}
       {!items.length && <span class="name">{finding.names.join(", ")}</span>}
-      {isPort && (
+      {isPort && !index.mapping.comparison && (
         <button type="button" class="link" onClick={editName}>
           Rename it in the export
         </button>

@@ -5,6 +5,7 @@ import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { describeCheck, formatShape, whole } from "../../model/format";
 import type { Check, Shape } from "../../protocol";
+import { index } from "../../state/review";
 import { Icon } from "../Icon";
 
 export function Fact({ label, children }: { label: string; children: ComponentChildren }) {
@@ -62,6 +63,7 @@ export function Checked({ check }: { check: Check }) {
     <span class={`checked ${check.status}`}>
       {check.status !== "skipped" && <Icon path={check.status === "passed" ? mdiCheck : mdiAlertCircle} />}
       {describeCheck(check)}
+      {index.value?.mapping.precision && <span class="muted"> · in the float file</span>}
     </span>
   );
 }

@@ -54,16 +54,19 @@ export function Ports() {
 }
 
 /** For a model that does not describe its inputs. */
-export function Declared() {
+export function Declared({ heading = false }: { heading?: boolean }) {
   const { declared } = settings.value;
   if (!declared.length && !advises("Inputs")) return null;
   return (
-    <Names
-      label="Declare an input"
-      hint="image=batch,28,28,1:float32"
-      names={declared}
-      onChange={(declared) => change({ declared })}
-    />
+    <>
+      {heading && <h2>Inputs</h2>}
+      <Names
+        label="Declare an input"
+        hint="image=batch,28,28,1:float32"
+        names={declared}
+        onChange={(declared) => change({ declared })}
+      />
+    </>
   );
 }
 

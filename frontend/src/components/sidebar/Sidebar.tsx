@@ -22,7 +22,7 @@ export function Sidebar() {
           {!compares && <Precision run={shown} />}
           {!compares && <Ports />}
           <section class="folded" key={shown.id}>
-            {compares && <Declared />}
+            {compares && <Declared heading />}
             <Cuts />
             {!compares && <Metadata />}
           </section>

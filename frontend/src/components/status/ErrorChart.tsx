@@ -58,7 +58,7 @@ export function ErrorChart({ index }: { index: Index }) {
       </div>
       <div class="chart-key" aria-hidden="true">
         <span>tolerance</span>
-        <span>error per scope</span>
+        <span>{index.mapping.precision ? "error in float" : "error per scope"}</span>
       </div>
     </div>
   );

@@ -2,7 +2,8 @@
 
 `api.compare` reads from top to bottom as these steps:
 
-1. `subject` reads the file and runs it. `inputs` and `input_search` pair its inputs with the model's.
+1. `subject` reads the file and runs it. `inputs` and `input_search` pair its inputs with the model's, and
+   `feeding` makes values for them.
 2. `matching` finds the *pairs*: a tensor of the model, and the tensor of the file that stands for it. It looks values
    up in an `index`. Where the file goes wrong, `bridging` finds the way past the fault. `outputs` pairs the outputs.
 3. `placement` gives the nodes between two pairs to the ops between the same two.

@@ -196,7 +196,8 @@ def nearest_match(matcher: Matcher, name: str, want: np.ndarray, among: Containe
     sample = Sample(want)
     if not want.size or matcher.is_faint(name, sample):
         return None
-    radius = matcher.exact_radius(name, sample)
+    # No check of all the values follows, so the sample is held to its spread, and not to its largest value.
+    radius = matcher.exact_radius(name, sample) * max(sample.spread / sample.largest, 0.02)
     if matcher.is_rough:
         radius = max(radius, min(close_radius(sample), ROUGHLY * sample.spread))
     for near in matcher.index.near(sample, radius):

@@ -51,7 +51,7 @@ class Bids:
         """For a tensor of the model, the root and the tensors of its nearest family."""
 
     def offer(self, name: str, nearest_first: list[Near], is_shown: bool, is_paired: bool) -> None:
-        """Every tensor competes, but only an unpaired one that leaves its scope can win. They come in the model's order."""
+        """Every tensor competes, but only an unpaired one that leaves its scope can win. They come in order."""
         distances: dict[str, float] = {}
         for near in nearest_first:
             distances.setdefault(self._file.root[near.pair.tensor], near.distance)

@@ -8,12 +8,14 @@ from tb_onnx_names.checks import stopping, trials
 from tb_onnx_names.checks.sample import Feeds
 from tb_onnx_names.checks.sensitivity import Arrays
 from tb_onnx_names.comparison.bridging import bridge_faults, gap_of
-from tb_onnx_names.comparison.inputs import Feeder, Link
+from tb_onnx_names.comparison.feeding import Feeder
+from tb_onnx_names.comparison.inputs import Link
 from tb_onnx_names.comparison.layouts import Pair
-from tb_onnx_names.comparison.matching import Matcher, untangle_twins
+from tb_onnx_names.comparison.matching import Matcher
 from tb_onnx_names.comparison.original import Original
 from tb_onnx_names.comparison.outputs import OutputLink, link_outputs
 from tb_onnx_names.comparison.subject import Crash, Subject
+from tb_onnx_names.comparison.twins import untangle_twins
 from tb_onnx_names.mapping.schema import Check
 from tb_onnx_names.program.program import walk
 

@@ -13,8 +13,9 @@ import numpy as np
 
 from tb_onnx_names.checks.sample import Feeds
 from tb_onnx_names.checks.trials import Rejected
+from tb_onnx_names.comparison.feeding import Feeder
 from tb_onnx_names.comparison.index import Index, Sample
-from tb_onnx_names.comparison.inputs import Feeder, Link, possible_links
+from tb_onnx_names.comparison.inputs import Link, possible_links
 from tb_onnx_names.comparison.original import Original
 from tb_onnx_names.comparison.subject import Subject
 from tb_onnx_names.errors import ChoiceError, listed

@@ -8,8 +8,9 @@ from tb_onnx_names.checks.trials import first_failed
 from tb_onnx_names.comparison import causes
 from tb_onnx_names.comparison.describe import describe
 from tb_onnx_names.comparison.examination import Examination, Trial, examine, taken_trials
+from tb_onnx_names.comparison.feeding import Feeder
 from tb_onnx_names.comparison.input_search import settled_links
-from tb_onnx_names.comparison.inputs import Feeder, first_links
+from tb_onnx_names.comparison.inputs import first_links
 from tb_onnx_names.comparison.measuring import check_outputs, check_tensors, run_as_users_do
 from tb_onnx_names.comparison.original import Original
 from tb_onnx_names.comparison.placement import Placement

@@ -30,7 +30,7 @@ from tb_onnx_names.program.program import Tensors
 ROUGHLY = 0.1
 """In a file of lower precision, a step that adds more error than this has a fault in it."""
 _MOST_SWEEPS = 12
-_FAINT_REACH, _FILE_REACH = 4, 24
+_FAINT_REACH, FILE_REACH = 4, 24
 """How many computations away from the last pair a faint tensor is looked for, in the model and in the file."""
 
 
@@ -138,7 +138,7 @@ class Matcher:
         """The file's families that are paired with what `name` is computed from, and the unpaired tensors after."""
         anchors = self.model.upstream([name], self.pairs, reach).border
         members = [each for anchor in anchors for each in self.file.family(self.pairs[anchor].tensor)]
-        return members, self.file.downstream(members, self.taken, _FILE_REACH).inside
+        return members, self.file.downstream(members, self.taken, FILE_REACH).inside
 
     def best_of_family(self, name: str, pairs: Iterable[Pair]) -> Pair:
         """Of copies that all hold the value, the one at which the scope's nodes most plausibly end."""
@@ -191,9 +191,10 @@ class Matcher:
 
     def _find(self, name: str, want: np.ndarray, sample: Sample) -> None:
         radius = self.exact_radius(name, sample)
-        # Noise can hide all that tells such a tensor from others.
-        is_blurred = self.is_rough and sample.is_float and close_radius(sample) < 0.02 * sample.largest
-        if is_blurred or self.is_faint(name, sample):
+        is_faint = self.is_faint(name, sample)
+        # In a file of lower precision, noise can hide all that tells a tensor from others.
+        is_blurred = self.is_rough and sample.is_float and (is_faint or close_radius(sample) < 0.02 * sample.largest)
+        if is_blurred or is_faint:
             radius = max(radius, ROUGHLY / 2 * sample.largest if is_blurred else 0)
             families = self._in_place(name, self._near(sample, radius))
         else:
@@ -258,24 +259,37 @@ class Matcher:
     def _follow_quantization(self) -> list[str]:
         """Rounding a layer's output belongs to that layer. So its step ends after the `QuantizeLinear` that follows.
 
-        Where that node also does the work of a ReLU, the ReLU is paired with it already, and the step goes on to there.
+        That node may also do the work of a ReLU. It then stands for the ReLU, and the step goes on to there.
         """
         changed, taken = [], set(self.taken)
         for name, pair in list(self.starts.items()):
             readers = self.file.readers.get(pair.tensor, [])
             if name in self._feeds or not readers or any(self.file.types[each] != "QuantizeLinear" for each in readers):
                 continue
-            rounded = readers[0]
-            if rounded in taken:
+            rounded = Pair(readers[0], pair.perm)
+            if rounded.tensor in taken:
                 del self.starts[name]
-                changed.append(name)
-            elif rounded in self.values and self.values.is_decoded(rounded):
-                sample = Sample(self.values.aligned(Pair(rounded, pair.perm), self.samples[name].shape))
+            elif rounded.tensor in self.values and self.values.is_decoded(rounded.tensor):
+                end = self._relu_left_to(rounded.tensor, name) or name
+                del self.starts[name]
+                sample = Sample(self.values.aligned(rounded, self.samples[name].shape))
                 copies = [near.pair for near in self._near(sample, 1e-6 * sample.largest)]
-                copies = [each for each in copies if self._root(each) == rounded] or [Pair(rounded, pair.perm)]
-                self.add(name, self.best_of_family(name, copies))
-                changed.append(name)
+                copies = [each for each in copies if self._root(each) == rounded.tensor]
+                self.add(end, self.best_of_family(end, copies or [rounded]))
+                changed.append(end)
+            else:
+                continue
+            changed.append(name)
         return changed
+
+    def _relu_left_to(self, rounded: str, name: str) -> str | None:
+        """The ReLU that reads `name`, if the file has no node for it after the rounding."""
+        clipping = ("Relu", "Clip")
+        readers = [each for each in self.model.readers[name] if each not in self.pairs and each in self.samples]
+        theirs = [each for member in self.file.members[rounded] for each in self.file.readers[member]]
+        if len(readers) != 1 or any(self.file.types[each] in clipping for each in theirs):
+            return None
+        return readers[0] if kind_of(self.model.types[readers[0]]) in clipping else None
 
     def _pair_before(self, name: str) -> Pair | None:
         sources = self.model.sources[name]
@@ -291,21 +305,3 @@ class Matcher:
         """Whether the family has the name of a scope that gives the tensor, as in our own exports."""
         scopes: Container[str] = self.original.returned_by.get(name, ())
         return any(member in scopes for member in self.file.members[root])
-
-
-def untangle_twins(matcher: Matcher) -> None:
-    """Two branches may begin with equal values. Each takes the family that leads on to the rest of its own branch."""
-    model, file = matcher.model, matcher.file
-    for name in reversed(model.in_order(matcher.choices)):
-        choices, members = matcher.choices[name], model.family(name)
-        if model.is_copy(name) or name not in matcher.starts:
-            continue
-        later = [each for each in model.downstream(members, matcher.pairs).border if each not in members]
-        candidates = {member for root in choices for member in file.members[root]}
-        ends = [file.root[matcher.pairs[each].tensor] for each in later if matcher.pairs[each].tensor in file]
-        leading = [file.root[each] for each in file.upstream(ends, candidates, _FILE_REACH).border]
-        current = file.root[matcher.pairs[name].tensor]
-        if leading and current in choices and current not in (*leading, *ends):
-            for member in members:
-                if pair := matcher.choices.get(member, {}).get(leading[0]):
-                    matcher.add(member, pair)

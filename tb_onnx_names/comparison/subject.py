@@ -155,9 +155,10 @@ class Subject:
         return crash
 
     def _refusal(self, error: Exception, doing: str) -> ExportError:
-        return ExportError(
-            f"ONNX Runtime cannot {doing} '{self.path.name}'. Correct the file, or make it again. {str(error).strip()}"
-        )
+        remedy = "Correct the file, or make it again."
+        if "StatelessRandom" in str(error):  # What tf2onnx leaves of a Keras 3 dropout that it cannot convert.
+            remedy = "It draws random numbers, so it was probably left in training mode. Make it with training=False."
+        return ExportError(f"ONNX Runtime cannot {doing} '{self.path.name}'. {remedy} {str(error).strip()}")
 
     def check_sizes(self, feeds: Feeds) -> None:
         """Refuses, before any memory is taken, what ONNX's own inference can tell of the tensors' sizes."""

@@ -55,3 +55,9 @@ def test_a_users_folder_or_file_is_left_alone(tmp_path, logdir, capsys):
     assert main(["demo", "--no-serve", "--logdir", str(tmp_path / logdir)]) == 1
     assert "--logdir" in capsys.readouterr().err
     assert os.listdir(tmp_path) == ["notes.txt"] and (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_a_run_holds_a_file_that_computes_its_model_and_one_of_an_earlier_checkpoint(logs):
+    assert not tb_onnx_names.compare(logs / "named", logs / "named/from_elsewhere.onnx").differs
+    (cause,) = tb_onnx_names.compare(logs / "named", logs / "named/last_month.onnx").mapping["comparison"]["causes"]
+    assert cause["names"] == ["checkpoints/epoch-1.keras"]

@@ -2,9 +2,11 @@ import functools
 import tempfile
 from pathlib import Path
 
+import keras
 import numpy as np
 import onnx
 import pytest
+from keras import layers
 from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
@@ -21,14 +23,16 @@ from tests.support.comparisons import (
     residual,
 )
 from tests.support.contract import run_onnx
-from tests.support.networks import normal
+from tests.support.networks import chain, normal
 
 SAMPLE = normal(32, 8, 8, 3)
+UNSIGNED = dict.fromkeys(["activation_type", "weight_type"], quantization.QuantType.QUInt8)
+"""Signed weights saturate on CPUs without VNNI."""
 
 
 class Reader(quantization.CalibrationDataReader):
-    def __init__(self):
-        self._batches = iter([{"image": SAMPLE}])
+    def __init__(self, batches):
+        self._batches = iter(batches)
 
     def get_next(self):
         return next(self._batches, None)
@@ -42,9 +46,8 @@ def quantized(form):
         if form == "dynamic":
             quantization.quantize_dynamic(source, path, weight_type=quantization.QuantType.QUInt8)
         else:
-            # Unsigned weights, since signed ones saturate on CPUs without VNNI.
-            unsigned = dict.fromkeys(["activation_type", "weight_type"], quantization.QuantType.QUInt8)
-            quantization.quantize_static(source, path, Reader(), quantization.QuantFormat[form], **unsigned)
+            reader = Reader([{"image": SAMPLE}])
+            quantization.quantize_static(source, path, reader, quantization.QuantFormat[form], **UNSIGNED)
         return onnx.load(path)
 
 
@@ -116,3 +119,16 @@ def test_rounded_weights_in_a_float_file_pass_only_with_a_limit(tmp_path):
     mapping = compared(residual(), model, tmp_path, max_error=0.05)
     assert mapping["verification"]["status"] == "passed"
     assert [path for path, tensor in claims(mapping).items() if not tensor] == ["conv"]
+
+
+def test_a_relu_that_is_left_to_the_rounding_adds_no_error_in_a_file_of_few_values(tmp_path):
+    keras.utils.set_random_seed(1)
+    model = chain((4,), layers.Dense(6, "relu", name="a"), layers.Dense(4, "tanh", name="b"), layers.Dense(3, name="c"))
+    rows = normal(20, 4)
+    onnx.save(ours(model, input_signature="x=1,4"), tmp_path / "float.onnx")
+    reader = Reader([{"x": row[None]} for row in rows])
+    quantization.quantize_static(tmp_path / "float.onnx", tmp_path / "int8.onnx", reader, **UNSIGNED)
+    theirs = onnx.load(tmp_path / "int8.onnx")
+    assert by_added_error(compared(model, theirs, tmp_path, sample=rows))[0]["added_error"] < 0.05
+    change_weight(theirs, scale_of(theirs, "b", "weight"), lambda scale: scale * 3)
+    assert by_added_error(compared(model, theirs, tmp_path, sample=rows))[0]["path"] == "b"

@@ -1,8 +1,9 @@
 """Finds the lists whose elements may differ in length, and gives each two plain tensors in its place.
 
-A list is usually held as its stacked elements, which must then have one shape. One that is concatenated or split need
-not. It is held as its `rows`, which are its elements concatenated, and the `lengths` of those elements. Conditions and
-loops then carry the two like any other tensors. `ops/uneven_lists.py` lowers the ops that use them.
+A list is usually held as its stacked elements, which must then have one shape. They need not in a list that is split,
+concatenated, or only read one by one. Such a list is held as its `rows`, which are its elements concatenated, and the
+`lengths` of those elements. Conditions and loops then carry the two like any other tensors. `ops/uneven_lists.py`
+lowers the ops that use them.
 """
 
 from collections import defaultdict
@@ -33,15 +34,16 @@ _Parts = Mapping[str, tuple[Tensor, Tensor]]
 def with_uneven_lists(body: Body) -> Body:
     """The ops keep their names, so that nodes stand for them as usual."""
     ops = list(walk(body.ops))
-    if not any(op.type in (*_CONCATENATING, "TensorListSplit") for op in ops):
+    on_lists = [op for op in ops if op.type.startswith("TensorList")]
+    if not on_lists:
         return body
     tensors, parts = tensors_of(body), {}
     for family in _families(ops, tensors):
-        users = [op for op in ops if not family.isdisjoint([*op.inputs, *(tensor.name for tensor in op.outputs)])]
+        users = [op for op in on_lists if not family.isdisjoint([*op.inputs, *(tensor.name for tensor in op.outputs)])]
         if rows := _rows_if_uneven(users, tensors):
             for name in family:
                 parts[name] = rows._replace(name=f"{name} (rows)"), Tensor(f"{name} (lengths)", tf.int64, (None,))
-    return replace(body, ops=rewritten(body.ops, lambda op: _in_parts(op, parts)))
+    return replace(body, ops=rewritten(body.ops, lambda op: _in_parts(op, parts))) if parts else body
 
 
 def _families(ops: Sequence[Op], tensors: Mapping[str, Tensor]) -> Iterator[set[str]]:
@@ -85,9 +87,10 @@ def _rows_if_uneven(users: Sequence[Op], tensors: Mapping[str, Tensor]) -> Tenso
     if not shapes or not all(shapes):
         return None
     lengths, *inner = (set(sizes) for sizes in zip(*shapes, strict=False))
-    is_split = any(op.type == "TensorListSplit" for op in users)
-    is_concatenated = any(op.type in _CONCATENATING for op in users)
-    if is_split or (is_concatenated and (len(lengths) > 1 or None in lengths)):
+    kinds = {op.type for op in users}
+    is_read_one_by_one = {"TensorListSetItem", "TensorListGetItem"} <= kinds and "TensorListStack" not in kinds
+    may_differ = is_read_one_by_one or not kinds.isdisjoint(_CONCATENATING)
+    if "TensorListSplit" in kinds or (may_differ and (len(lengths) > 1 or None in lengths)):
         fixed = [next((size for size in sizes if size is not None), None) for sizes in inner]
         return written._replace(shape=(None, *fixed))
     return None

@@ -62,6 +62,11 @@ def has_equal_pieces(x):
     return tf.TensorArray(tf.float32, 2).write(0, x[0]).write(1, -x[0]).concat()
 
 
+def is_read_piece_by_piece(x):
+    pieces = filled(array(3), 3, lambda pieces, i: pieces.write(i, x[: i + 1]))
+    return tf.reshape(tf.concat([pieces.read(0), pieces.read(2)], 0), [-1, 3])
+
+
 def is_overwritten(x):
     pieces = array(2).unstack(tf.stack([x, -x])).write(0, x[:1])
     return tf.reshape(pieces.concat(), [-1, 3])
@@ -85,6 +90,7 @@ IN_BOTH = [
     is_written_in_a_condition,
     is_scattered,
     has_equal_pieces,
+    is_read_piece_by_piece,
 ]
 SAMPLES = [normal(4, 3), normal(1, 3, seed=2), -np.abs(normal(2, 3))]
 

@@ -66,14 +66,15 @@ class Code:
         builtin = _builtin(self._generation, module, name)
         if only_computes(builtin):
             return builtin
-        return self._in_its_module(module, name) or self._users(name, name) or self._imported(module, name)
+        found = self._in_its_module(module, name) or self._users(name, name)
+        return found or self._imported(module, name) or self._in_any_submodule("def", name)
 
     def _in_its_module(self, module: str | None, name: str) -> Any:
         """Where the file names a submodule of a package that the user gave. `custom_objects` goes before that."""
         name = name.rpartition(">")[2]
         if not module or any(key.rpartition(">")[2] == name for key in self._custom_objects):
             return None
-        if not any(submodules.holds(package, module) for package in self._packages):
+        if not any(submodules.defines(package, module, name) for package in self._packages):
             return None
         return _from_submodule(module, name)
 

@@ -9,15 +9,23 @@ from pathlib import Path
 from types import ModuleType
 
 
-def holds(package: ModuleType, module: str) -> bool:
-    """Whether `module` is the name of one of its submodules."""
+def defines(package: ModuleType, module: str, name: str) -> bool:
+    """Whether `module` is one of its submodules, and defines that class or function.
+
+    A stored model chooses both names, and must not get just any module of the package imported.
+    """
     if not module.startswith(package.__name__ + "."):
         return False
     steps = module.removeprefix(package.__name__ + ".").split(".")
     if not _is_importable(steps):
         return False
-    places = [Path(folder, *steps) for folder in package.__path__]
-    return any(place.with_suffix(".py").is_file() or (place / "__init__.py").is_file() for place in places)
+    definition = re.compile(rf"^[ \t]*(class|def) {re.escape(name)}\b".encode(), re.MULTILINE)
+    for folder in package.__path__:
+        place = Path(folder, *steps)
+        for file in place / "__init__.py", place.with_suffix(".py"):
+            if file.is_file():
+                return bool(definition.search(file.read_bytes()))
+    return False
 
 
 def defining(package: ModuleType, keyword: str, name: str) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+import zipfile
 
 import keras
 import pytest
@@ -64,6 +65,17 @@ def test_namesakes_are_told_apart_by_the_module_or_refused(saved, tmp_path):
     (tmp_path / "shop/__init__.py").rename(tmp_path / "shop/other.py")
     (tmp_path / "shop/__init__.py").write_text("")
     assert "'shop.nets.blocks' and 'shop.other'" in refusal(old, tmp_path, imports=["shop"])
+
+
+@pytest.mark.parametrize("k", [keras])
+@pytest.mark.parametrize("module", [b"shop.train", b"shop.__main__", b"shop.gone"])
+def test_a_class_is_found_and_no_script_is_run_where_the_file_names_another_module(saved, module, tmp_path):
+    path, want = saved("model.keras")
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "moved.keras", "w") as new:
+        for name in old.namelist():
+            data = old.read(name)
+            new.writestr(name, data.replace(b"shop.nets.blocks", module) if name == "config.json" else data)
+    assert_exports(tmp_path / "moved.keras", [X], want, tmp_path, imports=["shop"])
 
 
 @both_generations

@@ -1,6 +1,6 @@
 """Gives every tensor its shape, with a name for each free size. Two share a name only where they must be equal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import onnx
@@ -8,6 +8,7 @@ import onnx
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.names import Names
 from tb_onnx_names.onnx_walk import all_graphs
+from tb_onnx_names.program.port_forms import channels_first_of
 from tb_onnx_names.program.program import Port, Program
 from tb_onnx_names.to_onnx.ir.draft import Dims, Draft, Value, nodes_of
 from tb_onnx_names.to_onnx.ir.inference import Inference
@@ -25,7 +26,8 @@ NamedShape = tuple[int | str, ...]
 def name_dimensions(draft: Draft, skeleton: Skeleton, program: Program) -> dict[Value, NamedShape]:
     """Declares the shapes in the skeleton, and returns those whose rank is known. Constants are left out."""
     graph: Any = draft.graph
-    inference, names = _with_named_inputs(draft, program.inputs)
+    channels_first = channels_first_of(program)
+    inference, names = _with_named_inputs(draft, program.inputs, channels_first)
     namer = _Namer(inference, names)
     shapes: dict[Value, NamedShape | None] = {value: namer.input_shape(value) for value in graph.inputs}
 
@@ -33,8 +35,9 @@ def name_dimensions(draft: Draft, skeleton: Skeleton, program: Program) -> dict[
         if inference.shape(value) is None and port.dims is None:
             raise ExportError(f"The output '{port.name}' has no known rank. Declare the inputs' shapes with --shape.")
     followers = _following_inputs(draft, list(shapes.values())) if any(map(namer.lacks_a_name, graph.outputs)) else {}
-    outputs = {value: namer.shape(value, value.name, followers.get(value)) for value in graph.outputs}
+    outputs = {}
     for port, value in zip(program.outputs, graph.outputs, strict=True):
+        outputs[value] = namer.shape(value, port.name, followers.get(value), port.name in channels_first)
         if outputs[value] is None:  # Its rank depends on the data, and the port has the usual one.
             outputs[value] = namer.new_shape(port.name, len(port.dims or ()))
     for node in nodes_of(graph):
@@ -54,7 +57,9 @@ def name_dimensions(draft: Draft, skeleton: Skeleton, program: Program) -> dict[
     return {value: shape for value, shape in shapes.items() if shape is not None}
 
 
-def input_names(ports: Sequence[Port], shapes: Sequence[Dims | None]) -> list[list[int | str]]:
+def input_names(
+    ports: Sequence[Port], shapes: Sequence[Dims | None], channels_first: Container[str] = ()
+) -> list[list[int | str]]:
     """The inputs' shapes with the user's names, else `batch` for the first free first axis, else a usual name."""
     given = _given_names(ports)
     unique, has_batch = Names(given), BATCH in given
@@ -73,7 +78,7 @@ def input_names(ports: Sequence[Port], shapes: Sequence[Dims | None]) -> list[li
                 called[-1].append(unique.take(BATCH))
                 has_batch = True
             else:
-                called[-1].append(unique.take(_usual_name(port.name, shape, axis)))
+                called[-1].append(unique.take(_usual_name(port.name, shape, axis, port.name in channels_first)))
     return called
 
 
@@ -81,10 +86,12 @@ def _given_names(ports: Sequence[Port]) -> list[str]:
     return [dim for port in ports for dim in port.dims or () if isinstance(dim, str)]
 
 
-def _with_named_inputs(draft: Draft, ports: Sequence[Port]) -> tuple[Inference, dict[Size, str]]:
+def _with_named_inputs(
+    draft: Draft, ports: Sequence[Port], channels_first: Container[str]
+) -> tuple[Inference, dict[Size, str]]:
     """Infers the shapes, and again whenever that shows two sizes of the inputs to be one. The user's names all stay."""
     inputs: Any = draft.graph.inputs
-    called, given = input_names(ports, [value.dims for value in inputs]), _given_names(ports)
+    called, given = input_names(ports, [value.dims for value in inputs], channels_first), _given_names(ports)
     while True:
         inference = Inference(draft.graph, called)
         names = {inference.symbols.of(dim): dim for dims in called for dim in dims if isinstance(dim, str)}
@@ -114,7 +121,9 @@ class _Namer:
         """An input keeps a name that the user gave, even for a size that must equal another."""
         return tuple(self._names.get(size) or int(size) for size in self._inference.shape(value, settled=False) or ())
 
-    def shape(self, value: Value, owner: str, instead: Mapping[int, str] | None = None) -> NamedShape | None:
+    def shape(
+        self, value: Value, owner: str, instead: Mapping[int, str] | None = None, is_channels_first: bool = False
+    ) -> NamedShape | None:
         """`instead` has names for some axes that hold for this tensor alone."""
         sizes = self._inference.shape(value)
         if sizes is None:
@@ -129,13 +138,15 @@ class _Namer:
                 dims.append(instead[axis])
             else:
                 fixed = [None if is_free(each) else int(each) for each in sizes]
-                self._names[size] = self._unique.take(_usual_name(owner, fixed, axis))
+                self._names[size] = self._unique.take(_usual_name(owner, fixed, axis, is_channels_first))
                 dims.append(self._names[size])
         return tuple(dims)
 
 
-def _usual_name(owner: str, shape: Sequence[int | None], axis: int) -> str:
+def _usual_name(owner: str, shape: Sequence[int | None], axis: int, is_channels_first: bool) -> str:
     """Such as `image_height`, for a free axis of a tensor. `shape` has None for each free size."""
+    if is_channels_first and axis:  # It is named as it would be without that option.
+        shape, axis = [shape[0], *shape[2:], shape[1]], axis - 1 or len(shape) - 1
     return f"{owner.rpartition('/')[2]}_{_role(shape, axis)}"
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import export_speed, interfaces, kinds
+from benchmarks import export_speed, features, interfaces, kinds
 
 
 def _script(module: str) -> Callable[[Path], object]:
@@ -22,11 +22,13 @@ PARTS: dict[str, Callable[[Path], object]] = {
     "others": lambda folder: export_speed.compare(folder, export_speed.OTHERS),
     "command": interfaces.command,
     "tab": interfaces.tab,
+    "features": features.features,
     "growth": export_speed.growth,
     "large": export_speed.large,
     "kinds": kinds.kinds,
     "scale": _script("tab_scale"),
     "import": _script("import_speed"),
+    "text": _script("text"),
 }
 
 

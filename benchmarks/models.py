@@ -12,6 +12,10 @@ def _application(name: str, **options: object) -> keras.Model:
     return getattr(keras.applications, name)(weights=None, **options)
 
 
+def _with_named_input(name: str, size: int) -> keras.Model:
+    return _application(name, input_tensor=keras.Input((size, size, 3), name="image"))
+
+
 def _block(x: keras.KerasTensor, width: int, activation: str, name: str) -> keras.KerasTensor:
     attended = layers.MultiHeadAttention(width // 64, 64, name=f"{name}_attention")(x, x)
     x = layers.LayerNormalization(name=f"{name}_norm1")(layers.Add(name=f"{name}_skip1")([x, attended]))
@@ -83,6 +87,8 @@ MODELS: dict[str, Callable[[], keras.Model]] = {
     "ViT-S": vision_transformer,
     "LSTM-GRU": recurrent,
     "U-Net": unet,
+    "MobileNet": partial(_with_named_input, "MobileNet", 224),
+    "InceptionV3": partial(_with_named_input, "InceptionV3", 299),
 }
 
 

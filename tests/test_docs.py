@@ -11,7 +11,7 @@ import pytest
 from tests.support.demo import demo_logs
 from tests.support.doc_blocks import BIN, CHECKOUT, blocks
 
-PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
 WITH_CODE = [page for page in PAGES if {"python", "sh"} & {block[0] for block in blocks(page)}]
 # It needs an older Keras, so `scripts/check_stack.py pretrained` runs it.
 WITH_CODE.remove(CHECKOUT / "docs/pretrained.md")

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import export_speed, features, interfaces, kinds
+from benchmarks import comparing, export_speed, features, interfaces, kinds
 
 
 def _script(module: str) -> Callable[[Path], object]:
@@ -23,6 +23,8 @@ PARTS: dict[str, Callable[[Path], object]] = {
     "command": interfaces.command,
     "tab": interfaces.tab,
     "features": features.features,
+    "compare": comparing.costs,
+    "faults": comparing.seeded_faults,
     "growth": export_speed.growth,
     "large": export_speed.large,
     "kinds": kinds.kinds,

@@ -118,7 +118,7 @@ def _own_arguments(function: Function, parameters: Parameters, name: str, option
         if not isinstance(leaf, tf.TypeSpec):
             return leaf
         if not isinstance(leaf, tf.TensorSpec):
-            raise ExportError(f"The input '{key}' of '{name}' is no dense tensor, and ONNX has no other kind.")
+            raise ExportError(f"The input '{key}' of '{name}' is sparse or ragged. ONNX takes only dense tensors.")
         is_named_by_user = leaf.name and function.input_signature
         return specs_of(leaf, leaf.name if is_named_by_user else key)
 

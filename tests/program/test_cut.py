@@ -69,7 +69,7 @@ def test_one_result_of_an_op_can_be_fed_while_another_is_computed(tmp_path):
         ({"rename": {"z": "w"}}, ["'z'", "'plain'"]),
         ({"rename": {"x": "head"}}, ["two", "'head'"]),
         ({"inputs": "block", "input_signature": "block=n,7"}, ["'block'", "(None, 3)"]),
-        ({"inputs": "block", "input_signature": "block=n,3:int32"}, ["float32", "int32"]),
+        ({"inputs": "block", "input_signature": "block=n,3:bool"}, ["float32", "bool"]),
     ],
 )
 def test_a_wrong_name_or_shape_is_refused_with_what_would_be_right(model, tmp_path, options, words):

@@ -79,7 +79,7 @@ def _augmentation_refusal(graph: StoredGraph, scopes: Sequence[str]) -> str:
         followed |= {op.scope for op in upstream(graph.made_by, _read_by_scope(graph, scope))} - {scope}
     cut = " ".join(f"--input {scope}" for scope in [each for each in scopes if each not in followed] or scopes)
     return (
-        f"The graph draws random numbers in {listed(scopes)} as it does in training, and was saved that way. Export "
-        "the model from its .keras file, save it with a keras.export.ExportArchive endpoint that passes "
-        f"training=False, or leave out all up to there with {cut}."
+        f"The graph draws random numbers in {listed(scopes)}, which looks like augmentation that was saved in training "
+        "mode. Export the model from its .keras file. Or save it with a keras.export.ExportArchive endpoint that "
+        f"passes training=False. Or start the export after it with {cut}."
     )

@@ -57,7 +57,7 @@ def held_against_reference(loaded: Loaded, outcome: Outcome) -> Verification:
         if verification["status"] == "failed":
             raise NoReference("The file already differs from our own reading of the model.")
         if loaded.source["untrained"]:
-            raise NoReference("The weights are made up, so the model that has them exists nowhere else.")
+            raise NoReference("The weights are made up, so there is no trained model to compare with.")
         if isinstance(reference, str):
             raise NoReference(reference)
         description, difference = _compared(reference, loaded, outcome)

@@ -140,7 +140,7 @@ def test_a_switch_that_is_folded_the_wrong_way_is_caught(tmp_path, monkeypatch, 
         if is_frozen:
             frozen = v1.graph_util.convert_variables_to_constants(session, session.graph_def, ["y"])
             (source := tmp_path / "frozen.pb").write_bytes(frozen.SerializeToString())
-    monkeypatch.setitem(switches._SCALAR_OPS, "LogicalNot", lambda value: value)
+    monkeypatch.setitem(switches.SCALAR_OPS, "LogicalNot", lambda value: value)
     assert first_difference(source, tmp_path) == "gate"
 
 

@@ -160,6 +160,8 @@ def _tied_to_data(model: FloatModel, node: Node) -> tuple[list[int], tuple[Value
     """The inputs, by index, and the outputs that ONNX gives one float type. None if that cannot be float16."""
     if node.bodies or node.domain or node.op_type in _SETTING_A_TYPE:
         return None
+    if node.op_type.startswith("Scatter") and node.attr("reduction", "none") != "none":  # ONNX Runtime fails on it.
+        return None
     signature = schemas.signature(node.op_type, model.draft.opset)
     formal = signature.schema.outputs
     made = [formal[min(index, len(formal) - 1)].type_str for index in range(len(node.outputs))]

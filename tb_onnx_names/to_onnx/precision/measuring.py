@@ -13,7 +13,7 @@ from onnxruntime import InferenceSession
 
 from tb_onnx_names.checks import runtime
 from tb_onnx_names.checks.compare import is_all_nan
-from tb_onnx_names.checks.error_norm import ErrorNorm
+from tb_onnx_names.checks.error_norm import ErrorNorm, error_norm
 from tb_onnx_names.checks.sample import Feeds
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.schema import OutputError
@@ -51,6 +51,8 @@ class Measurement:
     outputs: list[OutputError]
     strain: float
     """The error that the budget must cover. It is above the measured one where the rows leave that in doubt."""
+    by_batch: list[float]
+    """The largest error of an output in each batch."""
 
 
 class Measurer:
@@ -82,20 +84,23 @@ class Measurer:
     def _compared(self, session: InferenceSession) -> Measurement:
         norms = {name: ErrorNorm() for name in self._names}
         classes = {name: ErrorNorm() for name in self._classifying}
+        by_batch: list[float] = []
         for feeds, want in zip(self._batches, self._wanted, strict=True):
             try:
                 got = self._run(session, feeds)
             except runtime.RUNTIME_ERRORS:  # Rounding may push an index out of its range.
-                return Measurement([], math.inf)
+                return Measurement([], math.inf, [*by_batch, math.inf])
             for name, norm in norms.items():
                 norm.add(got[name], want[name])
+            by_batch.append(max(error_norm(got[name], want[name]) for name in norms))
             for name, changed in classes.items():
                 changed.add(_top_class(got[name]), _top_class(want[name]))
         outputs = [OutputError(name=name, error=norm.error) for name, norm in norms.items()]
         for output in outputs:
             if output["name"] in classes:
                 output["top_class_changed"] = classes[output["name"]].error
-        return Measurement(outputs, max(max(norm.error, norm.upper_bound / _LEEWAY) for norm in norms.values()))
+        strain = max(max(norm.error, norm.upper_bound / _LEEWAY) for norm in norms.values())
+        return Measurement(outputs, strain, by_batch)
 
     def _run(self, session: InferenceSession, feeds: Feeds) -> Feeds:
         self._between_batches()

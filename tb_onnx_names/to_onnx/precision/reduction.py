@@ -124,7 +124,12 @@ class Reduction:
             return measurements[plan].strain / self._budget
 
         def rank(parts: list[Rounded]) -> Costs:
-            return ranking.rank(model, scheme, parts, data.measuring[0], self._budget, self._progress)
+            """On the batch that fared worst, which shows what is clipped. Its larger error gets a larger budget."""
+            (boldest,) = measurements.values()
+            worst = max(boldest.by_batch)
+            budget = self._budget * (max(worst / boldest.strain, 1) if math.isfinite(worst + boldest.strain) else 1)
+            feeds = data.measuring[boldest.by_batch.index(worst)]
+            return ranking.rank(model, scheme, parts, feeds, budget, self._progress)
 
         plan = search(scheme.choices, measure, rank, self._progress)
         if not plan.weights:

@@ -1,7 +1,7 @@
 """The inputs that a precision is calibrated and measured on, in batches that fit the memory."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,10 @@ from tb_onnx_names.to_onnx.precision.float_model import FloatModel, Shapes, name
 _VALUES_AT_ONCE = 2**25
 """In all tensors of one batch. Calibration holds them all."""
 _MOST_ROWS_AT_ONCE = 64
+_VALUES_IN_ALL, _ENOUGH_ROWS = 2**32, 128
+"""In all tensors of all rows. It bounds the time that a large model takes, but always leaves it that many rows."""
+_VALUES_OF_OUTPUTS = 2**28
+"""The float file's outputs are kept for every row that measures."""
 
 
 @dataclass(frozen=True)
@@ -43,13 +47,15 @@ def of_sample(model: FloatModel, parts: Sequence[Feeds], calibrate: bool) -> Row
         shapes = model.shapes(pieces[0])
         at_once = 1
     else:
-        values = sum(map(math.prod, shapes.values()))
+        fitting = max(_VALUES_AT_ONCE // _values(shapes.values()), 1)
         can_be_joined = not fixed_batch(inputs) and _has_batch(model, inputs)
-        at_once = min(max(_VALUES_AT_ONCE // max(values, 1), 1), _MOST_ROWS_AT_ONCE) if can_be_joined else 1
+        at_once = min(fitting, _MOST_ROWS_AT_ONCE) if can_be_joined else 1
     # Shuffled, since a sample may be sorted by its classes.
     pieces = [pieces[index] for index in np.random.default_rng(0).permutation(len(pieces))]
+    pieces = pieces[: max(_VALUES_IN_ALL // _values(shapes.values()), _ENOUGH_ROWS)]
     half = len(pieces) // 2 if calibrate else 0
-    calibrating, measuring = (_joined(each, inputs, at_once) for each in (pieces[:half], pieces[half:]))
+    most = max(_VALUES_OF_OUTPUTS // _values(shapes[output] for output in model.outputs if output in shapes), 1)
+    calibrating, measuring = _joined(pieces[:half], inputs, at_once), _joined(pieces[half:][:most], inputs, at_once)
     return Rows(inputs, calibrating, measuring, shapes, are_generated=False)
 
 
@@ -71,6 +77,10 @@ def generated(model: FloatModel) -> Rows:
 
         batches = run_trials(offers_for(model.model), attempt, lambda feeds: attempt(feeds, stopping.PATIENT_SECONDS))
     return Rows(declared_inputs(model.model), [], batches, model.shapes(batches[-1]), are_generated=True)
+
+
+def _values(shapes: Iterable[tuple[int, ...]]) -> int:
+    return max(sum(map(math.prod, shapes)), 1)
 
 
 def _has_batch(model: FloatModel, inputs: Sequence[Input]) -> bool:

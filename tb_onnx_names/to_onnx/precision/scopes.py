@@ -123,5 +123,5 @@ def _leaving_their_scope(model: FloatModel) -> dict[Value, Node]:
         for value in reads_of(node):
             if (maker := value.producer()) and maker.origin.scope != node.origin.scope:
                 leaving.add(value)
-    is_readable = lambda value: value.elem.numpy().isbuiltin == 1  # noqa: E731
-    return {value: node for node in model.nodes for value in node.outputs if value in leaving and is_readable(value)}
+    leaving = {value for value in leaving if value.elem.numpy().isbuiltin == 1}  # The runtime returns no other types.
+    return {value: node for node in model.nodes for value in node.outputs if value in leaving}

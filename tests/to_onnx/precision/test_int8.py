@@ -169,3 +169,16 @@ def test_no_two_neighbouring_weights_can_saturate_16_bits(tmp_path):
     for by_output in weights["conv/kernel"].transpose(0, 2, 3, 1).reshape(32, -1), weights["dense/kernel"].T:
         sums = 255 * by_output.astype(int).reshape(len(by_output), -1, 2).sum(axis=2)
         assert 30000 < np.abs(sums).max() <= 32767
+
+
+def test_a_loop_can_read_what_an_int8_convolution_gives(tmp_path):
+    kernel = tf.Variable(normal(3, 3, 16, 32))
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 8, 8, 16], name="x")])
+    def source(x):
+        return tf.map_fn(lambda row: 2 * row, tf.nn.conv2d(x, kernel, 1, "SAME"))
+
+    model, _ = lowered(source, tmp_path, "int8", sample=IMAGES)
+    found = kernels(model, tmp_path)
+    assert found["QLinearConv"] == found["Loop"] == 1
+    assert error_on(model, source, IMAGES) < 0.03

@@ -59,8 +59,8 @@ class Histogram:
         used = (self._counts > 0) & (np.abs(_BIN_CENTRES) > 1e-30)  # 0 has no error.
         counts, centres = self._counts[used], np.clip(_BIN_CENTRES[used].astype(np.float64), self._low, self._high)
         lows, highs = self._low * _SHRINKINGS, self._high * _SHRINKINGS
-        below = np.square(np.maximum(lows[:, None] - centres, 0)) @ counts
-        above = np.square(np.maximum(centres - highs[:, None], 0)) @ counts
+        below = (np.square(np.maximum(lows[:, None] - centres, 0)) * counts).sum(axis=1)
+        above = (np.square(np.maximum(centres - highs[:, None], 0)) * counts).sum(axis=1)
         rounding = counts.sum() * np.square((highs - lows[:, None]) / _STEPS) / 12
         errors = rounding + _WEIGHT_OF_CLIPPING * (below[:, None] + above)
         low, high = np.unravel_index(errors.argmin(), errors.shape)

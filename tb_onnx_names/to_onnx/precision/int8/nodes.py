@@ -59,7 +59,7 @@ class Int8Rewriter(Rewriter):
 
     def restore_tensor(self, b: Builder, tensor: Value) -> Value:
         values = self._dequantized(b, tensor)
-        return _fence(b, values) if self._reaches_a_float_kernel(tensor) else values
+        return _fence(b, values) if self._would_be_mishandled(tensor) else values
 
     def _would_not_be_fused(self, dense: Node) -> bool:
         """ONNX Runtime leaves a product in float if an activation or a QuantizeLinear is among its readers, unless all
@@ -69,14 +69,15 @@ class Int8Rewriter(Rewriter):
         disturbing = ("Relu", "Clip", "Add") if becomes_a_gemm else ("Relu", "Clip")
         return any(node.op_type in disturbing or node in self.unit_of for node in dense.output.consumers())
 
-    def _reaches_a_float_kernel(self, tensor: Value) -> bool:
-        """ONNX Runtime rounds the weights of a float node by itself, and coarsely, if it stands between int8 ones."""
+    def _would_be_mishandled(self, tensor: Value) -> bool:
+        """ONNX Runtime rounds the weights of a float node by itself, and coarsely, if it stands between int8 ones.
+        It aborts on a file in which a subgraph reads what a DequantizeLinear outside of it gives."""
         for node in tensor.consumers():
             if node in self.unit_of:
                 continue
-            if node.op_type in ("Conv", "ConvTranspose", *DENSE):
+            if node.op_type in ("Conv", "ConvTranspose", *DENSE) or node.graph is not tensor.graph:
                 return True
-            if node.op_type in (*KEEPING_THE_GRID, "Slice") and self._reaches_a_float_kernel(node.output):
+            if node.op_type in (*KEEPING_THE_GRID, "Slice") and self._would_be_mishandled(node.output):
                 return True
         return False
 

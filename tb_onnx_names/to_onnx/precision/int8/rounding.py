@@ -1,8 +1,13 @@
 """Rounds weights to int8, with one scale for each output channel."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import tensorflow as tf
+
+from tb_onnx_names.program import tf_private
 
 _LARGEST = 127
 _LARGEST_PAIR = 128
@@ -48,8 +53,9 @@ class Moments:
     def _add_waiting(self) -> None:
         if self._waiting:
             blocks = self.in_blocks(np.concatenate(self._waiting, axis=2))
-            with np.errstate(all="ignore"):
-                self._sums += blocks @ blocks.transpose(0, 2, 1)
+            with _in_tensorflow(), np.errstate(all="ignore"):
+                tensor = tf.constant(blocks, tf.float32)
+                self._sums += tf.matmul(tensor, tensor, transpose_b=True).numpy()
             self._waiting.clear()
 
     def in_blocks(self, array: np.ndarray) -> np.ndarray:
@@ -72,8 +78,16 @@ class Moments:
         diagonal = np.einsum("bii->bi", moments)
         diagonal += (0.01 + self._width / max(self._count, 1) / 4) * diagonal
         diagonal += 0.01 * diagonal.mean(axis=1, keepdims=True) + 1e-30
-        upper = np.linalg.cholesky(moments[:, ::-1, ::-1])[:, ::-1, ::-1]
+        with _in_tensorflow():
+            upper = tf.linalg.cholesky(moments[:, ::-1, ::-1]).numpy()[:, ::-1, ::-1]
         return np.ascontiguousarray((upper / np.einsum("bii->bi", upper)[:, None, :]).transpose(0, 2, 1), np.float32)
+
+
+@contextlib.contextmanager
+def _in_tensorflow() -> Iterator[None]:
+    """For linear algebra. The threads of NumPy's spin as they wait, which is ten times slower on a busy machine."""
+    with tf_private.eager_mode(), tf.device("/CPU:0"):
+        yield
 
 
 def nearest(weight: np.ndarray, axes: tuple[int, ...]) -> Int8Weight:
@@ -108,7 +122,7 @@ def for_arithmetic(
 def _with_feedback(exact: np.ndarray, feedback: np.ndarray) -> np.ndarray:
     rounded, errors = np.empty(exact.shape, np.float32), np.empty(exact.shape, np.float32)
     for index in range(exact.shape[1]):
-        # Not a matrix product, whose threads would wait for each other thousands of times on a busy machine.
+        # Unlike a matrix product, einsum starts no threads.
         wanted = exact[:, index] + np.einsum("bj,bjo->bo", feedback[:, index, :index], errors[:, :index])
         rounded[:, index] = np.clip(np.rint(wanted), -_LARGEST, _LARGEST)
         errors[:, index] = exact[:, index] - rounded[:, index]

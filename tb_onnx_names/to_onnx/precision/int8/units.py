@@ -52,7 +52,8 @@ def shared_axes(model: FloatModel, weight: Constant) -> tuple[int, ...]:
     if node.op_type == "ConvTranspose":
         return (0, *every[2:])
     if node.op_type == "Gemm":
-        return (1 - index ^ node.attr("transB" if index else "transA", 0),)
+        is_transposed = node.attr("transB" if index else "transA")
+        return (index if is_transposed else 1 - index,)
     if node.op_type == "MatMul":
         return (every[-1 - index],)
     if node.op_type == "Conv" or (node.op_type == "Gather" and size_of(model.constants[weight]) >= 8 * (dims[0] or 0)):

@@ -9,7 +9,6 @@ It downloads two models from Hugging Face. Run nothing else on the machine meanw
 import argparse
 import contextlib
 import io
-import json
 import os
 import statistics
 import tempfile
@@ -28,7 +27,7 @@ from tb_onnx_names.checks.error_norm import error_norm
 
 BATCHES = {"ResNet-18": 1, "MiniLM": 1, "Depthwise": 32}
 """The rows of one timed run, and of each batch that another tool gets."""
-_ROUNDS = 40
+_ROUNDS = 25
 
 
 @dataclass
@@ -93,13 +92,11 @@ def _make_theirs(name: str, folder: Path, recipe: str, path: Path) -> float:
 
 
 def _theirs(name: str, folder: Path) -> Iterator[Made]:
-    """A file that an earlier run left is used again, with the time that it took then. The search always runs."""
+    """A file that an earlier run left is used again, and then has no time. The search always runs."""
     for recipe in quantizers.recipes(name == "MiniLM"):
         path = folder / f"{name}-{recipe}.onnx"
-        record = path.with_suffix(".json")
-        if recipe == quantizers.SEARCH or not record.exists():
-            record.write_text(json.dumps(fresh(_make_theirs, name, folder, recipe, path)))
-        yield Made(recipe, path, json.loads(record.read_text()))
+        is_kept = path.exists() and recipe != quantizers.SEARCH
+        yield Made(recipe, path, 0 if is_kept else fresh(_make_theirs, name, folder, recipe, path))
 
 
 def _measure(name: str, folder: Path, files: list[Made]) -> None:
@@ -149,7 +146,8 @@ def benchmark(name: str, folder: Path) -> None:
     for file in (*theirs.values(), *ours):
         smaller = floats.path.stat().st_size / file.path.stat().st_size
         budget = f"{file.budget:.3g}" if file.budget else ""
-        rows.append((file.recipe, _speed(file, floats), smaller, f"{file.error:.4f}", budget, f"{file.seconds:.1f}"))
+        seconds = f"{file.seconds:.1f}" if file.seconds else ""
+        rows.append((file.recipe, _speed(file, floats), smaller, f"{file.error:.4f}", budget, seconds))
     title = f"{name}: {1e3 * statistics.median(floats.run_times):.1f} ms in float32 for a batch of {BATCHES[name]}"
     table(title, ["recipe", "times as fast", "times as small", "error", "budget", "seconds to make"], rows)
     print(

@@ -77,7 +77,7 @@ def test_an_overflow_that_only_a_late_row_of_the_sample_has_is_found(tmp_path):
 
 def test_a_scope_that_costs_too_much_stays_float32_though_a_cpu_would_hide_its_rounding(tmp_path):
     steps = [layers.Dense(64, name="before"), layers.Rescaling(1, 300, name="up"), layers.ReLU(name="high")]
-    source = chain((64,), *steps, layers.LayerNormalization(name="norm"), layers.Dense(64, name="after"))
+    source = chain((64,), *steps, layers.Rescaling(1, -300, name="down"), layers.Dense(64, name="after"))
     x = normal(16, 64)
     model, mapping = lowered(source, tmp_path, "float16", sample=x, optimize=False)
     found = precisions(mapping)

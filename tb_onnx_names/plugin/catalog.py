@@ -133,9 +133,11 @@ class RunView:
         now = self.pin(pinned)
         if now.side_version != pinned.side_version:
             labels = " or ".join(f"'{file.label}'" for file in (compared, sample) if file)
-            raise ExportError(f"{labels or 'A file'} has changed since. Try again.")
+            raise ExportError(f"{labels or 'A file'} has changed since the tab last looked at it. Try again.")
         if now != pinned:
-            raise ExportError(f"'{checkpoint.label if checkpoint else self.name}' has changed since. Export again.")
+            raise ExportError(
+                f"'{checkpoint.label if checkpoint else self.name}' has changed since the tab last looked at it. Export again."
+            )
 
     def checkpoint(self, request: ExportRequest) -> runs.CheckpointInfo | None:
         """The only one that is opened."""

@@ -87,9 +87,8 @@ class Lane:
             if file := entry.compared(job.request):
                 path = pinned.enter_context(at_hand(file, scratch))
                 within = file.boundary.local_folders if path == file.path else (str(scratch.resolve()),)
-                task = replace(
-                    task, compared=Compared(path, within, job.folder, job.request.checkpoint, self._settings)
-                )
+                compared = Compared(path, within, job.folder, job.request.checkpoint, self._settings)
+                task = replace(task, compared=compared)
             yield task
 
     def _ready_worker(self) -> Worker:

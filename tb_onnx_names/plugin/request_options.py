@@ -31,7 +31,7 @@ def parse_max_error(text: str) -> float | None:
         number = float(bare.removesuffix("%").rstrip() + "e-2" if bare.endswith("%") else bare)
         return Options.of(max_error=number).max_error
     except (ValueError, ExportError):
-        raise ExportError(f"'{bare}' is no limit for an error. Give a number above 0, such as 0.01 or 1%.") from None
+        raise ExportError(f"'{bare}' cannot be the largest error. Give a number above 0, such as 0.01 or 1%.") from None
 
 
 def _input_signature(request: ExportRequest) -> list[InputSpec]:

@@ -70,8 +70,8 @@ def several_checkpoints(run: str, finalists: Sequence[Candidate]) -> ChoiceError
             f"'{run}' holds the models {listed(names)}. Choose one with --signature.", "signature", names
         )
     return ChoiceError(
-        f"Any of {_labels(finalists)} could be the checkpoint that you want of '{run}': their names and times do not "
-        "tell. Choose one with --weights.",
+        f"It is unclear which checkpoint of '{run}' you want. By their names and times, it could be any of "
+        f"{_labels(finalists)}. Choose one with --weights.",
         "weights",
         [each.label for each in finalists],
     )

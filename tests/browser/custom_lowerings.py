@@ -24,11 +24,11 @@ def wait_at_the_gate():
         time.sleep(0.05)
 
 
-def held_before_the_search(stage, done, total, step_of=Step.of):
-    """A precision waits once it has calibrated."""
-    if stage == "search":
+def held_after_the_first(stage, done, total, step_of=Step.of):
+    """A stage that counts its steps waits before its second."""
+    if done > 0:
         wait_at_the_gate()
     return step_of(stage, done, total)
 
 
-Step.of = held_before_the_search
+Step.of = held_after_the_first

@@ -13,9 +13,9 @@ X = normal(2, 4)
 
 
 class Training:
-    def __init__(self, folder):
-        self.folder, self.run = folder, f"{folder.name}/train"
-        self.model = chain((4,), keras.layers.Dense(3, name="hidden"), keras.layers.Dense(2, name="score"))
+    def __init__(self, folder, x=X, width=3):
+        self.folder, self.run, self.x = folder, f"{folder.name}/train", x
+        self.model = chain(x.shape[1:], keras.layers.Dense(width, name="hidden"), keras.layers.Dense(2, name="score"))
         self.outputs = defaultdict(list)
         """What Keras computed with each version of a checkpoint, the oldest first."""
         log(self.model, folder, files=())
@@ -26,16 +26,19 @@ class Training:
     def save(self, name):
         self.step()
         self.model.save(self.folder / name)
-        self.outputs[name].append(self.model(X).numpy())
+        self.outputs[name].append(self.model(self.x).numpy())
 
     def found_in(self, file):
         """The checkpoint whose weights an ONNX file has, and which version of it."""
-        output = output_of(file)
+        return self.giving(output_of(file))
+
+    def giving(self, output, rtol=1e-4):
+        """The checkpoint that gives an output, and which version of it."""
         (found,) = (
             (name, version)
             for name, versions in self.outputs.items()
             for version, expected in enumerate(versions)
-            if np.allclose(output, expected, rtol=1e-4)
+            if np.linalg.norm(output - expected) <= rtol * np.linalg.norm(expected)
         )
         return found
 

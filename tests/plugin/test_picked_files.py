@@ -18,7 +18,7 @@ def test_a_limit_is_a_number_or_a_percentage(text, number):
 
 @pytest.mark.parametrize("text", ["0", "-1", "nan", "inf", "%", "1%%", "0,01", "little"])
 def test_anything_else_is_refused(text):
-    with pytest.raises(ExportError, match="no limit"):
+    with pytest.raises(ExportError, match="cannot be the largest error"):
         parse_max_error(text)
 
 

@@ -10,16 +10,19 @@ export interface Settings extends Omit<ExportRequest, "run" | "version" | "side_
 
 export type Ports = Pick<ModelMapping, "inputs" | "outputs">;
 
+const NO_EDITS_OF_THE_FILE = { rename: {}, shapes: {}, dtypes: {}, channels_first: [], keep_float: [] };
+
 /** These name the parts of one graph, which another does not have. */
-export const NO_EDITS = {
-  declared: [],
-  inputs: [],
-  outputs: [],
-  rename: {},
-  shapes: {},
-  dtypes: {},
-  channels_first: [],
-  keep_float: [],
+export const NO_EDITS = { declared: [], inputs: [], outputs: [], ...NO_EDITS_OF_THE_FILE };
+
+/** The defaults of what a comparison has no use for, since it takes its file as it is. */
+const ONLY_FOR_EXPORTS = {
+  ...NO_EDITS_OF_THE_FILE,
+  metadata: {},
+  precision: null,
+  opset: null,
+  optimize: true,
+  verify: true,
 };
 
 export const DEFAULTS: Settings = {
@@ -29,15 +32,11 @@ export const DEFAULTS: Settings = {
   signature: null,
   untrained: false,
   averaged: null,
-  ...NO_EDITS,
-  metadata: {},
   extensions: false,
-  precision: null,
   max_error: "",
   profile: false,
-  opset: null,
-  optimize: true,
-  verify: true,
+  ...NO_EDITS,
+  ...ONLY_FOR_EXPORTS,
 };
 
 /** What was typed for a port, whose name may be `constructor`. */
@@ -58,23 +57,7 @@ export function usesSample({ compared, precision, profile, verify }: Settings): 
 
 /** The settings whose controls are on the screen. The others wait, with no effect, until theirs are back. */
 export function inForce(settings: Settings): Settings {
-  if (settings.compared !== null) {
-    const { rename, shapes, dtypes, channels_first, metadata, precision, keep_float, opset, optimize, verify } =
-      DEFAULTS;
-    return {
-      ...settings,
-      rename,
-      shapes,
-      dtypes,
-      channels_first,
-      metadata,
-      precision,
-      keep_float,
-      opset,
-      optimize,
-      verify,
-    };
-  }
+  if (settings.compared !== null) return { ...settings, ...ONLY_FOR_EXPORTS };
   const sample = usesSample(settings) ? settings.sample : null;
   return settings.precision ? settings : { ...settings, sample, max_error: "", keep_float: [] };
 }

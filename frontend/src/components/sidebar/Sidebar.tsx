@@ -21,7 +21,7 @@ export function Sidebar() {
         <>
           {!compares && <Precision run={shown} />}
           {!compares && <Ports />}
-          <section class="folded" key={shown.id}>
+          <section class="collapsible" key={shown.id}>
             {compares && <Declared heading />}
             <Cuts />
             {!compares && <Metadata />}

@@ -135,9 +135,8 @@ class RunView:
             labels = " or ".join(f"'{file.label}'" for file in (compared, sample) if file)
             raise ExportError(f"{labels or 'A file'} has changed since the tab last looked at it. Try again.")
         if now != pinned:
-            raise ExportError(
-                f"'{checkpoint.label if checkpoint else self.name}' has changed since the tab last looked at it. Export again."
-            )
+            label = checkpoint.label if checkpoint else self.name
+            raise ExportError(f"'{label}' has changed since the tab last looked at it. Export again.")
 
     def checkpoint(self, request: ExportRequest) -> runs.CheckpointInfo | None:
         """The only one that is opened."""

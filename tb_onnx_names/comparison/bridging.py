@@ -98,8 +98,15 @@ def _next_bridge(matcher: Matcher, file_outputs: list[str], tested: dict[tuple[s
 def _guesses(matcher: Matcher, file_outputs: list[str]) -> Iterator[tuple[str, Pair]]:
     """The earliest first, which makes the step with the fault the shortest."""
     model, file = matcher.model, matcher.file
-    gap, depths = gap_of(matcher), model.depths(matcher.pairs)
-    strays = _strays(matcher, file_outputs)
+    gap, depths, file_depths = gap_of(matcher), model.depths(matcher.pairs), file.depths(matcher.taken)
+    lost_outputs = [name for name in file_outputs if name not in matcher.taken]
+
+    def first_on_the_way_to(ends: list[str], outputs: list[str]) -> list[str]:
+        """Unpaired tensors of the file. One that is computed from a wrong input is only found from this side."""
+        theirs = [*(file.root[matcher.pairs[end].tensor] for end in ends), *outputs]
+        return file.in_order(each for each in file.upstream(theirs, matcher.taken).inside if file_depths[each] <= 3)
+
+    strays = first_on_the_way_to(matcher.unsound(), lost_outputs)
     for name in model.sources:
         if name in matcher.pairs or name not in matcher.samples or model.is_copy(name) or depths[name] > _REACH:
             continue
@@ -107,22 +114,14 @@ def _guesses(matcher: Matcher, file_outputs: list[str]) -> Iterator[tuple[str, P
         if name not in gap and (matcher.is_rough or not matcher.original.is_shown(name)):
             continue
         anchors, nearby = matcher.after_anchors(name, _REACH)
-        if name in gap:  # The file may also skip the op, or compute it from another tensor.
+        if name in gap:  # The file may also skip the op.
             tensors = [*nearby, *anchors, *strays]
         else:
-            tensors = [each for each in nearby if _leads_to_unpaired(matcher, each)]
+            in_its_step = first_on_the_way_to(model.downstream([name], matcher.starts).border, [])
+            tensors = [each for each in (*nearby, *in_its_step) if _leads_to_unpaired(matcher, each)]
         for root in dict.fromkeys(file.root[each] for each in tensors):
             for pair in _layouts(matcher, name, root):
                 yield name, pair
-
-
-def _strays(matcher: Matcher, file_outputs: list[str]) -> list[str]:
-    """The file's first unpaired tensors on the way to what is wrong."""
-    file = matcher.file
-    ends = [file.root[matcher.pairs[name].tensor] for name in matcher.unsound()]
-    ends += [name for name in file_outputs if name not in matcher.taken]
-    depths = file.depths(matcher.taken)
-    return file.in_order(name for name in file.upstream(ends, matcher.taken).inside if depths[name] <= 3)
 
 
 def _leads_to_unpaired(matcher: Matcher, tensor: str) -> bool:

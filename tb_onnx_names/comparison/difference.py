@@ -26,6 +26,8 @@ class Difference:
     def between(cls, got: np.ndarray, want: np.ndarray) -> "Difference":
         if got.shape != want.shape:
             return cls(1, 1, misfit=compare(got, want)["reason"])
+        if (got.dtype.kind in "OSU") != (want.dtype.kind in "OSU"):
+            return cls(1, 1, misfit="one of the two is text, and the other is numbers")
         if want.dtype.kind in "OSU":
             return cls(int(np.count_nonzero(as_bytes(got) != as_bytes(want))), want.size, is_count=True)
         if want.dtype.kind in "biu":

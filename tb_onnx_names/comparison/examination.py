@@ -19,7 +19,7 @@ from tb_onnx_names.comparison.twins import untangle_twins
 from tb_onnx_names.mapping.schema import Check
 from tb_onnx_names.program.program import walk
 
-NOT_COMPUTED = Check(status="failed", error=None, tolerance=0, reason="the file gives no value for it")
+NOT_COMPUTED = Check(status="failed", error=None, tolerance=0, reason="the file gives no value of its kind for it")
 
 
 class Trial(NamedTuple):
@@ -88,7 +88,12 @@ def examine(
         name = output.port.tensor.name
         if name in original.flow and name not in matcher.pairs and output.pair.tensor in subject.flow:
             unpaired[name] = output.pair
-    computed = [name for name, pair in unpaired.items() if pair.tensor in values]
+    computed = []
+    for name, pair in unpaired.items():
+        if pair.tensor in values and (values.arrays[pair.tensor].dtype == object) == (
+            trial.expected[name].dtype == object
+        ):
+            computed.append(name)
     for name in computed:
         matcher.add(name, unpaired[name])
     if computed:

@@ -12,7 +12,7 @@ import onnx
 from tb_onnx_names.checks.sample import MOST_VALUES
 from tb_onnx_names.comparison.layouts import Perm, port_perms
 from tb_onnx_names.comparison.original import Original
-from tb_onnx_names.comparison.subject import Subject
+from tb_onnx_names.comparison.subject import READABLE, Subject
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.mapping.onnx_file import declared_shape
 from tb_onnx_names.mapping.schema import Shape
@@ -52,8 +52,11 @@ def file_inputs(subject: Subject) -> list[FileInput]:
     inputs = []
     for value in subject.inputs:
         elem_type = value.type.tensor_type.elem_type
-        if elem_type not in onnx.helper.get_all_tensor_dtypes():
-            raise ExportError(f"The input '{value.name}' of '{subject.path.name}' is no tensor. Only tensors are fed.")
+        if not READABLE.fullmatch(subject.types[value.name]):
+            raise ExportError(
+                f"The input '{value.name}' of '{subject.path.name}' is a {subject.types[value.name]}, which ONNX "
+                "Runtime cannot be given from Python. Make the file with an input of an ordinary type, such as float32."
+            )
         is_read = bool(subject.flow.readers.get(value.name)) or value.name in subject.outputs
         dtype = onnx.helper.tensor_dtype_to_np_dtype(elem_type)
         shape = declared_shape(value.type)

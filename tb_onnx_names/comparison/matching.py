@@ -77,7 +77,7 @@ class Matcher:
             self.starts[name] = pair
 
     def add_missing(self, name: str, pair: Pair, check: Check) -> None:
-        """For an output that the file could not compute. No sweep may follow."""
+        """For an output that the file could not compute, or gives as another kind of value. No sweep may follow."""
         self.pairs[name] = pair
         self.steps[name] = Step(Difference(1, 1, misfit=check["reason"]), check)
 

@@ -27,7 +27,7 @@ from tb_onnx_names.names import Names
 from tb_onnx_names.onnx_walk import all_nodes, has_loop, in_order, inputs_of, reads_of
 from tb_onnx_names.options import Precision
 
-_READABLE = re.compile(r"tensor\((float|float16|double|u?int(8|16|32|64)|bool|string)\)")
+READABLE = re.compile(r"tensor\((float|float16|double|u?int(8|16|32|64)|bool|string)\)")
 """The types that ONNX Runtime hands over as arrays."""
 _PREPARING_WEIGHTS = ("Cast", "DequantizeLinear", "QuantizeLinear", "Transpose", "Identity")
 _QUANTIZED = re.compile("QuantizeLinear|DequantizeLinear|QLinear|QGemm|Integer|Quantize|QAttention|MatMulNBits")
@@ -72,8 +72,9 @@ class Subject:
         """The narrowest type that it computes or stores weights in, if that is narrower than float32."""
         self._has_loop = has_loop(self.model)
         self._session, self._load_crash = self._load_tapped(self.nodes)
-        types = {value.name: value.type for value in (*self._session.get_inputs(), *self._session.get_outputs())}
-        self.flow = flow_of_nodes(self.nodes, [value.name for value in self.inputs], types)
+        self.types = {each.name: each.type for each in (*self._session.get_inputs(), *self._session.get_outputs())}
+        """ONNX Runtime's name for each tensor's type."""
+        self.flow = flow_of_nodes(self.nodes, [value.name for value in self.inputs], self.types)
 
     def run(self, feeds: Feeds, stored_sizes: Container[int | None] = ()) -> tuple[FileValues, Crash | None]:
         """Every tensor, node by node as the file is written. After a crash, those that do not depend on that node.
@@ -103,7 +104,7 @@ class Subject:
 
     def results(self, session: InferenceSession, feeds: Feeds, but: Container[str] = ()) -> dict[str, np.ndarray]:
         """The session's outputs that are arrays."""
-        names = [each.name for each in session.get_outputs() if _READABLE.fullmatch(each.type) and each.name not in but]
+        names = [each.name for each in session.get_outputs() if READABLE.fullmatch(each.type) and each.name not in but]
         if not names:
             return {}
         with runtime.start(session, feeds, names) as job:
@@ -135,6 +136,10 @@ class Subject:
                 if "ShapeInferenceError" not in str(error) or len(crashes) == _MOST_CRASHES:
                     raise self._refusal(error, "load") from error
                 crashes.append(self._crash_of(error, nodes, "load"))
+            except UnicodeDecodeError as error:  # The runtime's complaint quotes the damage.
+                raise ExportError(
+                    f"'{self.path.name}' is damaged: it holds text that is not UTF-8. Copy it again."
+                ) from error
             nodes = _without(nodes, crashes[-1].node)
 
     def _taps(self, nodes: Sequence[onnx.NodeProto]) -> list[str]:

@@ -87,6 +87,14 @@ def test_a_fault_that_fades_before_the_outputs_is_still_found(tmp_path):
     assert "outputs still agree" in mapping["verification"]["message"]
 
 
+def test_a_wrong_input_whose_effect_fades_is_still_found(tmp_path):
+    steps = [layers.Dense(6, "tanh", name=name) for name in ("first", "second", "third")]
+    model = chain((6,), *steps, layers.Rescaling(1e-6, 1, name="fade"), layers.Dense(3, name="last"))
+    theirs = copy_of(ours(model, optimize=False))
+    node_named(theirs, "second/Gemm").input[0] = "x"
+    assert first_difference(compared(model, theirs, tmp_path)) == "second"
+
+
 def test_a_node_after_the_models_end_is_a_difference(tmp_path):
     model = copy_of(ours(residual()))
     model.graph.node.append(helper.make_node("Softmax", ["scores"], ["probabilities"]))

@@ -155,3 +155,24 @@ def test_the_command_reports_and_map_shows_the_named_copy(capfd):
     assert "is not a file" in json.loads(output_of(1, "compare", "net.keras", "none.onnx", "--json"))["error"]
     with pytest.raises(SystemExit, match="2"):
         main(["compare", "good.onnx", "net.keras"])
+
+
+@pytest.mark.parametrize("limit", [None, 0.1])
+@pytest.mark.parametrize(
+    "graph",
+    [
+        "(string[n, 2] y) { y = Cast <to = 8> (x) }",
+        "(seq(float[n, 2]) y) { y = SequenceConstruct (x) }",
+        "(float[n, 2] y) { zero = Sub (x, x) \n y = Div (zero, zero) }",
+        "(float[n, 2] x) {}",
+    ],
+    ids=["text", "a sequence", "NaN", "its input"],
+)
+def test_an_output_of_another_kind_differs(tmp_path, graph, limit):
+    mapping = compared(negate, parse(f"g (float[n, 2] x) => {graph}"), tmp_path, strip=False, max_error=limit)
+    assert mapping["verification"]["status"] == "failed"
+
+
+def test_an_input_that_cannot_be_fed_is_refused(tmp_path):
+    with pytest.raises(ExportError, match=r"'x' of 'theirs.onnx' is a tensor\(bfloat16\)"):
+        compared(negate, parse("g (bfloat16[n, 2] x) => (float[n, 2] y) { y = Cast <to = 1> (x) }"), tmp_path, False)

@@ -20,6 +20,7 @@ NAMES = {
     "subclassed": (["features"], ["price"], "gate/switch"),
     "v1_scopes": (["input_layer/input_data"], ["output_layer/logits"], "hidden_layer"),
     "v1_rnn": (["input_section/rnn_input"], ["output_section/prediction"], "cell_section"),
+    "int8": (["image"], ["direction"], "conv2"),
 }
 
 

@@ -3,4 +3,4 @@
 Each script has a function `train(logdir)`, and runs by itself: `python demo/cnn.py logs/cnn`.
 """
 
-RUNS = ("unnamed", "named", "recommender", "cnn", "lstm", "transformer", "subclassed", "v1_scopes", "v1_rnn")
+RUNS = ("unnamed", "named", "recommender", "cnn", "lstm", "transformer", "subclassed", "v1_scopes", "v1_rnn", "int8")

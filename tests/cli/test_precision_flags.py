@@ -1,8 +1,11 @@
+import json
+
 import keras
 import numpy as np
 from keras import layers
 
 from tb_onnx_names.cli import main
+from tests.support.demo import demo_logs
 from tests.support.networks import chain, normal
 
 
@@ -28,3 +31,11 @@ def test_the_command_reports_sizes_errors_and_steps(tmp_path, monkeypatch, capfd
     assert main(["map", "model.onnx"]) == 0
     lines = capfd.readouterr().out.splitlines()
     assert [word in line for line, word in zip(lines[-2:], ["float32", "int8"], strict=True)] == [True, True]
+
+
+def test_the_demo_has_a_run_that_gains_from_int8(tmp_path_factory, tmp_path, capfd):
+    run = demo_logs(tmp_path_factory) / "int8"
+    flags = ["--precision", "int8", "--sample", str(run / "onnx_names/sample.npz"), "--json"]
+    assert main(["export", str(run), "-o", str(tmp_path / "model.onnx"), *flags]) == 0
+    report = json.loads(capfd.readouterr().out)["precision"]
+    assert report["float_bytes"] > 3 * report["bytes"] and report["calibration_rows"] and "note" not in report

@@ -18,11 +18,18 @@ def lookup(b: OpBuilder, op: Op, queries: Value, keys: Value, values: Value, def
         raise Unsupported("its table is filled while the model runs")
     if not keys.array.size:
         return b.Expand(default, b.Shape(queries))
-    key_kind, value_kind = _kind(keys.array), _kind(values.array)
+    if values.elem == ir.DataType.DOUBLE:  # The node's attributes hold float32, so it only finds each value's place.
+        places = _encoded(b, queries, keys.array, np.arange(keys.array.size), np.array(-1))
+        return b.Gather(b.const(np.append(values.array, default.array)), places)
+    return _encoded(b, queries, keys.array, values.array, default.array)
+
+
+def _encoded(b: OpBuilder, queries: Value, keys: np.ndarray, values: np.ndarray, default: np.ndarray) -> Value:
+    key_kind, value_kind = _kind(keys), _kind(values)
     attrs = {
-        f"keys_{key_kind}s": _items(keys.array),
-        f"values_{value_kind}s": _items(values.array),
-        f"default_{value_kind}": _items(default.array)[0],
+        f"keys_{key_kind}s": _items(keys),
+        f"values_{value_kind}s": _items(values),
+        f"default_{value_kind}": _items(default)[0],
     }
     return b.LabelEncoder(b.cast(queries) if key_kind == "int64" else queries, **attrs)
 

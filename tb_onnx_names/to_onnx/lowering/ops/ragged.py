@@ -72,9 +72,12 @@ def to_sparse(b: OpBuilder, op: Op, *parts: Value) -> list[Value]:
 
 @lowers("RaggedRange")
 def ranges(b: OpBuilder, op: Op, *bounds: Value) -> Any:
+    """One row for each start, limit and step. Adding zeros broadcasts the three to one length."""
     zeros = b.Reshape(b.Mul(b.Add(b.Add(*bounds[:2]), bounds[2]), 0), [-1])
     starts, limits, steps = (b.Add(each, zeros) for each in bounds)
-    counts = b.Div(*(b.cast(each, ir.DataType.DOUBLE) for each in (b.Sub(limits, starts), steps)))
+    # 0.3 / 0.1 is just over 3 in float64, and 3 in float32. TensorFlow divides floats in their own type.
+    elem = steps.elem if steps.elem.is_floating_point() else ir.DataType.DOUBLE
+    counts = b.Div(b.cast(b.Sub(limits, starts), elem), b.cast(steps, elem))
     counts = b.Max(b.cast(b.Ceil(counts)), 0)
     rows, columns = places(b, counts)
     values = b.Add(b.Gather(starts, rows), b.Mul(b.Gather(steps, rows), b.cast(columns, steps.elem)))

@@ -28,6 +28,8 @@ from tb_onnx_names.to_onnx.lowering.registry import lowers
 def split(b: OpBuilder, op: Op, x: Value, given: Value) -> Any:
     """Like Python's `str.split`, where no separator means runs of white space."""
     separator, most = known_text(given, "separator"), op.attr("maxsplit")
+    if most == 0:  # Each text stays whole, with its white space.
+        return _as_sparse(b, Ragged(x, b.range(b.Add(length(b, x, 0), 1))), x)
     if not separator and most > 0:
         raise Unsupported("it has a maxsplit but no separator; give it a separator")
     rows = _split(b, x, [separator] if separator else list(WHITE_SPACE), skip_empty=not separator)

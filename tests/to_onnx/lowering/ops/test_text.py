@@ -202,6 +202,21 @@ def test_a_model_that_cuts_characters_apart_is_verified_on_ascii(tmp_path):
     assert run_onnx(model, {"x": np.array(["ab", ""], object)})[0].tolist() == [["a", "b"], ["", ""]]
 
 
+def test_a_table_of_float64_keeps_every_digit(tmp_path):
+    entries = tf.lookup.KeyValueTensorInitializer(["a", "b"], np.array([0.1, 1e-60]))
+    table, words = tf.lookup.StaticHashTable(entries, np.float64(1 / 3)), np.array(["b", "?", "a"], object)
+    (got,) = run_onnx(exported(lambda x: table.lookup(x), tmp_path), {"x": words})
+    np.testing.assert_array_equal(got, table.lookup(tf.constant(words)))
+
+
+def test_a_ragged_range_of_floats_ends_where_tensorflows_does(tmp_path):
+    def lengths(x):
+        return tf.ragged.range(0.0, x, 0.1).row_lengths()
+
+    limits = np.float32([0.3, 0.6, 0.7, 1.2])
+    np.testing.assert_array_equal(run_onnx(exported(lengths, tmp_path, "float32"), {"x": limits})[0], lengths(limits))
+
+
 def test_a_vocabulary_that_is_not_utf8_is_refused(tmp_path):
     with pytest.raises(UnsupportedOpsError, match=r"'words'.*vocabulary has b'.*UTF-8"):
         tb_onnx_names.export(vectorizer(split=tf.strings.bytes_split), tmp_path / "model.onnx", extensions=True)

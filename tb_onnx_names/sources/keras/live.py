@@ -13,7 +13,13 @@ from tb_onnx_names.sources.keras import eager, generations
 from tb_onnx_names.sources.keras.generations import Layer
 from tb_onnx_names.sources.keras.methods import Methods, note_signatures, only_method, trace_methods
 from tb_onnx_names.sources.keras.parts import Part, Parts
-from tb_onnx_names.sources.keras.patches.live_state import never_called, put_back, value_of, without_new_weights
+from tb_onnx_names.sources.keras.patches.live_state import (
+    attributes_put_back,
+    never_called,
+    put_back,
+    value_of,
+    without_new_weights,
+)
 from tb_onnx_names.sources.keras.structures import Nest
 from tb_onnx_names.sources.keras.trace import Traced
 from tb_onnx_names.sources.memory import Memory
@@ -42,15 +48,18 @@ def parts_of(model: Layer) -> Parts:
 
 
 def methods_of(part: Part, options: Options) -> Methods:
+    """Traces a part. Only `untrained` lets that build it."""
     trace = partial(trace_methods, part, options, was_compiled=getattr(part.layer, "optimizer", None) is not None)
-    if options.untrained:
-        return trace()
-    if part.is_own_method:  # The model counts as built only once `call` has run, which its training may not need.
-        with without_new_weights():
+    layers = generations.all_layers(part.layer)
+    users_layers = [layer for layer in layers if not generations.is_builtin(type(layer))]
+    if part.is_own_method and not options.untrained:
+        # The model counts as built only once `call` has run, which its training may not need.
+        with attributes_put_back(users_layers), without_new_weights():
             return trace()
-    if not part.layer.built:
+    if not part.layer.built and not options.untrained:
         raise never_called(part.layer)
-    return trace()
+    with attributes_put_back([layer for layer in users_layers if layer.built]):
+        return trace()
 
 
 def kind_of(model: Layer) -> str:

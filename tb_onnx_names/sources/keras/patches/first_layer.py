@@ -5,6 +5,7 @@ from collections.abc import Callable
 from tb_onnx_names.sources.keras.generations import Layer
 from tb_onnx_names.sources.keras.patches.hooks import Hooks, Original
 from tb_onnx_names.sources.keras.patches.table import raise_if_about_versions
+from tb_onnx_names.sources.keras.patches.tracer import Tracer
 
 
 class _Reached(BaseException):
@@ -19,6 +20,7 @@ def first_layer(method: Callable[[object], object]) -> Layer | None:
     argument = object()
     try:
         with Hooks() as hooks:
+            Tracer().watch(hooks)  # What the method assigns before that call must not reach the model.
             hooks.add("*.layers.Layer.__call__", _stop)
             method(argument)
     except _Reached as reached:

@@ -1,7 +1,9 @@
-"""Puts a live model back as it was before an eager call, and keeps a trace from building it."""
+"""Puts a live model back as it was before a trace or an eager call, and keeps a trace from building it."""
 
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import keras
 import numpy as np
@@ -27,12 +29,12 @@ def put_back(layers: Sequence[Layer], variables: Iterable[AnyVariable]) -> Itera
     every = list(variables)
     for layer in layers:
         every += generations.own_variables(layer)
+        every += [value for value in vars(layer).values() if isinstance(value, tf.Variable)]  # Keras 3 lists none.
         every += [state for state in tf.nest.flatten(getattr(layer, "states", None)) if hasattr(state, "assign")]
     values = [(variable, value_of(variable)) for variable in {id(each): each for each in every}.values()]
-    attributes = [(vars(layer), dict(vars(layer))) for layer in layers]
     losses = [(layer, _losses_of(layer)) for layer in layers]
     try:
-        with Hooks() as settings:
+        with attributes_put_back(layers), Hooks() as settings:
             settings.hold_setting("global_seed_generator", None)
             yield
     finally:
@@ -40,11 +42,51 @@ def put_back(layers: Sequence[Layer], variables: Iterable[AnyVariable]) -> Itera
             now = value_of(variable)
             if not np.may_share_memory(before, now) and not np.array_equal(before, now):
                 variable.assign(before)
-        for state, before_call in attributes:
-            state.clear()
-            state.update(before_call)
         for layer, recorded in losses:
             _set_losses(layer, recorded)
+
+
+@contextmanager
+def attributes_put_back(layers: Sequence[Layer]) -> Iterator[None]:
+    """Code may keep a result on its layer, as in `self.scores = scores` or `self.history.append(scores)`."""
+    saved = [(layer, _part_count(layer), [(each, _copy(each)) for each in _containers(layer)]) for layer in layers]
+    try:
+        yield
+    finally:
+        for layer, part_count, containers in saved:
+            if _part_count(layer) != part_count:  # The code built the layer further, and that cannot be undone.
+                continue
+            for container, before in containers:
+                (_refill_dict if isinstance(container, dict) else _refill_list)(container, before)
+
+
+def _part_count(layer: Layer) -> int:
+    return len(generations.sublayers(layer)) + len(generations.own_variables(layer))
+
+
+def _containers(layer: Layer) -> list[Any]:
+    """The dict of its attributes and, for a layer of the user's, those of them that are lists or dicts."""
+    values = () if generations.is_builtin(type(layer)) else vars(layer).values()
+    return [vars(layer), *(value for value in values if isinstance(value, list | dict))]
+
+
+def _copy(container: Any) -> Any:
+    return dict(container) if isinstance(container, dict) else list(container)
+
+
+def _refill_dict(entries: dict[Any, Any], before: dict[Any, Any]) -> None:
+    """Only what changed is written, since Keras watches the lists and dicts of a layer."""
+    for key in entries.keys() - before.keys():
+        del entries[key]
+    for key, value in before.items():
+        if key not in entries or entries[key] is not value:
+            entries[key] = value
+
+
+def _refill_list(items: list[Any], before: list[Any]) -> None:
+    if len(items) != len(before) or any(map(operator.is_not, items, before)):
+        items.clear()  # To assign to a slice, Keras 2's list would compare the tensors in it.
+        items.extend(before)
 
 
 @contextmanager

@@ -17,7 +17,8 @@ from tb_onnx_names.program.program import Op
 from tb_onnx_names.program.refusals import danger_of
 from tb_onnx_names.runs.candidates import Boundary
 from tb_onnx_names.sources.keras import generations, newer_settings
-from tb_onnx_names.sources.keras.code import Code, only_computes, operation_module, tensorflow_symbol
+from tb_onnx_names.sources.keras.builtin_code import only_computes, operation_module, tensorflow_symbol
+from tb_onnx_names.sources.keras.code import NO_MODULE, Code, plain_name
 from tb_onnx_names.sources.keras.patches.table import private
 from tb_onnx_names.sources.keras.stand_in import stand_in
 
@@ -27,8 +28,11 @@ _DATA = frozenset(
     {"__keras_tensor__", "__tensor__", "__numpy__", "__bytes__", "__ellipsis__", "__slice__", "__tuple__"}
     | {"TensorShape", "TypeSpec", "CompositeTensor"}
 )
+"""The class names under which Keras writes plain values."""
 _WRAPPERS = frozenset({"TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer"})
+"""Keras's layers that load another file, or another framework's code."""
 _NEVER_NEEDED = re.compile(r"(^|_)(regularizer|constraint)$")
+"""The keys of what one of Keras's own layers is built without."""
 _FOR_TRAINING = re.compile(r"(^|_)(init|(initializer|regularizer|constraint|optimizer)s?|loss(es|_fn)?|metrics)$")
 """The keys of a serialized object that inference does without."""
 _MAY_COMPUTE = re.compile(r"(^|_)(init|(initializer|constraint)s?)$")
@@ -53,7 +57,7 @@ class Config:
 
 
 class _NeedsCode(ExportError):
-    pass
+    """The configuration names code that is missing or not trusted. A setting that only training uses can do without."""
 
 
 def checked(tree: Any, generation: int, options: Options, folders: tuple[str, ...], boundary: Boundary) -> Config:
@@ -64,15 +68,22 @@ def checked(tree: Any, generation: int, options: Options, folders: tuple[str, ..
 
 
 class _Checker:
+    """Walks a configuration, and rewrites each name of a class or function to a key of `objects`.
+
+    Keras writes an object as a dict with `class_name` and `config`. Its newer format adds `module`. Everywhere here,
+    `layer` is the path of the layer that a value lies in, for messages. It is None above the model.
+    """
+
     def __init__(self, code: Code, generation: int, folders: tuple[str, ...], boundary: Boundary) -> None:
         self._code, self._generation, self._folders, self._boundary = code, generation, folders, boundary
         self._shared: dict[Any, int] = {}
+        """A small number for each `shared_object_id`, which is an address in the process that saved the file."""
         self._owner: Any = None
         """The class whose settings are being checked."""
         self.objects: dict[str, Any] = dict(code.given)
 
     def check(self, node: Any, layer: str | None) -> Any:
-        """Edits the tree in place. `layer` is the path of the layer that it lies in, and None above the model."""
+        """Edits the tree in place, and returns what takes the node's place."""
         if type(node) is list:
             for index, item in enumerate(node):
                 if type(item) in (dict, list):
@@ -86,24 +97,28 @@ class _Checker:
         return node
 
     def _entry(self, key: str, value: Any, layer: str | None) -> Any:
+        """What takes the place of one value of a dict. What only training needs must never block an export."""
         if key == "compile_config":
             return None
-        is_object = not (_class_name(value) or "__").startswith("__")
+        is_text = type(value) is str
+        is_for_training = not is_text and _FOR_TRAINING.search(key)
         if self._owner and not generations.is_builtin(self._owner):
-            if type(value) is not str and _FOR_TRAINING.search(key) and not _MAY_COMPUTE.search(key):
+            if is_for_training and not _MAY_COMPUTE.search(key):
                 return self._or_stand_in(value, layer)
-        elif (is_object or _OF_A_WEIGHT.fullmatch(key)) and _NEVER_NEEDED.search(key):
+        elif _NEVER_NEEDED.search(key) and (_is_object(value) or _OF_A_WEIGHT.fullmatch(key)):
             return None
-        elif _OF_A_WEIGHT.fullmatch(key) or (type(value) is not str and _FOR_TRAINING.search(key)):
-            return self._for_training(key, value, layer)
-        if type(value) is not str:
-            return self.check(value, layer)
+        elif is_for_training or _OF_A_WEIGHT.fullmatch(key):
+            return self._or_default(key, value, layer)
+        return self._text(key, value, layer) if is_text else self.check(value, layer)
+
+    def _text(self, key: str, text: str, layer: str | None) -> Any:
+        """A string may be the path of a vocabulary, or the name of an activation of the user's."""
         if key == "vocabulary":
-            return self._vocabulary(value, layer)
-        if key.endswith("activation") and self._generation == 3 and not hasattr(self._code.keras.activations, value):
-            function = self._code.find_function(None, value)
-            return self._reference(value, function) if function else value
-        return value
+            return self._vocabulary(text, layer)
+        if key.endswith("activation") and self._generation == 3 and not hasattr(self._code.keras.activations, text):
+            function = self._code.find_function(None, text)
+            return self._reference(text, function) if function else text
+        return text
 
     def _or_stand_in(self, value: Any, layer: str | None) -> Any:
         """A layer of the user's may compute with a setting such as `loss_fn`, or ask whether it is None."""
@@ -116,34 +131,36 @@ class _Checker:
         except _NeedsCode as missing:
             return self._reference(f"stand-in {len(self.objects)}", stand_in(self._generation, str(missing)))
 
-    def _for_training(self, key: str, value: Any, layer: str | None) -> Any:
-        """Keras's own initializers stay, for `untrained`."""
+    def _or_default(self, key: str, value: Any, layer: str | None) -> Any:
+        """For a training setting of one of Keras's layers. Keras's own initializers stay, for `untrained`."""
         try:
             if type(value) is str:
                 self._code.keras.initializers.get(value)
             return self.check(value, layer)
         except (_NeedsCode, ValueError, TypeError):
-            return None if "init" not in key else "ones" if re.search("variance|gamma", key) else "glorot_uniform"
+            if "init" not in key:
+                return None
+            return "ones" if "variance" in key or "gamma" in key else "glorot_uniform"
 
     def _object(self, node: dict[str, Any], layer: str | None) -> Any:
+        """Checks a dict that has a `class_name`: a function, a plain value, or an instance of a class."""
         name, module = node["class_name"], node.get("module")
         config: Any = node.get("config")
-        if name in _DATA:  # Keras 2 would import a module that stood beside a name that it does not know.
-            node.pop("module", None)
         if name == "__lambda__":
             return self._lambda(config, layer)
         if name == "function":
             return self._reference(config, self._function(module, config, layer))
         outer = self._owner
-        if name == "__typespec__":
+        if name in _DATA:  # Keras 2 would import a module that stood beside a name that it does not know.
+            node.pop("module", None)
+        elif name == "__typespec__":
             if not str(module).startswith("tensorflow.python.") or not str(node.get("spec_name")).endswith("Spec"):
                 raise self._untrusted(layer, f"names the type '{module}.{node.get('spec_name')}'")
             node["registered_name"] = None
-        elif name not in _DATA:
-            if isinstance(config, dict) and (layer is None or config.keys() & {"dtype", "layers"} and "name" in config):
-                layer = "" if layer is None else join(layer, str(config["name"]))
+        else:
+            layer = _path_inside(layer, config)
             self._owner = self._class(node, layer)
-        if "shared_object_id" in node:  # an address in the process that saved it
+        if "shared_object_id" in node:
             node["shared_object_id"] = self._shared.setdefault(node["shared_object_id"], len(self._shared))
         try:
             for key, value in node.items():
@@ -154,6 +171,7 @@ class _Checker:
         return node
 
     def _class(self, node: dict[str, Any], layer: str | None) -> Any:
+        """Finds the class of an object, and makes sure that Keras will take that one."""
         name, module = node["class_name"], node.get("module")
         config: Any = node.get("config")
         if self._generation == 2 and name in ("CuDNNLSTM", "CuDNNGRU"):  # These run on a GPU only.
@@ -169,8 +187,9 @@ class _Checker:
             raise self._missing(layer, "class", name, module)
         if "module" in node:  # Keras is given no module, so it cannot import one.
             node["module"], node["registered_name"] = None, f"{module}>{name}"
-        if "module" in node or found is not getattr(self._code.keras.layers, name, None):
-            self.objects[node["registered_name"] if "module" in node else name] = found
+            self.objects[node["registered_name"]] = found
+        elif found is not getattr(self._code.keras.layers, name, None):
+            self.objects[name] = found
         if self._generation == 3 and generations.is_builtin(found) and isinstance(config, dict):
             newer_settings.drop_unknown(found, config, _called(layer))
         if self._generation == 2 or "module" not in node:
@@ -184,7 +203,7 @@ class _Checker:
                 kind = config.get("function_type" if key == "function" else f"{key}_type")
                 if kind == "function":
                     self.objects[config[key]] = self._function(config.get(module), config[key], layer)
-                elif kind == "lambda" or (key == "function" and "class_name" not in _keys(config[key])):
+                elif kind == "lambda" or (key == "function" and not _is_keras_3_function(config[key])):
                     self._require_trust(layer, "holds a Python lambda")
         elif name in ("TFOpLambda", "SlicingOpLambda"):
             if not only_computes(tensorflow_symbol(config["function"])):
@@ -211,19 +230,20 @@ class _Checker:
         return self._reference(f"lambda {len(self.objects)}", function)
 
     def _reference(self, name: str, function: Any) -> dict[str, Any]:
+        """What stands for a function in the configuration, so that Keras takes it from `objects`."""
         key = f"{getattr(function, '__module__', '')}>{name}"
         self.objects[key] = function
         return {"module": None, "class_name": "function", "config": key, "registered_name": key}
 
     def _vocabulary(self, path: str, layer: str | None) -> list[Any]:
+        """The entries of a vocabulary's file. They replace its path, so Keras opens no file that the model names."""
         for candidate in (Path(folder, path) for folder in (*self._folders, os.getcwd())):
             if self._boundary.holds(str(candidate)) and candidate.is_file():
                 if candidate.stat().st_size > LARGEST_VOCABULARY:
                     raise ExportError(f"The vocabulary '{path}' is over the limit of {LARGEST_VOCABULARY:,} bytes.")
                 lines = candidate.read_text(encoding="utf-8").removesuffix("\n").split("\n")
-                return (
-                    list(map(int, lines)) if issubclass(self._owner, self._code.keras.layers.IntegerLookup) else lines
-                )
+                holds_numbers = issubclass(self._owner, self._code.keras.layers.IntegerLookup)
+                return list(map(int, lines)) if holds_numbers else lines
         raise ExportError(
             f"{_called(layer)} reads its vocabulary from '{path}', which is missing or lies outside the folders that "
             "may be read. Keep the file in the run's folder, or log the model with tb_onnx_names.log_model."
@@ -240,10 +260,10 @@ class _Checker:
         )
 
     def _missing(self, layer: str | None, kind: str, name: str, module: str | None) -> ExportError:
-        home = "" if module in (None, "builtins") else f" of the module '{module}'"
+        home = "" if module in NO_MODULE else f" of the module '{module}'"
         trust = "" if self._code.trusted else " Without --trust-code, no module that the file names is imported."
         return _NeedsCode(
-            f"{_called(layer)} needs the {kind} '{name.rpartition('>')[2]}'{home}, which is not one of Keras's "
+            f"{_called(layer)} needs the {kind} '{plain_name(name)}'{home}, which is not one of Keras's "
             "layers or activations. Name the module that defines it with --import (custom_objects in Python, "
             f"--onnx_names_import for TensorBoard), or log the model with tb_onnx_names.log_model.{trust}"
         )
@@ -255,9 +275,25 @@ def _class_name(value: Any) -> str | None:
     return name if type(name) is str else None
 
 
-def _keys(value: Any) -> Any:
-    """Those of a function that Keras 3 serialized. Keras 2 wraps the parts of a lambda in a tuple."""
-    return value if isinstance(value, dict) and value.get("class_name") != "__tuple__" else ()
+def _is_object(value: Any) -> bool:
+    """Whether it is an instance of a class, or a named function. Keras's marks, such as `__tuple__`, are neither."""
+    name = _class_name(value)
+    return bool(name and not name.startswith("__"))
+
+
+def _is_keras_3_function(value: Any) -> bool:
+    """Such a one is checked as an object. Keras 2 holds the code of a lambda in a list, or in a `__tuple__`."""
+    return isinstance(value, dict) and "class_name" in value and value["class_name"] != "__tuple__"
+
+
+def _path_inside(layer: str | None, config: Any) -> str | None:
+    """The path of an object with these settings inside `layer`. Only a layer adds its name, and not the model."""
+    if not isinstance(config, dict):
+        return layer
+    if layer is None:
+        return ""
+    is_layer = "name" in config and ("dtype" in config or "layers" in config)
+    return join(layer, str(config["name"])) if is_layer else layer
 
 
 def _called(layer: str | None) -> str:

@@ -18,7 +18,7 @@ from tb_onnx_names.runs.stored import Checkpoint, Stored
 from tb_onnx_names.sources.keras import averages, by_attribute, by_layer, by_object, generations
 from tb_onnx_names.sources.keras.binding import REMEDY, Binding, dtype_of
 from tb_onnx_names.sources.keras.build import Built, build_hollow
-from tb_onnx_names.sources.keras.code import only_computes
+from tb_onnx_names.sources.keras.builtin_code import only_computes
 from tb_onnx_names.sources.keras.config import Config, checked
 from tb_onnx_names.sources.keras.files import KerasFile
 from tb_onnx_names.sources.keras.methods import note_signatures, only_method, trace_methods

@@ -1,6 +1,7 @@
 """`--import PACKAGE` finds classes and functions in the package's submodules."""
 
 import importlib
+import json
 import sys
 import zipfile
 
@@ -21,7 +22,27 @@ class Block({keras}.layers.Layer):
     def call(self, x):
         return x * {factor}
 """
-SCRIPT = "raise SystemExit('A script of the package was run.')\n"
+SCRIPT = """
+raise AssertionError("A script of the package was run.")
+
+class Trainer:
+    def step(self, x):
+        return x
+
+def main():
+    return Trainer()
+"""
+TOOLS = """
+from shutil import rmtree
+from shop import tools
+
+def clear(x, folder):
+    rmtree(folder)
+    return x
+
+def tidy(x, folder):
+    return tools.clear(x, folder)
+"""
 
 
 @pytest.fixture
@@ -43,6 +64,7 @@ def saved(k, tmp_path, monkeypatch):
     block = BLOCK.format(keras=k.__name__, factor=3)
     for name, text in {"__init__": "", "train": SCRIPT, "nets/__init__": "", "nets/blocks": block}.items():
         (tmp_path / f"shop/{name}.py").write_text(text)
+    (tmp_path / "shop/tools.py").write_text(TOOLS)
     (tmp_path / "shop/__main__.py").write_text(SCRIPT + block)
     monkeypatch.syspath_prepend(tmp_path)
     yield save
@@ -83,3 +105,27 @@ def test_a_missing_class_is_named_with_its_module(saved, tmp_path):
     path, _ = saved("model.keras")
     assert "the class 'Block' of the module 'shop.nets.blocks'" in refusal(path, tmp_path)
     assert "shop" not in sys.modules
+
+
+@pytest.mark.parametrize("k", [keras])
+@pytest.mark.parametrize("function", ["tools.clear", "tools.tidy", "train.main", "train.step"])
+def test_a_file_gets_no_tool_of_the_package_called_and_no_script_run(saved, function, tmp_path):
+    (folder := tmp_path / "kept").mkdir()
+    module, name = function.split(".")
+    chain(keras, keras.layers.Lambda(keras.ops.abs, output_shape=(4,))).save(tmp_path / "model.keras")
+    with zipfile.ZipFile(tmp_path / "model.keras") as old, zipfile.ZipFile(tmp_path / "other.keras", "w") as new:
+        tree = json.loads(old.read("config.json"))
+        settings = tree["config"]["layers"][-1]["config"]
+        settings["function"] |= {"module": f"shop.{module}", "config": name, "registered_name": name}
+        settings["arguments"] = {"folder": str(folder)}
+        for member in old.namelist():
+            new.writestr(member, json.dumps(tree) if member == "config.json" else old.read(member))
+    assert f"needs the function '{name}'" in refusal(tmp_path / "other.keras", tmp_path, imports=["shop"])
+    assert folder.exists()
+
+
+@pytest.mark.parametrize("k", [keras])
+def test_a_module_that_exits_as_it_is_imported_is_refused(saved, tmp_path):
+    path, _ = saved("model.keras")
+    (tmp_path / "shop/quits.py").write_text("raise SystemExit(2)")
+    assert "'shop.quits' cannot be imported: SystemExit" in refusal(path, tmp_path, imports=["shop.quits"])

@@ -1,5 +1,7 @@
 """The option `signature` chooses a sub-model or a method."""
 
+from shutil import copyfile
+
 import keras
 import numpy as np
 import pytest
@@ -46,6 +48,9 @@ def gan_class(k):
         def _keep(self, x):
             write_down(x)
             return x
+
+        def back_up(self, x):
+            return copyfile(__file__, "copy")
 
         def save_images(self, x):
             return x
@@ -107,7 +112,7 @@ def test_no_name_reaches_code_that_does_more_than_compute(gan, tmp_path, monkeyp
     _, sources, options = gan
     (folder := tmp_path / "working").mkdir()
     monkeypatch.chdir(folder)
-    own = ["snapshot", "report", "_keep", "save_images", "remember", "get_config"]
+    own = ["snapshot", "report", "_keep", "back_up", "save_images", "remember", "get_config"]
     for name in ["save", "fit", "__init__", "generator.save", "generator.__class__", "call", *own]:
         message = refusal(sources[name == "snapshot"], tmp_path, signature=name, input_signature="x=1", **options)
         assert f"no signature '{name}'" in message and "'generator'" in message
@@ -136,6 +141,10 @@ class Encoder(keras.layers.Layer):
     def augmented(self, image):
         return self.project(self.jitter(image))
 
+    def noted(self, image):
+        write_down(image)
+        return image
+
 
 class Autoencoder(keras.Model):
     def __init__(self, **kwargs):
@@ -148,6 +157,9 @@ class Autoencoder(keras.Model):
     @tf.function(input_signature=[tf.TensorSpec([None, 4, 4, 3], name="picture")])
     def doubled(self, image):
         return self(image) * 2
+
+    def watched(self, image):
+        return self.encoder.noted(image)
 
     def unused(self, x):
         return self.spare(x + 1)
@@ -164,11 +176,44 @@ def test_layers_of_the_users_and_their_methods(tmp_path):
     assert assert_exports(model, [image], [want], tmp_path, **options)[1]["verification"]["reference"]
 
 
+def test_a_method_is_not_offered_if_one_of_a_layer_that_it_calls_does_more_than_compute(tmp_path):
+    assert "no signature 'watched'" in refusal(Autoencoder(), tmp_path, signature="watched")
+
+
 def test_a_method_makes_up_no_weights(tmp_path):
     model = Autoencoder()
     for _ in range(2):
         assert "'spare' was never called" in refusal(model, tmp_path, signature="unused", input_signature="x=batch,3")
     assert not model.weights
+
+
+@both_generations
+@pytest.mark.parametrize("signature", ["call", "counted"])
+def test_what_the_code_keeps_on_its_model_is_put_back(k, signature, tmp_path):
+    class Keeper(k.Model):
+        def __init__(self):
+            super().__init__()
+            self.dense, self.history, self.by_name = k.layers.Dense(2), [], {}
+            self.weight = self.add_weight(name="weight", shape=(), initializer="zeros", trainable=False)
+            self.plain = tf.Variable(0.0)
+
+        def call(self, z):
+            self.last = self.by_name[str(len(self.history))] = self.dense(z)
+            self.history.append(self.last)
+            return self.last
+
+        def counted(self, z):
+            self.weight.assign_add(1.0)
+            self.plain.assign_add(1.0)
+            return self(z)
+
+    model = Keeper()
+    want = model(Z)
+    last, length, names = model.last, len(model.history), list(model.by_name)
+    assert_exports(model, [Z], [want], tmp_path, signature=signature)
+    assert model.last is last and len(model.history) == length and list(model.by_name) == names
+    assert model.weight.numpy() == model.plain.numpy() == 0
+    tf.train.Checkpoint(model).write(str(tmp_path / "still-saves"))
 
 
 @both_generations

@@ -20,7 +20,7 @@ def slowly(b, op, x):
 
 
 def wait_at_the_gate():
-    while os.path.exists(os.environ["GATE"]):
+    while os.path.exists(os.environ.get("GATE", "")):
         time.sleep(0.05)
 
 

@@ -114,7 +114,7 @@ def _warm_up() -> None:
 
 def _without_broken_imports(task: Task) -> tuple[Task, dict[str, str]]:
     """The flag serves all runs. A model that needs a module which is left out is refused for what it lacks."""
-    from tb_onnx_names.sources.keras.code import import_module
+    from tb_onnx_names.sources.keras.user_modules import import_module
 
     broken = {}
     for name in task.options.imports:

@@ -45,21 +45,15 @@ def with_forms(program: Program, types: Mapping[str, str], channels_first: Seque
     inputs, outputs, before, after = [], [], [], []
     for port in program.inputs:
         dtype = _checked_type(port, types.get(port.name))
-        is_first = port.name in channels_first
-        if is_first or dtype != port.tensor.dtype:
-            name, own = names.take(f"{port.name}_form"), port.tensor
-            port = _with_channels_first(port) if is_first else port
-            port = replace(port, tensor=Tensor(f"{name} (given):0", dtype, port.tensor.shape))
-            function = partial(_as_the_model_takes_it, dtype=own.dtype, has_channels_first=is_first)
-            before.append(_composite(name, INPUT_FORM, function, port.tensor, own, is_first))
+        has_channels_first = port.name in channels_first
+        if has_channels_first or dtype != port.tensor.dtype:
+            port, op = _input_form(port, names.take(f"{port.name}_form"), dtype, has_channels_first)
+            before.append(op)
         inputs.append(port)
     for port in program.outputs:
         if port.name in channels_first:
-            name, own = names.take(f"{port.name}_form"), port.tensor
-            port = _with_channels_first(port)
-            port = replace(port, tensor=port.tensor._replace(name=f"{name}:0"))
-            function = partial(tf.transpose, perm=_to_first(len(own.shape or ())))
-            after.append(_composite(name, OUTPUT_FORM, function, own, port.tensor, True))
+            port, op = _output_form(port, names.take(f"{port.name}_form"))
+            after.append(op)
         outputs.append(port)
     if not before and not after:
         return program
@@ -101,7 +95,24 @@ def own_inputs(program: Program, feeds: Tensors) -> Tensors:
     return own
 
 
+def _input_form(own: Port, name: str, dtype: tf.DType, has_channels_first: bool) -> tuple[Port, Op]:
+    """The file's input, and the op called `name` that makes the model's own from it."""
+    port = _with_channels_first(own) if has_channels_first else own
+    given = Tensor(f"{name} (given):0", dtype, port.tensor.shape)
+    function = partial(_as_the_model_takes_it, dtype=own.tensor.dtype, has_channels_first=has_channels_first)
+    return replace(port, tensor=given), _composite(name, INPUT_FORM, function, given, own.tensor, has_channels_first)
+
+
+def _output_form(own: Port, name: str) -> tuple[Port, Op]:
+    """The file's output, with its channels first, and the op called `name` that makes it from the model's own."""
+    port = _with_channels_first(own)
+    result = port.tensor._replace(name=f"{name}:0")
+    function = partial(tf.transpose, perm=_to_first(len(result.shape or ())))
+    return replace(port, tensor=result), _composite(name, OUTPUT_FORM, function, own.tensor, result, True)
+
+
 def _checked_type(port: Port, wanted: str | None) -> tf.DType:
+    """The type that the file takes for an input. Refuses one that the model's own type cannot stand in for."""
     own = port.tensor.dtype
     if wanted is None or wanted == own.name:
         return own
@@ -152,12 +163,22 @@ def _held_in_range(x: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     if x.dtype.max < limit:
         return x
     wide = tf.cast(x, tf.int64)
-    return wide + tf.gather(np.zeros(1, np.int64), tf.abs(tf.truncatediv(wide, limit)))
+    index = tf.abs(tf.truncatediv(wide, limit))
+    if dtype.is_integer and x.dtype.min < 0:  # The range reaches one further below 0 than above it.
+        index = tf.minimum(index, tf.abs(tf.truncatediv(wide + 1, limit)))
+    return wide + tf.gather(np.zeros(1, np.int64), index)
 
 
 def _composite(
-    name: str, kind: str, function: Callable[[tf.Tensor], tf.Tensor], source: Tensor, result: Tensor, is_first: bool
+    name: str,
+    kind: str,
+    function: Callable[[tf.Tensor], tf.Tensor],
+    source: Tensor,
+    result: Tensor,
+    has_channels_first: bool,
 ) -> Op:
+    """An op of the type `kind` that computes `result` from `source` as `function` does."""
+
     @cache
     def definition() -> Body:
         with tf.Graph().as_default() as graph:
@@ -165,5 +186,5 @@ def _composite(
             output = function(argument)
         return flatten(graph, [argument], [output], {}, lambda op, scope: scope, prefix=name + "/").body
 
-    attrs = attributes(channels_first=is_first)
+    attrs = attributes(channels_first=has_channels_first)
     return Op(name, kind, "", (source.name,), (result,), attrs, definition=definition)

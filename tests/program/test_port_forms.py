@@ -114,6 +114,19 @@ def test_ids_that_the_models_type_cannot_hold_fail_in_the_runtime(own, too_large
         run_onnx(model, {"ids": np.array([[too_large]])})
 
 
+@pytest.mark.parametrize(("own", "given"), [("int8", "int16"), ("int16", "int32"), ("int32", "int64")])
+def test_the_whole_range_of_the_models_type_is_taken_and_no_more(own, given, tmp_path):
+    widened = tf.function(lambda x: tf.cast(x, tf.float64), input_signature=[tf.TensorSpec([None], own, "x")])
+    low, high = np.iinfo(own).min, np.iinfo(own).max
+    x = np.array([low, -1, 0, high], given)
+    model, _ = assert_exports(
+        widened, [x], [widened(x.astype(own))], tmp_path, input_signature=f"x:{given}", tolerance=0
+    )
+    for outside in low - 1, high + 1, np.iinfo(given).min, np.iinfo(given).max:
+        with pytest.raises(Exception, match="Name:'Gather'"):
+            run_onnx(model, {"x": np.array([outside], given)})
+
+
 def test_a_function_computes_in_its_own_type(tmp_path):
     specs = [tf.TensorSpec([None], "int32", "x"), tf.TensorSpec([None], "bool", "keep")]
     square = tf.function(lambda x, keep: tf.where(keep, x * x, 0), input_signature=specs)

@@ -85,6 +85,12 @@ class Builder:
         """A constant with the first input's type that NumPy computes from others. `recipe` identifies `function`."""
         return self._derive(function, inputs, (inputs[0].elem, dims), recipe, lead)
 
+    def note_view(self, result: Value, source: Value, perm: Sequence[int] | None = None) -> None:
+        """Records that one constant is another, only transposed, reshaped or cast, so that a file can hold just one."""
+        assert result.constant and source.constant
+        if result.constant.view is None:
+            result.constant.view = View(source.constant, source.elem, source.known_dims, perm, self.origin)
+
     def cast(self, x: Value, elem: ir.DataType = ir.DataType.INT64) -> Value:
         return x if x.elem == elem else self.Cast(x, to=int(elem))
 
@@ -190,9 +196,8 @@ class Builder:
         recipe = (op_type, schemas.attribute_key(attrs))
         if op_type != "Split":
             result = self._derive(function, inputs, types[0], recipe, None)
-            if (op_type in _RESHAPING or "perm" in attrs) and result.constant and inputs[0].constant:
-                view = View(inputs[0].constant, inputs[0].known_dims, attrs.get("perm"), self.origin)
-                result.constant.view = result.constant.view or view
+            if op_type in _RESHAPING or "perm" in attrs:
+                self.note_view(result, inputs[0], attrs.get("perm"))
             return [result]
         parts = [lambda *xs, i=i: function(*xs, count=len(types))[i] for i in range(len(types))]
         return [self._derive(part, inputs, types[i], (recipe, i, len(types)), None) for i, part in enumerate(parts)]

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 if TYPE_CHECKING:
+    import onnx_ir as ir
+
     from tb_onnx_names.to_onnx.ir.draft import Dims, Origin
 
 _WORTH_KEEPING = 1 << 16
@@ -13,15 +15,17 @@ _WORTH_KEEPING = 1 << 16
 
 
 class View(NamedTuple):
-    """Says that a constant is another one, only transposed or reshaped."""
+    """Says that a constant is another one, only transposed, reshaped or cast."""
 
     source: "Constant"
+    elem: "ir.DataType"
+    """The source's type."""
     dims: "Dims"
-    """The source's."""
+    """The source's shape."""
     perm: Sequence[int] | None
-    """None for a change of shape."""
+    """None for a change of shape or type."""
     origin: "Origin"
-    """The op that rearranged it."""
+    """The op that made the change."""
 
 
 class Constant:

@@ -64,7 +64,10 @@ def fold(b: "OpBuilder", op: Op, inputs: Sequence[Value]) -> Any:
         arguments: Any = [value.constant for value in inputs]
         b.draft.shared[key] = [Constant.derive(_function(op, dtypes, i), arguments) for i in range(len(op.outputs))]
     pairs = zip(op.outputs, b.draft.shared[key], strict=True)
-    return [Value(onnx_type(tensor.dtype), onnx_dims(tensor), constant) for tensor, constant in pairs]
+    outputs = [Value(onnx_type(tensor.dtype), onnx_dims(tensor), constant) for tensor, constant in pairs]
+    if op.type == "Cast" and (dtypes[0], op.outputs[0].dtype) == (tf.float32, tf.float16) and not op.attr("Truncate"):
+        b.note_view(outputs[0], inputs[0])  # Mixed precision reads a kernel so, but a table of embeddings as it is.
+    return outputs
 
 
 def _variable(op: Op) -> Constant:

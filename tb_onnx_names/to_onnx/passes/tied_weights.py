@@ -1,6 +1,6 @@
 """Stores a weight once where the model reads it in several arrangements, as an embedding that is also a kernel.
 
-Elsewhere a transposed or reshaped weight is stored as it is read. Here the file keeps the nodes that rearrange it. A
+Elsewhere a transposed, reshaped or cast weight is stored as it is read. Here the file keeps the nodes that change it. A
 runtime computes those once, when it loads the file, and then runs the same nodes as it would have.
 """
 
@@ -28,12 +28,15 @@ def find_tied(draft: Draft) -> set[Constant]:
 
 
 def store_tied_once(draft: Draft) -> None:
+    """Puts nodes in the place of each view of a tied weight. They lie in the main graph, before its first reader."""
     if not draft.tied:
         return
     made: dict[Constant, Value] = {}
     top: Any
     for top in draft.graph:
-        readers = [top, *(node for body in top.bodies for node in nodes_of(body))]
+        readers = [top]
+        for body in top.bodies:
+            readers += nodes_of(body)
         for value in dict.fromkeys(value for node in readers for value in node.inputs):
             if value is not None and value.constant and value.constant.view and value.constant.original in draft.tied:
                 replace(value, _as_nodes(draft, value, top, made))
@@ -46,8 +49,13 @@ def _as_nodes(draft: Draft, value: Value, before: Node, made: dict[Constant, Val
     if view is None:
         return value
     if value.constant not in made:
-        source = _as_nodes(draft, Value(value.elem, view.dims, view.source), before, made)
+        source = _as_nodes(draft, Value(view.elem, view.dims, view.source), before, made)
         b = Builder.beside(draft, before)
         b.origin, b.fused, b.folds = view.origin, (), False
-        made[value.constant] = b.transpose(source, view.perm) if view.perm else b.reshape(source, value.known_dims)
+        if view.perm:
+            made[value.constant] = b.transpose(source, view.perm)
+        elif view.elem != value.elem:
+            made[value.constant] = b.cast(source, value.elem)
+        else:
+            made[value.constant] = b.reshape(source, value.known_dims)
     return made[value.constant]

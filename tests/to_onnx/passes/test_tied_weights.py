@@ -26,6 +26,7 @@ HEADS = {
     "tensordot": lambda x: tf.tensordot(x, TABLE, [[2], [1]]),
     "convolution": lambda x: tf.nn.conv1d(x, tf.expand_dims(tf.transpose(TABLE), 0), 1, "SAME") * 2,
     "as it is, and scaled": lambda x: tf.matmul(tf.tile(x[..., :1], [1, 1, 300]), TABLE) * 2,
+    "in mixed precision": lambda x: tf.cast(x[:, 0] > 0, tf.float16) @ tf.transpose(tf.cast(TABLE, tf.float16)),
     "in a loop": in_a_loop,
 }
 
@@ -37,7 +38,9 @@ def function_of(compute):
 @pytest.mark.parametrize("head", HEADS)
 def test_a_table_that_is_also_a_kernel_is_stored_once(head, tmp_path):
     function = function_of(lambda ids: HEADS[head](tf.gather(TABLE, ids)))
-    model, mapping = assert_exports(function, [IDS], [function(IDS)], tmp_path)
+    expected = function(IDS)
+    tolerance = 1e-2 if expected.dtype == tf.float16 else 1e-4
+    model, mapping = assert_exports(function, [IDS], [expected], tmp_path, tolerance=tolerance)
     assert [tensor.name for tensor in model.graph.initializer if np.prod(tensor.dims) > 1000] == ["table"]
     assert {each["name"]: each["initializers"] for each in mapping["variables"]}["table"] == ["table"]
 

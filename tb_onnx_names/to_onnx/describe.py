@@ -10,11 +10,17 @@ import onnx
 from tb_onnx_names.mapping import schema
 from tb_onnx_names.mapping.onnx_file import declared_shape
 from tb_onnx_names.mapping.scopes import build_scopes
-from tb_onnx_names.program.port_forms import Form, forms_of
-from tb_onnx_names.program.program import Port, Program, Tensor, walk
+from tb_onnx_names.program.port_forms import Form, channels_first_of, forms_of
+from tb_onnx_names.program.program import Port, Program, Shape, Tensor, walk
 from tb_onnx_names.to_onnx.ir.draft import Held, nodes_of
 from tb_onnx_names.to_onnx.naming import Named
 from tb_onnx_names.to_onnx.naming.dimensions import input_names
+
+_KEEPING_SHAPE = frozenset(
+    {"Identity", "Cast", "BiasAdd", "Add", "AddV2", "Sub", "Mul", "RealDiv"}
+    | {"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"}
+)
+"""The ops of a bias, a scale or a batch norm. The tensor that such an op reads is often fused away."""
 
 Scopes = ReadOnlyDict[str, tuple[Tensor, ...]]
 
@@ -26,12 +32,12 @@ def describe(
     named: Named | None = None,
     checks: ReadOnlyDict[str, schema.Check] | None = None,
 ) -> schema.ModelMapping:
-    """Without `named`, a preview."""
+    """The mapping of an export. Without `named` it is a preview, which has no nodes and no fates."""
     checks = checks or {}
     nodes = _nodes(named) if named else []
     variables = _variables(program, named)
     holders = named.holders if named else {}
-    shapes = _shapes(program, named)
+    shapes = _shapes_in_file(program, named) if named else _shapes_in_preview(program)
     outputs = {
         path: [_output(each, holders.get(each.name), shapes, checks) for each in scopes[path]] for path in scopes
     }
@@ -63,26 +69,47 @@ def _shape(dims: Sequence[int | str | None] | None) -> schema.Shape:
     return None if dims is None else list(dims)
 
 
-def _shapes(program: Program, named: Named | None) -> dict[str, schema.Shape]:
-    """TensorFlow's tensors that the file holds, in their own layout, with the file's names for their free sizes.
+def _shapes_in_preview(program: Program) -> dict[str, schema.Shape]:
+    """The inputs' shapes, as they are named if no two sizes turn out to be one, and the batch of the outputs."""
+    known = [port for port in program.inputs if port.tensor.shape is not None]
+    names = input_names(known, [port.tensor.shape for port in known], channels_first_of(program))
+    shapes = {port.tensor.name: _shape(dims) for port, dims in zip(known, names, strict=True)}
+    batches = [dims[0] for dims in names if dims and isinstance(dims[0], str)]
+    for port in program.outputs:
+        dims = port.dims or port.tensor.shape
+        if batches and dims and dims[0] is None:
+            shapes.setdefault(port.tensor.name, [batches[0], *dims[1:]])
+    return shapes
 
-    A preview has only the inputs, as they are named if no two sizes turn out to be one, and the batch of the outputs.
-    """
-    if named is None:
-        known = [port for port in program.inputs if port.tensor.shape is not None]
-        names = input_names(known, [port.tensor.shape for port in known])
-        shapes = {port.tensor.name: _shape(dims) for port, dims in zip(known, names, strict=True)}
-        firsts = [dims[0] for dims in names if dims and isinstance(dims[0], str)]
-        for port in program.outputs:
-            dims = port.dims or port.tensor.shape
-            if firsts and dims and dims[0] is None:
-                shapes.setdefault(port.tensor.name, [firsts[0], *dims[1:]])
-        return shapes
-    shapes = {}
+
+def _shapes_in_file(program: Program, named: Named) -> dict[str, schema.Shape]:
+    """The shapes of TensorFlow's tensors, in their own layout, with the file's names for their free sizes."""
+    shapes: dict[str, schema.Shape] = {}
     for value, dims in named.shapes.items():
         for tensor, perm in value.holds:
             shapes[tensor] = [dims[axis] for axis in perm] if perm and len(perm) == len(dims) else list(dims)
+    _add_fused_away(program, shapes)
     return shapes
+
+
+def _add_fused_away(program: Program, shapes: dict[str, schema.Shape]) -> None:
+    """Adds tensors that the file does not hold, as that of a convolution that absorbed its batch norm.
+
+    Such a tensor has the shape of the op that reads it, if nothing else that the op reads could broadcast it.
+    """
+    ops = list(walk(program.ops))
+    own_shapes = {tensor.name: tensor.shape for op in ops for tensor in op.outputs}
+    for op in reversed(ops):
+        if op.type not in _KEEPING_SHAPE or op.outputs[0].name not in shapes:
+            continue
+        result = op.outputs[0]
+        free = [name for name in op.inputs if not _is_fixed(own_shapes.get(name))]
+        if len(free) == 1 and result.shape is not None and own_shapes.get(free[0]) == result.shape:
+            shapes.setdefault(free[0], shapes[result.name])
+
+
+def _is_fixed(shape: Shape) -> bool:
+    return shape is not None and None not in shape
 
 
 def _port(
@@ -137,7 +164,7 @@ def _output(
 
 def _nodes(named: Named) -> list[schema.NodeEntry]:
     entries = []
-    parents: dict[Any, str] = {}
+    parents: dict[int, str] = {}  # The name of the node that holds each subgraph, by the subgraph's id.
     node: Any
     for node in nodes_of(named.draft.graph):
         entry = schema.NodeEntry(

@@ -146,6 +146,20 @@ def reduced_axes(node: Node) -> list[int] | None:
     return sorted(int(axis) % node.inputs[0].rank for axis in axes) if axes is not None and len(axes) else None
 
 
+def target_of(reshape: Node) -> Value:
+    """The shape that a Reshape asks for. In opset 13 it lies behind a Where, which writes -1 for an empty axis."""
+    target = reshape.inputs[1]
+    where = target.made_by("Where")
+    is_empty = where.inputs[0].made_by("Equal") if where else None
+    if where is None or is_empty is None or reshape.attr("allowzero"):
+        return target
+    _, stand_in, sizes = where.inputs
+    compared, marks = is_empty.inputs
+    if compared is not sizes or stand_in.scalar != -1 or marks.array is None:
+        return target
+    return sizes if marks.array.tolist() == [-1] + [0] * (marks.array.size - 1) else target
+
+
 def inverse(perm: Sequence[int]) -> Perm:
     return tuple(sorted(range(len(perm)), key=perm.__getitem__))
 

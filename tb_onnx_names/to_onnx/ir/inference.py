@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from tb_onnx_names.to_onnx.ir.draft import Node, Value
+from tb_onnx_names.to_onnx.ir.draft import Node, Value, target_of
 from tb_onnx_names.to_onnx.ir.folding import FOLDERS
 from tb_onnx_names.to_onnx.ir.probing import is_sizes
 from tb_onnx_names.to_onnx.ir.shape_rules import RULES, Operand, Shape, Shapes
@@ -81,7 +81,8 @@ class Inference:
 
     def _by_rule(self, node: Node) -> Shapes:
         operands: list[Operand | None] = []
-        for value in node.inputs:
+        inputs = [node.inputs[0], target_of(node)] if node.op_type == "Reshape" else node.inputs
+        for value in inputs:
             if value is None:
                 operands.append(None)
             elif (shape := self._shape(value)) is None:

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tb_onnx_names.to_onnx.ir.draft import ELEMENTWISE, Node
+from tb_onnx_names.to_onnx.ir.draft import ELEMENTWISE, Node, target_of
 from tb_onnx_names.to_onnx.ir.symbols import Size, Symbols, is_free
 
 Shape = list[Size]
@@ -67,7 +67,6 @@ def _elementwise(symbols: Symbols, node: Node, *operands: Operand | None) -> Sha
     return [shapes[0] if len(shapes) == 1 else _broadcast(symbols, shapes)]
 
 
-@_rule("QuantizeLinear", "DequantizeLinear")
 @_rule("Identity", "BitCast", "BitwiseNot", "LabelEncoder", "Softmax", "LogSoftmax", "CumSum", "Trilu", "LRN")
 @_rule("BatchNormalization", "InstanceNormalization", "LayerNormalization", "RMSNormalization")
 @_rule("RegexFullMatch", "StringLength", "StringRegexReplace")
@@ -107,8 +106,10 @@ def _reshape(symbols: Symbols, node: Node, x: Operand, target: Operand) -> Shape
     if node.output.dims is None:
         return []
     sizes: list[Size | None] = []
+    is_behind_where = target_of(node) is not node.inputs[1]  # Then a 0 stays an empty axis, but for the first.
     for axis, (asked, fixed) in enumerate(itertools.zip_longest(target.items(), node.output.dims)):
-        if asked == 0 and not node.attr("allowzero") and axis < len(x.shape):
+        zero_copies = not node.attr("allowzero") and (axis == 0 or not is_behind_where)
+        if asked == 0 and zero_copies and axis < len(x.shape):
             asked = x.shape[axis]
         sizes.append(fixed if fixed is not None or asked == -1 else asked)
     known = [size for size in sizes if size is not None]

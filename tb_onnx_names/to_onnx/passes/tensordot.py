@@ -4,7 +4,7 @@ That is how `tf.tensordot`, and so a dense layer on more than two axes, is trace
 """
 
 from tb_onnx_names.to_onnx.ir.builder import Builder
-from tb_onnx_names.to_onnx.ir.draft import Draft, Node, Value
+from tb_onnx_names.to_onnx.ir.draft import Draft, Node, Value, target_of
 from tb_onnx_names.to_onnx.ir.edit import absorbable, fuse
 
 
@@ -20,7 +20,7 @@ def collapse_tensordot(draft: Draft, node: Node) -> None:
     inputs, outputs = kernel.known_dims
     if None in (inputs, outputs) or x.dims[-1] != inputs or dims != (*x.dims[:-1], outputs):
         return
-    if dims.count(None) <= 1 or _has_leading_sizes_of(node.inputs[1], x):
+    if dims.count(None) <= 1 or _has_leading_sizes_of(target_of(node), x):
         flattening = [flatten] if absorbable(draft, flatten.output, matmul) else []
         fuse(Builder.beside(draft, matmul).MatMul(x, kernel), node, matmul, *flattening)
 

@@ -49,17 +49,15 @@ def renamed(program: Program, rename: Mapping[str, str]) -> Program:
     """Gives every input and output its final name, which no other has."""
     before = (*program.inputs, *program.outputs)
     ports = (*program.inputs, *named_outputs(program))
-    unique = [port.name for port in ports]
-    if len(set(unique)) < len(unique):
-        names = Names([*unique, *_paths(program)])
-        unique = [names.take(name) if name in unique[:index] else name for index, name in enumerate(unique)]
-    if unknown := [name for name in rename if name not in unique and all(name != port.name for port in before)]:
+    unique = _told_apart([port.name for port in ports], program)
+    known = {*unique, *(port.name for port in before)}
+    if unknown := [name for name in rename if name not in known]:
         raise ExportError(f"There is no input or output {listed(unknown)} to rename. The model has {listed(unique)}.")
-    # `rename` may also call an output by the name that TensorFlow made up, unless another port now has that name.
-    final = [
-        rename.get(name, name if old.name in unique else rename.get(old.name, name))
-        for name, old in zip(unique, before, strict=True)
-    ]
+    final = []
+    for name, old in zip(unique, before, strict=True):
+        # `rename` may also call an output by the name that TensorFlow made up, unless another port now has that name.
+        key = name if name in rename or old.name in unique else old.name
+        final.append(rename.get(key, name))
     if repeated := [name for name in dict.fromkeys(final) if final.count(name) > 1]:
         raise ExportError(f"Renaming would give two inputs or outputs the name {listed(repeated)}. Choose another.")
     if final == [port.name for port in before]:
@@ -68,26 +66,25 @@ def renamed(program: Program, rename: Mapping[str, str]) -> Program:
     return replace(program, inputs=ports[: len(program.inputs)], outputs=ports[len(program.inputs) :])
 
 
+def _told_apart(names: list[str], program: Program) -> list[str]:
+    """The same names, with a number after each that repeats an earlier one."""
+    if len(set(names)) == len(names):
+        return names
+    free = Names([*names, *_paths(program)])
+    return [free.take(name) if name in names[:index] else name for index, name in enumerate(names)]
+
+
 def shaped(program: Program, signature: Sequence[object], rename: Mapping[str, str]) -> Program:
     """Applies the shapes of `input_signature`. An entry goes by name, before or after `rename`, or else by position."""
     specs = list(_flat(signature))
     position = _positions(program, rename)
     inputs = list(program.inputs)
-    by_name = all(spec.name in position for spec in specs)
-    in_place = len(specs) == len(inputs) and all(position.get(s.name or "", i) == i for i, s in enumerate(specs))
-    # A shape as typed on the command line has no dtype, and its name is meant to be that of an input.
-    if not by_name and not (in_place and all(s.dtype or not s.name or s.name in position for s in specs)):
-        unknown = [spec.name for spec in specs if spec.name and spec.name not in position]
-        raise ExportError(
-            f"There is no input {listed(unknown)} to give a shape. The inputs are {listed(p.name for p in inputs)}."
-            if unknown
-            else f"The model has the inputs {listed(p.name for p in inputs)}, but {len(specs)} shapes were given. "
-            "Name the input that each is for."
-        )
-    for index, spec in enumerate(specs):
-        index = position.get(spec.name or "", index)
-        port = _applied(inputs[index], spec)
-        inputs[index] = replace(port, name=spec.name) if spec.name and spec.name not in position else port
+    _check_each_has_an_input(specs, inputs, position)
+    for place, spec in enumerate(specs):
+        index = position.get(spec.name or "", place)
+        inputs[index] = _applied(inputs[index], spec)
+        if spec.name and spec.name not in position:
+            inputs[index] = replace(inputs[index], name=spec.name)
     pairs = zip(program.inputs, inputs, strict=True)
     changed = [(old.tensor, new.tensor) for old, new in pairs if old.tensor != new.tensor]
     if not changed:
@@ -97,14 +94,33 @@ def shaped(program: Program, signature: Sequence[object], rename: Mapping[str, s
     return with_ops(replace(program, inputs=tuple(inputs)), ops)
 
 
+def _check_each_has_an_input(specs: Sequence[InputSpec], inputs: Sequence[Port], position: Mapping[str, int]) -> None:
+    """Either all entries name an input, or there is one for each input, in their order."""
+    if all(spec.name in position for spec in specs):
+        return
+    if len(specs) == len(inputs) and all(_can_stand_at(index, spec, position) for index, spec in enumerate(specs)):
+        return
+    names = listed(port.name for port in inputs)
+    if unknown := [spec.name for spec in specs if spec.name and spec.name not in position]:
+        raise ExportError(f"There is no input {listed(unknown)} to give a shape. The inputs are {names}.")
+    raise ExportError(
+        f"The model has the inputs {names}, but {len(specs)} shapes were given. Name the input that each is for."
+    )
+
+
+def _can_stand_at(index: int, spec: InputSpec, position: Mapping[str, int]) -> bool:
+    if not spec.name:
+        return True
+    if spec.name in position:
+        return position[spec.name] == index
+    # A `tf.TensorSpec` may give an input a new name. A shape from the command line, which has no dtype, may not.
+    return bool(spec.dtype)
+
+
 def in_the_files_form(before: Program, program: Program, options: Options) -> Program:
     """Applies `channels_first` and the types of `input_signature`. `before` is the program before `rename`."""
     ports = (*program.inputs, *program.outputs)
-    final = {port.name: port.name for port in ports}
-    if options.channels_first:
-        for earlier in (*before.inputs, *named_outputs(before)), (*before.inputs, *before.outputs):
-            final = {old.name: new.name for old, new in zip(earlier, ports, strict=True)} | final
-        final = {port.tensor.name: port.name for port in ports} | final
+    final = _final_names(before, ports) if options.channels_first else {}
     if unknown := [name for name in options.channels_first if name not in final]:
         raise ExportError(
             f"There is no input or output {listed(unknown)} to have its channels first. "
@@ -112,6 +128,16 @@ def in_the_files_form(before: Program, program: Program, options: Options) -> Pr
         )
     types = {program.inputs[index].name: dtype for index, dtype in _types(before, options).items()}
     return with_forms(program, types, [final[name] for name in options.channels_first])
+
+
+def _final_names(before: Program, ports: Sequence[Port]) -> dict[str, str]:
+    """The final name of each port, by every name that it may be called. Where two ports share one, the later of these
+    counts: the name of its tensor, the name that the source gave, the name before `rename`, and the final name."""
+    final = {port.tensor.name: port.name for port in ports}
+    for earlier in (*before.inputs, *before.outputs), (*before.inputs, *named_outputs(before)), ports:
+        for old, new in zip(earlier, ports, strict=True):
+            final[old.name] = new.name
+    return final
 
 
 def _types(program: Program, options: Options) -> dict[int, str]:
@@ -146,6 +172,7 @@ def with_ops(program: Program, ops: tuple[Op, ...]) -> Program:
 
 
 def _applied(port: Port, spec: InputSpec) -> Port:
+    """The input with the sizes, and the names for free sizes, that one entry of `input_signature` gives."""
     own = port.tensor.shape
     if spec.shape is None:
         return port
@@ -160,8 +187,11 @@ def _applied(port: Port, spec: InputSpec) -> Port:
             )
         # Where the spec leaves a dimension open, the name that it had stays. Only the first may lose its size.
         before = port.dims or own
-        dims = [dim or (before[0] if own[0] is None else None) for dim in dims[:1]]
-        dims += [size or dim or name for size, dim, name in zip(own[1:], spec.shape[1:], before[1:], strict=True)]
+        for axis, size in enumerate(own):
+            if axis == 0:
+                dims[axis] = dims[axis] or (before[axis] if size is None else None)
+            else:
+                dims[axis] = size or dims[axis] or before[axis]
     shape = tuple(dim if isinstance(dim, int) else None for dim in dims)
     return Port(port.name, port.tensor._replace(shape=shape), tuple(dims))
 

@@ -77,30 +77,34 @@ def _handed_on(op: Op) -> list[tuple[str, str]]:
 
 def _rows_if_uneven(users: Sequence[Op], tensors: Mapping[str, Tensor]) -> Tensor | None:
     """The type and shape of the rows of the list that these ops use. None if it can be held stacked."""
-    shapes = []
+    shapes, written = [], None
     for op in users:
         if op.type in _WRITING:
             index, outer = _WRITING[op.type]
             written = tensors[op.inputs[index]]
             if written.shape is not None:
                 shapes.append(written.shape[outer:])
-    if not shapes or not all(shapes):
+    if written is None or not shapes or () in shapes:  # Scalars have no length that could differ.
         return None
     lengths, *inner = (set(sizes) for sizes in zip(*shapes, strict=False))
     kinds = {op.type for op in users}
     is_read_one_by_one = {"TensorListSetItem", "TensorListGetItem"} <= kinds and "TensorListStack" not in kinds
     may_differ = is_read_one_by_one or not kinds.isdisjoint(_CONCATENATING)
-    if "TensorListSplit" in kinds or (may_differ and (len(lengths) > 1 or None in lengths)):
-        fixed = [next((size for size in sizes if size is not None), None) for sizes in inner]
-        return written._replace(shape=(None, *fixed))
-    return None
+    has_one_length = len(lengths) == 1 and None not in lengths
+    if "TensorListSplit" not in kinds and (has_one_length or not may_differ):
+        return None
+    fixed = [next((size for size in sizes if size is not None), None) for sizes in inner]
+    return written._replace(shape=(None, *fixed))
 
 
 def _in_parts(op: Op, parts: _Parts) -> list[Op]:
     """The op, with the two parts wherever it had such a list."""
 
     def names(old: Sequence[str]) -> tuple[str, ...]:
-        return tuple(new for name in old for new in ([part.name for part in parts[name]] if name in parts else [name]))
+        new: list[str] = []
+        for name in old:
+            new += [part.name for part in parts[name]] if name in parts else [name]
+        return tuple(new)
 
     def tensors(old: Sequence[Tensor]) -> tuple[Tensor, ...]:
         return tuple(new for tensor in old for new in parts.get(tensor.name, [tensor]))

@@ -11,14 +11,17 @@ from tb_onnx_names.to_onnx.lowering.ops.pieces import length, reshaped, shape_of
 
 
 class Band:
+    """The diagonals from `low` to `high`, which the op's input `k` gives. 0 is the main one."""
+
     def __init__(self, b: OpBuilder, op: Op, k: Value) -> None:
         self._b, self._align = b, op.attr("align", "LEFT_LEFT").split("_")
         self.low, self.high = b.Gather(b.cast(k), 0), b.Gather(b.cast(k), -1)
         self._count = b.Add(b.Sub(self.high, self.low), 1)
         self._has_rows = b.Unsqueeze(b.cast(b.Greater(self._count, 1)), [0])
-        """1 or 0, as a vector."""
+        """A vector that holds 1 if the packed band has an axis for its diagonals, and else 0."""
 
     def read(self, x: Value, padding: Value) -> Value:
+        """The band of the matrix `x`, packed."""
         b = self._b
         rows, columns = length(b, x, -2), length(b, x, -1)
         longest = b.Min(b.Add(rows, b.Min(self.high, 0)), b.Sub(columns, b.Max(self.low, 0)))

@@ -51,14 +51,16 @@ def _reduced(b: OpBuilder, op_type: str, x: Value, along: list[int], keep: bool)
 
 
 def _along_computed_axes(b: OpBuilder, op: Op, x: Value, axes: Value) -> Value:
-    keep, count = op.attr("keep_dims"), 1 if axes.dims == () else (axes.dims or (None,))[0]
+    """One node where the opset lets it take its axes as an input. Otherwise the axes are reduced one at a time."""
+    keep = op.attr("keep_dims")
+    count = 1 if axes.dims == () else (axes.dims or (None,))[0]
     listed = b.Reshape(b.cast(axes), [-1])
     has_a_node = op.type == "Sum" or (op.type in _NODE_TYPES and b.opset >= 18)
     if has_a_node and (x.elem.is_floating_point() or op.type not in ("Sum", "Prod")):
         kind = _NODE_TYPES[op.type]
         (y,) = b.node(kind, [allowed(b, kind, x), listed], {"keepdims": int(keep), "noop_with_empty_axes": 1})
     elif op.type == "Mean" and x.elem.is_integer() and count != 1:  # Each axis would round by itself.
-        raise Unsupported("it needs opset 18 or later")
+        raise Unsupported("it averages integers over axes that are computed while the model runs; use --opset 18")
     else:
         y = x
         for axis in each_of(b, axes):

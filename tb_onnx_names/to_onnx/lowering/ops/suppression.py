@@ -17,7 +17,7 @@ _FLOAT = ir.DataType.FLOAT
 _GONE = -math.inf
 """The score of a box that can no longer be chosen."""
 
-_Lowering = Callable[[OpBuilder, Value, Value], Value]
+_Rescoring = Callable[[OpBuilder, Value, Value], Value]
 """Given all scores and the index of the box that was just chosen, returns the new scores."""
 
 
@@ -45,20 +45,20 @@ def suppress(b: OpBuilder, op: Op, boxes: Value, scores: Value, most: Value, *se
 def suppress_by_overlaps(
     b: OpBuilder, op: Op, overlaps: Value, scores: Value, most: Value, most_overlap: Value, least_score: Value
 ) -> Value:
-    def lowered(inner: OpBuilder, current: Value, best: Value) -> Value:
+    def rescored(inner: OpBuilder, current: Value, best: Value) -> Value:
         return inner.Where(inner.Greater(inner.Gather(overlaps, best, axis=1), most_overlap), _GONE, current)
 
-    return _one_by_one(b, scores, b.cast(most), least_score, lowered)[0]
+    return _one_by_one(b, scores, b.cast(most), least_score, rescored)[0]
 
 
-def _soft(b: OpBuilder, boxes: Value, most_overlap: Value, sigma: Value) -> _Lowering:
+def _soft(b: OpBuilder, boxes: Value, most_overlap: Value, sigma: Value) -> _Rescoring:
     """Lowers each score by its box's overlap with the chosen one. A sigma of 0 means plain suppression."""
     one, other = b.split(boxes, 2, axis=1)
     low, high = b.Min(one, other), b.Max(one, other)
     areas = b.reduce("ReduceProd", b.Sub(high, low), [1])
     scale = b.Div(-0.5, sigma)
 
-    def lowered(inner: OpBuilder, current: Value, best: Value) -> Value:
+    def rescored(inner: OpBuilder, current: Value, best: Value) -> Value:
         sides = inner.Sub(inner.Min(high, inner.Gather(high, best)), inner.Max(low, inner.Gather(low, best)))
         shared = inner.reduce("ReduceProd", inner.Max(sides, 0), [1])
         united = inner.Sub(inner.Add(areas, inner.Gather(areas, best)), shared)
@@ -69,10 +69,10 @@ def _soft(b: OpBuilder, boxes: Value, most_overlap: Value, sigma: Value) -> _Low
         plainly = inner.Where(inner.Greater(overlap, most_overlap), _GONE, current)
         return inner.Where(inner.Greater(sigma, 0), softly, plainly)
 
-    return lowered
+    return rescored
 
 
-def _one_by_one(b: OpBuilder, scores: Value, most: Value, least: Value, lowered: _Lowering) -> list[Value]:
+def _one_by_one(b: OpBuilder, scores: Value, most: Value, least: Value, rescored: _Rescoring) -> list[Value]:
     """Chooses the best box that is left, until none scores above `least`. Returns the indices and their scores."""
 
     def sifted(builder: OpBuilder, current: Value) -> tuple[Value, Value]:
@@ -84,9 +84,9 @@ def _one_by_one(b: OpBuilder, scores: Value, most: Value, least: Value, lowered:
     first, any_at_first = sifted(b, scores)
     current = Value(_FLOAT, scores.dims)
     inner, _, _ = b.loop_body(current)
-    # Lowering raises a negative score, but TensorFlow still ranks that box by its first one.
+    # Soft suppression raises a negative score, but TensorFlow still ranks that box by its first one.
     best = inner.ArgMax(inner.Min(current, first), axis=0, keepdims=0)
-    rest = inner.ScatterElements(lowered(inner, current, best), inner.Unsqueeze(best, [0]), [_GONE])
+    rest = inner.ScatterElements(rescored(inner, current, best), inner.Unsqueeze(best, [0]), [_GONE])
     rest, any_left = sifted(inner, rest)
     body = inner.finish([any_left, rest, best, inner.Gather(current, best)])
     _, *chosen = b.loop(b.reshape(most, ()), any_at_first, [first], body)

@@ -187,9 +187,8 @@ def _config(stored: Stored, file: KerasFile | None, options: Options) -> tuple[C
             training = json.dumps(tree["compile_config"])
         if checkpoint:
             folders = (os.path.dirname(checkpoint.path), *folders)
-        return checked(
-            tree, 3 if version.startswith("3") else 2, options, folders, Boundary(stored.roots)
-        ), training or ""
+        generation = 3 if version.startswith("3") else 2
+        return checked(tree, generation, options, folders, Boundary(stored.roots)), training or ""
 
 
 def _has_users_code(config: Config) -> bool:

@@ -58,7 +58,7 @@ class Callback(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._step = None
-        if generations.generation_of(self.model) == 2:
+        if generations.generation_of(self.model) == 2:  # It records a model's first call by itself.
             return
         with self._warning("the model"):
             parts = Parts(self.model)

@@ -34,6 +34,7 @@ _WORDS = {
     "--signature": "the argument signature",
     "--rename": "the option rename of an export",
 }
+"""What messages say of flags, and what to say instead to whoever logs a model."""
 
 
 def log_model(
@@ -189,6 +190,7 @@ def _as_logged(methods: Methods, name: str | None) -> Methods:
 
 
 def _logged(kind: str, methods: Methods) -> file_format.LoggedModel:
+    """A variable that both `call` and `predict` read is stored once."""
     call, predict = methods["call"], methods.get("predict")
     shared = {}
     if call and predict:

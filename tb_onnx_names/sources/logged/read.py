@@ -92,6 +92,7 @@ def _reading(label: str) -> Iterator[None]:
 
 
 def _in_definitions(ops: Iterable[Op]) -> Iterator[Op]:
+    """The ops inside composites. A logged model brings its own definitions, so they are checked like any other op."""
     for op in walk(ops):
         if op.definition:
             yield from op.definition().ops

@@ -98,8 +98,10 @@ def _with_named_inputs(
         renamed: dict[str, str] = {}
         for size in filter(inference.symbols.equal.__contains__, names):
             kept, dropped = names[inference.symbols.settled(size)], names[size]
-            if dropped not in given or kept not in given:
-                renamed |= {kept: dropped} if dropped in given else {dropped: kept}
+            if dropped not in given:
+                renamed[dropped] = kept
+            elif kept not in given:
+                renamed[kept] = dropped
         if not renamed:
             return inference, names
         called = [[renamed.get(dim, dim) if isinstance(dim, str) else dim for dim in dims] for dims in called]
@@ -146,7 +148,8 @@ class _Namer:
 def _usual_name(owner: str, shape: Sequence[int | None], axis: int, is_channels_first: bool) -> str:
     """Such as `image_height`, for a free axis of a tensor. `shape` has None for each free size."""
     if is_channels_first and axis:  # It is named as it would be without that option.
-        shape, axis = [shape[0], *shape[2:], shape[1]], axis - 1 or len(shape) - 1
+        shape = [shape[0], *shape[2:], shape[1]]
+        axis = len(shape) - 1 if axis == 1 else axis - 1
     return f"{owner.rpartition('/')[2]}_{_role(shape, axis)}"
 
 

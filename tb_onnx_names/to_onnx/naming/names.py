@@ -14,6 +14,8 @@ from tb_onnx_names.to_onnx.ir.constants import Constant
 from tb_onnx_names.to_onnx.ir.draft import Draft, Node, Value, nodes_of
 
 _TENSORFLOWS_OWN = re.compile(r"__\d+|PartitionedCall|ReadVariableOp")
+_LOOP_INPUTS = ("iteration", "condition")
+"""The first inputs of a loop's body. The others are its state."""
 
 
 def give_names(draft: Draft, program: Program, scopes: Mapping[str, tuple[Tensor, ...]]) -> list[Value]:
@@ -36,7 +38,8 @@ def give_names(draft: Draft, program: Program, scopes: Mapping[str, tuple[Tensor
         for attribute in node.attributes.values() if node.bodies else ():
             attribute.value.name = f"{node.name}/{attribute.name}"
             for index, value in enumerate(attribute.value.inputs):
-                value.name = tensor_names.take(f"{node.name}_{('iteration', 'condition', 'state')[min(index, 2)]}")
+                role = _LOOP_INPUTS[index] if index < len(_LOOP_INPUTS) else "state"
+                value.name = tensor_names.take(f"{node.name}_{role}")
     for value in graph.inputs:
         value.name = names[value]
     return constants
@@ -47,20 +50,20 @@ def _named_by_scopes(
 ) -> dict[Value, str]:
     """Each tensor that holds a scope's single output, with the path of the innermost scope that made it."""
     made_in = {tensor.name: op.scope for op in program.ops for tensor in op.outputs}
-    claims = defaultdict(list)
+    claims = defaultdict(list)  # For each tensor, the scopes whose single output it is, the innermost first.
     for path in sorted(scopes.keys() - ports.values(), key=lambda path: (-len(path), path)):
         if len(scopes[path]) == 1 and (tensor := scopes[path][0].name) in made_in:
             claims[tensor].append(path)
-    offers = [
-        (bool(held.perm), not is_within(made_in[held.tensor], path), index, value, path)
-        for node in graph
-        for value in node.outputs
-        for index, held in enumerate(value.holds)
-        for path in claims.get(held.tensor, ())
-    ]
+    offers = []
+    for value in (value for node in graph for value in node.outputs):
+        for index, held in enumerate(value.holds):
+            for path in claims.get(held.tensor, ()):
+                # A value in TensorFlow's layout goes first, and then a scope that made it before one that passes it on.
+                rank = bool(held.perm), not is_within(made_in[held.tensor], path), index
+                offers.append((rank, value, path))
     names: dict[Value, str] = {}
     given = set()
-    for *_, value, path in sorted(offers, key=lambda offer: offer[:3]):
+    for _, value, path in sorted(offers, key=lambda offer: offer[0]):
         if value not in names and value not in ports and path not in given:
             names[value] = path
             given.add(path)

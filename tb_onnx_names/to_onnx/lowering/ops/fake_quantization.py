@@ -34,6 +34,7 @@ class _Levels(NamedTuple):
 
 @lowers(*FAKE_QUANTIZERS)
 def fake_quantize(b: OpBuilder, op: Op, x: Value, *bounds: Value) -> Value:
+    """Clips to a range, and rounds to levels that are spread evenly over it."""
     low, high = bounds or (b.const(op.attr(name), ir.DataType.FLOAT) for name in ("min", "max"))
     first, last = int(op.attr("narrow_range")), 2 ** op.attr("num_bits") - 1
     span = b.Sub(high, low)
@@ -43,6 +44,7 @@ def fake_quantize(b: OpBuilder, op: Op, x: Value, *bounds: Value) -> Value:
     zero = b.Floor(b.Add(b.Min(b.Max(b.Sub(first, b.Div(low, safe_step)), first), last), 0.5))
     low, high = (b.Mul(b.Sub(level, zero), step) for level in (first, last))  # Moved so that 0 is a level.
     above = b.Sub(b.Max(b.Min(x, high), low), low)
+    # One of TensorFlow's kernels divides by the step, and the others multiply by its inverse.
     steps = b.Div(above, safe_step) if op.type.endswith("Vars") else b.Mul(above, b.Div(last - first, divisor))
     steps = b.Floor(b.Add(b.Sub(steps, b.Sub(zero, first)), 0.5))
     axis = x.rank - 1 if op.type.endswith("PerChannel") else None
@@ -60,6 +62,7 @@ def quantize_and_dequantize(b: OpBuilder, op: Op, x: Value, *settings: Value) ->
     low, high = _range(b, op, x, settings, axis)
 
     largest = float(np.finfo(x.elem.numpy()).max)
+    # The steps to a unit that each end allows. An end on the wrong side of 0 allows any number.
     from_low, from_high = (
         b.Where(b.Greater(b.Mul(end, float(level)), 0), b.Div(float(level), end), largest)
         for end, level in ((low, first), (high, last))

@@ -25,8 +25,9 @@ def known_text(value: Value, what: str) -> str:
 
 @lowers_for("string", "Equal", "NotEqual")
 def same_text(b: OpBuilder, op: Op, x: Value, y: Value) -> Any:
-    """By numbering the texts, since Equal takes none before opset 19."""
-    x, y = (y, x) if x.array is not None else (x, y)
+    """Equal takes no texts before opset 19, so the texts are numbered, and their numbers are compared."""
+    if x.array is not None:  # A constant goes second.
+        x, y = y, x
     if y.array is not None:
         texts, numbers = np.unique(y.array, return_inverse=True)
         keys = decoded(texts, "constant")
@@ -79,7 +80,7 @@ def text_length(b: OpBuilder, op: Op, x: Value) -> Value:
 
 @lowers("Substr")
 def substring(b: OpBuilder, op: Op, x: Value, position: Value, count: Value) -> Value:
-    """A negative position counts from the end, and a negative count takes all bytes, but no character."""
+    """A negative position counts from the end. A negative count takes the rest in bytes, and nothing in characters."""
     if position.dims != ():
         x = b.Expand(x, shape_of(b, position))
     position, count = (flat(b, b.Expand(b.cast(each), shape_of(b, x))) for each in (position, count))

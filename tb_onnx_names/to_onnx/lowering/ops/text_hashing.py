@@ -28,6 +28,7 @@ _SIP_STATE = b"somepseudorandomlygeneratedbytes"
 
 @lowers("StringToHashBucketFast", "StringToHashBucketStrong", "StringToHashBucket")
 def hash_bucket(b: OpBuilder, op: Op, x: Value) -> Value:
+    """Integers that were written as text just to be hashed are read directly, which needs no extensions."""
     writer = b.maker(op.inputs[0], "AsString")
     numbers = b.values[writer.inputs[0]] if writer and writer.attr("width") == -1 else None
     if writer and numbers and numbers.elem.is_integer() and numbers.elem != ir.DataType.UINT64:
@@ -56,12 +57,20 @@ def _murmur_hash(b: OpBuilder, texts: Bytes) -> Word:
     """MurmurHash64A."""
 
     def step(block: Reader, state: list[Word]) -> list[Word]:
-        return [(state[0] ^ ((block.read() * _MURMUR_FACTOR).shift_mixed() * _MURMUR_FACTOR)) * _MURMUR_FACTOR]
+        return [_murmur_absorbed(state[0], block.read())]
 
     start = Reader.at_starts(b, texts)
     counts, rest = _whole_words_and_rest(b, start, texts)
     (state,) = over_blocks(start, counts, 8, [(Word(b, texts.lengths) * _MURMUR_FACTOR) ^ _MURMUR_SEED], step)
     state = ((state ^ rest) * _MURMUR_FACTOR).unless(b.Equal(b.Mod(texts.lengths, 8), 0), state)
+    return _murmur_finished(state)
+
+
+def _murmur_absorbed(state: Word, word: Word) -> Word:
+    return (state ^ ((word * _MURMUR_FACTOR).shift_mixed() * _MURMUR_FACTOR)) * _MURMUR_FACTOR
+
+
+def _murmur_finished(state: Word) -> Word:
     return (state.shift_mixed() * _MURMUR_FACTOR).shift_mixed()
 
 
@@ -113,8 +122,7 @@ def cross(b: OpBuilder, op: Op, *inputs: Value) -> list[Value]:
     hashes = Word(b, row).filled(op.attr("hash_key"))
     for each in chosen:
         word = fingerprint(b, text_bytes.of_texts(b, each)) if each.elem == STRING else Word(b, each)
-        hashes = (hashes ^ _MURMUR_FACTOR ^ ((word * _MURMUR_FACTOR).shift_mixed() * _MURMUR_FACTOR)) * _MURMUR_FACTOR
-        hashes = (hashes.shift_mixed() * _MURMUR_FACTOR).shift_mixed()
+        hashes = _murmur_finished(_murmur_absorbed(hashes ^ _MURMUR_FACTOR, word))  # TensorFlow's FingerprintCat64
     return [indices, (hashes % (op.attr("num_buckets") or END)).value, shape]
 
 

@@ -98,7 +98,7 @@ def joined(b: Builder, parts: Sequence[Value], separator: str) -> Value:
 
 def joined_runs(b: Builder, vector: Value, starts: Value, lengths: Value, separator: str) -> Value:
     """One text for each run of `lengths` elements from `starts` on. The runs are padded to a table with empty texts."""
-    if separator:
+    if separator:  # It stands in every other column. The picks -2 and -1 are the separator and the empty text.
         lengths = b.Sub(b.Mul(lengths, 2), 1)
     columns = b.range(b.Max(longest(b, lengths), 1))
     starts, lengths = b.Unsqueeze(starts, [1]), b.Unsqueeze(lengths, [1])

@@ -23,8 +23,11 @@ _SURROGATES = range(0xD800, 0xE000)
 
 
 def portable(pattern: str) -> str:
-    """A pattern that means in any release of RE2 what this one means in TensorFlow's."""
-    _without(pattern, "")
+    """A pattern that means in any release of RE2 what this one means in TensorFlow's.
+
+    Each Unicode class is spelled out, a `\\Q` is closed, and a named group takes the older syntax.
+    """
+    _without(pattern, "")  # This refuses a pattern that TensorFlow cannot parse.
     parts, position, in_class = [], 0, False
     while token := _TOKEN.match(pattern, position):
         part = token[0]
@@ -68,12 +71,14 @@ def _escaped(code_point: int) -> str:
 
 @cache
 def _members(unicode_class: str) -> str:
+    """The ranges of characters that TensorFlow takes a class such as `\\pL` for."""
     everything = code_points().astype("<u4").tobytes().decode("utf-32-le")
     members = _without(f"[^{unicode_class}]+", everything)
     return class_of(np.frombuffer(members.encode("utf-32-le"), "<u4")) if members else unicode_class
 
 
 def _without(pattern: str, text: str) -> str:
+    """The text, after TensorFlow has removed every match."""
     try:
         with tf_private.eager_mode():
             return tf.strings.regex_replace(text, pattern, "").numpy().decode()

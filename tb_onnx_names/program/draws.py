@@ -1,11 +1,10 @@
 """TensorFlow's random ops, and which of them draw anew at every call.
 
-A *draw* is an op that does, such as `RandomUniform`. A stateless op is a plain function of its seed. But where that
-seed is itself drawn for it alone, as by a generator, the two together are a draw, and become one here.
+A *draw* is an op that does, such as `RandomUniform`. A stateless op is a plain function of its seed.
 """
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -14,7 +13,7 @@ import tensorflow as tf
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
 from tb_onnx_names.names import Names
-from tb_onnx_names.program.edit import REFUSAL, attributes, constant, producers, readers, through_identities
+from tb_onnx_names.program.edit import attributes, constant
 from tb_onnx_names.program.program import Op, walk
 from tb_onnx_names.program.tf_private import op_definition
 
@@ -41,15 +40,6 @@ FRACTION_BITS = {"float16": 10, "bfloat16": 7}
 """A uniform draw of these types is a multiple of so small a step. Rounding a finer one could give 1."""
 TRUNCATED_SHARE = math.erf(math.sqrt(2))
 """The share of a normal distribution that lies within two standard deviations."""
-
-_MANY_SEEDS = 1 << 20
-"""A seed that has fewer possible values picks among a few fixed results, which is no draw."""
-_CARRYING = frozenset({
-    "Const", "Identity", "Cast", "Bitcast", "Reshape", "Squeeze", "Transpose", "Pack", "Unpack", "ConcatV2",
-    "StridedSlice", "Add", "AddV2", "StatelessRandomGetKeyCounter", "StatelessRandomGetKeyCounterAlg",
-    "StatelessRandomGetAlg", *RANDOM_BITS,
-})  # fmt: skip
-"""Ops that keep a seed random on its way."""
 
 
 def has_draws(ops: Iterable[Op]) -> bool:
@@ -90,78 +80,3 @@ def drawn_seed(read: Op, shape: Sequence[int], names: Names) -> list[Op]:
     draw = Op(name, "RandomUniformInt", read.scope, inputs, (seed,), attributes(Tout=wide, T=tf.int32, seed=0, seed2=0))
     cast = replace(read, type="Cast", inputs=(seed.name,), attrs=attributes(SrcT=wide, DstT=dtype, Truncate=False))
     return [*parts, draw, cast]
-
-
-def without_drawn_seeds(ops: Sequence[Op], results: Collection[str]) -> tuple[Op, ...]:
-    """Makes a draw of each stateless op whose seed is drawn for it alone. The seed is left for pruning.
-
-    The seed must be drawn in the same body. One from outside a loop gives the same numbers in every turn.
-    """
-    made_by, read_by = producers(ops), readers(ops)
-    result = []
-    for op in ops:
-        if op.bodies:
-            bodies = {
-                key: replace(body, ops=without_drawn_seeds(body.ops, body.outputs)) for key, body in op.bodies.items()
-            }
-            result.append(replace(op, bodies=bodies))
-        elif op.type in DRAW_OF and _has_own_drawn_seed(op, made_by, read_by, results):
-            draw = DRAW_OF[op.type]
-            inputs, attrs = parameters_of(op.type, op.inputs), attributes_as(draw, op.type, op.attrs)
-            if REFUSAL in op.attrs:
-                attrs[REFUSAL] = op.attrs[REFUSAL]
-            result.append(replace(op, type=draw, inputs=tuple(inputs), attrs=attrs))
-        else:
-            result.append(op)
-    return tuple(result)
-
-
-def _has_own_drawn_seed(
-    op: Op, made_by: Mapping[str, Op], read_by: Mapping[str, Sequence[Op]], results: Collection[str]
-) -> bool:
-    """Ops that share a seed give related numbers, as when an image and its mask are flipped alike."""
-    parameters = parameters_of(op.type, op.inputs)
-    pending = [name for name in op.inputs if name not in parameters]
-    on_the_way, draws = {op}, []
-    while pending:
-        maker = made_by.get(pending.pop())
-        if maker is None:
-            return False
-        if maker in on_the_way:
-            continue
-        on_the_way.add(maker)
-        if maker.type == "RandomUniformInt" and _draws_many(maker, made_by):
-            draws.append(maker)
-        elif _carries_a_seed(maker, made_by):
-            pending += maker.inputs
-        else:
-            return False
-
-    # Nothing else may read what was drawn.
-    following = list(draws)
-    while following:
-        for tensor in following.pop().outputs:
-            others = [reader for reader in read_by.get(tensor.name, ()) if reader is not op]
-            if tensor.name in results or not on_the_way.issuperset(others):
-                return False
-            following += others
-    return bool(draws)
-
-
-def _draws_many(draw: Op, made_by: Mapping[str, Op]) -> bool:
-    low, high = (_number(name, made_by) for name in draw.inputs[1:])
-    return low is not None and high is not None and high - low >= _MANY_SEEDS
-
-
-def _carries_a_seed(op: Op, made_by: Mapping[str, Op]) -> bool:
-    """Keras copies a seed by multiplying it by 1, and takes a remainder to fit it into 32 bits."""
-    if op.type == "Mul":
-        return _number(op.inputs[1], made_by) == 1
-    if op.type == "FloorMod":
-        return (_number(op.inputs[1], made_by) or 0) >= _MANY_SEEDS
-    return op.type in _CARRYING
-
-
-def _number(name: str, made_by: Mapping[str, Op]) -> int | None:
-    op = made_by.get(through_identities(made_by, name))
-    return int(op.attr("value")) if op and op.type == "Const" and op.outputs[0].shape == () else None

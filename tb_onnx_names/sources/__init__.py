@@ -10,7 +10,8 @@ from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.cudnn_masks import with_any_mask
 from tb_onnx_names.program.cut import Places, cut, needed_inputs
-from tb_onnx_names.program.draws import has_draws, without_drawn_seeds
+from tb_onnx_names.program.drawn_seeds import without_drawn_seeds
+from tb_onnx_names.program.draws import has_draws
 from tb_onnx_names.program.ports import in_the_files_form, renamed, shaped, with_ops
 from tb_onnx_names.program.program import Loaded, Program
 from tb_onnx_names.program.prune import prune

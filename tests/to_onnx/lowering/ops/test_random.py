@@ -187,3 +187,19 @@ def test_verification_notices_a_draw_from_another_distribution(op_type, wrong, t
     monkeypatch.setitem(HANDLERS, op_type, wrong)
     with pytest.raises(VerificationError, match="first to differ"):
         exported(lambda x: tf.random.categorical([x + 5 * tf.random.normal(tf.shape(x))], 50), tmp_path)
+
+
+def test_a_seed_that_keeps_nothing_of_its_draw_is_constant(tmp_path):
+    generator = tf.random.Generator.from_seed(1)
+
+    def code(x):
+        seeds = [
+            generator.make_seeds(2)[1],
+            tf.concat([drawn_seed(), [1, 2]], 0)[2:],
+            tf.cast(tf.cast(drawn_seed(), tf.bool), tf.int32),
+        ]
+        return x + tf.add_n([tf.random.stateless_uniform([3], seed) for seed in seeds])
+
+    function, session, _ = exported(code, tmp_path, tf.TensorSpec([3], name="x"))
+    x = np.zeros(3, np.float32)
+    np.testing.assert_allclose(session.run(None, {"x": x})[0], function(x), rtol=1e-6)

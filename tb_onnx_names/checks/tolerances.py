@@ -13,7 +13,7 @@ _SATURATED_SCALE = 1e-2
 _LEAST_LEVELS = 64
 """The least scale of a tensor that was rounded to 8 bits, in levels. It lets the tensor be off by one level."""
 _SHOWING_A_LEVEL = 1000
-"""Values. Among so many, the smallest that is not 0 shows how far apart the levels are."""
+"""Values. Among so many, the two that are nearest to each other show how far apart the levels are."""
 
 
 class Tolerances:
@@ -39,6 +39,15 @@ class Tolerances:
 
     def check(self, name: str, got: np.ndarray, want: np.ndarray) -> Check:
         least_scale = self.least_scale.get(name, 0)
-        if name in self.on_levels and np.count_nonzero(want) >= _SHOWING_A_LEVEL:
-            least_scale = _LEAST_LEVELS * float(np.abs(want[want != 0]).min())
+        if name in self.on_levels:
+            least_scale = max(least_scale, _LEAST_LEVELS * _one_level(want))
         return compare(got, want, self.of.get(name), least_scale)
+
+
+def _one_level(array: np.ndarray) -> float:
+    """How far apart the levels of a quantized array are, or 0 if it does not show that. One level is always 0."""
+    if np.count_nonzero(array) < _SHOWING_A_LEVEL:
+        return 0
+    gaps = np.diff(np.union1d(array, [0]))
+    # A single gap may span the whole range, as when every value is cut off at an end of it.
+    return float(gaps.min()) if len(gaps) > 1 else 0

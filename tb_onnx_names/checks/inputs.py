@@ -34,13 +34,21 @@ def offers_for(model: onnx.ModelProto, sample: object = None) -> list[Iterator[F
     inputs = declared_inputs(model)
     if sample is not None:
         feeds = read_sample(sample, inputs)
-        is_empty = feeds and not any(array.size for array in feeds.values())
-        return [*(offers_for(model) if is_empty else ()), iter([feeds])]
+        seeded = offers_for(model) if _is_empty(feeds) else []
+        return [*seeded, iter([feeds])]
     found, weights = domains(model), [tensor.dims for tensor in model.graph.initializer]
     first, second = (generated(inputs, found, weights, trial) for trial in (0, 1))
     if any(isinstance(dim, str) for each in inputs for dim in each.dims[1:]):
         return [first, second]
     return [_ending_in(first, generated(inputs, found, weights, 1)), second]
+
+
+def _is_empty(feeds: Feeds) -> bool:
+    """Whether an array has no rows, or none but scalars has a value. An empty cache beside tokens is neither."""
+    arrays = [array for array in feeds.values() if array.ndim]
+    if any(len(array) == 0 for array in arrays):
+        return True
+    return bool(arrays) and all(array.size == 0 for array in arrays)
 
 
 def _ending_in(offers: Iterator[Feeds], rows: Iterator[Feeds]) -> Iterator[Feeds]:

@@ -84,6 +84,13 @@ def test_an_empty_sample_is_checked_after_seeded_inputs(tmp_path):
     assert [trial["x"][0] for trial in mapping["verification"]["inputs"]] == [13, 1, 0]
 
 
+def test_a_scalar_does_not_fill_an_empty_sample(tmp_path):
+    function = function_of(lambda x, y: x * y, [None, 3], [])
+    feeds = {"x": data(0, 3), "y": np.array(2, np.float32)}
+    _, mapping = assert_exports(function, feeds, [function(**feeds)], tmp_path, sample=feeds)
+    assert [trial["x"][0] for trial in mapping["verification"]["inputs"]] == [13, 1, 0]
+
+
 def test_an_input_may_be_declared_empty(tmp_path):
     function = function_of(lambda x, y: tf.concat([x, y], 1), [2, 0], [2, 3])
     feeds = {"x": data(2, 0), "y": data(2, 3)}

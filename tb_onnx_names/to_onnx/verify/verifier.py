@@ -90,7 +90,8 @@ class _Verifier:
         """ONNX Runtime's first error on inputs that TensorFlow takes."""
         self._sound: Trial | None = None
         """The last trial, if it passed at once."""
-        self._ran_as_users_do = False
+        self._last_row: Trial | None = None
+        """The trial that was only the last row of another. It has run the file as users load it."""
 
     def trial(self, feeds: Feeds, patient: bool = False) -> Trial:
         if self._sound and (trial := self._as_last_row(feeds, self._sound)):
@@ -114,10 +115,10 @@ class _Verifier:
         return trial
 
     def outcome(self, done: list[Trial]) -> Outcome:
-        if not self._ran_as_users_do and not self._crash and not first_failed(trials.worst_checks(done)):
-            self._add_users_run(done[-1])
+        if not self._crash and not first_failed(trials.worst_checks(done)):
+            self._add_users_runs(done)
         if self._drawing and not self._crash:
-            self._run_with_own_draws(self._drawing, done[0].feeds)
+            self._run_with_own_draws(self._drawing, done)
         checks = trials.worst_checks(done)
         failure = self._where_it_crashed() if self._crash else self._first_difference(checks)
         return Outcome(trials.verdict(done, failure), checks, done[0].feeds, dict(done[0].expected))
@@ -170,8 +171,16 @@ class _Verifier:
             return None
         if first_failed(checks):
             return None
-        self._ran_as_users_do = True
-        return Trial(feeds, expected, checks, [check["error"] for check in checks.values()])
+        self._last_row = Trial(feeds, expected, checks, [check["error"] for check in checks.values()])
+        return self._last_row
+
+    def _add_users_runs(self, done: list[Trial]) -> None:
+        """Runs the file as users load it on the last trial. If that has only empty outputs, on earlier ones too."""
+        for trial in reversed(done):
+            if trial is not self._last_row:
+                self._add_users_run(trial)
+            if self._crash or any(array.size for array in trial.expected.values()):
+                return
 
     def _add_users_run(self, trial: Trial) -> None:
         try:
@@ -185,12 +194,13 @@ class _Verifier:
         for name, check in self._comparison.explained(trial.feeds, checks, trial.expected).items():
             trial.checks[name] = worse(trial.checks[name], check)
 
-    def _run_with_own_draws(self, path: Path, feeds: Feeds) -> None:
+    def _run_with_own_draws(self, path: Path, done: list[Trial]) -> None:
         """Its results cannot be compared with any, but its random nodes must run."""
         try:
             session = runtime.session(path)
             self._sessions.add(session)
-            runtime.run(session, feeds)
+            for trial in done:
+                runtime.run(session, trial.feeds)
         except runtime.RUNTIME_ERRORS as error:
             self._crash = str(error)
 

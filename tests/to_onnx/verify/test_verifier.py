@@ -12,7 +12,7 @@ import tensorflow as tf
 from keras import layers
 
 import tb_onnx_names
-from tb_onnx_names.checks import stopping
+from tb_onnx_names.checks import runtime, stopping
 from tb_onnx_names.program import execute
 from tb_onnx_names.to_onnx import passes
 from tb_onnx_names.to_onnx.ir.builder import Builder
@@ -274,3 +274,12 @@ def test_a_model_that_takes_no_generated_size_asks_for_a_sample(tmp_path):
 def test_inputs_past_the_limit_are_refused(tmp_path):
     with pytest.raises(tb_onnx_names.ExportError, match="the limit for verification"):
         tb_onnx_names.export(chain((2**20, 2**20), layers.ReLU()), tmp_path / "model.onnx")
+
+
+def test_an_empty_sample_does_not_hide_a_fault_of_the_optimized_file(tmp_path, monkeypatch):
+    spec = tf.TensorSpec([None, 3], name="x")
+    other = tb_onnx_names.export(tf.function(lambda x: x * 3, [spec]), tmp_path / "other.onnx").path
+    session = runtime.session
+    monkeypatch.setattr(runtime, "session", lambda model, *tapped: session(model if tapped else other, *tapped))
+    with pytest.raises(tb_onnx_names.VerificationError, match="first to differ"):
+        tb_onnx_names.export(tf.function(lambda x: x * 2, [spec]), tmp_path / "model.onnx", sample=np.zeros((0, 3)))

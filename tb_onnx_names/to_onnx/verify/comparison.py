@@ -1,7 +1,6 @@
 """One set of inputs through TensorFlow. Each tensor is compared with ONNX Runtime's as it appears, and then let go."""
 
 import functools
-import re
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -20,10 +19,10 @@ from tb_onnx_names.program.program import Program, Tensor, Weights, walk
 from tb_onnx_names.program.quantizers import left_to_the_runtime
 from tb_onnx_names.sources.lazy_weights import LazyWeights
 from tb_onnx_names.to_onnx.ir.draft import Held
+from tb_onnx_names.to_onnx.verify.rankings import ranked_tensors
 
 _ORDERING = {"Max", "Min", "ArgMax", "ArgMin", "TopKV2", "NthElement"}
 """The two runtimes rank NaN differently, so inputs that bring one to these ops say nothing of the conversion."""
-_RANKING = re.compile(r"TopKV2|\w*NonMaxSuppression\w*")
 
 
 class Comparison:
@@ -153,19 +152,6 @@ def tolerances_of(program: Program) -> Tolerances:
             dtypes.append("8 bits")
         tolerances.add(op.type, op.inputs, [tensor.name for tensor in op.outputs], dtypes)
     return tolerances
-
-
-def ranked_tensors(program: Program) -> set[str]:
-    """The tensors of the main graph that are sorted or suppressed, or that go into a loop or branch which does that."""
-    makers = producers(program.ops)
-    found: set[str] = set()
-    pending = [op for op in program.ops if any(_RANKING.fullmatch(inner.type) for inner in walk([op]))]
-    while pending:
-        for name in set(pending.pop().inputs) - found:
-            found.add(name)
-            if name in makers and makers[name].type.startswith("TensorList"):  # That is how a loop gets its rows.
-                pending.append(makers[name])
-    return found
 
 
 def blame(program: Program, scopes: Mapping[str, tuple[Tensor, ...]], tensor: str) -> tuple[str, str]:

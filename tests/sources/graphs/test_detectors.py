@@ -1,10 +1,13 @@
 """Graphs that are built as the Object Detection zoo's are: bytes in, suppression in a 1.x loop, named results."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import tb_onnx_names
+from tb_onnx_names import sources
 from tb_onnx_names.errors import VerificationError
 from tb_onnx_names.to_onnx.lowering.registry import HANDLERS
 from tests.support.contract import assert_exports
@@ -51,6 +54,24 @@ def test_boxes_may_change_places_where_rounding_tips_their_scores(tmp_path, monk
     assert "magnifies rounding" in export_with_last_score_times(1 + 2.0**-22)["message"]
     with pytest.raises(VerificationError, match="first to differ"):
         export_with_last_score_times(1.001)
+
+
+def test_a_near_tie_does_not_excuse_boxes_that_were_misread(tmp_path, monkeypatch):
+    with old_graph() as session:
+        features = v1.placeholder(tf.float32, [None, 3], name="features")
+        scores = tf.sigmoid(dense(features, 1, "scores") + tf.zeros(BOXES))
+        best = tf.math.top_k(scores, 4).indices
+        tf.gather(dense(features, BOXES, "boxes"), best, batch_dims=1, name="best_boxes")
+        run = log_run(session, tmp_path / "run")
+    load = sources.load
+
+    def misread(*args, **kwargs):
+        loaded = load(*args, **kwargs)
+        return replace(loaded, weights={**loaded.weights, "boxes/b": loaded.weights["boxes/b"] + 0.1})
+
+    monkeypatch.setattr(sources, "load", misread)
+    with pytest.raises(VerificationError, match="the scope 'boxes' is the first to differ"):
+        tb_onnx_names.export(run, tmp_path / "model.onnx")
 
 
 def test_anchors_that_only_the_conversion_finds_to_be_constant(tmp_path):

@@ -17,7 +17,7 @@ import tb_onnx_names
 from tb_onnx_names import VerificationError
 from tb_onnx_names.sources.keras import binding, own_loader
 from tb_onnx_names.sources.keras.patches import composites, corrections, twins
-from tb_onnx_names.to_onnx.verify import reference
+from tb_onnx_names.to_onnx.verify.reference_check import ReferenceCheck
 from tests.support.contract import assert_exports
 from tests.support.keras_models import both_generations, chain, dense_net, floats, log_json, scrambled
 
@@ -33,7 +33,7 @@ def caught(tmp_path, monkeypatch):
             tb_onnx_names.export(source, tmp_path / "broken.onnx", **options)
         assert not (tmp_path / "broken.onnx").exists()
         with monkeypatch.context() as without:
-            without.setattr(reference._Check, "difference", lambda self: None)
+            without.setattr(ReferenceCheck, "difference", lambda self: None)
             tb_onnx_names.export(source, tmp_path / "unseen.onnx", **options)
         return failure.value.mapping["verification"]["first_difference"]
 

@@ -213,6 +213,10 @@ class Trial:
                 if sizes["B"]:
                     raise
                 continue  # TensorFlow itself takes no empty batch here.
+            if not sizes["B"] and any(node.op_type == "Conv" for node in model.graph.node):
+                # With oneDNN, the convolution of an empty batch keeps its input's shape. So take none of a full one's.
+                whole = self.compute(*map(tf.constant, self.feeds(sizes | {"B": 1} | fixed_sizes).values()))
+                wanted = [each if np.size(each) else full[:0] for each, full in zip(wanted, whole, strict=True)]
             feeds = {each.name: feeds[each.name] for each in session.get_inputs()}
             results = session.run(None, feeds)
             assert_shapes_hold(model, feeds)

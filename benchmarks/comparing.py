@@ -72,7 +72,7 @@ def _clean_row(folder: Path, name: str) -> list[object]:
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch, "stripped.onnx")
         onnx.save(faults.stripped(onnx.load(keras_export(folder, name))), path)
-        imports, start = peak_bytes(), time.perf_counter()
+        start = time.perf_counter()
         mapping = tb_onnx_names.compare(saved(folder, name), path).mapping
         seconds, gigabytes = time.perf_counter() - start, peak_bytes() / 1e9
         model = keras.saving.load_model(saved(folder, name))
@@ -94,11 +94,11 @@ def _clean_row(folder: Path, name: str) -> list[object]:
             held += any(_is_same(each.transpose(perm), value) for each in alike for perm in perms)
     placed = 1 - mapping["comparison"]["unplaced_nodes"] / len(mapping["nodes"])
     status = mapping["verification"]["status"]
-    return [name, status, f"{matched} of {held}", wrong, f"{placed:.0%}", seconds, gigabytes, gigabytes - imports / 1e9]
+    return [name, status, f"{matched} of {held}", wrong, f"{placed:.0%}", seconds, gigabytes]
 
 
 def matching(folder: Path) -> None:
-    header = "model", "verdict", "held layers matched", "wrong claims", "nodes placed", "s", "GB", "GB after imports"
+    header = "model", "verdict", "held layers matched", "wrong claims", "nodes placed", "s", "GB with imports"
     for name in NETWORKS:
         keras_export(folder, name)
     table("Keras's own exports, without names", header, (fresh(_clean_row, folder, name) for name in NETWORKS))
@@ -195,7 +195,7 @@ def _export(source: Path, path: Path) -> Path:
 
 def growth(folder: Path) -> None:
     header = "dense layers", "verdict", "unplaced nodes", "s"
-    table("Layers of one shape", header, (fresh(_growth_row, folder, depth) for depth in (200, 2000)))
+    table("Layers of one shape", header, (fresh(_growth_row, folder, depth) for depth in (100, 1000)))
 
 
 def _times_row(folder: Path, name: str) -> list[object]:

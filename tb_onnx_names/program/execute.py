@@ -188,6 +188,10 @@ def _check_window(op: Op, inputs: list[tf.Tensor], is_channels_first: bool) -> N
 
 
 def _run_on_cpu(op: Op, inputs: list[tf.Tensor], changed: Mapping[str, Any]) -> Sequence[tf.Tensor]:
+    if op.type in ("Conv2D", "Conv3D", "DepthwiseConv2dNative") and inputs[0].shape[0] == 0:
+        # With oneDNN, the result for an empty batch has the shape of the input.
+        one_row = tf.zeros([1, *inputs[0].shape[1:]], inputs[0].dtype)
+        return [_run_on_cpu(op, [one_row, inputs[1]], changed)[0][:0]]
     if op.type not in missing_kernels.CONVOLUTIONS:
         return _run_kernel(op, inputs, changed)
     dilations = changed.get("dilations", op.attr("dilations"))

@@ -36,7 +36,7 @@ def logs(tmp_path_factory):
     }
     for name, layer in models.items():
         log_events(logs / name)
-        model = keras.Sequential([keras.Input((3,), dtype="int64" if name == "hashed" else None), layer])
+        model = keras.Sequential([keras.Input((3,), dtype="string" if name == "hashed" else None), layer])
         model.save(logs / name / "model.keras")
     (logs / "numpy.py").write_text("raise SystemExit('the log folder was imported')")
     return logs

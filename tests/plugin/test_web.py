@@ -112,7 +112,7 @@ def test_a_link_without_the_right_version_starts_no_work(board, version):
     assert board.open(f"download?{query}").status == 404
 
 
-@pytest.mark.parametrize("field", ["weights", "sample", "imports", "custom_objects", "trust_code", "path"])
+@pytest.mark.parametrize("field", ["weights", "imports", "custom_objects", "trust_code", "path"])
 def test_a_request_can_neither_name_a_path_nor_grant_trust(board, field):
     response = post(board, "export", **{field: True if field == "trust_code" else "last.keras"})
     assert response.status == 400
@@ -124,6 +124,8 @@ def test_a_path_is_no_id(board):
         assert "no longer in the log folder" in board.post("export", run=path)["error"]
     for path in ["last.keras", str(board.folder / "private/last.keras")]:
         assert "checkpoint is no longer" in board.post("export", run=board.run, checkpoint=path)["error"]
+        assert "sample is no longer" in board.post("export", run=board.run, sample=path)["error"]
+        assert "ONNX file is no longer" in board.post("export", run=board.run, compared=path)["error"]
         assert board.open(f"download?run={board.run}&file={path}").status == 404
 
 

@@ -19,6 +19,7 @@ from tb_onnx_names.to_onnx.passes.layout import sink_transposes
 from tb_onnx_names.to_onnx.passes.no_ops import drop_no_op
 from tb_onnx_names.to_onnx.passes.padding import fuse_padding, keep_padding
 from tb_onnx_names.to_onnx.passes.prelu import use_prelu
+from tb_onnx_names.to_onnx.passes.quantized_captures import copy_quantized_captures
 from tb_onnx_names.to_onnx.passes.quantized_weights import arrange_quantized_weights
 from tb_onnx_names.to_onnx.passes.reshapes import merge_reshapes
 from tb_onnx_names.to_onnx.passes.rms_norm import fuse_rms_norm
@@ -48,6 +49,14 @@ PASSES: list[Callable[[Draft, Node], object]] = [
     use_global_pool,
     merge_reshapes,
 ]
+WHOLE_GRAPH_STEPS: list[Callable[[Draft], None]] = [
+    discard_unread,
+    gather_from_tables,
+    store_tied_once,
+    copy_quantized_captures,
+    keep_draws_apart,
+]
+"""They follow the passes, and are called once each."""
 
 
 def optimize(draft: Draft, after_each: Callable[[Draft], None] = lambda draft: None) -> None:
@@ -59,6 +68,6 @@ def optimize(draft: Draft, after_each: Callable[[Draft], None] = lambda draft: N
                 with contextlib.suppress(Unsupported):  # It needs a rank that is unknown, or a type that ONNX bars.
                     rewrite(draft, node)
         after_each(draft)
-    for step in discard_unread, gather_from_tables, store_tied_once, keep_draws_apart:  # They need the whole graph.
+    for step in WHOLE_GRAPH_STEPS:
         step(draft)
         after_each(draft)

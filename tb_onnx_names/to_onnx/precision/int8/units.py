@@ -18,7 +18,7 @@ KEEPING_THE_GRID = ("MaxPool", "Transpose", "Reshape", "Flatten", "Squeeze", "Un
 _FEWEST_VALUES = 32
 _RECURRENT = ("LSTM", "GRU", "RNN")
 _MULTIPLYING = ("Conv", "ConvTranspose", "Einsum", *DENSE, *_RECURRENT)
-_READING_TABLES = ("Gather", "Slice", "Add", "Concat", "Expand", "Tile", "Transpose", "Reshape")
+_READING_TABLES = ("Gather", "Slice", "Add", "Concat", "Expand", "Tile", "Transpose", "Reshape", "Cast")
 _LEAST_TABLE = 4096
 """A smaller table that is no variable is more likely a mask or a list of anchors than a frozen weight."""
 

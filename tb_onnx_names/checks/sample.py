@@ -189,10 +189,14 @@ def _check_shapes(arrays: _Arrays, inputs: list[Input], any_batch: bool = False)
     """A model with a fixed batch takes any number of whole batches, and with `any_batch` any number of rows."""
     sizes: dict[str, int] = {}
     batch = fixed_batch(inputs)
+    rows = 0  # With a fixed batch, all arrays must have as many as the first.
     for each in inputs:
         shape = fitted = arrays[each.name].shape
         if batch and shape and shape[0] and (any_batch or shape[0] % batch == 0):
-            fitted = (batch, *shape[1:]) if sizes.setdefault("", shape[0]) == shape[0] else ()
+            rows = rows or shape[0]
+            if shape[0] != rows:
+                raise _misfit(each, shape, sizes)
+            fitted = (batch, *shape[1:])
         fits = len(fitted) == len(each.dims) and all(
             size == (sizes.setdefault(dim, size) if isinstance(dim, str) else dim)
             for size, dim in zip(fitted, each.dims, strict=True)
@@ -203,10 +207,7 @@ def _check_shapes(arrays: _Arrays, inputs: list[Input], any_batch: bool = False)
 
 def _misfit(spec: Input, shape: tuple[int, ...], sizes: Mapping[str, int]) -> ExportError:
     wanted = ", ".join(f"{dim}={sizes[str(dim)]}" if dim in sizes else str(dim) for dim in spec.dims)
-    return ExportError(
-        f"The sample for '{spec.name}' has shape {shape}, but the input takes ({wanted}), "
-        f"with at most {MOST_VALUES} values."
-    )
+    return ExportError(f"The sample for '{spec.name}' has shape {shape}, but the input takes ({wanted}).")
 
 
 def _taken(arrays: _Arrays, inputs: list[Input], limit: Limit) -> Feeds:
@@ -224,7 +225,10 @@ def _taken(arrays: _Arrays, inputs: list[Input], limit: Limit) -> Feeds:
         array = arrays[each.name]
         picked = rows if each.name in with_rows else None
         if math.prod(array.shape if picked is None else (len(picked), *array.shape[1:])) > MOST_VALUES:
-            raise _misfit(each, array.shape, {})
+            raise ExportError(
+                f"The sample for '{each.name}' has shape {array.shape}, but an input takes at most {MOST_VALUES} "
+                "values at a time. Give a smaller one."
+            )
         feeds[each.name] = _converted(_whole(array) if picked is None else array[picked], each)
     return feeds
 

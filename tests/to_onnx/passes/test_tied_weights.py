@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import pytest
 import tensorflow as tf
 
@@ -49,3 +50,13 @@ def test_a_kernel_that_is_only_read_transposed_is_stored_so(tmp_path):
     function = function_of(lambda ids: tf.matmul(tf.one_hot(ids % 16, 16), TABLE, transpose_b=True))
     model, _ = assert_exports(function, [IDS], [function(IDS)], tmp_path)
     assert "Transpose" not in node_types(model)
+
+
+def test_a_table_that_mixed_precision_casts_becomes_int8(tmp_path):
+    function = function_of(
+        lambda ids: tf.cast(tf.gather(TABLE, ids), tf.float16) @ tf.transpose(tf.cast(TABLE, tf.float16))
+    )
+    ids = np.arange(300, dtype=np.int32).reshape(30, 10)
+    model, _ = assert_exports(function, [IDS], [function(IDS)], tmp_path, precision="int8", sample=ids, tolerance=0.05)
+    large = [tensor for tensor in model.graph.initializer if np.prod(tensor.dims) > 1000]
+    assert [tensor.data_type for tensor in large] == [onnx.TensorProto.INT8]

@@ -15,6 +15,7 @@ import onnxruntime as ort
 from tb_onnx_names.checks import runtime, stopping
 from tb_onnx_names.checks.kernels import nodes_behind_kernels
 from tb_onnx_names.checks.sample import Feeds
+from tb_onnx_names.checks.trials import WrongValues
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping import onnx_file
 from tb_onnx_names.mapping.times import Timing
@@ -89,6 +90,8 @@ def _first_taken(session: ort.InferenceSession, offers: Iterable[Feeds]) -> Feed
             return feeds
         except runtime.RUNTIME_ERRORS as error:
             complaints.append(str(error).strip())
+        except WrongValues as error:
+            complaints.append(str(error))
     raise ExportError(f"The file cannot be timed on these inputs. Give others with --sample. {complaints[0]}")
 
 

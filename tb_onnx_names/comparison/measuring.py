@@ -10,12 +10,16 @@ import numpy as np
 from tb_onnx_names.checks import runtime
 from tb_onnx_names.checks.compare import worse
 from tb_onnx_names.checks.sensitivity import Arrays
+from tb_onnx_names.checks.trials import WrongValues
+from tb_onnx_names.comparison.aborts import ABORT_MESSAGE, aborts_when_optimized
 from tb_onnx_names.comparison.difference import Difference, as_type_of, squares
 from tb_onnx_names.comparison.examination import NOT_COMPUTED, Examination, Trial
 from tb_onnx_names.comparison.outputs import output_value
 from tb_onnx_names.comparison.subject import Crash, Subject
 from tb_onnx_names.comparison.values import FileValues
 from tb_onnx_names.mapping.schema import Check
+
+_FAILED_RUN: tuple[type[Exception], ...] = (*runtime.RUNTIME_ERRORS, WrongValues)
 
 UsersRun = Arrays | Crash
 """The file's outputs for one trial, from a session with the runtime's optimizations."""
@@ -24,18 +28,28 @@ UsersRun = Arrays | Crash
 def run_as_users_do(
     subject: Subject, copy: Path, trials: Sequence[Trial], tick: Callable[[], object]
 ) -> list[UsersRun]:
-    """Writes the file to `copy`, with a unique name for each node."""
-    runs: list[UsersRun] = []
+    """Writes the file to `copy`, with a unique name for each node, and runs that.
+
+    The copy is what was checked. The file itself and its external data may have changed since.
+    """
+    copy.write_bytes(subject.model.SerializeToString())
+    if aborts_when_optimized(subject.model, copy):
+        return [Crash("", ABORT_MESSAGE)] * len(trials)
     try:
-        with subject.as_users_load_it(copy) as session:
-            for trial in trials:
-                tick()
-                try:
-                    runs.append(subject.results(session, trial.theirs))
-                except runtime.RUNTIME_ERRORS as error:
-                    runs.append(Crash.of(error, subject.nodes))
+        session = runtime.session(copy)
     except runtime.RUNTIME_ERRORS as error:
         return [Crash.of(error, subject.nodes)] * len(trials)
+
+    runs: list[UsersRun] = []
+    try:
+        for trial in trials:
+            tick()
+            try:
+                runs.append(subject.results(session, trial.theirs))
+            except _FAILED_RUN as error:
+                runs.append(Crash.of(error, subject.nodes))
+    finally:
+        runtime.close(session)
     return runs
 
 

@@ -4,8 +4,8 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Container, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from tb_onnx_names.backend.definitions import Definitions
 from tb_onnx_names.backend.limits import MOST_VERIFIED_BYTES
 from tb_onnx_names.checks import runtime, stopping
 from tb_onnx_names.checks.sample import Feeds
-from tb_onnx_names.checks.trials import TooLarge
+from tb_onnx_names.checks.trials import TooLarge, WrongValues
 from tb_onnx_names.comparison.flow import flow_of_nodes
 from tb_onnx_names.comparison.values import FileValues
 from tb_onnx_names.errors import ExportError
@@ -96,11 +96,12 @@ class Subject:
         return FileValues(given, self.nodes, self.scalars), crash
 
     def _read_all(self, session: InferenceSession, feeds: Feeds) -> dict[str, np.ndarray]:
-        try:
-            return self.results(session, feeds)
-        except UnicodeDecodeError:  # Text that is cut into single bytes cannot be handed over.
-            inner = [each.name for each in session.get_outputs() if "string" in each.type]
-            return self.results(session, feeds, set(inner).difference(self.outputs))
+        """ONNX Runtime cannot hand over text that is not UTF-8, such as single bytes. Such tensors are left out."""
+        texts = {each.name for each in session.get_outputs() if "string" in each.type}
+        for left_out in (set(), texts.difference(self.outputs)):
+            with suppress(WrongValues):
+                return self.results(session, feeds, left_out)
+        return self.results(session, feeds, texts)
 
     def results(self, session: InferenceSession, feeds: Feeds, but: Container[str] = ()) -> dict[str, np.ndarray]:
         """The session's outputs that are arrays."""
@@ -114,16 +115,6 @@ class Subject:
                     "that the model is done with. Correct the file, or give smaller inputs with --sample."
                 )
             return job.result()
-
-    @contextmanager
-    def as_users_load_it(self, copy: Path) -> Iterator[InferenceSession]:
-        """With the runtime's optimizations. It loads a copy, since the files that were checked may have changed."""
-        copy.write_bytes(self.model.SerializeToString())
-        session = runtime.session(copy)
-        try:
-            yield session
-        finally:
-            runtime.close(session)
 
     def _load_tapped(self, nodes: Sequence[onnx.NodeProto]) -> tuple[InferenceSession, Crash | None]:
         """Shapes that do not fit can show as the file loads. That is a fault in a node, and the rest can still run."""

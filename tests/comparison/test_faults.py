@@ -120,6 +120,24 @@ def test_another_checkpoint_of_the_run_is_recognized(tmp_path, capfd):
     assert main(["compare", str(run), str(old.path), "--weights", str(run / "epoch-1.weights.h5")]) == 0
 
 
+@pytest.mark.parametrize(("in_file", "remedy"), [(True, "with --averaged"), (False, "with --no-averaged")])
+def test_the_moving_averages_and_the_weights_beside_them_are_told_apart(tmp_path, in_file, remedy):
+    model = chain((4,), layers.Dense(8, "tanh", name="hidden"), layers.Dense(4, name="scores"))
+    model.compile(keras.optimizers.SGD(0.2, use_ema=True, ema_momentum=0.8), "mse")
+    for seed in range(3):
+        model.train_on_batch(normal(8, 4, seed=seed), normal(8, 4, seed=9))
+    saved = tmp_path / "last.keras"
+    model.save(saved)
+    if in_file:
+        model.optimizer.finalize_variable_values(model.trainable_variables)  # Puts the averages into the model.
+
+    mapping = compared(saved, ours(model), tmp_path, averaged=not in_file)
+    assert first_difference(mapping) == "hidden"
+    (cause,) = mapping["comparison"]["causes"]
+    assert cause["kind"] == "other_checkpoint" and remedy in cause["message"]
+    assert compared(saved, ours(model), tmp_path, averaged=in_file)["verification"]["status"] == "passed"
+
+
 def test_other_weights_altogether_are_called_unrelated(tmp_path):
     other = shake(keras.models.clone_model(residual()), 5)
     mapping = compared(residual(), ours(other), tmp_path)

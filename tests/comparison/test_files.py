@@ -2,6 +2,8 @@ import csv
 import io
 import json
 import os
+import subprocess
+import sys
 
 import numpy as np
 import onnx
@@ -120,6 +122,33 @@ def test_a_file_that_cannot_or_must_not_run_is_refused(tmp_path, monkeypatch, no
     with pytest.raises(ExportError, match=message) as refusal:
         compared(negate, model, tmp_path, strip=False)
     assert "--no-verify" not in str(refusal.value)
+
+
+def test_a_file_on_which_the_runtime_aborts_does_not_end_the_process(tmp_path):
+    text = """g (float[n, 2] x) => (float[n, 2] y) {
+        q = QuantizeLinear (x, scale, zero)
+        d = DequantizeLinear (q, scale, zero)
+        t = Transpose (d)
+        total = ReduceSum <keepdims = 0> (x)
+        c = Greater (total, scale)
+        z = If (c) <then_branch = a () => (float[2, n] u) { u = Neg (t) },
+                    else_branch = b () => (float[2, n] v) { v = Neg (t) }>
+        y = Transpose (z)
+    }"""
+    model = parse(text, scale=np.float32(0.05), zero=np.int8(0))
+    verification = compared(negate, model, tmp_path, strip=False, profile=True)["verification"]
+    load = "import onnxruntime; onnxruntime.InferenceSession('theirs.onnx')"
+    if subprocess.run([sys.executable, "-c", load], capture_output=True, check=False).returncode:
+        assert verification["status"] == "failed" and "aborts the whole process" in verification["message"]
+    else:  # Not every release has the fault.
+        assert verification["status"] == "passed"
+
+
+@pytest.mark.parametrize(("outputs", "status"), [("", "passed"), (", string[2] text", "failed")])
+def test_text_that_is_not_utf8_only_counts_as_an_output(tmp_path, outputs, status):
+    model = parse(f"g (float[n, 2] x) => (float[n, 2] y{outputs}) {{ text = Concat <axis = 0> (b, b) \n y = Neg (x) }}")
+    model.graph.initializer.add(name="b", data_type=onnx.TensorProto.STRING, dims=[1], string_data=[b"\xc3"])
+    assert compared(negate, model, tmp_path, strip=False)["verification"]["status"] == status
 
 
 def test_wrong_arguments_are_refused():

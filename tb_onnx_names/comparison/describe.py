@@ -26,7 +26,8 @@ def describe(
     subject: Subject,
     examination: Examination,
     placement: Placement,
-    checks: tuple[OutputChecks, TensorChecks],
+    outputs: OutputChecks,
+    tensors: TensorChecks,
     verdict: Verdict,
 ) -> schema.ModelMapping:
     original = examination.matcher.original
@@ -36,18 +37,18 @@ def describe(
     mapping["nodes"] = theirs["nodes"]
     _place_nodes(mapping, subject, examination, placement)
     for node in mapping["nodes"]:
-        if "dtype" in node and node["outputs"][0] in checks[1].shapes:
-            node["shape"] = [*checks[1].shapes[node["outputs"][0]]]
+        if "dtype" in node and node["outputs"][0] in tensors.shapes:
+            node["shape"] = [*tensors.shapes[node["outputs"][0]]]
     _give_fates(mapping, examination, placement)
-    _pair_ports(mapping, theirs, examination, checks[0])
+    _pair_ports(mapping, theirs, examination, outputs)
     _find_initializers(mapping, subject, examination, placement)
 
-    outputs = {scope["path"]: scope["outputs"] for scope in mapping["scopes"]}
-    for entries in outputs.values():
+    by_scope = {scope["path"]: scope["outputs"] for scope in mapping["scopes"]}
+    for entries in by_scope.values():
         for entry in entries:
-            _claim(entry, examination, checks[1], verdict)
+            _claim(entry, examination, tensors, verdict)
     types = original.program.scope_types
-    mapping["scopes"] = build_scopes(outputs, mapping["ops"], mapping["nodes"], mapping["variables"], types)
+    mapping["scopes"] = build_scopes(by_scope, mapping["ops"], mapping["nodes"], mapping["variables"], types)
     for scope in mapping["scopes"]:
         if scope["path"] in verdict.added_errors:
             scope["added_error"] = verdict.added_errors[scope["path"]]

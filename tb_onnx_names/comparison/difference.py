@@ -1,4 +1,8 @@
-"""How far a tensor of the file is from the model's, as a ratio of norms."""
+"""How far a tensor of the file is from the model's, as a ratio of norms.
+
+This is the error that `checks.error_norm` measures for an export's outputs. That keeps sums for each row, in float64.
+A comparison measures every tensor, often several times, so this keeps two sums, and says why a pair does not fit.
+"""
 
 import math
 from dataclasses import dataclass
@@ -7,6 +11,8 @@ import numpy as np
 
 from tb_onnx_names.checks.compare import as_bytes, compare
 from tb_onnx_names.mapping.schema import Check
+
+_LOST_VALUES = "it has infinities or NaNs in other places"
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,7 @@ class Difference:
         size = max(self.size, least_size)
         ratio = self.off / size if size else float(self.off > 0)
         error = ratio if self.is_count else math.sqrt(ratio)
-        return float(f"{min(error, 1e30):.3g}") if error == error else 1.0
+        return float(f"{min(error, 1e30):.3g}") if not math.isnan(error) else 1.0
 
     def check(self, limit: float) -> Check:
         if self.misfit:
@@ -61,9 +67,6 @@ class Difference:
             return Check(status="passed", error=error, tolerance=limit)
         what = f"{error:.2g} of its values differ" if self.is_count else f"it is off by {error:.2g} of its norm"
         return Check(status="failed", error=error, tolerance=limit, reason=f"{what}, where {limit:g} is allowed")
-
-
-_LOST_VALUES = "it has infinities or NaNs in other places"
 
 
 def squares(array: np.ndarray) -> float:

@@ -83,16 +83,22 @@ def examine(
     untangle_twins(matcher)
 
     outputs = link_outputs(matcher, subject, trial.expected)
+    _pair_by_outputs(matcher, outputs, trial.expected)
+    return Examination(trial, matcher, inputs, outputs, crash)
+
+
+def _pair_by_outputs(matcher: Matcher, outputs: Sequence[OutputLink], expected: Arrays) -> None:
+    """An output of the model that matched no tensor by value is paired with the file's output that stands for it."""
+    values = matcher.values
     unpaired = {}
     for output in outputs:
         name = output.port.tensor.name
-        if name in original.flow and name not in matcher.pairs and output.pair.tensor in subject.flow:
+        if name in matcher.model and name not in matcher.pairs and output.pair.tensor in matcher.file:
             unpaired[name] = output.pair
     computed = []
     for name, pair in unpaired.items():
-        if pair.tensor in values and (values.arrays[pair.tensor].dtype == object) == (
-            trial.expected[name].dtype == object
-        ):
+        is_text = expected[name].dtype == object
+        if pair.tensor in values and (values.arrays[pair.tensor].dtype == object) == is_text:
             computed.append(name)
     for name in computed:
         matcher.add(name, unpaired[name])
@@ -100,4 +106,3 @@ def examine(
         matcher.match_after(computed)
     for name in unpaired.keys() - computed:
         matcher.add_missing(name, unpaired[name], NOT_COMPUTED)
-    return Examination(trial, matcher, inputs, outputs, crash)

@@ -45,42 +45,52 @@ def inquire(
 ) -> Findings:
     """Leaves a copy of the file at `copy`. `tick` is called between any two pieces of work."""
     original = Original(loaded.program, loaded.weights)
-    limit = options.max_error or (DEFAULT_MAX_ERROR[subject.precision] if subject.precision else None)
+    limit = _output_limit(subject, options)
+
+    # Run the whole model and the whole file on the same inputs.
     links = settled_links(original, subject, first_links(original, subject), tick)
     trials = taken_trials(original, subject, Feeder(original, subject, links), options.sample, tick)
     runs = run_as_users_do(subject, copy, trials, tick)
-    crashes = [run for run in runs if isinstance(run, Crash)]
-    ran = [trial for trial, run in zip(trials, runs, strict=True) if not isinstance(run, Crash)]
+    ran: list[Trial] = []
+    crashes: list[Crash] = []
+    for trial, run in zip(trials, runs, strict=True):
+        if isinstance(run, Crash):
+            crashes.append(run)
+        else:
+            ran.append(trial)
 
-    examination = examine(original, subject, links, (ran or trials)[0], tick)
+    # Pair the tensors of one trial. If it shows no fault but another trial's outputs do, take that one.
+    examination = examine(original, subject, links, ran[0] if ran else trials[0], tick)
     outputs = check_outputs(examination, trials, runs, limit)
     if not examination.matcher.unsound() and outputs.failing and outputs.failing[0] is not examination.trial:
-        examination = examine(original, subject, links, outputs.failing[0], tick)  # Only these inputs show the fault.
+        examination = examine(original, subject, links, outputs.failing[0], tick)
         outputs = check_outputs(examination, trials, runs, limit)
 
-    found: list[Cause] = []
+    # If the file holds other weights of the model, every tensor can be paired with those. Start from those pairs.
+    found_causes: list[Cause] = []
     if first_failed(outputs.checks) and (other := causes.other_weights(examination, alternatives)):
-        # With the weights that it holds, every tensor of the file can be matched.
-        found.append(other.cause)
-        known = examine(other.original, subject, links, other.trial, tick).matcher.pairs
-        examination = examine(original, subject, links, examination.trial, tick, known)
+        found_causes.append(other.cause)
+        pairs = examine(other.original, subject, links, other.trial, tick).matcher.pairs
+        examination = examine(original, subject, links, examination.trial, tick, pairs)
         outputs = check_outputs(examination, trials, runs, limit)
 
+    # Give each node its scope, measure each pair, and judge.
     placement = Placement(examination.matcher, subject)
-    second = next((trial for trial in ran if trial is not examination.trial), None)
-    tensors = check_tensors(examination, subject, second, limit and max(limit, _HELD_WITHIN[subject.precision]))
+    second_trial = next((trial for trial in ran if trial is not examination.trial), None)
+    inner_limit = None if limit is None else max(limit, _HELD_WITHIN[subject.precision])
+    tensors = check_tensors(examination, subject, second_trial, inner_limit)
     crash = examination.crash or next(iter(crashes), None)
     verdict = Judge(examination, placement, tensors).verdict(trials, outputs, crash, limit)
-    if verdict.differs and not found:
-        found = _causes(examination, subject, placement, verdict)
+    if verdict.differs and not found_causes:
+        found_causes = _causes(examination, subject, placement, verdict)
     _add_reference(verdict, loaded, trials[0])
 
-    mapping = describe(loaded.source, subject, examination, placement, (outputs, tensors), verdict)
+    mapping = describe(loaded.source, subject, examination, placement, outputs, tensors, verdict)
     mapping["comparison"] = Comparison(
         file=subject.path.name,
         inferred_from="values",
         max_error=limit,
-        causes=found,
+        causes=found_causes,
         suspects=verdict.suspects,
         external_data=bool(subject.data_files),
         unplaced_nodes=sum(not node["ops"] for node in mapping["nodes"]),
@@ -88,7 +98,15 @@ def inquire(
     return Findings(mapping, ran)
 
 
+def _output_limit(subject: Subject, options: Options) -> float | None:
+    """The error that an output may have. None allows only rounding."""
+    if options.max_error:
+        return options.max_error
+    return DEFAULT_MAX_ERROR[subject.precision] if subject.precision else None
+
+
 def _causes(examination: Examination, subject: Subject, placement: Placement, verdict: Verdict) -> list[Cause]:
+    """The causes other than another checkpoint. Finding a scope in training mode may move the verdict's blame."""
     found = [*causes.swapped_inputs(examination, subject), *causes.swapped_outputs(examination)]
     for cause in training_mode(examination.matcher, placement):
         found.append(cause)

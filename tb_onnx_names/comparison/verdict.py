@@ -4,10 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tb_onnx_names.checks.trials import first_failed, magnified
 from tb_onnx_names.comparison.examination import Examination, Trial
 from tb_onnx_names.comparison.measuring import OutputChecks, TensorChecks
+from tb_onnx_names.comparison.outputs import OutputLink
 from tb_onnx_names.comparison.placement import Placement
 from tb_onnx_names.comparison.subject import Crash
 from tb_onnx_names.errors import listed
@@ -26,11 +28,21 @@ class Verdict:
         return self.verification["status"] == "failed"
 
 
+class _Blame(NamedTuple):
+    """Where a file first differs."""
+
+    suspects: list[str]
+    """The scopes that the difference may lie in, the likeliest first."""
+    message: str
+
+
 class Judge:
+    """Weighs the outputs and the steps. A step is *unsound* if it adds more error than rounding explains."""
+
     def __init__(self, examination: Examination, placement: Placement, tensors: TensorChecks) -> None:
         self._examination, self._matcher, self._placement = examination, examination.matcher, placement
         self._added: dict[str, float] = {}
-        """By the end of each step."""
+        """The error that each step adds, by the tensor at its end."""
         for end in self._matcher.ends():
             # A fault can shrink all later values, and their ordinary noise must not seem large for that.
             size = tensors.sizes.get(end, 0)
@@ -39,6 +51,7 @@ class Judge:
     def verdict(
         self, trials: Sequence[Trial], outputs: OutputChecks, crash: Crash | None, limit: float | None
     ) -> Verdict:
+        """`limit` is the error that an output may have. None allows only rounding."""
         errors = [check["error"] for check in outputs.checks.values()]
         verification = Verification(
             status="passed",
@@ -46,10 +59,11 @@ class Judge:
             inputs=[{name: list(array.shape) for name, array in trial.theirs.items()} for trial in trials[:2]],
         )
         verdict = Verdict(verification, self._by_scope())
-        if difference := self._difference(outputs, crash, limit):
+        if blame := self._first_difference(outputs, crash, limit):
+            verdict.suspects = blame.suspects
             verification["status"] = "failed"
-            verdict.suspects, verification["message"] = difference
-            verification["first_difference"] = verdict.suspects[0]
+            verification["message"] = blame.message
+            verification["first_difference"] = blame.suspects[0]
         elif outputs.was_magnified:
             name, check = next(iter(outputs.was_magnified.items()))
             verification["message"] = magnified(f"the output '{name}'", check)
@@ -67,60 +81,62 @@ class Judge:
                 by_scope[path] = max(by_scope.get(path, 0), float(f"{error:.3g}"))
         return by_scope
 
-    def _difference(
-        self, outputs: OutputChecks, crash: Crash | None, limit: float | None
-    ) -> tuple[list[str], str] | None:
-        """The scopes that the first difference may lie in, the likeliest first, and what to say of it."""
-        matcher, wrong = self._matcher, first_failed(outputs.checks)
-        unsound = matcher.unsound()
+    def _first_difference(self, outputs: OutputChecks, crash: Crash | None, limit: float | None) -> _Blame | None:
+        """None if the file computes the model."""
+        unsound = self._matcher.unsound()
         if crash:
-            return self._crashed(crash, unsound)
-        if not wrong and (limit is not None or not unsound):
-            return None
-        effect = "The outputs still agree on these inputs."
-        if wrong:
-            effect = f"For the output '{wrong}', {outputs.checks[wrong]['reason']}."
+            return self._blame_crash(crash, unsound)
 
-        misled = [link for link in self._examination.outputs if link.holder]
-        if (
-            limit is not None
-            and (unsound or not misled)
-            and (end := self._costliest(limit))
-            and not self._is_beyond(wrong)
-        ):
-            suspects = self._suspects(end)
-            adds = f"{_where(suspects)} adds an error of {self._added[end]:.2g}"
-            return suspects, f"{adds}{', the most of any' * (self._added[end] == max(self._added.values()))}. {effect}"
+        wrong_output = first_failed(outputs.checks)
+        if not wrong_output:
+            if unsound and limit is None:  # With a limit, only the outputs decide.
+                return self._blame_unsound_step(unsound[0], "The outputs still agree on these inputs.")
+            return None
+
+        effect = f"For the output '{wrong_output}', {outputs.checks[wrong_output]['reason']}."
+        link = next(link for link in self._examination.outputs if link.port.name == wrong_output)
+        if limit is not None and self._added and (unsound or not self._hands_out_another_tensor(link)):
+            return self._blame_costliest_step(limit, effect)
+        if unsound:
+            return self._blame_unsound_step(unsound[0], effect)
+        # Each step is right. So the file hands out another tensor, goes on after the end, or is optimized wrongly.
+        maker = self._matcher.original.made_by.get(link.port.tensor.name)
+        return _Blame([maker.scope if maker else ""], f"No scope differs, but the file's output does. {effect}")
+
+    def _hands_out_another_tensor(self, link: OutputLink) -> bool:
+        """Whether the file mixes up its outputs, or computes this one and then changes it before it hands it out."""
+        if any(each.holder for each in self._examination.outputs):
+            return True
+        matcher, handed_out = self._matcher, link.pair.tensor
+        is_computed = link.port.tensor.name in matcher.pairs
+        return is_computed and handed_out in matcher.file and handed_out not in matcher.taken
+
+    def _blame_unsound_step(self, end: str, effect: str) -> _Blame:
+        suspects = self._suspects(end)
+        reason = self._matcher.steps[end].check.get("reason", "")
+        return _Blame(suspects, f"{_where(suspects)} is the first to differ from TensorFlow: {reason}. {effect}")
+
+    def _blame_costliest_step(self, limit: float, effect: str) -> _Blame:
+        """The first step that is over the limit and adds at least half as much as the worst. Else the worst."""
+        worst = max(self._added.values())
+        large = min(worst, max(limit, worst / 2))
+        end = next(end for end, error in self._added.items() if error >= large)
+        suspects = self._suspects(end)
+        message = f"{_where(suspects)} adds an error of {self._added[end]:.2g}"
+        if self._added[end] == worst:
+            message += ", the most of any"
+        return _Blame(suspects, f"{message}. {effect}")
+
+    def _blame_crash(self, crash: Crash, unsound: list[str]) -> _Blame:
+        """An earlier fault, such as a wrong shape, is the likelier cause than the node that fails."""
+        message = f"ONNX Runtime fails on inputs that TensorFlow takes: {crash.message}"
         if unsound:
             suspects = self._suspects(unsound[0])
-            reason = matcher.steps[unsound[0]].check.get("reason", "")
-            return suspects, f"{_where(suspects)} is the first to differ from TensorFlow: {reason}. {effect}"
-        # Each step is right. So the file hands out another tensor, goes on after the end, or is optimized wrongly.
-        port = next(link.port for link in self._examination.outputs if link.port.name == wrong)
-        maker = matcher.original.made_by.get(port.tensor.name)
-        return [maker.scope if maker else ""], f"No scope differs, but the file's output does. {effect}"
-
-    def _is_beyond(self, output: str | None) -> bool:
-        """Whether the file has a sound tensor for this output, and then changes it before it hands it out."""
-        link = next(link for link in self._examination.outputs if link.port.name == output)
-        pair, file = self._matcher.pairs.get(link.port.tensor.name), self._matcher.file
-        if pair is None or link.pair.tensor not in file or self._matcher.unsound():
-            return False
-        return link.pair.tensor not in self._matcher.taken
-
-    def _costliest(self, limit: float) -> str | None:
-        """The first step that is over the limit and among the worst. Else the worst."""
-        worst = max(self._added.values(), default=0)
-        large = [end for end, error in self._added.items() if error >= max(limit, worst / 2)]
-        return next(iter(large), max(self._added, key=self._added.__getitem__, default=None))
-
-    def _crashed(self, crash: Crash, unsound: list[str]) -> tuple[list[str], str]:
-        message = f"ONNX Runtime fails on inputs that TensorFlow takes: {crash.message}"
+            return _Blame(suspects, f"{_where(suspects)} is the first to differ from TensorFlow. {message}")
         op = self._placement.op_of.get(crash.node)
-        if not unsound:
-            return [op.scope if op else ""], f"In the scope '{op.scope}', {message}" if op and op.scope else message
-        suspects = self._suspects(unsound[0])
-        return suspects, f"{_where(suspects)} is the first to differ from TensorFlow. {message}"
+        if op and op.scope:
+            return _Blame([op.scope], f"In the scope '{op.scope}', {message}")
+        return _Blame([""], message)
 
     def _suspects(self, end: str) -> list[str]:
         ops = [self._placement.blamed(end), *self._placement.ops_of_step(end)]

@@ -8,6 +8,7 @@ import onnx_ir as ir
 from tb_onnx_names.to_onnx.ir.builder import Builder
 from tb_onnx_names.to_onnx.ir.constants import Constant
 from tb_onnx_names.to_onnx.ir.draft import Node, Value
+from tb_onnx_names.to_onnx.passes.quantized_captures import copy_quantized_captures
 from tb_onnx_names.to_onnx.precision.choices import Plan, Unit
 from tb_onnx_names.to_onnx.precision.float_model import FLOAT, FloatModel, name_of
 from tb_onnx_names.to_onnx.precision.int8.grids import Grid
@@ -25,6 +26,11 @@ class Int8Rewriter(Rewriter):
         self._integers: dict[Value | Constant, Value] = {}
         self._parameters: dict[int, list[Value]] = {}
         """The scale and the zero point of each grid, by its identity."""
+
+    def run(self) -> None:
+        super().run()
+        if self.plan.units:
+            copy_quantized_captures(self.draft)
 
     def write_unit(self, unit: Unit) -> None:
         node, b = unit.nodes[0], self.builder(unit.nodes[0])
@@ -59,7 +65,7 @@ class Int8Rewriter(Rewriter):
 
     def restore_tensor(self, b: Builder, tensor: Value) -> Value:
         values = self._dequantized(b, tensor)
-        return _fence(b, values) if self._would_be_mishandled(tensor) else values
+        return _fence(b, values) if self._reaches_a_float_kernel(tensor) else values
 
     def _would_not_be_fused(self, dense: Node) -> bool:
         """ONNX Runtime leaves a product in float if an activation or a QuantizeLinear is among its readers, unless all
@@ -69,15 +75,14 @@ class Int8Rewriter(Rewriter):
         disturbing = ("Relu", "Clip", "Add") if becomes_a_gemm else ("Relu", "Clip")
         return any(node.op_type in disturbing or node in self.unit_of for node in dense.output.consumers())
 
-    def _would_be_mishandled(self, tensor: Value) -> bool:
-        """ONNX Runtime rounds the weights of a float node by itself, and coarsely, if it stands between int8 ones.
-        It aborts on a file in which a subgraph reads what a DequantizeLinear outside of it gives."""
+    def _reaches_a_float_kernel(self, tensor: Value) -> bool:
+        """ONNX Runtime rounds the weights of a float node by itself, and coarsely, if it stands between int8 ones."""
         for node in tensor.consumers():
             if node in self.unit_of:
                 continue
-            if node.op_type in ("Conv", "ConvTranspose", *DENSE) or node.graph is not tensor.graph:
+            if node.op_type in ("Conv", "ConvTranspose", *DENSE):
                 return True
-            if node.op_type in (*KEEPING_THE_GRID, "Slice") and self._would_be_mishandled(node.output):
+            if node.op_type in (*KEEPING_THE_GRID, "Slice") and self._reaches_a_float_kernel(node.output):
                 return True
         return False
 

@@ -13,21 +13,30 @@ class ErrorNorm:
 
     def __init__(self) -> None:
         self._differences: list[np.ndarray] = []
+        """For each batch, each row's sum of squared differences, or its number of values that changed."""
         self._sizes: list[np.ndarray] = []
+        """For each batch, each row's sum of squared right values, or its number of values."""
         self._power = 0.5
+        """It turns the ratio of those sums into the error."""
+        self._unit = 0.0
+        """What float64 values are divided by. It is 0 until a batch has shown how large they are."""
 
     def add(self, got: np.ndarray, want: np.ndarray) -> None:
-        """A result of another shape counts as wrong by its whole size."""
-        if want.dtype.kind != "f":
+        """A result of another shape counts as wrong by the whole size of `want`, or by its own if `want` has none."""
+        is_float = want.dtype.kind == "f"
+        if not is_float:
             self._power = 1
-            sizes = np.ones(want.shape)
-            differences = got != want if got.shape == want.shape else sizes
+        if want.dtype == np.float64:
+            got, want = self._in_units(got, want)
+        sizes = _sizes(want)
+        if got.shape == want.shape:
+            differences = _squared_differences(got, want) if is_float else got != want
         else:
-            sizes = np.square(np.where(np.isfinite(want), want, 0), dtype=np.float64)
-            differences = _squared_differences(got, want) if got.shape == want.shape else sizes
-        came_from_nothing = got.size and not want.size
-        self._differences.append(np.ones(1) if came_from_nothing else _by_row(differences))
-        self._sizes.append(np.ones(1) if came_from_nothing else _by_row(sizes))
+            if not sizes.any():
+                sizes = _sizes(got)
+            differences = sizes
+        self._differences.append(_by_row(differences))
+        self._sizes.append(_by_row(sizes))
 
     @property
     def error(self) -> float:
@@ -44,17 +53,38 @@ class ErrorNorm:
         unexplained = differences - sizes * self.error ** (1 / self._power)
         return self._relative(float(differences.sum() + 2 * np.linalg.norm(unexplained)))
 
+    def _in_units(self, got: np.ndarray, want: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A float64 may be so small or so large that its square would be 0 or infinite."""
+        if not self._unit and (largest := max(largest_finite(got), largest_finite(want))):
+            self._unit = math.ldexp(0.5, math.frexp(largest)[1])  # Dividing by a power of 2 rounds nothing.
+        unit = self._unit or 1.0
+        with np.errstate(over="ignore"):
+            return got / unit, want / unit
+
     def _relative(self, difference: float) -> float:
         size = float(np.concatenate(self._sizes).sum())
         if not difference:
             return 0.0
-        return (difference / size) ** self._power if size else math.inf
+        return (difference / size) ** self._power if 0 < size < math.inf else math.inf
 
 
 def error_norm(got: np.ndarray, want: np.ndarray) -> float:
     norm = ErrorNorm()
     norm.add(got, want)
     return norm.error
+
+
+def largest_finite(array: np.ndarray) -> float:
+    """The largest magnitude among the values that are neither NaN nor infinite. It is 0 if there are none."""
+    largest = max(float(array.max(initial=0)), -float(array.min(initial=0)))
+    return largest if math.isfinite(largest) else largest_finite(array[np.isfinite(array)])
+
+
+def _sizes(array: np.ndarray) -> np.ndarray:
+    """What each value adds to the size of a tensor."""
+    if array.dtype.kind != "f":
+        return np.ones(array.shape)
+    return np.square(np.where(np.isfinite(array), array, 0), dtype=np.float64)
 
 
 def _squared_differences(got: np.ndarray, want: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ class Limit(NamedTuple):
 
 _TO_VERIFY = Limit(rows=2**16, values=2**22)
 _TO_VERIFY_OF_A_DATASET = Limit(rows=32, values=2**20)
-TO_CALIBRATE = Limit(rows=2048, values=2**26)
+_TO_CALIBRATE = Limit(rows=2048, values=2**26)
 
 
 class Input(NamedTuple):
@@ -75,10 +75,18 @@ def shapes_in(sample: Any, names: list[str]) -> list[tuple[int, ...]]:
 
 def read_rows(sample: Any, inputs: list[Input]) -> Feeds:
     """As many rows as a calibration uses, in one array for each input. Of rows of several shapes, the commonest."""
-    return max(read_parts(sample, inputs), key=lambda part: row_count(part, inputs) or 1)
+    return max(read_all(sample, inputs), key=lambda part: row_count(part, inputs) or 1)
 
 
-def read_parts(sample: Any, inputs: list[Input], limit: Limit = TO_CALIBRATE) -> list[Feeds]:
+def read_all(sample: Any, inputs: list[Input]) -> list[Feeds]:
+    """As many rows as a calibration uses, in one part for each shape that they have. No part is empty."""
+    parts = [part for part in read_parts(sample, inputs) if not _is_empty(part, inputs)]
+    if not parts:
+        raise ExportError("The sample holds no values. Give real inputs, with one row at least.")
+    return parts
+
+
+def read_parts(sample: Any, inputs: list[Input], limit: Limit = _TO_CALIBRATE) -> list[Feeds]:
     """The sample's rows, in one part for each shape that they have.
 
     `sample` is an `.npz` file or a dict, by input name; a list, in order; the array of the only input; or a dataset of
@@ -88,8 +96,6 @@ def read_parts(sample: Any, inputs: list[Input], limit: Limit = TO_CALIBRATE) ->
         return _read_dataset(sample, inputs, limit)
     with _opened(sample) as given:
         arrays = _by_input(given, [each.name for each in inputs])
-        if limit is TO_CALIBRATE and arrays and all(0 in array.shape for array in arrays.values()):
-            raise ExportError("The sample holds no values. Give real inputs, with one row at least.")
         _check_shapes(arrays, inputs)
         return [_taken(arrays, inputs, limit)]
 
@@ -114,6 +120,12 @@ def row_count(arrays: _Arrays, inputs: Sequence[Input]) -> int | None:
         return None
     lengths = {arrays[name].shape[0] for name in inputs_with_rows(inputs)}
     return lengths.pop() if len(lengths) == 1 else None
+
+
+def _is_empty(feeds: Feeds, inputs: Sequence[Input]) -> bool:
+    """A model without inputs needs no values, so its sample is never empty."""
+    has_values = any(array.size for array in feeds.values())
+    return bool(inputs) and (not has_values or row_count(feeds, inputs) == 0)
 
 
 def _read_dataset(dataset: object, inputs: list[Input], limit: Limit) -> list[Feeds]:

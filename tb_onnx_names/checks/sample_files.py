@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ from tb_onnx_names.errors import ExportError
 MOST_BYTES = 2**35
 """Of a file, unpacked. Rows that are passed over must be unpacked too."""
 _MOST_BYTES_AT_ONCE = 2**31
+_LONGEST_AXIS = 2**40
+"""No real file has a longer one, and the indices of its rows would overflow."""
 _HEADERS = {(1, 0): np.lib.format.read_array_header_1_0, (2, 0): np.lib.format.read_array_header_2_0}
 
 
@@ -25,7 +28,12 @@ class StoredArray:
         version = np.lib.format.read_magic(file)
         if version not in _HEADERS:
             raise ValueError("its arrays have named fields")
-        self.shape, self._is_fortran, self.dtype = _HEADERS[version](file)
+        try:
+            self.shape, self._is_fortran, self.dtype = _HEADERS[version](file)
+        except (SyntaxError, TypeError, tokenize.TokenError) as error:  # NumPy parses the header as Python.
+            raise ValueError("the header of an array is damaged") from error
+        if not all(0 <= size <= _LONGEST_AXIS for size in self.shape):
+            raise ValueError(f"an array cannot have the shape {self.shape}")
         if self.dtype.hasobject:
             raise ValueError("it holds Python objects, which are never unpickled")
         self._file, self._start = file, file.tell()
@@ -63,7 +71,16 @@ def opened(path: str | os.PathLike[str]) -> Iterator[StoredArray | dict[str, "Me
                 raise ExportError(f"The sample '{path}' holds more than {MOST_BYTES >> 30} GB. Save fewer rows.")
             yield {name.removesuffix(".npy"): Member(archive, name, stack) for name in archive.namelist()}
     # An archive raises RuntimeError if it is encrypted, or packed in a way that Python lacks.
-    except (OSError, ValueError, EOFError, MemoryError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+    except (
+        OSError,
+        ValueError,
+        EOFError,
+        MemoryError,
+        OverflowError,
+        RuntimeError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
         raise ExportError(
             f"Cannot read the sample '{path}': {error}. Save it with np.savez(path, NAME=array)."
         ) from error

@@ -1,10 +1,11 @@
 """float16: nodes compute in it wherever their values fit, and the ports keep their types."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 import numpy as np
 import onnx_ir as ir
 
+from tb_onnx_names.checks.error_norm import largest_finite
 from tb_onnx_names.options import Progress, Step
 from tb_onnx_names.to_onnx.ir import schemas
 from tb_onnx_names.to_onnx.ir.builder import Builder
@@ -36,13 +37,15 @@ _SAVES_CASTS = "float16 here would only add casts."
 class Float16:
     def __init__(self, model: FloatModel, rows: Rows, kept: Collection[Node], progress: Progress) -> None:
         self._model = model
+        self._arrays: dict[Constant, np.ndarray] = {}
+        """In float16. All plans share them, since the draft of a plan is not freed until the export ends."""
         weights = [constant for constant, value in model.constants.items() if _is_weight(value)]
         self._nodes = {node: found for node in _after_weights(model, weights) if (found := _tied_to_data(model, node))}
         """Those that ONNX allows in float16, with the inputs and outputs that would change."""
         self._blocked = self._find_blocked(rows, progress)
         unusable = {*kept, *self._blocked}
         weights = [each for each in weights if unusable.isdisjoint(node for node, _ in model.readers[each])]
-        weights = [each for each in weights if _largest(model.array(each)) <= _LARGEST]
+        weights = [each for each in weights if largest_finite(model.array(each)) <= _LARGEST]
         self.choices = self._choices(weights, unusable)
 
     def rounded_tensor(self, tensor: Value, array: np.ndarray) -> np.ndarray:
@@ -53,10 +56,16 @@ class Float16:
         return _to_half(array).astype(array.dtype)
 
     def rewriter(self, plan: Plan) -> Rewriter:
-        return _Rewriter(self._model, plan, {node: inputs for node, (inputs, _) in self._nodes.items()})
+        tied = {node: inputs for node, (inputs, _) in self._nodes.items()}
+        return _Rewriter(self._model, plan, tied, self._array)
 
     def reasons(self, plan: Plan) -> Mapping[Node, str]:
         return {unit.nodes[0]: _SAVES_CASTS for unit in self.choices.units if unit not in plan.units} | self._blocked
+
+    def _array(self, constant: Constant) -> np.ndarray:
+        if constant not in self._arrays:
+            self._arrays[constant] = _to_half(self._model.array(constant))
+        return self._arrays[constant]
 
     def _find_blocked(self, rows: Rows, progress: Progress) -> dict[Node, str]:
         unfit = dict.fromkeys(_overflowing(self._model, rows, progress), _OVERFLOWS)
@@ -64,7 +73,7 @@ class Float16:
         for node in self._model.nodes:
             for value in reads_of(node):
                 if value.constant and value.elem == FLOAT and not node.bodies:
-                    largest = _largest(self._model.array(value.constant))
+                    largest = largest_finite(self._model.array(value.constant))
                     if largest > _LARGEST:
                         masks.add(value)
                     # An epsilon that became 0 would show only on an input that needs it.
@@ -99,9 +108,17 @@ class Float16:
 
 
 class _Rewriter(Rewriter):
-    def __init__(self, model: FloatModel, plan: Plan, tied: Mapping[Node, Collection[int]]) -> None:
+    def __init__(
+        self,
+        model: FloatModel,
+        plan: Plan,
+        tied: Mapping[Node, Collection[int]],
+        array: Callable[[Constant], np.ndarray],
+    ) -> None:
         super().__init__(model, plan)
         self._tied = tied
+        """For each node, the indices of the inputs that become float16 with it."""
+        self._array = array
         self._halves: dict[Value | Constant, Value] = {}
 
     def write_unit(self, unit: Unit) -> None:
@@ -131,7 +148,7 @@ class _Rewriter(Rewriter):
 
     def _stored(self, constant: Constant) -> Value:
         if constant not in self._halves:
-            self._halves[constant] = stored_as(constant, _to_half(self.model.array(constant)))
+            self._halves[constant] = stored_as(constant, self._array(constant))
         return self._halves[constant]
 
 
@@ -178,14 +195,8 @@ def _overflowing(model: FloatModel, rows: Rows, progress: Progress) -> list[Valu
     progress(Step.of("calibrate", 0, len(rows.measuring)))
     for done, arrays in enumerate(model.tapped(rows.measuring, model.tensors, optimize=False)):
         progress(Step.of("calibrate", done, len(rows.measuring)))
-        found += [tensor for tensor in model.tensors if _largest(arrays[tensor]) > _LARGEST / _HEADROOM]
+        found += [tensor for tensor in model.tensors if largest_finite(arrays[tensor]) > _LARGEST / _HEADROOM]
     return found
-
-
-def _largest(array: np.ndarray) -> float:
-    """The largest magnitude that is finite. float16 holds infinity and NaN."""
-    largest = max(float(array.max(initial=0)), -float(array.min(initial=0)))
-    return largest if np.isfinite(largest) else _largest(array[np.isfinite(array)])
 
 
 def _to_half(array: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Writes the file of a plan, and measures how far its outputs are from the float file's."""
+"""Measures how far the outputs of a plan's file are from the float file's."""
 
 import contextlib
 import math
@@ -13,9 +13,9 @@ from onnxruntime import InferenceSession
 
 from tb_onnx_names.checks import runtime
 from tb_onnx_names.checks.compare import is_all_nan
-from tb_onnx_names.checks.error_norm import ErrorNorm, error_norm
+from tb_onnx_names.checks.error_norm import ErrorNorm, error_norm, largest_finite
 from tb_onnx_names.checks.sample import Feeds
-from tb_onnx_names.errors import ExportError
+from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.mapping.schema import OutputError
 from tb_onnx_names.to_onnx.ir.draft import Value
 from tb_onnx_names.to_onnx.naming import Named
@@ -32,6 +32,8 @@ _AFTER_SCORES = ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Add")
 
 @dataclass(frozen=True)
 class Candidate:
+    """A plan, and the file that was written for it."""
+
     plan: Plan
     named: Named
     new: Mapping[Value, Value]
@@ -70,6 +72,13 @@ class Measurer:
                     f"The model itself gives nothing but NaN for its output '{name}', so no error can be measured. "
                     "Give other inputs with --sample."
                 )
+        self.blank = [name for name in self._names if all(_is_blank(outputs[name]) for outputs in self._wanted)]
+        """The outputs that would show no error on these batches, however coarse the file."""
+        if self.blank == self._names:
+            raise ExportError(
+                f"The model itself gives only zeros, infinities or no values for {listed(self.blank)}, "
+                "so no error can be measured. Give other inputs with --sample."
+            )
 
     def measure(self, candidate: Candidate) -> Measurement:
         """As users run the file, or as a GPU would if that is worse."""
@@ -122,6 +131,11 @@ def time_side_by_side(paths: Sequence[Path], feeds: Feeds) -> list[float]:
                 session.run(None, feeds)
                 seconds.append(time.perf_counter() - start)
         return [min(seconds) for seconds in times]
+
+
+def _is_blank(array: np.ndarray) -> bool:
+    """Whether it has no size to measure an error against. An integer 0 may be a class, so it counts as a value."""
+    return not largest_finite(array) if array.dtype.kind == "f" else not array.size
 
 
 def _holds_scores(output: Value) -> bool:

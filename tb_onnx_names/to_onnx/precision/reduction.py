@@ -9,8 +9,8 @@ from pathlib import Path
 import onnx
 
 from tb_onnx_names.checks import runtime
-from tb_onnx_names.checks.sample import Feeds, Limit, declared_inputs, fixed_batch, read_parts
-from tb_onnx_names.errors import ExportError
+from tb_onnx_names.checks.sample import Feeds, Limit, declared_inputs, fixed_batch, read_all, read_parts
+from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.mapping.schema import ModelMapping, PrecisionReport
 from tb_onnx_names.options import DEFAULT_MAX_ERROR, Options, Progress, Stage, Step
 from tb_onnx_names.program.program import Weights
@@ -64,7 +64,7 @@ class Reduction:
         """A few rows, to verify and to time on. A dataset is read only once."""
         if options.sample is not None:
             inputs = declared_inputs(conversion.named.skeleton.model)
-            self._parts = read_parts(options.sample, inputs)
+            self._parts = read_all(options.sample, inputs)
             limit = _TO_VERIFY._replace(rows=fixed_batch(inputs) or _TO_VERIFY.rows)
             (self.sample,) = read_parts(self._parts[0], inputs, limit)
 
@@ -95,8 +95,12 @@ class Reduction:
         if not boldest.weights:
             raise self._nothing_to_lower(scheme, boldest)
 
-        candidate, measurement = self._search(model, scheme, data, path)
+        self._progress("search")
+        measurer = Measurer(model, data.measuring, self._progress.again)
+        candidate, measurement = self._search(model, scheme, data, measurer, path)
         report = self._report(model, data, candidate, measurement)
+        if note := _note(report, candidate.plan, measurer.blank):
+            report["note"] = note
         is_faster = is_int8 and bool(candidate.plan.units)
         if (
             candidate.plan != boldest
@@ -110,10 +114,10 @@ class Reduction:
             candidate.named, report, verdicts, scopes.added_errors(model, scheme, candidate, data.measuring[0])
         )
 
-    def _search(self, model: FloatModel, scheme: Scheme, data: rows.Rows, path: Path) -> tuple[Candidate, Measurement]:
+    def _search(
+        self, model: FloatModel, scheme: Scheme, data: rows.Rows, measurer: Measurer, path: Path
+    ) -> tuple[Candidate, Measurement]:
         """The file of the best plan lies at `path` afterwards."""
-        self._progress("search")
-        measurer = Measurer(model, data.measuring, self._progress.again)
         measurements: dict[Plan, Measurement] = {}
         latest: list[Candidate] = []
 
@@ -162,8 +166,6 @@ class Reduction:
         if self._options.profile:
             feeds = self.sample or data.measuring[-1]
             report["seconds"], report["float_seconds"] = time_side_by_side([candidate.path, model.path], feeds)
-        if note := _note(report, candidate.plan):
-            report["note"] = note
         return report
 
     def _nothing_to_lower(self, scheme: Scheme, plan: Plan) -> ExportError:
@@ -201,8 +203,12 @@ class _Repeating:
         self._progress(self._last)
 
 
-def _note(report: PrecisionReport, plan: Plan) -> str:
+def _note(report: PrecisionReport, plan: Plan, blank: list[str]) -> str:
     notes = []
+    if blank:
+        notes.append(
+            f"The inputs gave only zeros, infinities or no values for {listed(blank)}, so the error there is unknown."
+        )
     if report["measured_on"] == "generated":
         notes.append("The error was measured on generated inputs, and may be larger on real ones.")
         if report["type"] == "int8":

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import keras
 import numpy as np
 import onnx
@@ -30,6 +32,24 @@ def test_a_tight_budget_holds_on_unseen_rows_and_is_mostly_used(precision, budge
     assert mapping["precision"]["error"] > budget / 2
     assert error_on(model, source, UNSEEN) < 1.25 * budget
     assert any("budget" in each.get("precision_reason", "") for each in mapping["scopes"])
+
+
+def test_the_plans_of_a_search_do_not_each_keep_a_copy_of_the_weights(tmp_path):
+    keras.utils.set_random_seed(0)
+    wide = chain((768,), *(layers.Dense(768, "tanh") for _ in range(4)))
+    held = []
+
+    def progress(stage):
+        if stage == "search" and isinstance(stage, Step):
+            held.append(tracemalloc.get_traced_memory()[0])
+
+    tracemalloc.start()
+    try:
+        lowered(wide, tmp_path, "float16", sample=normal(8, 768), max_error=5e-4, verify=False, progress=progress)
+    finally:
+        tracemalloc.stop()
+    one_kernel = 2 * 768 * 768
+    assert max(held) - held[0] < one_kernel
 
 
 def test_the_report_is_what_a_user_would_measure(source, tmp_path):

@@ -1,5 +1,6 @@
 """Runs the float model on the calibrating rows, and makes each tensor's grid and each kernel's integers."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -117,9 +118,11 @@ def _vectors(node: Node, array: np.ndarray, most: int, random: np.random.Generat
     patches = np.lib.stride_tricks.sliding_window_view(np.moveaxis(array, 1, -1), spans, range(1, len(spans) + 1))  # type: ignore[call-overload]
     patches = patches[(..., *(slice(None, None, dilation) for dilation in dilations))]
     places = patches.shape[: len(spans) + 1]
-    count = int(np.prod(places))
+    count = math.prod(places)
     picked = patches[np.unravel_index(random.choice(count, min(most, count), replace=False), places)]
-    return picked.reshape(len(picked), node.attr("group", 1), -1).transpose(1, 2, 0)
+    groups = node.attr("group", 1)
+    width = math.prod(picked.shape[1:]) // groups  # NumPy cannot infer it where a mask has left no rows.
+    return picked.reshape(len(picked), groups, width).transpose(1, 2, 0)
 
 
 def _rounded_kernel(model: FloatModel, nodes: Sequence[Node], grids: dict[Value, Grid], moments: Moments) -> Int8Weight:

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tb_onnx_names
+from tb_onnx_names import ExportError
+from tests.support.contract import run_onnx
+from tests.support.networks import normal
+from tests.support.precision import error_on, lowered, relative
+
+X, KERNEL = normal(64, 64), normal(64, 64, seed=3) / 8
+
+
+def traced(function, shape=(None, 64), dtype=tf.float32):
+    return tf.function(function, input_signature=[tf.TensorSpec(shape, dtype, "x")], autograph=False)
+
+
+@pytest.mark.parametrize("exponent", [-500, 500])
+def test_the_error_of_float64_outputs_is_measured_at_any_magnitude(exponent, tmp_path):
+    x, kernel = X.astype(np.float64), tf.Variable(KERNEL.astype(np.float64))
+    source = traced(lambda x: tf.exp(x @ kernel + exponent), dtype=tf.float64)
+    model, mapping = lowered(source, tmp_path, "float16", sample=x)
+    error = relative(run_onnx(model, {"x": x})[0] / np.exp(exponent), source(x) / np.exp(exponent))
+    assert mapping["precision"]["error"] == pytest.approx(error, rel=0.01)
+
+
+def test_outputs_that_are_all_zero_or_empty_do_not_pass_for_exact(tmp_path):
+    kernel = tf.Variable(KERNEL)
+    silent = traced(lambda x: {"zeros": tf.nn.relu(x @ kernel - 50), "none": (x @ kernel)[x[:, 0] > 50]})
+    with pytest.raises(ExportError, match="only zeros, infinities or no values .* no error can be measured"):
+        lowered(silent, tmp_path, "int8", sample=X)
+    partly = traced(lambda x: {"zeros": tf.nn.relu(x @ kernel - 50), "scores": x @ kernel})
+    _, mapping = lowered(partly, tmp_path, "int8", sample=X)
+    assert "for 'zeros', so the error there is unknown" in mapping["precision"]["note"]
+
+
+def test_a_convolution_may_get_no_rows_from_a_batch(tmp_path):
+    kernel, images = tf.Variable(normal(3, 3, 32, 32) / 17), normal(192, 4, 4, 32)
+    source = traced(
+        lambda x: tf.concat([x, tf.nn.conv2d(x[x[:, 0, 0, 0] > 50], kernel, 1, "SAME")], 0), (None, 4, 4, 32)
+    )
+    model, _ = lowered(source, tmp_path, "int8", sample=images)
+    assert error_on(model, source, images) < 0.03
+
+
+@pytest.mark.parametrize("make", [lambda empty: empty, lambda empty: iter([empty])])
+def test_a_sample_without_rows_is_refused(make, tmp_path):
+    kernel = tf.Variable(KERNEL)
+    signature = [tf.TensorSpec([None, 64], name="x"), tf.TensorSpec([], name="gain")]
+    source = tf.function(lambda x, gain: x @ kernel * gain, input_signature=signature, autograph=False)
+    with pytest.raises(ExportError, match="The sample holds no values"):
+        lowered(source, tmp_path, "int8", sample=make({"x": X[:0], "gain": 2.0}))
+
+
+@pytest.mark.parametrize("shape", ["(4, -1)", f"({10**30}, 64)", "(4, 64", "{[]: 1}"])
+def test_a_sample_file_with_a_damaged_header_is_refused(shape, tmp_path):
+    header = f"{{'descr': '<f4', 'fortran_order': False, 'shape': {shape}}}\n".encode()
+    start = np.lib.format.magic(1, 0) + len(header).to_bytes(2, "little")
+    (tmp_path / "x.npy").write_bytes(start + header + X.tobytes())
+    with pytest.raises(ExportError, match="Cannot read the sample"):
+        tb_onnx_names.export(traced(tf.tanh, (None, None)), tmp_path / "m.onnx", sample=tmp_path / "x.npy")

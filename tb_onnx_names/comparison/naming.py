@@ -54,9 +54,15 @@ def _rename_nodes(model: onnx.ModelProto, mapping: ModelMapping) -> dict[str, st
     names, renamed = Names(), {}
     for entry, node in zip(mapping["nodes"], all_nodes(model.graph.node), strict=True):
         node.name = renamed[entry["name"]] = names.take(join(entry["scope"], node.op_type))
-        metadata = {each.key: each.value for each in node.metadata_props}
-        onnx.helper.set_metadata_props(node, metadata | {"namespace": entry["scope"]})
+        _set_namespace(node, entry["scope"])
     return renamed
+
+
+def _set_namespace(node: onnx.NodeProto, scope: str) -> None:
+    """The node's other metadata is not written again, since protobuf refuses text that is not UTF-8."""
+    entries = [entry for entry in node.metadata_props if entry.key == "namespace"]
+    for entry in entries or [node.metadata_props.add(key="namespace")]:
+        entry.value = scope
 
 
 def _scope_tensors(mapping: ModelMapping) -> dict[str, str]:

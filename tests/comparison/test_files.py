@@ -57,6 +57,15 @@ def test_the_named_copy_has_the_models_names_and_computes_the_same(tmp_path):
     assert json.loads((tmp_path / "named.mapping.json").read_text()) == mapping
 
 
+def test_the_named_copy_keeps_a_nodes_other_metadata_even_if_it_is_not_utf8(tmp_path):
+    model = parse("g (float[n, 2] x) => (float[n, 2] y) { y = Neg (x) }")
+    onnx.helper.set_metadata_props(model.graph.node[0], {"namespace": "stale", "author": "Rene"})
+    (tmp_path / "theirs.onnx").write_bytes(model.SerializeToString().replace(b"Rene", b"Ren\xe9"))
+    tb_onnx_names.compare(negate, "theirs.onnx", "named.onnx")
+    metadata = onnx.load("named.onnx").graph.node[0].metadata_props
+    assert [(entry.key, entry.value) for entry in metadata] == [("namespace", ""), ("author", b"Ren\xe9")]
+
+
 def test_the_named_copy_never_replaces_what_is_compared(tmp_path):
     save_with_data("theirs.onnx", "named.onnx.data")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}

@@ -3,6 +3,8 @@
 import os
 import re
 import shlex
+from collections.abc import Sequence
+from dataclasses import replace
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.options import DEFAULT_OPSET, InputSpec, Options
@@ -20,8 +22,19 @@ def command_line(
     words = ["tb-onnx-names", "compare" if compared else "export"]
     for path in filter(None, [source, compared]):
         words.append(os.path.join(".", path) if path.startswith("-") else path)
-    for flag, values in {
-        "-o": [output],
+    for flag, values in {"-o": [output], **_values_by_flag(options)}.items():
+        for value in values:
+            words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
+    if compared:
+        # A comparison makes no nodes, so its command has no such flag.
+        options = replace(options, extensions=False)
+    words += _switches(options)
+    return " ".join(map(_for_windows if windows else _for_posix, words))
+
+
+def _values_by_flag(options: Options) -> dict[str, Sequence[str]]:
+    """A flag is written once for each of its values."""
+    return {
         "--weights": [options.weights] if options.weights else [],
         "--signature": [options.signature] if options.signature else [],
         "--shape": [_shape_text(spec) for spec in options.input_signature],
@@ -36,9 +49,10 @@ def command_line(
         "--sample": [options.sample] if options.sample else [],
         "--opset": [str(options.opset)] if options.opset != DEFAULT_OPSET else [],
         "--import": options.imports,
-    }.items():
-        for value in values:
-            words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
+    }
+
+
+def _switches(options: Options) -> list[str]:
     switches = {
         "--untrained": options.untrained,
         "--averaged": options.averaged is True,
@@ -49,7 +63,7 @@ def command_line(
         "--no-verify": not options.verify,
         "--trust-code": options.trust_code,
     }
-    return " ".join(map(_for_windows if windows else _for_posix, words + [flag for flag, on in switches.items() if on]))
+    return [flag for flag, is_on in switches.items() if is_on]
 
 
 def _shape_text(spec: InputSpec) -> str:

@@ -1,5 +1,10 @@
+import argparse
+import shlex
+from dataclasses import replace
+
 import pytest
 
+from tb_onnx_names.cli import compare_command, flags
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.options import Options
 from tb_onnx_names.plugin.command_line import command_line
@@ -17,3 +22,14 @@ def test_on_windows_the_command_suits_cmd_and_powershell():
 def test_a_name_that_either_of_them_would_act_on_is_refused(name):
     with pytest.raises(ExportError, match="both cmd and PowerShell"):
         command_line("logs", "model.onnx", Options.of(outputs=[name]), windows=True)
+
+
+def test_the_command_of_a_comparison_parses_to_the_tabs_settings_also_with_text_extensions_ticked():
+    picked = Options.of(weights="w.keras", sample="rows.npz", signature="s", averaged=False, imports=["m"])
+    options = replace(picked, inputs=("a",), outputs=("b",), max_error=0.007, profile=True, trust_code=True)
+    command = command_line("logs", "named.onnx", replace(options, extensions=True), "theirs.onnx", windows=False)
+    parser = argparse.ArgumentParser()
+    compare_command.add_parser(parser.add_subparsers())
+    args = parser.parse_args(shlex.split(command)[1:])
+    assert (args.source, args.file, args.named) == ("logs", "theirs.onnx", "named.onnx")
+    assert Options.of(**flags.given_options(args)) == options

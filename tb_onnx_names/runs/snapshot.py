@@ -35,14 +35,10 @@ def pin(candidate: Candidate) -> tuple[Checkpoint, tuple[str, ...]]:
     try:
         with watching(candidate.label, candidate.stamps):
             for stamp in candidate.stamps:
-                _copy(stamp.path, Path(folder, files.relative(stamp.path, files.parent(candidate.path)) or ""))
-    except BaseException as error:
+                below = files.relative(stamp.path, files.parent(candidate.path)) or ""
+                _copy(stamp.path, Path(folder, below), candidate.label, "the temporary folder")
+    except BaseException:
         remove()
-        if isinstance(error, OSError):
-            raise ExportError(
-                f"'{candidate.label}' could not be copied to this machine: {error.strerror or error}. "
-                "Check the free space in the temporary folder."
-            ) from error
         raise
     return checkpoint, (*roots, folder)
 
@@ -55,7 +51,7 @@ def at_hand(file: SideFile, scratch: Path) -> Iterator[str]:
             yield file.path
             return
         for stamp in file.stamps:
-            _copy(stamp.path, scratch / files.name(stamp.path))
+            _copy(stamp.path, scratch / files.name(stamp.path), file.label, "the cache's folder")
         yield str(scratch / files.name(file.path))
 
 
@@ -81,10 +77,17 @@ def watching(label: str, stamps: tuple[Stamp, ...], when: str = _STILL_TRAINING)
     check()
 
 
-def _copy(remote: str, local: Path) -> None:
-    local.parent.mkdir(parents=True, exist_ok=True)
-    with files.opened(remote) as source, local.open("wb") as target:
-        shutil.copyfileobj(source, target, 16 << 20)
+def _copy(remote: str, local: Path, label: str, place: str) -> None:
+    """`label` and `place` are what a refusal calls the file, and where it was to go."""
+    try:
+        local.parent.mkdir(parents=True, exist_ok=True)
+        with files.opened(remote) as source, local.open("wb") as target:
+            shutil.copyfileobj(source, target, 16 << 20)
+    except OSError as error:
+        raise ExportError(
+            f"'{label}' could not be copied to this machine: {error.strerror or error}. "
+            f"Check the free space in {place}."
+        ) from error
 
 
 def _remove_abandoned_copies() -> None:

@@ -73,3 +73,11 @@ def test_remote_ones_take_no_request_until_one_is_copied(fit, tmp_path, monkeypa
         assert (len(run.side_files("sample")), len(store.requests)) == (20, 0)
     with runs.at_hand(file, tmp_path) as path:
         assert (Path(path).read_text(), Path(path + ".data").read_text()) == ("a.onnx", "a.onnx.data")
+
+
+def test_a_remote_one_that_cannot_be_copied_is_refused_by_its_name(fit, tmp_path):
+    touch(fit, "a.onnx")
+    touch(tmp_path, "no_folder")
+    (file,) = offered(upload(fit.parent), "onnx")
+    with pytest.raises(ExportError, match=r"'a\.onnx' could not be copied"), runs.at_hand(file, tmp_path / "no_folder"):
+        pass

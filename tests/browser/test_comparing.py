@@ -104,6 +104,16 @@ def test_a_file_of_another_checkpoint_is_told_so(tab, model, folder):
     expect(tab.selected("Checkpoint")).to_have_text("epoch-1.keras")
 
 
+def test_untrained_weights_give_way_to_the_checkpoint_that_a_file_holds(tab, model, folder):
+    write_nameless(model, folder / "theirs.onnx")
+    tab.open(f"{folder.name}/train").settle()
+    tab.page.evaluate("location.hash += '&p.onnx_names.untrained=true'")
+    expect(tab.role("checkbox", "Use untrained weights")).to_be_checked()
+    tab.role("combobox", "ONNX file").select_option(label="Compare theirs.onnx")
+    assert tab.export(COMPARE) == "theirs.onnx differs from the run"
+    assert tab.export("Compare with that checkpoint") == "theirs.onnx matches the run"
+
+
 def test_external_data_is_read_inside_the_log_folder_only(tab, model, folder, tmp_path):
     saving = {"save_as_external_data": True, "location": "weights", "size_threshold": 0}
     write_nameless(model, folder / "split.onnx", **saving)

@@ -34,7 +34,7 @@ function PickCheckpoint({ run, cause }: { run: RunDetails; cause: Cause }) {
   const held = cause.kind === "other_checkpoint" && run.checkpoints.find(({ label }) => label === cause.names[0]);
   if (!held || held.id === run.checkpoint) return null;
   const pick = () => {
-    change({ checkpoint: held.id });
+    change({ checkpoint: held.id, untrained: false });
     startExport();
   };
   return (

@@ -33,16 +33,15 @@ export function formatDims(shape: Shape): string {
   return (shape ?? []).map((dim) => dim ?? "?").join(", ");
 }
 
-export function formatBytes(bytes: number): string {
-  const power = Math.min(Math.floor(Math.log10(Math.max(bytes, 1)) / 3), 3);
-  return `${Number((bytes / 1000 ** power).toPrecision(3))} ${["B", "kB", "MB", "GB"][power]}`;
+/** To three digits, in the largest unit that it fills. Each unit is a thousand of the one before. */
+function inUnits(value: number, units: string[]): string {
+  const rounded = Number(value.toPrecision(value < 10 ? 2 : 3));
+  const power = Math.min(Math.floor(Math.log10(Math.max(rounded, 1)) / 3), units.length - 1);
+  return `${Number((rounded / 1000 ** power).toPrecision(3))} ${units[power]}`;
 }
 
-export function formatTime(microseconds: number): string {
-  const rounded = Number(microseconds.toPrecision(microseconds < 10 ? 2 : 3));
-  const power = Math.min(Math.floor(Math.log10(Math.max(rounded, 1)) / 3), 2);
-  return `${Number((rounded / 1000 ** power).toPrecision(3))} ${["µs", "ms", "s"][power]}`;
-}
+export const formatBytes = (bytes: number) => inUnits(bytes, ["B", "kB", "MB", "GB"]);
+export const formatTime = (microseconds: number) => inUnits(microseconds, ["µs", "ms", "s"]);
 
 /** How a ratio reads before what it is held against: `3.9× smaller than`. */
 export function formatGain(ratio: number, better: string, worse: string): string {

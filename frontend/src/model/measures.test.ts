@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
 import { reviews } from "./examples";
-import { formatGain, formatTime } from "./format";
+import { formatBytes, formatGain, formatTime } from "./format";
 import { buildIndex } from "./items";
 import { MEASURES, measuresOf, sortedBy } from "./measures";
 
@@ -21,7 +21,8 @@ test("a mapping has a measure only with values, and sorting by it keeps every ro
   );
 });
 
-test("times and gains read as people say them", () => {
+test("sizes, times and gains read as people say them", () => {
+  assert.deepEqual([0, 7, 1234, 999_700, 2.5e12].map(formatBytes), ["0 B", "7 B", "1.23 kB", "1 MB", "2500 GB"]);
   assert.deepEqual([0.04, 12.34, 999.7, 1540, 2.5e6].map(formatTime), [
     "0.04 µs",
     "12.3 µs",

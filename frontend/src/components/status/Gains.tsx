@@ -12,11 +12,13 @@ export function Gains({ report }: { report: PrecisionReport }) {
     <section class="gains" aria-label="Beside the float file">
       <dl>
         <Gain label="Size" value={formatBytes(bytes)}>
-          {formatGain(float_bytes / bytes, "smaller", "larger")} float's {formatBytes(float_bytes)}
+          {formatGain(float_bytes / bytes, "smaller", "larger")} float's{" "}
+          <span class="unbroken">{formatBytes(float_bytes)}</span>
         </Gain>
         {seconds !== undefined && float_seconds !== undefined && (
           <Gain label="Time" value={formatTime(seconds * 1e6)}>
-            {formatGain(float_seconds / seconds, "faster", "slower")} float's {formatTime(float_seconds * 1e6)}
+            {formatGain(float_seconds / seconds, "faster", "slower")} float's{" "}
+            <span class="unbroken">{formatTime(float_seconds * 1e6)}</span>
           </Gain>
         )}
         <Gain label="Error" value={formatError(error)}>

@@ -1,7 +1,7 @@
 /** The bar above the review: how the export stands, in a line. */
 
 import { mdiAlertCircle, mdiAlertOutline, mdiCheckCircle, mdiInformationOutline, mdiUpdate } from "@mdi/js";
-import type { ComponentChildren } from "preact";
+import { type ComponentChildren, Fragment } from "preact";
 import { useState } from "preact/hooks";
 import type { JobStatus, RunDetails } from "../../protocol";
 import { cancelExport, download, startExport } from "../../state/exporting";
@@ -44,13 +44,13 @@ const workName = () => (settings.value.compared === null ? "export" : "compariso
 
 function Outcome({ run }: { run: RunDetails }) {
   const { tone, title, facts = [], message } = verdictOf(run, index.value);
-  const known = facts.filter(Boolean);
+  const known = facts.filter((fact): fact is string => Boolean(fact));
   return (
     <div class={`status ${tone}`}>
       <Icon path={ICONS[tone]} />
       <div class="status-text">
         <h1>{title}</h1>
-        {known.length > 0 && <p class="muted prose">{known.join(" · ")}</p>}
+        {known.length > 0 && <Facts facts={known} />}
         {message && (
           <p class="message prose" role={tone === "error" ? "alert" : undefined} tabIndex={0}>
             <Message text={message} />
@@ -60,6 +60,20 @@ function Outcome({ run }: { run: RunDetails }) {
       </div>
       {index.value && (result.value?.review || run.state === "imported") && <ErrorChart index={index.value} />}
     </div>
+  );
+}
+
+/** The line breaks between facts, so that a number stays beside its unit. */
+function Facts({ facts }: { facts: string[] }) {
+  return (
+    <p class="muted prose">
+      {facts.map((fact, position) => (
+        <Fragment key={position}>
+          {position > 0 && " · "}
+          <span class="unbroken">{fact}</span>
+        </Fragment>
+      ))}
+    </p>
   );
 }
 

@@ -13,7 +13,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 from filelock import FileLock
@@ -28,8 +28,17 @@ _CHUNK_BYTES = 2**20
 
 
 class _Seal(msgspec.Struct):
+    """What tells whether a file is still as it was stored."""
+
     size: int
     crc: int
+
+
+class _Entry(NamedTuple):
+    last_used_ns: int
+    folder: Path
+    size: int
+    has_model: bool
 
 
 class Cache:
@@ -64,6 +73,7 @@ class Cache:
             # Another TensorBoard may have made the same entry meanwhile.
             if self.sizes(key) is None:
                 raise
+        self._remove_leftovers()
         self._trim(key)
         return {name: seal.size for name, seal in seals.items()}
 
@@ -111,27 +121,34 @@ class Cache:
         with suppress(FileNotFoundError, PermissionError), self.workspace() as bin_:
             entry.rename(bin_ / entry.name)
 
-    def _trim(self, newest: str) -> None:
-        """Removes the entries used longest ago, and what killed processes left behind."""
+    def _remove_leftovers(self) -> None:
+        """Removes the workspaces of killed processes, whose locks are free."""
         for folder in self._work.iterdir():
             if not folder.suffix:
                 with suppress(OSError), FileLock(folder.with_suffix(".lock"), blocking=False):
                     _remove_workspace(folder)
 
-        entries = []
-        for entry in self._entries.iterdir():
-            with suppress(OSError):
-                sizes = {file.name: file.stat().st_size for file in entry.iterdir()}
-                entries.append((entry.stat().st_mtime_ns, entry, sum(sizes.values()), MODEL in sizes))
-        entries.sort(reverse=True)
+    def _trim(self, newest: str) -> None:
+        """Removes the entries used longest ago, until the rest are within the limits."""
+        entries = self._by_last_use()
         # The latest model stays whatever its size, or one larger than the cache could never be downloaded.
-        latest_model = next((entry.name for _, entry, _, has_model in entries if has_model), None)
+        latest_model = next((entry.folder.name for entry in entries if entry.has_model), None)
         spared = {newest, latest_model}
+        spared_first = sorted(entries, key=lambda entry: entry.folder.name not in spared)
         total = 0
-        for count, (_, entry, size, _) in enumerate(sorted(entries, key=lambda item: item[1].name not in spared)):
-            total += size
-            if entry.name not in spared and (total > self._max_bytes or count >= MAX_ENTRIES):
-                self._remove(entry)
+        for count, entry in enumerate(spared_first):
+            total += entry.size
+            if entry.folder.name not in spared and (total > self._max_bytes or count >= MAX_ENTRIES):
+                self._remove(entry.folder)
+
+    def _by_last_use(self) -> list[_Entry]:
+        """The latest first."""
+        entries = []
+        for folder in self._entries.iterdir():
+            with suppress(OSError):
+                sizes = {file.name: file.stat().st_size for file in folder.iterdir()}
+                entries.append(_Entry(folder.stat().st_mtime_ns, folder, sum(sizes.values()), MODEL in sizes))
+        return sorted(entries, reverse=True)
 
 
 def chunks(file: BinaryIO) -> Iterator[bytes]:

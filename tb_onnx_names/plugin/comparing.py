@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Compared:
     path: str
-    """A local one."""
+    """On this machine: that of a copy, where the file is remote."""
     within: tuple[str, ...]
     """The folders in which the file and its external data must really lie."""
     run_folder: str
     checkpoint_id: str | None
-    """The one that it is held against. If it differs, the run's others are tried."""
+    """The checkpoint that the file is held against. If they differ, the run's other checkpoints are tried."""
     settings: Settings
 
     def compare(

@@ -15,9 +15,9 @@ import msgspec
 import tb_onnx_names
 from tb_onnx_names.options import Options
 from tb_onnx_names.plugin.cache import Cache
-from tb_onnx_names.plugin.catalog import RunView
 from tb_onnx_names.plugin.protocol import Choice, ExportRequest, JobStatus, Kind
 from tb_onnx_names.plugin.request_options import options_of
+from tb_onnx_names.plugin.run_view import RunView
 from tb_onnx_names.plugin.settings import Settings
 from tb_onnx_names.runs import files
 

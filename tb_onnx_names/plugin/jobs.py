@@ -136,7 +136,8 @@ class Jobs:
         job.update(state=state, stage=None, step=None, position=None, seconds=time.monotonic() - job.asked)
 
     def _announce(self) -> None:
-        for position, job in enumerate(self._waiting, start=self._running is not None):
+        """Gives each waiting job its position, and wakes whoever waits for news."""
+        for position, job in enumerate(self._waiting, start=1 if self._running else 0):
             if job.status.position != position:
                 job.update(position=position)
         self._changed.notify_all()

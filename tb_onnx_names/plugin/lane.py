@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.plugin.cache import Cache
-from tb_onnx_names.plugin.catalog import RunView
 from tb_onnx_names.plugin.comparing import Compared
 from tb_onnx_names.plugin.job import Job, Outcome
+from tb_onnx_names.plugin.run_view import RunView
 from tb_onnx_names.plugin.settings import Settings
 from tb_onnx_names.plugin.worker import OnStage, Task, Worker
 from tb_onnx_names.runs import at_hand, one_look
@@ -22,7 +22,7 @@ _logger = logging.getLogger(__name__)
 
 
 class Lane:
-    """For one thread."""
+    """A worker, and what hands it its jobs. Only one thread may use a lane."""
 
     def __init__(self, settings: Settings, cache: Cache) -> None:
         self.broken_imports: list[str] = []

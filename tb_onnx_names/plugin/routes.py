@@ -28,6 +28,7 @@ from tb_onnx_names.plugin.jobs import Jobs
 from tb_onnx_names.plugin.lane import Lane
 from tb_onnx_names.plugin.messages import for_the_tab, reword_mapping
 from tb_onnx_names.plugin.request_options import parse_max_error
+from tb_onnx_names.plugin.run_view import RunView
 from tb_onnx_names.plugin.settings import Settings
 from tb_onnx_names.runs import one_look
 
@@ -176,7 +177,7 @@ class Plugin(base_plugin.TBPlugin):
         return job.key(job.outcome.attempt)
 
     @one_look()
-    def _addressed(self, kind: protocol.Kind, request: Request) -> tuple[Job, catalog.RunView]:
+    def _addressed(self, kind: protocol.Kind, request: Request) -> tuple[Job, RunView]:
         asked = web.decoded(request.args["export"], protocol.ExportRequest)
         # Another site can send a GET, but cannot know a version, and so starts no work.
         if not asked.version:
@@ -188,7 +189,7 @@ class Plugin(base_plugin.TBPlugin):
         context, experiment = plugin_util.context(request.environ), plugin_util.experiment_id(request.environ)
         return [run.run_name for run in self._provider.list_runs(context, experiment_id=experiment)]
 
-    def _entry(self, request: Request, run_id: str) -> catalog.RunView:
+    def _entry(self, request: Request, run_id: str) -> RunView:
         while True:
             try:
                 return catalog.find(self._run_names(request), run_id, self._settings)

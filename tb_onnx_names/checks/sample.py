@@ -131,6 +131,7 @@ def _is_empty(feeds: Feeds, inputs: Sequence[Input]) -> bool:
 def _read_dataset(dataset: object, inputs: list[Input], limit: Limit) -> list[Feeds]:
     with_rows = inputs_with_rows(inputs)
     by_shape: defaultdict[object, list[Feeds]] = defaultdict(list)
+    least_rows = fixed_batch(inputs) or 1
     rows = values = 0
     for index, element in enumerate(datasets.inputs_of_elements(dataset, len(inputs))):
         arrays = _as_batch(_by_input(element, [each.name for each in inputs]), inputs)
@@ -141,15 +142,16 @@ def _read_dataset(dataset: object, inputs: list[Input], limit: Limit) -> list[Fe
         by_shape[tuple(array.shape[1:] for array in feeds.values()) if can_be_joined else index].append(feeds)
         rows += count or 1
         values += sum(array.size for array in feeds.values())
-        if rows >= (fixed_batch(inputs) or 1) and (rows >= limit.rows or values >= limit.values):
+        if rows >= least_rows and (rows >= limit.rows or values >= limit.values):
             break
     parts = []
     for elements in by_shape.values():
         joined = elements[0] | {name: np.concatenate([each[name] for each in elements]) for name in with_rows}
-        if (row_count(joined, inputs) or math.inf) >= (fixed_batch(inputs) or 1):
+        count = row_count(joined, inputs)
+        if not count or count >= least_rows:
             parts.append(_taken(joined, inputs, limit))
     if not parts:
-        raise ExportError(f"The sample's dataset has {rows} rows. The model needs {fixed_batch(inputs) or 1} or more.")
+        raise ExportError(f"The sample's dataset has {rows} rows. The model needs {least_rows} or more.")
     return parts
 
 
@@ -229,7 +231,8 @@ def _taken(arrays: _Arrays, inputs: list[Input], limit: Limit) -> Feeds:
     if count:
         batch = fixed_batch(inputs) or 1
         row_size = sum(math.prod(arrays[name].shape[1:]) for name in with_rows)
-        wanted = max(min(count, limit.rows, limit.values // max(row_size, 1)) // batch, 1)
+        most_rows = min(count, limit.rows, limit.values // max(row_size, 1))
+        wanted = max(most_rows // batch, 1)  # In whole batches, which are evenly spread.
         batches = np.arange(wanted) * (count // batch) // wanted
         rows = (batches[:, None] * batch + np.arange(batch)).ravel()
     feeds = {}

@@ -34,6 +34,8 @@ class Unit:
 
 @dataclass(frozen=True)
 class Plan:
+    """What one file lowers. The empty plan is the float file."""
+
     units: frozenset[Unit] = frozenset()
     weights: frozenset[Constant] = frozenset()
     """Those that are stored in the lower precision. A node that is in no unit restores them to float."""
@@ -41,6 +43,8 @@ class Plan:
 
 @dataclass(frozen=True)
 class Choices:
+    """All that a plan may lower, and what each part gains."""
+
     units: list[Unit]
     weights: Mapping[Constant, float]
     """The share of the weights' bytes that each one saves."""
@@ -70,7 +74,14 @@ class Choices:
                 for unit in units:
                     network.connect((tensor, "all"), unit)
         lowered = network.source_side()
-        return Plan(frozenset(lowered.intersection(self.units)), frozenset(lowered.intersection(self.weights)))  # type: ignore[arg-type]
+        return Plan(
+            frozenset(unit for unit in self.units if unit in lowered),
+            frozenset(weight for weight in self.weights if weight in lowered),
+        )
+
+    def boldest(self) -> Plan:
+        """The plan that gains most, whatever its error."""
+        return self.best({}, 0)
 
     def gain(self, plan: Plan) -> float:
         gain = sum(unit.gain for unit in self.units if unit in plan.units)

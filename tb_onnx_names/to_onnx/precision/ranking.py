@@ -60,7 +60,8 @@ def rank(
 
 
 def _by_groups(parts: list[Rounded], cost_of: Callable[[Sequence[Rounded]], float], progress: Progress) -> Costs:
-    size = -(-len(parts) // _FIRST_GROUPS)
+    """Measures groups of neighbours, and halves the costliest while runs are left. A group's parts share its cost."""
+    size = math.ceil(len(parts) / _FIRST_GROUPS)
     waiting = [tuple(parts[start : start + size]) for start in range(0, len(parts), size)]
     total = len(parts) if size == 1 else _MOST_RUNS
     measured: dict[tuple[Rounded, ...], float] = {}

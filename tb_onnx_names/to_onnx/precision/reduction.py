@@ -10,7 +10,7 @@ import onnx
 
 from tb_onnx_names.checks import runtime
 from tb_onnx_names.checks.sample import Feeds, Limit, declared_inputs, fixed_batch, read_all, read_parts
-from tb_onnx_names.errors import ExportError, listed
+from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.schema import ModelMapping, PrecisionReport
 from tb_onnx_names.options import DEFAULT_MAX_ERROR, Options, Progress, Stage, Step
 from tb_onnx_names.program.program import Weights
@@ -23,6 +23,7 @@ from tb_onnx_names.to_onnx.precision.float16 import Float16
 from tb_onnx_names.to_onnx.precision.float_model import FloatModel
 from tb_onnx_names.to_onnx.precision.int8 import Int8
 from tb_onnx_names.to_onnx.precision.measuring import Candidate, Measurement, Measurer, time_side_by_side
+from tb_onnx_names.to_onnx.precision.report import note_on, report_of
 from tb_onnx_names.to_onnx.precision.scheme import Scheme
 from tb_onnx_names.to_onnx.precision.search import search
 from tb_onnx_names.to_onnx.write import data_path, write_model
@@ -34,6 +35,8 @@ _LEAST_SAVING = 0.05
 
 @dataclass(frozen=True)
 class Reduced:
+    """The graph of the new file, and what the mapping says of it."""
+
     named: naming.Named
     report: PrecisionReport
     verdicts: dict[str, scopes.Verdict]
@@ -51,7 +54,10 @@ class Reduced:
 
 
 class Reduction:
-    """It is made before the float file is verified, so that a wrong scope or sample is refused without a wait."""
+    """Lowers the precision of one export.
+
+    It is made before the float file is verified, so that a wrong scope or sample is refused without a wait.
+    """
 
     def __init__(self, conversion: Conversion, options: Options, progress: Progress) -> None:
         assert options.precision
@@ -91,54 +97,61 @@ class Reduction:
         scopes_of_nodes = scopes.scopes_of_nodes(model, self._conversion.program)
         kept = scopes.nodes_within(self._options.keep_float, scopes_of_nodes)
         scheme: Scheme = (Int8 if is_int8 else Float16)(model, data, kept, self._progress)
-        boldest = scheme.choices.best({}, 0)
+        boldest = scheme.choices.boldest()
         if not boldest.weights:
             raise self._nothing_to_lower(scheme, boldest)
 
         self._progress("search")
         measurer = Measurer(model, data.measuring, self._progress.again)
         candidate, measurement = self._search(model, scheme, data, measurer, path)
-        report = self._report(model, data, candidate, measurement)
-        if note := _note(report, candidate.plan, measurer.blank):
+        report = report_of(candidate, measurement, data, model.path, self._precision, self._budget)
+        if self._options.profile:
+            feeds = self.sample or data.measuring[-1]
+            report["seconds"], report["float_seconds"] = time_side_by_side([candidate.path, model.path], feeds)
+        if note := note_on(report, candidate.plan, measurer.blank):
             report["note"] = note
         is_faster = is_int8 and bool(candidate.plan.units)
-        if (
-            candidate.plan != boldest
-            and not is_faster
-            and report["bytes"] > (1 - _LEAST_SAVING) * report["float_bytes"]
-        ):
+        saves_little = report["bytes"] > (1 - _LEAST_SAVING) * report["float_bytes"]
+        if candidate.plan != boldest and saves_little and not is_faster:
             raise self._nothing_within_budget(None)
         check_loads(candidate.named.skeleton)
         verdicts = scopes.verdicts(scopes_of_nodes, self._precision, scheme, candidate.plan, kept)
-        return Reduced(
-            candidate.named, report, verdicts, scopes.added_errors(model, scheme, candidate, data.measuring[0])
-        )
+        added_errors = scopes.added_errors(model, scheme, candidate, data.measuring[0])
+        return Reduced(candidate.named, report, verdicts, added_errors)
 
     def _search(
         self, model: FloatModel, scheme: Scheme, data: rows.Rows, measurer: Measurer, path: Path
     ) -> tuple[Candidate, Measurement]:
         """The file of the best plan lies at `path` afterwards."""
         measurements: dict[Plan, Measurement] = {}
-        latest: list[Candidate] = []
+        written: Candidate | None = None  # The one that lies at `path`.
 
         def measure(plan: Plan) -> float:
+            nonlocal written
             if plan not in measurements:
-                latest[:] = [self._write(model, scheme, plan, path)]
-                measurements[plan] = measurer.measure(latest[0])
+                written = self._write(model, scheme, plan, path)
+                measurements[plan] = measurer.measure(written)
             return measurements[plan].strain / self._budget
 
         def rank(parts: list[Rounded]) -> Costs:
-            """On the batch that fared worst, which shows what is clipped. Its larger error gets a larger budget."""
+            """Ranks on the batch with the largest error, since that one shows what is clipped.
+
+            The budget grows by as much as that batch is worse than the whole.
+            """
             (boldest,) = measurements.values()
             worst = max(boldest.by_batch)
-            budget = self._budget * (max(worst / boldest.strain, 1) if math.isfinite(worst + boldest.strain) else 1)
+            budget = self._budget
+            if math.isfinite(worst) and worst > boldest.strain:
+                budget *= worst / boldest.strain
             feeds = data.measuring[boldest.by_batch.index(worst)]
             return ranking.rank(model, scheme, parts, feeds, budget, self._progress)
 
         plan = search(scheme.choices, measure, rank, self._progress)
         if not plan.weights:
             raise self._nothing_within_budget(next(iter(measurements.values())))
-        return latest[0] if latest[0].plan == plan else self._write(model, scheme, plan, path), measurements[plan]
+        if written is None or written.plan != plan:
+            written = self._write(model, scheme, plan, path)
+        return written, measurements[plan]
 
     def _write(self, model: FloatModel, scheme: Scheme, plan: Plan, path: Path) -> Candidate:
         rewriter = scheme.rewriter(plan)
@@ -147,26 +160,6 @@ class Reduction:
         metadata = {entry.key: entry.value for entry in model.model.metadata_props}
         data_path(path).unlink(missing_ok=True)
         return Candidate(plan, named, rewriter.new, write_model(named.skeleton, model.weights, metadata, path), path)
-
-    def _report(
-        self, model: FloatModel, data: rows.Rows, candidate: Candidate, measurement: Measurement
-    ) -> PrecisionReport:
-        outputs = measurement.outputs
-        report = PrecisionReport(
-            type=self._precision,
-            max_error=self._budget,
-            error=max(output["error"] for output in outputs),
-            outputs=outputs,
-            measured_on="generated" if data.are_generated else "sample",
-            measured_rows=data.count(data.measuring),
-            calibration_rows=data.count(data.calibrating),
-            bytes=_size(candidate.path),
-            float_bytes=_size(model.path),
-        )
-        if self._options.profile:
-            feeds = self.sample or data.measuring[-1]
-            report["seconds"], report["float_seconds"] = time_side_by_side([candidate.path, model.path], feeds)
-        return report
 
     def _nothing_to_lower(self, scheme: Scheme, plan: Plan) -> ExportError:
         remedy = "Export it without --precision."
@@ -201,31 +194,6 @@ class _Repeating:
 
     def again(self) -> None:
         self._progress(self._last)
-
-
-def _note(report: PrecisionReport, plan: Plan, blank: list[str]) -> str:
-    notes = []
-    if blank:
-        notes.append(
-            f"The inputs gave only zeros, infinities or no values for {listed(blank)}, so the error there is unknown."
-        )
-    if report["measured_on"] == "generated":
-        notes.append("The error was measured on generated inputs, and may be larger on real ones.")
-        if report["type"] == "int8":
-            notes.append("Without a sample only weights are int8, so the file is smaller but no faster.")
-        else:
-            notes.append("Only a sample shows whether real inputs overflow.")
-    elif report["type"] == "int8" and not report["calibration_rows"]:
-        notes.append("One row, or one fixed batch, cannot both calibrate and measure. So only weights are int8.")
-    elif report["type"] == "int8" and not plan.units:
-        notes.append("Only weights are int8, since int8 arithmetic would be slower or cost too much.")
-    if report["bytes"] >= report["float_bytes"]:
-        notes.append("The model is so small that the new nodes take more room than its weights save.")
-    return " ".join(notes)
-
-
-def _size(path: Path) -> int:
-    return sum(file.stat().st_size for file in (path, data_path(path)) if file.exists())
 
 
 def _brief(number: float) -> float:

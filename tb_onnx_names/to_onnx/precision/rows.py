@@ -52,10 +52,13 @@ def of_sample(model: FloatModel, parts: Sequence[Feeds], calibrate: bool) -> Row
         at_once = min(fitting, _MOST_ROWS_AT_ONCE) if can_be_joined else 1
     # Shuffled, since a sample may be sorted by its classes.
     pieces = [pieces[index] for index in np.random.default_rng(0).permutation(len(pieces))]
-    pieces = pieces[: max(_VALUES_IN_ALL // _values(shapes.values()), _ENOUGH_ROWS)]
+    most_pieces = max(_VALUES_IN_ALL // _values(shapes.values()), _ENOUGH_ROWS)
+    pieces = pieces[:most_pieces]
     half = len(pieces) // 2 if calibrate else 0
-    most = max(_VALUES_OF_OUTPUTS // _values(shapes[output] for output in model.outputs if output in shapes), 1)
-    calibrating, measuring = _joined(pieces[:half], inputs, at_once), _joined(pieces[half:][:most], inputs, at_once)
+    output_values = _values(shapes[output] for output in model.outputs if output in shapes)
+    most_measuring = max(_VALUES_OF_OUTPUTS // output_values, 1)
+    calibrating = _joined(pieces[:half], inputs, at_once)
+    measuring = _joined(pieces[half : half + most_measuring], inputs, at_once)
     return Rows(inputs, calibrating, measuring, shapes, are_generated=False)
 
 

@@ -58,7 +58,7 @@ def verdicts(
     scopes: Mapping[Node, list[str]], precision: Precision, scheme: Scheme, plan: Plan, kept: Collection[Node]
 ) -> dict[str, Verdict]:
     """By scope. A node that there was no choice about, such as a reshape, counts only in a scope without others."""
-    boldest = scheme.choices.best({}, 0)
+    boldest = scheme.choices.boldest()
     could_have, has = _precisions(scopes, precision, boldest), _precisions(scopes, precision, plan)
     reasons = dict(scheme.reasons(boldest)) | dict.fromkeys(kept, _KEPT)
     reasons |= {node: _TOO_COSTLY for node in has if has[node] != could_have[node]}

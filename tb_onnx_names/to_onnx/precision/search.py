@@ -7,19 +7,19 @@ from tb_onnx_names.to_onnx.precision.choices import Choices, Costs, Plan, Rounde
 
 _MOST_TRIES = 8
 _AIM, _NEAR_ENOUGH = 0.98, 0.93
-"""Shares of the budget."""
+"""Shares of the budget. Each try aims at the first, and a plan that holds the budget and uses the second is final."""
 
 
 def search(
     choices: Choices, measure: Callable[[Plan], float], rank: Callable[[list[Rounded]], Costs], progress: Progress
 ) -> Plan:
     """`measure` gives a plan's error in units of the budget. The plan is empty if no other was found to hold it."""
-    plan = choices.best({}, 0)
+    plan = choices.boldest()
     progress("search")
     if measure(plan) <= 1:
         return plan
     costs = rank(choices.rounded(plan))
-    # The rest was not worth lowering even for free. What alone breaks the budget is in no plan that holds it.
+    # This drops what alone breaks the budget. It also drops what has no cost, since even the boldest plan left it out.
     choices = choices.only({each for each, cost in costs.items() if cost <= 1})
     plan = _Narrowing(choices, costs, measure, progress).run()
     # A tensor may be clipped on rows that the ranking did not see, which misleads the search. A weight never is.
@@ -35,20 +35,27 @@ class _Narrowing:
     def __init__(self, choices: Choices, costs: Costs, measure: Callable[[Plan], float], progress: Progress) -> None:
         self._choices, self._measure, self._progress = choices, measure, progress
         # What showed no error on a few rows may still have one.
-        least = 1e-6 * sum(min(cost, 1) for cost in costs.values()) / len(costs) or 1e-6
+        least = 1e-6 * sum(min(cost, 1) for cost in costs.values()) / len(costs)
+        if not least:
+            least = 1e-6
         self._costs = {each: max(cost, least) for each, cost in costs.items()}
 
     def likely_gain(self) -> float:
-        every = self._choices.best({}, 0)
-        return self._choices.gain(every if self._cost(every) <= 1 else self._best_around(Plan(), every, 1)[0])
+        """What `run` would gain if the costs were exact. Nothing is measured."""
+        plan = self._choices.boldest()
+        if self._cost(plan) > 1:
+            plan, _ = self._best_around(Plan(), plan, 1)
+        return self._choices.gain(plan)
 
     def run(self) -> Plan:
-        holding, failing = Plan(), self._choices.best({}, 0)
+        """The best plan that was measured to hold the budget, or the empty one."""
+        holding, failing = Plan(), self._choices.boldest()
         self._progress(Step.of("search", 0, _MOST_TRIES))
         if failing == holding or (error := self._measure(failing)) <= 1:
             return failing
         tried = failing
         for done in range(1, _MOST_TRIES):
+            # The last measurement says what cost would meet the aim. A cost is the square of an error.
             allowed = self._cost(tried) * (_AIM / min(max(error, 0.1), 10)) ** 2
             if holding == Plan() and done > 2:  # The estimates are too hopeful, so the steps grow.
                 allowed /= 2 ** (done - 2)
@@ -104,7 +111,7 @@ class _Narrowing:
             while parts and sum(self._costs[each] for each in banned) < excess / 4:
                 banned.append(parts.pop())
             choices = choices.without(banned)
-            plan = choices.best({}, 0)
+            plan = choices.boldest()
         return plan
 
     def _cost(self, plan: Plan) -> float:

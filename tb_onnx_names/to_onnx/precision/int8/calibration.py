@@ -38,6 +38,7 @@ def calibrate(model: FloatModel, choices: Choices, batches: Sequence[Feeds], pro
             readers.setdefault(weight, []).append(unit.nodes[0])
     moments = {weight: _no_moments(model, nodes[0]) for weight, nodes in readers.items()}
 
+    vectors_of_a_batch = math.ceil(_VECTORS / len(batches))
     steps, random = len(batches) + len(readers), np.random.default_rng(0)
     progress(Step.of("calibrate", 0, steps))
     for done, arrays in enumerate(model.tapped(batches, seen)):
@@ -46,7 +47,7 @@ def calibrate(model: FloatModel, choices: Choices, batches: Sequence[Feeds], pro
             observer.add(arrays[tensor])
         for weight, nodes in readers.items():
             for node in nodes:
-                moments[weight].add(_vectors(node, arrays[node.inputs[0]], -(-_VECTORS // len(batches)), random))
+                moments[weight].add(_vectors(node, arrays[node.inputs[0]], vectors_of_a_batch, random))
 
     grids = _grids(model, choices, seen)
     kernels = {}

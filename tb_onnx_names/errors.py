@@ -31,6 +31,14 @@ class VerificationError(ExportError):
     """ONNX Runtime and TensorFlow disagree. `mapping` names the first scope that differs."""
 
 
+class UncheckableError(ExportError):
+    """The model cannot be run for a check. An export or an import can do without the check, but a comparison cannot."""
+
+    def __init__(self, cause_and_remedy: str) -> None:
+        super().__init__(f"{cause_and_remedy} Or skip the check with --no-verify.")
+        self.cause_and_remedy = cause_and_remedy
+
+
 def listed(names: Iterable[str], most: int = 12) -> str:
     """Quotes names for a message: `'a', 'b' and 3 more`."""
     quoted = [f"'{name}'" for name in names]

@@ -130,6 +130,18 @@ class Options:
                 raise ExportError(f"'{name}' needs a precision. Choose float16 or int8 with --precision.")
 
 
+def check_path(given: object, doing: str) -> None:
+    """For a file that is given beside the options. `doing` completes "The file to"."""
+    if not isinstance(given, str | os.PathLike) or "\0" in str(given):
+        what = repr(given) if isinstance(given, str | int | None) else f"a {type(given).__name__}"
+        raise ExportError(f"The file to {doing} cannot be {what}. Give its path, such as 'model.onnx'.")
+
+
+def check_progress(progress: object) -> None:
+    if progress is not None and not callable(progress):
+        raise ExportError(f"'progress' cannot be {progress!r}. Give a function, which is called with each stage.")
+
+
 def _dim(dim: Any, input_name: str) -> Dim:
     text = str(dim).strip()
     if text in ("?", "-1", "None"):

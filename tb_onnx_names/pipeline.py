@@ -15,7 +15,7 @@ from tb_onnx_names.isolation import isolated
 from tb_onnx_names.mapping import files
 from tb_onnx_names.mapping.schema import ModelMapping, Verification
 from tb_onnx_names.mapping.times import add_times
-from tb_onnx_names.options import Options, Progress
+from tb_onnx_names.options import Options, Progress, check_path, check_progress
 from tb_onnx_names.program.program import Loaded
 from tb_onnx_names.program.scopes import scope_outputs
 from tb_onnx_names.runs.stored import Stored
@@ -114,10 +114,8 @@ def preview(source: Any, *, memory: Memory | None = None, **given: Any) -> Model
 
 
 def _check_arguments(path: object, progress: object, memory: object) -> None:
-    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
-        raise ExportError(f"The file to write cannot be {path!r}. Give its path, such as 'model.onnx'.")
-    if progress is not None and not callable(progress):
-        raise ExportError(f"'progress' cannot be {progress!r}. Give a function, which is called with each stage.")
+    check_path(path, "write")
+    check_progress(progress)
     if not isinstance(memory, Memory | None):
         raise ExportError("There is no option 'memory'.")
 

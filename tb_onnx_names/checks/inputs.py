@@ -10,7 +10,7 @@ import onnx
 from tb_onnx_names.checks.domains import Domain, domains
 from tb_onnx_names.checks.sample import MOST_VALUES, Feeds, Input, declared_inputs, read_sample
 from tb_onnx_names.checks.texts import sentences
-from tb_onnx_names.errors import ExportError
+from tb_onnx_names.errors import UncheckableError
 
 # For each of two trials, the sizes to offer until the model takes one. Odd and unequal sizes show most, but a U-Net
 # needs multiples of a power of two, and a spectrogram a long signal.
@@ -97,9 +97,9 @@ def _shapes(inputs: Sequence[Input], weights: Sequence[Sequence[int]], trial: in
         choices.append(shapes(pair, 1 if trial else first_batch))
     allowed = [choice for choice in choices if sum(map(math.prod, choice)) <= MOST_VALUES]
     if not allowed:
-        raise ExportError(
+        raise UncheckableError(
             f"The inputs would hold more than {MOST_VALUES} values, the limit for verification. "
-            "Fix smaller sizes with --shape, or skip it with --no-verify."
+            "Fix smaller sizes with --shape."
         )
     return list(dict.fromkeys(allowed))
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from tb_onnx_names.checks.compare import worse
 from tb_onnx_names.checks.sample import Feeds
-from tb_onnx_names.errors import ExportError, VerificationError
+from tb_onnx_names.errors import UncheckableError, VerificationError
 from tb_onnx_names.mapping.schema import Check, Verification
 
 _Result = TypeVar("_Result")
@@ -88,9 +88,9 @@ def run_trials(
     for complaint in complaints:
         if isinstance(complaint, AllNaN):
             raise Failure(complaint.scope, str(complaint))
-    raise ExportError(
+    raise UncheckableError(
         f"The model cannot be run on the inputs for verification. {complaints[0]}\n"
-        "Give other inputs with --sample, fix their sizes with --shape, or skip the check with --no-verify."
+        "Give other inputs with --sample, or fix their sizes with --shape."
     )
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,12 +14,12 @@ from tb_onnx_names.comparison import naming
 from tb_onnx_names.comparison.checkpoints import Others, alternatives, checkpoints_of
 from tb_onnx_names.comparison.inquiry import inquire
 from tb_onnx_names.comparison.subject import Subject
-from tb_onnx_names.errors import ExportError, listed
+from tb_onnx_names.errors import ExportError, UncheckableError, listed
 from tb_onnx_names.isolation import isolated
 from tb_onnx_names.mapping import files
 from tb_onnx_names.mapping.schema import ModelMapping
 from tb_onnx_names.mapping.times import add_times
-from tb_onnx_names.options import Options, Progress
+from tb_onnx_names.options import Options, Progress, check_path, check_progress
 from tb_onnx_names.program.draws import DRAWS
 from tb_onnx_names.program.program import Program, walk
 from tb_onnx_names.runs.stored import Stored
@@ -67,12 +66,14 @@ def compare(
     The rest is for the tab's worker. The file must lie `within` those folders, and `others` are the run's checkpoints.
     """
     options = _options(given)
-    path = Path(_checked_path(path, "compare")).expanduser()
-    named = None if output is None else destination(_checked_path(output, "write"))
-    if progress is not None and not callable(progress):
-        raise ExportError(f"'progress' cannot be {progress!r}. Give a function, which is called with each stage.")
+    check_path(path, "compare")
+    if output is not None:
+        check_path(output, "write")
+    check_progress(progress)
+    path = Path(path).expanduser()
+    named = None if output is None else destination(output)
     report, memory = progress or (lambda stage: None), memory or Memory()
-    with isolated(), _in_our_words(), tempfile.TemporaryDirectory() as scratch:
+    with isolated(), _remedies_for_a_comparison(), tempfile.TemporaryDirectory() as scratch:
         report("load")
         model = runs.select(source, options) if isinstance(source, str | os.PathLike) else source
         subject = Subject(path, within)
@@ -108,13 +109,6 @@ def _options(given: dict[str, Any]) -> Options:
     return options
 
 
-def _checked_path(given: object, doing: str) -> AnyPath:
-    if not isinstance(given, str | os.PathLike) or "\0" in str(given):
-        what = repr(given) if isinstance(given, str | int | None) else f"a {type(given).__name__}"
-        raise ExportError(f"The file to {doing} cannot be {what}. Give its path, such as 'model.onnx'.")
-    return given
-
-
 def _refuse_overwriting(named: Path, subject: Subject) -> None:
     """Writing a model also removes the data file that an earlier model of its name had."""
     for written in files_of(named):
@@ -134,12 +128,11 @@ def _refuse_draws(program: Program) -> None:
 
 
 @contextlib.contextmanager
-def _in_our_words() -> Iterator[None]:
+def _remedies_for_a_comparison() -> Iterator[None]:
     """The checks are shared with exports, which can do without them."""
     try:
         yield
     except MemoryError as error:
         raise ExportError("Memory ran out during the comparison. Fix smaller sizes with --shape.") from error
-    except ExportError as error:
-        error.args = (re.sub(r", or skip (it|the check) with --no-verify", "", str(error)),)
-        raise
+    except UncheckableError as error:
+        raise ExportError(error.cause_and_remedy) from error

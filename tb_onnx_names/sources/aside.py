@@ -38,7 +38,8 @@ class Aside:
             child = context.Process(target=_serve, args=(target, theirs, self._connection), daemon=True)
             child.start()
             theirs.close()
-            at_end(child.join)
+            # The system takes a tenth of a second to free the child's memory, and the export need not wait for that.
+            at_end(threading.Thread(target=child.join).start)
             at_end(child.kill)
         else:
             # Each of TensorFlow's ops lets go of the interpreter, and would wait 5 ms to get it back from the thread.

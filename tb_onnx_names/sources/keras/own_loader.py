@@ -11,9 +11,12 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 import h5py
+import keras
 import tensorflow as tf
 
 from tb_onnx_names.isolation import at_end
@@ -29,6 +32,8 @@ from tb_onnx_names.sources.keras.files import WEIGHTS, KerasFile
 from tb_onnx_names.sources.keras.generations import Layer
 from tb_onnx_names.sources.keras.trace import Traced, cause_of
 from tb_onnx_names.sources.tf_checkpoint import Reader
+
+_RANDOM_STARTS = [f"{weight}_initializer" for weight in ("kernel", "recurrent", "depthwise", "pointwise", "embeddings")]
 
 
 class OwnLoader:
@@ -67,8 +72,11 @@ class _InKeras:
 
     @cached_property
     def _model(self) -> Layer:
+        # Tidy tracebacks cost time at every call of a layer. Both settings hold for this thread only.
+        keras.config.disable_traceback_filtering()
+        tf.debugging.disable_traceback_filtering()
         with self._blaming_keras("build the model"), tf.device("/CPU:0"):
-            return deserialize(self._config)
+            return deserialize(_starting_from_zeros(self._config))
 
     def build(self) -> None:
         self._model  # noqa: B018
@@ -145,6 +153,18 @@ class _InKeras:
         except Exception as error:
             cause = cause_of(error).replace(self._checkpoint.path, self._checkpoint.label).replace(self._scratch, "")
             raise NoReference(f"Keras {self._config.generation} itself cannot {task}: {cause}.") from error
+
+
+def _starting_from_zeros(config: Config) -> Config:
+    """Spares Keras's own layers the drawing of random weights, which the stored ones replace anyway."""
+
+    def with_zeros(entry: dict[str, Any]) -> dict[str, Any]:
+        if str(entry.get("registered_name")).startswith("keras.layers>"):
+            for setting in entry["config"].keys() & _RANDOM_STARTS:
+                entry["config"][setting] = "zeros"
+        return entry
+
+    return replace(config, text=json.dumps(json.loads(config.text, object_hook=with_zeros)))
 
 
 def _refuse_links(path: str) -> None:

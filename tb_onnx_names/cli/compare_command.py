@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from tb_onnx_names.cli import flags, terminal
-from tb_onnx_names.cli.export_command import select
+from tb_onnx_names.cli.export_command import select, wrote
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping import files
 from tb_onnx_names.mapping.table import to_csv
@@ -32,15 +32,13 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
     about = "the error allowed in an output (default: rounding; 0.01 for a float16 file, 0.03 for an int8 one)"
     group.add_argument("--max-error", type=float, metavar="E", help=about)
     group.add_argument("--profile", action="store_true", help="time each scope in ONNX Runtime")
-    parser.add_argument("--ops", action="store_true", help="list each op, with its fate and its nodes")
-    parser.add_argument("--csv", action="store_true", help="report as CSV")
+    flags.add_mapping_flags(parser)
     flags.add_report_flags(parser)
     parser.set_defaults(run=run, usage_error=parser.error)
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.csv and args.json:
-        args.usage_error("--csv and --json exclude each other")
+    flags.check_one_format(args)
     if args.source.lower().endswith(".onnx") and not Path(args.source).is_dir():
         args.usage_error("the run or model comes first, and the ONNX file second")
     options = flags.given_options(args)
@@ -50,12 +48,8 @@ def run(args: argparse.Namespace) -> int:
         stored = select(args.source, options)
         from tb_onnx_names import comparison
 
-        stages: list[str] = []
-
         def progress(stage: str) -> None:
-            if stage not in stages:
-                stages.append(stage)
-                show_stage("Comparing" if stage == "verify" else stage)
+            show_stage("Comparing" if stage == "verify" else stage)
 
         others = comparison.checkpoints_of(args.source, Options.of(**options))
         result = comparison.compare(stored, args.file, args.named, progress=progress, others=others, **options)
@@ -68,6 +62,5 @@ def run(args: argparse.Namespace) -> int:
         # The verdict comes last, where it stays on the screen after a long tree.
         terminal.show([*tree(result.mapping, args.ops), "", *summary(result.mapping)])
         if result.path:
-            written = result.path, files.mapping_path(result.path)
-            terminal.show(f"Wrote {file} ({file.stat().st_size:,} bytes)" for file in written)
+            terminal.show(wrote([result.path, files.mapping_path(result.path)]))
     return 1 if result.differs else 0

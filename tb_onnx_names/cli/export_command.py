@@ -1,6 +1,8 @@
 """`tb-onnx-names export`: writes the ONNX file and its mapping, and says what went into them."""
 
 import argparse
+from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tb_onnx_names.cli import flags, terminal
@@ -29,6 +31,10 @@ def select(source: str, options: dict[str, Any], need_weights: bool = True) -> "
     return runs.select(source, Options.of(**options), need_weights=need_weights)
 
 
+def wrote(files: Iterable[Path]) -> list[str]:
+    return [f"Wrote {file} ({file.stat().st_size:,} bytes)" for file in files]
+
+
 def run(args: argparse.Namespace) -> int:
     options = flags.given_options(args)
     with terminal.working(args.verbose) as progress:
@@ -39,6 +45,5 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         terminal.show_json({"path": str(result.path), "files": [*map(str, result.files)], **headline(result.mapping)})
     else:
-        written = [f"Wrote {file} ({file.stat().st_size:,} bytes)" for file in result.files]
-        terminal.show([*summary(result.mapping), *written])
+        terminal.show([*summary(result.mapping), *wrote(result.files)])
     return 0

@@ -62,6 +62,17 @@ def add_report_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--verbose", action="store_true", help="show what TensorFlow and your modules print")
 
 
+def add_mapping_flags(parser: argparse.ArgumentParser) -> None:
+    """For a command that prints a mapping."""
+    parser.add_argument("--ops", action="store_true", help="list each op, with its fate and its nodes")
+    parser.add_argument("--csv", action="store_true", help="report as CSV")
+
+
+def check_one_format(args: argparse.Namespace) -> None:
+    if args.csv and args.json:
+        args.usage_error("--csv and --json exclude each other")
+
+
 def given_options(args: argparse.Namespace) -> dict[str, Any]:
     """The options that differ from their defaults, checked before TensorFlow's slow import."""
     given = {option.name: getattr(args, option.name, None) for option in fields(Options)}

@@ -20,17 +20,15 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
     about = "Show each scope beside the ONNX nodes that it becomes, and the names that you did not choose."
     parser = subparsers.add_parser("map", help="show the mapping as a tree", description=about, allow_abbrev=False)
     parser.add_argument("source", metavar="SOURCE_OR_ONNX", help="a run, a model, an .onnx file or a .mapping.json")
-    parser.add_argument("--ops", action="store_true", help="list each op, with its fate and its nodes")
     parser.add_argument("--preview", action="store_true", help="only the scopes: no conversion, and no weights needed")
     parser.add_argument("--check", action="store_true", help="exit with 1 if there is a name to review")
-    parser.add_argument("--csv", action="store_true", help="report as CSV")
+    flags.add_mapping_flags(parser)
     flags.add_export_flags(parser)
-    parser.set_defaults(run=run, usage_error=parser.error)
+    parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.csv and args.json:
-        args.usage_error("--csv and --json exclude each other")
+    flags.check_one_format(args)
     try:
         mapping = _mapping(args, flags.given_options(args))
     except ExportError as error:

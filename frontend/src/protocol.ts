@@ -302,6 +302,8 @@ export interface OpEntry {
 export interface NodeEntry {
   name: string;
   type: string;
+  /** Only where it is not ONNX's default one. The nodes of onnxruntime-extensions have `ai.onnx.contrib`. */
+  domain?: string;
   scope: string;
   ops: string[];
   inputs: string[];

@@ -12,6 +12,9 @@ from tb_onnx_names.mapping.schema import FORMAT, ModelMapping, NodeEntry, PortEn
 from tb_onnx_names.mapping.scopes import build_scopes
 from tb_onnx_names.onnx_walk import inputs_of, subgraphs_of
 
+_DEFAULT_DOMAIN = ("", "ai.onnx")
+"""It has two spellings."""
+
 
 def scope_of(node: onnx.NodeProto) -> str:
     """A node's scope, from its `namespace` metadata or else its name."""
@@ -75,7 +78,7 @@ def describe_model(model: onnx.ModelProto) -> ModelMapping:
         direction="export",
         name=_text(model.graph.name),
         source={"kind": "ONNX model", "checkpoint": None, "untrained": False},
-        opset=next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), 1),
+        opset=next((entry.version for entry in model.opset_import if entry.domain in _DEFAULT_DOMAIN), 1),
         inputs=inputs,
         outputs=[_port(value, made_in.get(value.name, "")) for value in model.graph.output],
         scopes=build_scopes({}, [], nodes, list(weights.values())),
@@ -101,6 +104,8 @@ def _nodes(graph: onnx.GraphProto, parent: NodeEntry | None) -> Iterator[NodeEnt
         name, scope = _text(proto.name), scope_of(proto)
         inputs, outputs = list(map(_text, proto.input)), list(map(_text, proto.output))
         node = NodeEntry(name=name, type=_text(proto.op_type), scope=scope, ops=[], inputs=inputs, outputs=outputs)
+        if proto.domain not in _DEFAULT_DOMAIN:
+            node["domain"] = _text(proto.domain)
         if parent:
             node["parent"] = parent["name"]
         yield node

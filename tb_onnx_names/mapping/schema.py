@@ -112,6 +112,8 @@ class NodeEntry(TypedDict):
 
     name: str
     type: str
+    domain: NotRequired[str]
+    """Only where it is not ONNX's default one. The nodes of onnxruntime-extensions have `ai.onnx.contrib`."""
     scope: str
     ops: list[str]
     inputs: list[str]

@@ -177,6 +177,8 @@ def _nodes(named: Named) -> list[schema.NodeEntry]:
             dtype=node.output.elem.numpy().name.replace("object", "string"),
             shape=_shape(named.shapes.get(node.output)),
         )
+        if node.domain:
+            entry["domain"] = node.domain
         # Where a value holds several tensors, one in its own layout shows that it needs no transposing.
         moved = [value for value in node.outputs if value.holds and all(held.perm for held in value.holds)]
         if moved:

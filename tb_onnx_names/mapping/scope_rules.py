@@ -13,12 +13,15 @@ from tb_onnx_names.mapping.schema import is_within, scopes_down_to
 
 _OWN = re.compile(
     r"(Stateful)?PartitionedCall|while|switch_case|indexed_case|Assert\w*|assert_\w+|Initializer|Tensordot|Gelu"
-    r"|TensorArray\w*|\w+ZeroState|ReadVariableOp|Read|Conv[123]D|ExpandDims|Repeat|None_Lookup|\w+_table_Lookup"
+    r"|TensorArray\w*|\w+ZeroState|ReadVariableOp|Read|ExpandDims|None_Lookup|\w+_table_Lookup"
     r"|Ragged[A-Z]\w+|StringSplit|SequenceMask|(stateless_)?(random_uniform|random_normal|truncated_normal)|MatVec"
-    r"|stateless_dropout|eye|linspace|meshgrid|boolean_mask|ReduceLogSumExp|reduce_variance|reduce_std|count_nonzero"
+    r"|stateless_dropout|linspace|meshgrid|boolean_mask|ReduceLogSumExp|reduce_variance|reduce_std|count_nonzero"
     r"|sufficient_statistics|required_space_to_batch_paddings|squeeze_batch_dims|matrix_transpose"
 )
 """Scopes that only TensorFlow's own functions open."""
+
+_OWN_UNLESS_A_LAYER = re.compile(r"Conv[123]D|Repeat|eye")
+"""TensorFlow opens these too. But TFLearn calls its layers `Conv2D`, and TF-Slim puts whole blocks in a `Repeat`."""
 
 _FUNCTION_NAMES = frozenset({
     "truediv", "div", "stack", "unstack", "zeros", "ones", "zeroslike", "oneslike", "tofloat", "cond", "convolution",
@@ -52,8 +55,12 @@ _INLINED_BODY = re.compile(r"/(?:body|cond|then|else)/_\d+/")
 _INLINED_EDGE = re.compile(r"^(?:Func/)?(.*)/[^/]+/_\d+$")
 
 _ARGUMENT_TYPES = frozenset({"Const", "Capture", "ReadVariableOp", "Enter", "Switch"})
+"""These only hand a value to another op. A folder with nothing else is no scope."""
 _HELPER_TYPES = _ARGUMENT_TYPES | {"Identity", "Placeholder", "Pack", "Shape", "Cast", "Range", "Rank"}
+"""What TensorFlow makes to prepare an op's arguments, in a folder that is named like the op."""
 _LAYER_TYPES = frozenset({"Variable", "MatMul"})
+_SIGNS_OF_A_LAYER = _LAYER_TYPES | {"BiasAdd", "Relu", "Relu6", "FusedBatchNorm", "FusedBatchNormV3"}
+"""No function of `_OWN_UNLESS_A_LAYER` makes one of these. A frozen graph has no variables to go by."""
 
 
 class NamedOp(NamedTuple):
@@ -64,7 +71,10 @@ class NamedOp(NamedTuple):
 
 
 def scopes_by_name(ops: Iterable[NamedOp]) -> dict[str, str]:
-    """The scope of each op, by the op's name. A scope here still begins with the top scope, if there is one."""
+    """The scope of each op, by the op's name. A scope here still begins with the top scope, if there is one.
+
+    A *folder* is any beginning of a name, such as `a/b` of `a/b/c`. Only the user's folders become part of a scope.
+    """
     traced = {op.name: NamedOp(_name_as_traced(op), op.type) for op in ops}
     by_name = {op.name: op for op in traced.values()}
     # For each folder of the names: the stems of what lies directly in it, and the types of all ops below it.
@@ -84,11 +94,12 @@ def scopes_by_name(ops: Iterable[NamedOp]) -> dict[str, str]:
         if _is_users(folder, children[folder], types[folder], by_name.get(folder)):
             scopes[folder] = f"{scopes[folder]}/{last}".strip("/")
     # An op that is named like a scope is that scope's result: `with tf.name_scope("a") as s: tf.identity(x, name=s)`.
-    return {name: scopes.get(op.name, scopes.get(op.name.rpartition("/")[0], "")) for name, op in traced.items()}
+    homes = {name: op.name if op.name in scopes else op.name.rpartition("/")[0] for name, op in traced.items()}
+    return {name: scopes.get(folder, "") for name, folder in homes.items()}
 
 
 def top_scope(computing: set[str]) -> str:
-    """The scope that holds all the scopes in which something is computed, and has scopes below it. Else ""."""
+    """The one scope that holds all of `computing` and has scopes below it. Empty if there is no such scope."""
     tops = {scope.partition("/")[0] for scope in computing}
     return tops.pop() if len(tops) == 1 and computing != tops else ""
 
@@ -123,6 +134,8 @@ def _is_users(folder: str, children: set[str], types: set[str], namesake: NamedO
     """Whether the user opened this folder. `namesake` is the op that has the folder's own name, if any."""
     name = stem(folder)
     if _OWN.fullmatch(name) or children & _OWN_IF_HOLDING.get(name, set()):
+        return False
+    if _OWN_UNLESS_A_LAYER.fullmatch(name) and types.isdisjoint(_SIGNS_OF_A_LAYER):
         return False
     if namesake is None:
         return not types <= _ARGUMENT_TYPES

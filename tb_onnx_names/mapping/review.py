@@ -1,6 +1,7 @@
 """Finds the names that the user did not choose, each with the line of code that would name it.
 
-Following all the lines once leaves nothing to find. So no two suggest the same name, and none uncovers another finding.
+A user who follows all the lines once gets an empty review. For that, no two lines suggest the same name, and following
+one never uncovers another finding.
 """
 
 import json
@@ -94,7 +95,7 @@ def _with_the_models_ports(mapping: ModelMapping) -> ModelMapping:
 
 
 def _fresh_names() -> Iterator[str]:
-    """Without a `_1`, they do not look like TensorFlow's own numbering."""
+    """They skip `your_name_1`, which the next review would take for TensorFlow's numbering of `your_name`."""
     yield "your_name"
     for number in count(2):
         yield f"your_name_{number}"
@@ -118,15 +119,16 @@ def _scopes(mapping: ModelMapping, names: Iterator[str]) -> Iterator[Finding]:
     repeats = _repeats(paths)
     for scope in mapping["scopes"]:
         path = scope["path"]
-        if not closed.isdisjoint(scopes_down_to(path.rpartition("/")[0])) or _is_made_by_attention(path, paths):
+        ancestors = scopes_down_to(path.rpartition("/")[0])
+        if not closed.isdisjoint(ancestors) or _is_made_by_attention(path, paths):
             continue
         if _is_unnamed(scope):
-            message = f"'{path}' has the name that a layer gets when it is given none."
+            message = f"The layer '{path}' has a generated name."
             code = f'{_layer_class(scope)}(..., name="{next(names)}")'
             yield Finding(kind="unnamed", target="scope", names=[path], message=message, code=code)
         # A layer's path is exactly what the user wrote. Only TensorFlow's scopes are numbered behind their back.
         elif path in repeats and "type" not in scope and path not in of_one_op:
-            message = f"'{path}' is what TensorFlow calls a further '{_without_number(path)}', to keep it unique."
+            message = f"The name '{_without_number(path)}' was taken, so TensorFlow called this scope '{path}'."
             code = f'with tf.name_scope("{next(names)}"):'
             yield Finding(kind="renamed", target="scope", names=[path], message=message, code=code)
 
@@ -143,7 +145,8 @@ def _repeats(paths: set[str]) -> set[str]:
 
 
 def _is_closed(scope: ScopeEntry) -> bool:
-    leaf = scope["path"].rpartition("/")[2]
+    """Whether a library makes the layers inside this scope, so that the user cannot name them."""
+    leaf = _leaf(scope["path"])
     return bool(_CLOSED_LAYERS.fullmatch(scope.get("type", "")) or _LIBRARY_MODELS.fullmatch(leaf))
 
 
@@ -154,11 +157,11 @@ def _is_made_by_attention(path: str, paths: set[str]) -> bool:
 
 
 def _is_unnamed(scope: ScopeEntry) -> bool:
-    leaf = scope["path"].rpartition("/")[2]
+    leaf = _leaf(scope["path"])
     stem = _without_number(leaf)
     if _PLAINLY_GENERATED.fullmatch(stem):
         return True
-    if stem.replace("_", "") != scope.get("type", "").replace("_", "").lower() or not stem:
+    if "type" not in scope or stem.replace("_", "") != _letters(scope["type"]):
         return False
     # `encoder`, for the user's class `Encoder`, is a name of their choosing. `encoder_1` is a count.
     return stem != leaf or bool(_ORDINARY_WORDS.fullmatch(stem))
@@ -166,15 +169,26 @@ def _is_unnamed(scope: ScopeEntry) -> bool:
 
 def _is_named_for_its_type(op: OpEntry) -> bool:
     """`concat_1` is a `ConcatV2`. TensorFlow itself puts such an op's constants in a scope of that name."""
-    stem = _without_number(op["name"].rpartition("/")[2]).replace("_", "").lower()
-    return stem in (re.sub(r"v\d$", "", op["type"].lower()), "zeros", "ones", "truediv", "stack")
+    stem = _letters(_without_number(_leaf(op["name"])))
+    unversioned_type = re.sub(r"v\d$", "", op["type"].lower())
+    return stem in (unversioned_type, "zeros", "ones", "truediv", "stack")
 
 
 def _layer_class(scope: ScopeEntry) -> str:
-    stem = _without_number(scope["path"].rpartition("/")[2])
-    guess = re.sub(r"(?<=\d)d", "D", "".join(word.capitalize() for word in stem.split("_"))).replace("ReLu", "ReLU")
-    layer = scope.get("type", guess).replace("Functional", "Model")
-    return layer if layer.isidentifier() and layer != "TFOpLambda" else "Lambda"
+    """The class to write in the line that names this layer."""
+    layer = scope.get("type") or _class_by_default_name(_leaf(scope["path"]))
+    if layer == "Functional":
+        return "Model"
+    # Keras 2 wraps a bare TensorFlow call, such as `tf.nn.relu`, in a layer that takes no name.
+    if layer == "TFOpLambda" or not layer.isidentifier():
+        return "Lambda"
+    return layer
+
+
+def _class_by_default_name(name: str) -> str:
+    """`max_pooling2d_3` gives `MaxPooling2D`."""
+    camel_case = "".join(word.capitalize() for word in _without_number(name).split("_"))
+    return re.sub(r"(?<=\d)d", "D", camel_case).replace("ReLu", "ReLU")
 
 
 def _is_keras(mapping: ModelMapping) -> bool:
@@ -184,7 +198,7 @@ def _is_keras(mapping: ModelMapping) -> bool:
 def _generated_inputs(mapping: ModelMapping) -> list[str]:
     generated = []
     for port in mapping["inputs"]:
-        leaf = port["name"].rpartition("/")[2]
+        leaf = _leaf(port["name"])
         # Keras 2 names a Sequential model's input after its first layer.
         layer = _without_number(leaf.removesuffix("_input")) if leaf.endswith("_input") else ""
         if _GENERATED_INPUT.fullmatch(leaf) or _PLAINLY_GENERATED.fullmatch(layer):
@@ -193,7 +207,7 @@ def _generated_inputs(mapping: ModelMapping) -> list[str]:
 
 
 def _input(name: str, new_name: str) -> Finding:
-    leaf = name.rpartition("/")[2]
+    leaf = _leaf(name)
     spec = f'tf.TensorSpec(shape, dtype, name="{new_name}")'
     if leaf.startswith("Placeholder"):
         code = f'tf.compat.v1.placeholder(dtype, shape, name="{new_name}")'
@@ -210,14 +224,13 @@ def _input(name: str, new_name: str) -> Finding:
 
 def _generated_outputs(mapping: ModelMapping) -> list[str]:
     names = {port["name"] for port in mapping["outputs"]}
-    unnamed = {op["name"] for op in mapping["ops"] if op["name"] in names and _is_named_for_its_type(op)}
-    unnamed_scopes = {scope["path"] for scope in mapping["scopes"] if _is_unnamed(scope)}
-    unnamed_leaves = {path.rpartition("/")[2] for path in unnamed_scopes}
+    unnamed_ops = {op["name"] for op in mapping["ops"] if op["name"] in names and _is_named_for_its_type(op)}
+    unnamed_layers = {_leaf(scope["path"]) for scope in mapping["scopes"] if _is_unnamed(scope)}
     generated = []
     for port in mapping["outputs"]:
         name, op = port["name"], port["tensor"].rpartition(":")[0]
-        leaf = name.rpartition("/")[2]
-        if (name == op and op in unnamed) or leaf in unnamed_leaves or _GENERATED_OUTPUT.fullmatch(leaf):
+        leaf = _leaf(name)
+        if (name == op and op in unnamed_ops) or leaf in unnamed_layers or _GENERATED_OUTPUT.fullmatch(leaf):
             generated.append(name)
     return generated
 
@@ -261,6 +274,15 @@ def _layer_for(ops: list[OpEntry], name: str) -> str:
     if len(ops) == 1 and ops[0]["type"] in _LAYER_FOR_OP:
         return f'keras.layers.{_LAYER_FOR_OP[ops[0]["type"]]}(name="{name}")  # in place of {ops[0]["name"]!r}'
     return f'YourLayer(name="{name}")  # a layer whose call() computes {"it" if len(ops) == 1 else "them"}'
+
+
+def _leaf(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def _letters(name: str) -> str:
+    """The same for `layer_normalization` and `LayerNormalization`."""
+    return name.replace("_", "").lower()
 
 
 def _without_number(name: str) -> str:

@@ -11,7 +11,6 @@ from tb_onnx_names.mapping.schema import (
     ScopeEntry,
     ScopeOutput,
     VariableEntry,
-    is_within,
     scopes_down_to,
 )
 
@@ -31,7 +30,9 @@ def build_scopes(
     for variable in variables:
         for path in scopes_down_to(variable["scope"]):
             parameters[path] += math.prod(size for size in variable["shape"] or () if isinstance(size, int))
-    used = dict.fromkeys([*outputs, *(each["scope"] for group in (ops, nodes, variables) for each in group)])
+    used = dict.fromkeys(outputs)
+    for entries in (ops, nodes, variables):
+        used |= dict.fromkeys(entry["scope"] for entry in entries)
     scopes = {
         path: ScopeEntry(path=path, outputs=outputs.get(path, []), parameters=parameters[path])
         for scope in used
@@ -49,12 +50,15 @@ def error_of(scope: ScopeEntry) -> float | None:
     """The largest error of its outputs. None if none was checked, or one has no number."""
     errors = [output["check"]["error"] for output in scope["outputs"] if "check" in output]
     numbers = [error for error in errors if error is not None]
-    return abs(max(numbers)) if numbers and numbers == errors else None
+    if not numbers or None in errors:
+        return None
+    return abs(max(numbers))  # An error of -0.0 would be shown with its sign.
 
 
 def _give_fates(scopes: Mapping[str, ScopeEntry], ops: Sequence[OpEntry], nodes: Sequence[NodeEntry]) -> None:
-    home = {node["name"]: node["scope"] for node in nodes}
-    with_nodes = {path for scope in set(home.values()) for path in scopes_down_to(scope)}
+    """A scope that holds a node is converted. The fate of any other follows from those of the ops in and below it."""
+    scope_of_node = {node["name"]: node["scope"] for node in nodes}
+    with_nodes = {path for scope in set(scope_of_node.values()) for path in scopes_down_to(scope)}
     ops_within = defaultdict(list)
     for op in ops:
         if op["scope"] not in with_nodes:
@@ -65,7 +69,7 @@ def _give_fates(scopes: Mapping[str, ScopeEntry], ops: Sequence[OpEntry], nodes:
             scope["fate"] = "converted"
             continue
         own = ops_within[path]
-        into = dict.fromkeys(home[name] for op in own for name in op["nodes"] if not is_within(home[name], path))
+        into = dict.fromkeys(scope_of_node[name] for op in own for name in op["nodes"])
         if into:
             scope["fate"], scope["into"] = "fused", list(into)
             where = listed(filter(None, into)) or "a node outside any scope"

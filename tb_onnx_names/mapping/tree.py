@@ -1,7 +1,7 @@
 """The mapping as lines of text: what was exported, and the scopes as a tree."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from tb_onnx_names.errors import listed
 from tb_onnx_names.mapping.schema import ModelMapping, OpEntry, PortEntry, Profile, ScopeEntry, Shape, scopes_down_to
@@ -113,7 +113,7 @@ def _precision_rows(mapping: ModelMapping) -> list[tuple[str, str]]:
         if "top_class_changed" in output:
             error += f". The top class changed in {output['top_class_changed']:.1%} of the rows"
         rows.append(("Error", error))
-    count = f"{report['measured_rows']} row{'s' * (report['measured_rows'] != 1)}"
+    count = f"{report['measured_rows']} {'row' if report['measured_rows'] == 1 else 'rows'}"
     measured = f"{count} of the sample" if report["measured_on"] == "sample" else f"{count} of generated inputs"
     if report["calibration_rows"]:
         measured += f", after calibrating on {report['calibration_rows']} more"
@@ -153,12 +153,15 @@ def _share(microseconds: float, profile: Profile) -> str:
 
 
 def _walk(children: defaultdict[str, list[str | OpEntry]]) -> Iterator[tuple[str, str | OpEntry]]:
+    """Each scope and op in the order of the lines, with the branch that is drawn before its name."""
     stack = [("", "", item) for item in reversed(children[""])]
     while stack:
         branch, indent, item = stack.pop()
         yield branch, item
-        for index, child in enumerate(reversed(children[item]) if isinstance(item, str) else ()):
-            stack.append((indent + ("├─ " if index else "└─ "), indent + ("│  " if index else "   "), child))
+        if isinstance(item, str) and children[item]:
+            *others, last = children[item]
+            stack.append((indent + "└─ ", indent + "   ", last))
+            stack += [(indent + "├─ ", indent + "│  ", child) for child in reversed(others)]
 
 
 def _scope_cells(scope: ScopeEntry, nodes: Counter[str], mapping: ModelMapping) -> tuple[str, ...]:
@@ -171,7 +174,7 @@ def _scope_cells(scope: ScopeEntry, nodes: Counter[str], mapping: ModelMapping) 
     if any("check" in output and output["check"]["status"] == "failed" for output in scope["outputs"]):
         fate += "  DIFFERS"
     parameters = f"{scope['parameters']:,} params" if scope["parameters"] else ""
-    shown_shapes = " ".join(shapes[:2] + ["…"] * (len(shapes) > 2))
+    shown_shapes = " ".join([*shapes[:2], "…"] if len(shapes) > 2 else shapes)
     return scope.get("type", ""), shown_shapes, parameters, *_measure_cells(scope, mapping), fate.strip()
 
 
@@ -221,13 +224,13 @@ def _verification(mapping: ModelMapping) -> str:
     errors = [check["error"] or 0.0 for check in checks.values() if check["status"] == "passed"]
     if verification["status"] == "skipped" or not errors:
         return verification["status"]
-    passed = f"passed on {len(errors)} tensor{'s' * (len(errors) > 1)}"
+    passed = f"passed on {len(errors)} {'tensor' if len(errors) == 1 else 'tensors'}"
     # A mapping that an earlier release wrote has no error from inputs to outputs.
     error = verification.get("error", max(errors))
     return passed if error is None else f"{passed}, largest relative error {error:.1e}"
 
 
-def _aligned(rows: list) -> list[str]:
+def _aligned(rows: Sequence[tuple[str, ...]]) -> list[str]:
     widths = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*rows, strict=True)]
     return [
         "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width).rstrip() for row in rows

@@ -60,10 +60,17 @@ class Candidate:
     boundary: Boundary
     certain: bool = True
     """Whether it is known to be this run's. Others are offered, and never chosen."""
+    has_namesake: bool = False
+    """Whether it is a TensorFlow checkpoint whose prefix is also the name of a model's folder."""
+
+    @property
+    def own_path(self) -> str:
+        """A path that means this checkpoint and no other."""
+        return self.members[0] if self.has_namesake else self.path
 
     @property
     def id(self) -> str:
-        return files.opaque_id(self.path)
+        return files.opaque_id(self.own_path)
 
     @property
     def is_logged(self) -> bool:
@@ -133,6 +140,15 @@ class Candidate:
 
 Found = tuple[FileKind, str, tuple[str, ...]]
 """A checkpoint's kind by its name, its path, and its files."""
+
+
+def tell_namesakes_apart(found: list[Candidate]) -> None:
+    """In Keras 2, `save("model")` and `save_weights("model")` give one path. The weights go by `model.index` then."""
+    models = {each.path for each in found if each.named_kind != "tf_checkpoint"}
+    for each in found:
+        if each.named_kind == "tf_checkpoint" and each.path in models:
+            each.has_namesake = True
+            each.label += each.own_path.removeprefix(each.path)
 
 
 def date_ahead(found: Iterable[Candidate]) -> None:

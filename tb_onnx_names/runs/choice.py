@@ -10,6 +10,7 @@ from itertools import islice
 from tb_onnx_names.runs import digests, files, logged_models, refusals, state_file, steps, tensor_bundle
 from tb_onnx_names.runs.candidates import Candidate, date_ahead
 from tb_onnx_names.runs.stored import UNREADABLE, Stamp
+from tb_onnx_names.runs.trainings import Trainings
 
 MUCH_LATER = 600.0
 """Seconds between two files' times that copying a run does not explain."""
@@ -23,12 +24,13 @@ class Evidence:
     """What is known of a run, beside its checkpoints' names and times."""
 
     state_files: Sequence[Stamp]
-    restarts: Sequence[float]
-    """When each of the run's event files was begun."""
+    trainings: Trainings
     logged_one_model: bool
     """Whether `log_model` and `Callback` are known to have written only one model here. If not, each step is opened."""
     fits: Callable[[Candidate], bool]
     """Whether an undamaged checkpoint can serve this export."""
+    lacks_a_graph: Callable[[Candidate], bool]
+    """Whether it holds only weights, for which the run has no graph. Such a one never fits."""
 
 
 def finalists(checkpoints: Sequence[Candidate], evidence: Evidence) -> list[Candidate]:
@@ -43,14 +45,17 @@ def finalists(checkpoints: Sequence[Candidate], evidence: Evidence) -> list[Cand
         newest += _newest_logged(members, evidence) if members[0].is_logged else _newest_of(members, evidence)
     newest = [each for each in newest if not each.is_outside] or newest
     newest = [each for each in newest if not _is_for_a_callback(each)] or newest
-    newest = _drop_second_formats(_drop_unreadable(newest, evidence))
+    newest = _drop_unreadable(newest, evidence)
+    newest = _drop_second_formats(newest, evidence)
     newest = _prefer_logged_model(newest, evidence)
-    return sorted(newest, key=lambda each: (each.modified, each.label), reverse=True)
+    newest += _later_weights_without_a_graph(checkpoints, newest, evidence)
+    return sorted(newest, key=lambda each: (evidence.trainings.saved_at(each), each.label), reverse=True)
 
 
 def _apply_state_files(checkpoints: list[Candidate], state_files: Sequence[Stamp]) -> list[Candidate]:
     """Drops the TensorFlow checkpoints whose folder's `checkpoint` file names another one."""
-    by_path = {each.path: each for each in checkpoints if each.named_kind in ("tf_checkpoint", "saved_model")}
+    by_path = {each.path: each for each in checkpoints if each.named_kind == "saved_model"}
+    by_path |= {each.path: each for each in checkpoints if each.named_kind == "tf_checkpoint"}
     named, settled = set(), set()
     for stamp in state_files:
         if path := next((path for path in state_file.newest_paths(stamp) if path in by_path), None):
@@ -83,8 +88,9 @@ def _newest_of(members: list[Candidate], evidence: Evidence) -> list[Candidate]:
         later = [each for each in lower if _written_after(each, top, evidence)]
     else:
         # Two counters or a date can be misread, so the times must bear the reading out.
-        later = [each for each in lower if each.modified >= top.modified]
-        later.sort(key=lambda each: each.modified, reverse=True)
+        saved_at = evidence.trainings.saved_at
+        later = [each for each in lower if each.modified >= top.modified or saved_at(each) > saved_at(top)]
+        later.sort(key=saved_at, reverse=True)
     return ties + list(islice(filter(evidence.fits, later), 1))
 
 
@@ -113,11 +119,7 @@ def _is_built_again(earlier: list[Candidate], later: list[Candidate]) -> bool:
 
 def _written_after(one: Candidate, other: Candidate, evidence: Evidence) -> bool:
     """Whether one checkpoint was written after another, in a way that copying the run does not explain."""
-    if one.modified - other.modified > MUCH_LATER:
-        return True
-    # Training began anew between the two. A copy cannot look like this: it dates each file after every beginning.
-    times = sorted(evidence.restarts)
-    return any(times[0] <= other.modified < restart <= one.modified for restart in times)
+    return one.modified - other.modified > MUCH_LATER or evidence.trainings.began_between(other, one)
 
 
 def _is_for_a_callback(checkpoint: Candidate) -> bool:
@@ -139,10 +141,26 @@ def _drop_unreadable(newest: list[Candidate], evidence: Evidence) -> list[Candid
     return [each for each in newest if each in readable or all(_written_after(each, it, evidence) for it in readable)]
 
 
-def _drop_second_formats(newest: list[Candidate]) -> list[Candidate]:
-    """`epoch-3.keras` and `epoch-3.weights.h5` are one checkpoint, of which the whole model says more."""
-    whole = {each.label.rpartition(".")[0] for each in newest if each.name.steps and each.contents.architecture}
-    return [each for each in newest if each.label.removesuffix(".weights.h5") not in whole]
+def _drop_second_formats(newest: list[Candidate], evidence: Evidence) -> list[Candidate]:
+    """`epoch-3.keras` stands for `epoch-3.weights.h5`, unless a later training wrote that."""
+    models = {each.label.rpartition(".")[0]: each for each in newest if each.name.steps and each.contents.architecture}
+
+    def is_second_format(weights: Candidate) -> bool:
+        model = models.get(weights.label.removesuffix(".weights.h5"))
+        return model is not None and not _written_after(weights, model, evidence)
+
+    return [each for each in newest if not is_second_format(each)]
+
+
+def _later_weights_without_a_graph(
+    checkpoints: Sequence[Candidate], newest: list[Candidate], evidence: Evidence
+) -> list[Candidate]:
+    """The last written of such weights, if it shows that training went on after the newest model was saved."""
+    if not newest:
+        return []
+    later = [each for each in checkpoints if all(_written_after(each, model, evidence) for model in newest)]
+    later = [each for each in later if evidence.lacks_a_graph(each) and not _is_for_a_callback(each)]
+    return [max(later, key=lambda each: each.modified)] if later else []
 
 
 def _prefer_logged_model(newest: list[Candidate], evidence: Evidence) -> list[Candidate]:

@@ -106,6 +106,9 @@ def keras_config(path: str, stamps: tuple[Stamp, ...]) -> tuple[FileKind | None,
             with zipfile.ZipFile(file) as archive:
                 if archive.getinfo("config.json").file_size > keras_json.LARGEST_JSON:
                     raise ValueError(f"its config.json is over the limit of {keras_json.LARGEST_JSON:,} bytes")
+                # Keras closes the archive without its weights when saving is interrupted.
+                if not any(name.startswith("model.weights.") for name in archive.namelist()):
+                    raise ValueError("it holds no weights, as when its saving was interrupted")
                 with archive.open("config.json") as member:
                     return "keras", member.read(keras_json.LARGEST_JSON)
         file.seek(0)

@@ -1,4 +1,4 @@
-"""Finds the graphs in an event file, which may be huge and still growing, without parsing its other events."""
+"""Finds the graphs and the timeline of an event file, which may be huge and still growing. Few events are parsed."""
 
 import re
 import struct
@@ -28,6 +28,8 @@ _GRAPH_EVENT = re.compile(rb"(\x09.{8})?+(\x10[\x80-\xff]*.)?+[\x22\x4a]", re.DO
 """How a serialized Event with a graph begins: its time (key 09) and its step (key 10), either of which may be absent,
 and then the key of `graph_def` (22) or `meta_graph_def` (4a)."""
 _PLUGINS: dict[str, GraphKind] = {"graph_keras_model": "keras_json", "graph_run_metadata_graph": "trace"}
+_EPOCH_TAG = b"epoch_"
+"""How the tags begin that Keras logs at the end of an epoch."""
 _length_at = struct.Struct("<Q").unpack_from
 
 
@@ -50,13 +52,30 @@ class GraphRecord(NamedTuple):
         return graphs[self.name]
 
 
+class Epoch(NamedTuple):
+    number: int
+    """Counted from 1, as `ModelCheckpoint` counts."""
+    wall_time: float
+
+
+class Timeline(NamedTuple):
+    first_time: float = 0.0
+    """When the first thing was logged, or 0 if nothing was."""
+    last_epoch: Epoch | None = None
+    """The last one that `fit()` logged."""
+
+
 def is_event_file(name: str) -> bool:
     return "tfevents" in name and not name.endswith(".profile-empty")
 
 
 def graph_records(event_file: Stamp) -> list[GraphRecord]:
     """The last whole graph of each name. What follows a torn record is ignored, as TensorBoard ignores it."""
-    return _reader_of(event_file.path).graph_records(event_file)
+    return _reader_of(event_file.path).look(event_file)[0]
+
+
+def timeline(event_file: Stamp) -> Timeline:
+    return _reader_of(event_file.path).look(event_file)[1]
 
 
 class _Reader:
@@ -68,16 +87,17 @@ class _Reader:
         self._offset = 0
         self._last_bytes = b""
         self._graphs: dict[str, GraphRecord] = {}
+        self._timeline = Timeline()
 
-    def graph_records(self, now: Stamp) -> list[GraphRecord]:
+    def look(self, now: Stamp) -> tuple[list[GraphRecord], Timeline]:
         with self._lock:
             if self._stamp != now:
                 with suppress(OSError), files.opened(self._path) as file:
                     if not self._has_only_grown(file, now):
-                        self._offset, self._graphs = 0, {}
+                        self._offset, self._graphs, self._timeline = 0, {}, Timeline()
                     self._read_on(file, now.size)
                     self._stamp, self._last_bytes = now, _bytes_before(file, self._offset)
-            return list(self._graphs.values())
+            return list(self._graphs.values()), self._timeline
 
     def _has_only_grown(self, file: BinaryIO, now: Stamp) -> bool:
         if not self._stamp or now.inode != self._stamp.inode or now.size <= self._stamp.size:
@@ -85,8 +105,13 @@ class _Reader:
         return _bytes_before(file, self._offset) == self._last_bytes
 
     def _read_on(self, file: BinaryIO, size: int) -> None:
-        likely, self._offset = _skim(file, self._offset, size)
-        for offset in likely:
+        skimmed = _skim(file, self._offset, size)
+        self._offset = skimmed.end
+        self._timeline = Timeline(
+            self._timeline.first_time or _first_time(file, skimmed.end),
+            _epoch_at(file, skimmed.last_epoch) or self._timeline.last_epoch,
+        )
+        for offset in skimmed.graphs:
             with suppress(ValueError, DecodeError):
                 checksum, event = _read_event(file, offset)
                 for graph in _graphs_in(event):
@@ -104,9 +129,19 @@ def _bytes_before(file: BinaryIO, offset: int) -> bytes:
     return file.read(min(offset, _EDGE))
 
 
-def _skim(file: BinaryIO, offset: int, size: int) -> tuple[list[int], int]:
-    """The offsets of the records that may hold a graph, and the end of the last whole record."""
-    likely = []
+class _Skimmed(NamedTuple):
+    """Offsets in an event file."""
+
+    graphs: list[int]
+    """Of the records that may hold a graph."""
+    last_epoch: int | None
+    """Of the last record that may be the end of an epoch."""
+    end: int
+    """Of the end of the last whole record."""
+
+
+def _skim(file: BinaryIO, offset: int, size: int) -> _Skimmed:
+    graphs, last_epoch = [], None
     file.seek(offset)
     data = file.read(min(_HEADER, size - offset))
     while offset + _HEADER < size and len(data) >= _HEADER:
@@ -123,9 +158,35 @@ def _skim(file: BinaryIO, offset: int, size: int) -> tuple[list[int], int]:
             data += file.read(_EDGE + _HEADER)
         # A summary that holds a graph has "graph" in the name of its plugin.
         if b"graph" in data or _GRAPH_EVENT.match(data):
-            likely.append(offset)
+            graphs.append(offset)
+        elif _EPOCH_TAG in data:
+            last_epoch = offset
         offset = end
-    return likely, offset
+    return _Skimmed(graphs, last_epoch, offset)
+
+
+def _first_time(file: BinaryIO, end: int) -> float:
+    """The time of the second event. The first only holds the file's version, and has its time in whole seconds."""
+    if not end:
+        return 0.0
+    file.seek(0)
+    second = _HEADER + int.from_bytes(file.read(8), "little") + _CHECKSUM
+    if second >= end:
+        return 0.0
+    # The event may be a large graph, so only its start is parsed: the key of its time, and 8 bytes.
+    file.seek(second + _HEADER)
+    with suppress(DecodeError):
+        return float(event_pb2.Event.FromString(file.read(9)).wall_time)
+    return 0.0
+
+
+def _epoch_at(file: BinaryIO, offset: int | None) -> Epoch | None:
+    if offset is not None:
+        with suppress(ValueError, DecodeError):
+            _, event = _read_event(file, offset)
+            if any(value.tag.encode().startswith(_EPOCH_TAG) for value in event.summary.value):
+                return Epoch(event.step + 1, event.wall_time)
+    return None
 
 
 def _read_event(file: BinaryIO, offset: int) -> tuple[int, event_pb2.Event]:

@@ -90,6 +90,7 @@ def search(
     for candidate in candidates.not_among(linked, found.checkpoints):
         candidate.certain &= not _is_neighbours(files.real(candidate.members[0]), top, boundary)
         found.checkpoints.append(candidate)
+    candidates.tell_namesakes_apart(found.checkpoints)
     if is_brief:
         last = steps.last_of_each_pattern(each.label for each in found.checkpoints)
         found.checkpoints = [each for each in found.checkpoints if each.label in last]

@@ -11,37 +11,58 @@ DEFAULT_SIGNATURE = "serving_default"
 
 def finalists(inventory: Inventory, signature: str | None = None) -> list[Candidate]:
     """The checkpoints that may each be the newest of those that can serve the run's graph."""
-    asked = inventory.graph_named(signature) or inventory.given_graph
-    holdings = inventory.holdings
-    logged = [each for each in holdings.checkpoints if each.is_logged]
-    names_a_logged_model = signature and any(signature in each.contents.signatures for each in logged)
-
-    def has_a_graph(weights: Candidate) -> bool:
-        # A logged model cannot take weights, but they may show that it is out of date.
-        return bool(inventory.graphs or logged or inventory.meta_graph(weights) or inventory.keras_model)
-
-    def fits(candidate: Candidate) -> bool:
-        if names_a_logged_model and not candidate.is_logged:
-            return False
-        if candidate.is_only_weights and not has_a_graph(candidate):
-            return False  # and a remote one stays unopened
-        found = candidate.contents
-        if not found.kind:
-            return False
-        if names_a_logged_model:
-            return signature in found.signatures or bool(found.damage)
-        if not candidate.is_whole:
-            return found.kind in UNREADABLE or has_a_graph(candidate)
-        if not asked:
-            return has_logged_layers(inventory, found.architecture)
-        if asked.kind == "keras_json" and asked.name in inventory.graphs:
-            return bool(found.damage or (found.architecture and has_logged_layers(inventory, found.architecture)))
-        return signature in found.signatures
-
-    evidence = choice.Evidence(holdings.state_files, inventory.restarts, len(inventory.pictures) == 1, fits)
-    newest = choice.finalists(holdings.checkpoints, evidence)
+    request = _Request(inventory, signature)
+    evidence = choice.Evidence(
+        state_files=inventory.holdings.state_files,
+        trainings=inventory.trainings,
+        logged_one_model=len(inventory.pictures) == 1,
+        fits=request.fits,
+        lacks_a_graph=request.lacks_a_graph,
+    )
+    newest = choice.finalists(inventory.holdings.checkpoints, evidence)
     # Weights that no graph can take come last, so that the first is one that can be exported.
     return sorted(newest, key=lambda each: not (each.is_whole or inventory.graphs))
+
+
+class _Request:
+    """What one export asks of a checkpoint. Names are judged first, so that few remote files are opened."""
+
+    def __init__(self, inventory: Inventory, signature: str | None) -> None:
+        self._inventory, self._signature = inventory, signature
+        self._graph = inventory.graph_named(signature) or inventory.given_graph
+        self._logged = [each for each in inventory.holdings.checkpoints if each.is_logged]
+        self._names_a_logged_model = bool(signature) and any(map(self._has_the_signature, self._logged))
+
+    def fits(self, candidate: Candidate) -> bool:
+        """Whether a checkpoint can serve. A damaged one fits if it might have served, so that it is reported."""
+        if self._names_a_logged_model:
+            return candidate.is_logged and (self._has_the_signature(candidate) or bool(candidate.contents.damage))
+        if self.lacks_a_graph(candidate) or not candidate.contents.kind:
+            return False
+        return self._fits_as_a_whole(candidate) if candidate.is_whole else True
+
+    def lacks_a_graph(self, candidate: Candidate) -> bool:
+        """Whether it holds only weights, and the run has nothing to put them into.
+
+        A logged model cannot take weights either, but `choice` has its own rules for those that lie beside one.
+        """
+        if self._inventory.graphs or self._logged:
+            return False
+        if not candidate.is_only_weights and (candidate.is_whole or candidate.contents.kind in (None, *UNREADABLE)):
+            return False
+        return not self._inventory.meta_graph(candidate) and not self._inventory.keras_model
+
+    def _fits_as_a_whole(self, whole: Candidate) -> bool:
+        found = whole.contents
+        if not self._graph:
+            return has_logged_layers(self._inventory, found.architecture)
+        if self._graph.kind == "keras_json" and self._graph.name in self._inventory.graphs:
+            is_that_model = bool(found.architecture) and has_logged_layers(self._inventory, found.architecture)
+            return is_that_model or bool(found.damage)
+        return self._has_the_signature(whole)
+
+    def _has_the_signature(self, candidate: Candidate) -> bool:
+        return self._signature in candidate.contents.signatures
 
 
 def has_logged_layers(inventory: Inventory, architecture: int | None) -> bool:
@@ -54,7 +75,7 @@ def is_outdated(inventory: Inventory, whole: Candidate) -> bool:
     """Whether a later training than that of a whole model logged another graph."""
     default = default_graph(inventory)
     names = [default.name] if default else list(inventory.graphs)
-    return any(history.is_outdated(whole, inventory.versions[name]) for name in names)
+    return any(history.is_outdated(whole, inventory.versions[name], inventory.trainings) for name in names)
 
 
 def default_graph(inventory: Inventory) -> Graph | None:

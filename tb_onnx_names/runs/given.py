@@ -27,7 +27,9 @@ def given_weights(options: Options, inventory: Inventory) -> Candidate:
 def owner(path: str) -> str:
     """The folder or checkpoint that a file stands for."""
     name = files.name(path)
-    if name in candidates.SAVED_MODEL_FILES or name == state_file.STATE_FILE or events.is_event_file(name):
+    # `checkpoint` may be the prefix of a checkpoint as well as the file that names the newest.
+    is_state_file = name == state_file.STATE_FILE and not files.stamp(path + ".index")
+    if is_state_file or name in candidates.SAVED_MODEL_FILES or events.is_event_file(name):
         return files.parent(path) if files.stamp(path) else path
     if name == MODEL_FILE and files.name(files.parent(files.parent(path))) == LOGGED_MODELS:
         return files.parent(path)
@@ -36,17 +38,22 @@ def owner(path: str) -> str:
 
 def checkpoint_at(path: str, inventory: Inventory) -> Candidate | None:
     """The checkpoint that the user named. Naming it allows it, with the folder that it is a link into."""
-    # A folder gives way to a TensorFlow checkpoint whose prefix is the folder's name.
-    if files.is_folder(path) and not files.stamp(path + ".index"):
-        found = candidates.folder_model(path, files.listing(path))
-    else:
-        found = _in_file(path)
+    found = _at(path)
     if not found:
         return None
     kind, path, members = found
     own = [files.real(files.parent(members[0])), files.parent(files.real(members[0]))]
     label = files.relative(path, inventory.experiment) or files.name(path)
     return Candidate(kind, path, members, label, Boundary(tuple(dict.fromkeys([*own, *inventory.boundary.folders]))))
+
+
+def _at(path: str) -> candidates.Found | None:
+    """A folder that is no model gives way to a TensorFlow checkpoint whose prefix is the folder's name."""
+    if not files.is_folder(path):
+        return _in_file(path)
+    if model := candidates.folder_model(path, files.listing(path)):
+        return model
+    return _in_file(path) if files.stamp(path + ".index") else None
 
 
 def _in_file(path: str) -> candidates.Found | None:

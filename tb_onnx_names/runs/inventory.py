@@ -1,6 +1,5 @@
 """All the graphs and checkpoints that one export may choose among, each gathered when it is first asked for."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,8 +10,7 @@ from tb_onnx_names.runs.graph_candidates import Graph, graph_file, logged_graphs
 from tb_onnx_names.runs.logged_models import LOGGED_MODELS
 from tb_onnx_names.runs.side_files import SideFile
 from tb_onnx_names.runs.stored import Stamp
-
-_BEGUN = re.compile(r"tfevents\.(\d{9,10})\.")
+from tb_onnx_names.runs.trainings import Trainings
 
 
 @dataclass
@@ -125,12 +123,11 @@ class Inventory:
         models = [each for each in stored if each.contents.architecture]
         return models[0] if models and all(map(models[0].is_same_model, models)) else None
 
-    @property
-    def restarts(self) -> list[float]:
-        """When training began, each time. A `validation` run begins later, so it does not count."""
+    @cached_property
+    def trainings(self) -> Trainings:
+        """A `validation` run begins in the midst of a training, so it does not count."""
         own = [stamps for folder, stamps in self._event_files.items() if files.name(folder) != "validation"]
-        begun = (_BEGUN.search(files.name(stamp.path)) for stamps in own for stamp in stamps)
-        return [float(match[1]) for match in begun if match]
+        return Trainings(stamp for stamps in own for stamp in stamps)
 
     def graph_files(self, suffixes: tuple[str, ...]) -> list[Graph]:
         return [each for each in self.holdings.graph_files if each.name.endswith(suffixes) and not each.facts.damage]

@@ -111,7 +111,7 @@ def _with_checkpoint(inventory: Inventory, options: Options, checkpoint: Candida
     if options.untrained:
         return Pair(graph, None)
     if isinstance(graph, Graph) and graph.name in inventory.versions and graph.facts.needs_weights:
-        versions = history.graphs_for(checkpoint, inventory.versions[graph.name])
+        versions = history.graphs_for(checkpoint, inventory.versions[graph.name], inventory.trainings)
         if len(versions) > 1 and need_weights:
             raise refusals.older_weights(checkpoint, versions)
         graph = versions[0]

@@ -37,6 +37,7 @@ class CheckpointInfo:
     """Opaque, and the same for as long as the checkpoint stays where it is."""
     label: str
     path: str
+    """What the option `weights` takes for it."""
     kind: FileKind
     damage: str | None
     certain: bool
@@ -119,7 +120,7 @@ class Run:
             return replace(info, note=str(refusals.older_model(found))) if is_outdated else info
         signatures, note = [], None
         for name in [self.graph] if self.graph else self.graphs:
-            versions = history.graphs_for(found, self._inventory.versions[name])
+            versions = history.graphs_for(found, self._inventory.versions[name], self._inventory.trainings)
             signatures += [each.name for each in versions]
             if len(versions) > 1:
                 note = note or str(refusals.older_weights(found, versions))
@@ -180,7 +181,7 @@ class Run:
         return CheckpointInfo(
             id=candidate.id,
             label=candidate.label,
-            path=candidate.path,
+            path=candidate.own_path,
             kind=found.kind or candidate.named_kind,
             damage=found.damage,
             certain=candidate.certain and fits,

@@ -26,10 +26,14 @@ _COUNTERS = (r"e|ep|epochs?", r"s|steps?|it|iters?|iterations?|b|batch")
 """Words that mark a number as a count of training, the coarser first."""
 _SERIALS = re.compile(r"model|weights?|ckpt|cp|chkpt|checkpoint|snapshot|save|v|version")
 """Words that a step may follow with no gap, as in `model9`."""
-_MEASURES = re.compile(r".*(loss|acc|accuracy|auc|score|mae|mse|error|err|iou|dice|precision|recall|reward)|val")
+_MEASURES = re.compile(
+    r".*(loss|acc|accuracy|auc|score|mae|mape|mse|error|err|iou|dice|precision|recall|reward|perplexity|psnr|ssim|bleu)"
+    r"|val|ppl|wer|cer|fid"
+)
 """Words that mark a number as a result of training, which says nothing of order."""
 _SETTINGS = re.compile(
-    r"fold|split|seed|trial|run|exp|rank|worker|member|task|lr|bs|size|units?|layers?|depth|width|dim|hidden"
+    r"k?fold|cv|split|seed|trial|run|exp|experiment|config|rank|worker|client|agent|member|task|class"
+    r"|lr|bs|size|batchsize|units?|neurons|filters|layers?|depth|width|dim|hidden|dropout"
 )
 """Words that mark a number as a part of the model's name."""
 

@@ -83,7 +83,10 @@ def test_names_that_mislead_are_a_choice_with_the_last_written_first(fit, older,
         ["best.keras", "epoch-10.keras"],
         ["loss-0.35.keras", "loss-0.91.keras"],
         ["val_acc_93.keras", "val_acc_97.keras"],
+        ["val_mape_12.keras", "val_mape_31.keras"],
         ["fold1.keras", "fold2.keras"],
+        ["kfold_1.keras", "kfold_2.keras"],
+        ["dropout_20.keras", "dropout_50.keras"],
         ["fold_1/epoch-3.keras", "fold_2/epoch-5.keras"],
         ["1/epoch-3.keras", "2/epoch-5.keras"],
         ["vgg16.keras", "vgg19.keras"],
@@ -133,6 +136,15 @@ def test_one_epoch_in_two_formats_is_one_checkpoint(fit):
     save(fit / "epoch-3.keras")
     save(fit / "epoch-3.weights.h5")
     assert chosen(fit) == "epoch-3.keras"
+    save(fit / "epoch-3.keras", age=DAY)
+    assert choice(fit) == ("weights", ["epoch-3.weights.h5", "epoch-3.keras"])
+
+
+def test_training_again_is_told_though_the_first_event_file_was_deleted(tmp_path):
+    save(tmp_path / "epoch-10.keras", age=20)
+    log(tmp_path / "train", begun=int(time.time()) - 10)
+    save(tmp_path / "epoch-3.keras")
+    assert choice(tmp_path) == ("weights", ["epoch-3.keras", "epoch-10.keras"])
 
 
 def test_a_whole_model_does_not_stand_in_for_the_graph_that_was_asked_for(fit):
@@ -213,6 +225,15 @@ def test_weights_without_a_graph_give_way_to_a_whole_model(tmp_path):
     save(tmp_path / "export/9", "saved_model", age=5)
     save(tmp_path / "export/10", "saved_model", age=DAY / 1000)
     assert chosen(tmp_path) == "export/10"
+
+
+@pytest.mark.parametrize("name, original", [("9.weights.h5", None), ("9.h5", "weights.h5"), ("ckpt-9", None)])
+def test_weights_without_a_graph_show_that_a_whole_model_is_out_of_date(tmp_path, name, original):
+    log_events(tmp_path / "train")
+    save(tmp_path / "export", "saved_model", age=DAY)
+    save(tmp_path / name, original)
+    assert choice(tmp_path) == ("weights", ["export", name])
+    assert select(tmp_path, need_weights=False).checkpoint.label == "export"
 
 
 def test_a_stored_model_lends_its_architecture_to_other_weights(tmp_path):

@@ -1,6 +1,8 @@
 """Runs as real training leaves them, moved elsewhere, give the model's last weights."""
 
+import os
 import shutil
+import time
 
 import keras
 import numpy as np
@@ -11,13 +13,15 @@ import tf_keras
 
 import tb_onnx_names
 from tb_onnx_names import runs
-from tests.support.run_folders import refusal
+from tests.support import contract
+from tests.support.keras_models import both_generations, results
+from tests.support.run_folders import choice, chosen, refusal, select
 
 X = np.random.default_rng(0).normal(size=(8, 3)).astype("float32")
 
 
-def build(library):
-    layers = [library.layers.Dense(40, activation="tanh", name="hidden"), library.layers.Dense(1, name="score")]
+def build(library, activation="tanh"):
+    layers = [library.layers.Dense(40, activation=activation, name="hidden"), library.layers.Dense(1, name="score")]
     model = library.Sequential([library.Input((3,), name="x"), *layers])
     model.compile("sgd", "mse")
     return model
@@ -95,3 +99,75 @@ def test_a_checkpoint_manager(tmp_path):
         scale.assign_add(tf.ones(3))
         manager.save()
     assert_exports(run, X * 12, "ckpts/ckpt-11")
+
+
+def copied(run):
+    """As `cp -r` or `scp -r` leave it, a while later: each file has the time of its copying."""
+    copy = shutil.copytree(run, run.with_name("copy"))
+    for file in copy.rglob("*"):
+        os.utime(file, (time.time() + 60,) * 2)
+    return copy
+
+
+@both_generations
+def test_a_second_fit_that_follows_at_once_is_a_choice_also_in_a_copy(k, tmp_path):
+    run = tmp_path / "run"
+    saver = k.callbacks.ModelCheckpoint(f"{run}/epoch-{{epoch}}.weights.h5", save_weights_only=True)
+    model = fit(k, run, saver, epochs=4)
+    fit(k, run, saver, model=model, epochs=2)
+    for folder in run, copied(run):
+        assert choice(folder) == ("weights", ["epoch-2.weights.h5", "epoch-4.weights.h5"])
+
+
+def test_a_second_fit_that_goes_on_counting_is_no_choice_in_a_copy(tmp_path):
+    saver = keras.callbacks.ModelCheckpoint(f"{tmp_path}/run/epoch-{{epoch}}.keras")
+    model = fit(keras, run := tmp_path / "run", saver, epochs=2)
+    callbacks = [keras.callbacks.TensorBoard(run), saver]
+    model.fit(X, X[:, 0], initial_epoch=2, epochs=3, callbacks=callbacks, verbose=0)
+    model.evaluate(X, X[:, 0], callbacks=callbacks, verbose=0)
+    assert chosen(run) == chosen(copied(run)) == "epoch-3.keras"
+
+
+def test_a_copy_keeps_the_weights_of_a_longer_first_training_from_the_second_graph(tmp_path):
+    saver = keras.callbacks.ModelCheckpoint(f"{tmp_path}/run/{{epoch}}.weights.h5", save_weights_only=True)
+    first = fit(keras, run := tmp_path / "run", saver, epochs=3)
+    second = fit(keras, run, saver, model=build(keras, "relu"), epochs=1)
+    copy = copied(run)
+    assert choice(copy) == ("weights", ["1.weights.h5", "3.weights.h5"])
+    assert sorted(choice(copy, weights="3.weights.h5")[1]) == ["keras@1", "keras@2"]
+    contract.assert_exports(copy, [X], results(first, X), tmp_path, weights="3.weights.h5", signature="keras@1")
+    contract.assert_exports(copy, [X], results(second, X), tmp_path, weights="1.weights.h5")
+
+
+def test_a_model_whose_saving_was_interrupted_is_refused_with_an_older_one_offered(tmp_path, monkeypatch):
+    def interrupt(layer, store):
+        raise KeyboardInterrupt
+
+    model = build(keras)
+    model.save(tmp_path / "epoch-1.keras")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(keras.layers.Dense, "save_own_variables", interrupt)
+        model.save(tmp_path / "epoch-2.keras")
+    message = refusal(tmp_path)
+    assert "'epoch-2.keras' cannot be used" in message and "'epoch-1.keras'" in message
+
+
+def test_a_saved_model_and_a_checkpoint_of_one_name_can_each_be_chosen(tmp_path):
+    model = fit(tf_keras, run := tmp_path / "run", epochs=1)
+    model.save(str(run / "model"))
+    earlier = results(model, X)
+    model.fit(X, X[:, 0], verbose=0)
+    model.save_weights(str(run / "model"))
+    assert choice(run) == ("weights", ["model.index", "model"])
+    contract.assert_exports(run, [X], earlier, tmp_path, weights="model")
+    contract.assert_exports(run, [X], results(model, X), tmp_path, weights="model.index")
+    listed = runs.describe(run).checkpoints()
+    assert len({each.id for each in listed}) == 2
+    assert [select(run, weights=each.path).checkpoint.kind for each in listed] == ["tf_checkpoint", "saved_model"]
+
+
+def test_a_checkpoint_may_be_called_checkpoint(tmp_path):
+    model = fit(tf_keras, run := tmp_path / "run", epochs=1)
+    for name in "checkpoint", "later":
+        model.save_weights(str(run / "kept" / name))
+    assert (chosen(run), chosen(run, weights="kept/checkpoint")) == ("kept/later", "kept/checkpoint")

@@ -12,6 +12,7 @@ from typing import IO
 import numpy as np
 
 from tb_onnx_names.errors import ExportError
+from tb_onnx_names.runs import files
 
 MOST_BYTES = 2**35
 """Of a file, unpacked. Rows that are passed over must be unpacked too."""
@@ -57,10 +58,10 @@ class StoredArray:
 
 @contextlib.contextmanager
 def opened(path: str | os.PathLike[str]) -> Iterator[StoredArray | dict[str, "Member"]]:
-    """The one array of an `.npy` file, or the members of an `.npz` file by name."""
+    """The one array of an `.npy` file, or the members of an `.npz` file by name. The path may be a URL."""
     try:
         with contextlib.ExitStack() as stack:
-            file = stack.enter_context(open(os.path.expanduser(path), "rb"))
+            file = stack.enter_context(files.opened(files.normal(path)))
             is_one_array = file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
             file.seek(0)
             if is_one_array:

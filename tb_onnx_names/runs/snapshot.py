@@ -11,15 +11,13 @@ from pathlib import Path
 
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.runs import files
-from tb_onnx_names.runs.candidates import Candidate
+from tb_onnx_names.runs.candidates import Boundary, Candidate
 from tb_onnx_names.runs.side_files import SideFile
 from tb_onnx_names.runs.stored import Checkpoint, Stamp, Stored
 
 _PREFIX = "tb-onnx-names-copy-"
 _ABANDONED_AFTER = 24 * 3600
-_STILL_TRAINING = (
-    "during the export, as happens while training still saves to it. Export again, or choose an older checkpoint."
-)
+_STILL_TRAINING = "during the export. Training may still be saving to it. Export again, or choose an older checkpoint."
 
 
 def pin(candidate: Candidate) -> tuple[Checkpoint, tuple[str, ...]]:
@@ -44,15 +42,35 @@ def pin(candidate: Candidate) -> tuple[Checkpoint, tuple[str, ...]]:
 
 
 @contextmanager
-def at_hand(file: SideFile, scratch: Path) -> Iterator[str]:
-    """A local path of the file, for as long as it stays as it was seen. A remote one is copied into `scratch`."""
+def at_hand(file: SideFile, scratch: Path, place: str = "the cache's folder") -> Iterator[str]:
+    """A local path of the file, for as long as it stays as it was seen. A remote one is copied into `scratch`.
+
+    `place` is what a refusal calls that folder.
+    """
     with watching(file.label, file.stamps, "while it was read. Try again."):
         if not files.is_remote(file.path):
             yield file.path
             return
         for stamp in file.stamps:
-            _copy(stamp.path, scratch / files.name(stamp.path), file.label, "the cache's folder")
+            _copy(stamp.path, scratch / files.name(stamp.path), file.label, place)
         yield str(scratch / files.name(file.path))
+
+
+@contextmanager
+def local_onnx_file(given: str | os.PathLike[str]) -> Iterator[Path]:
+    """The ONNX file that a user named. One at a URL is copied here for a while, with its external data."""
+    url = files.normal(given)
+    if not files.is_remote(url):
+        yield Path(given).expanduser()
+        return
+    if not files.stamp(url):
+        raise ExportError(f"'{url}' is not a file. Give the path of an ONNX model.")
+    file = SideFile(url, url, Boundary((files.parent(url),)))
+    with (
+        tempfile.TemporaryDirectory(prefix=_PREFIX) as scratch,
+        at_hand(file, Path(scratch), "the temporary folder") as path,
+    ):
+        yield Path(path)
 
 
 def unchanged(stored: Stored) -> AbstractContextManager[None]:

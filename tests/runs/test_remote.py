@@ -5,6 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -67,6 +68,29 @@ def test_remote_refusals_are_the_local_ones(fit, upload):
     assert "'model.weights.h5' cannot be used" in refusal(url := upload(fit))
     assert "does not exist" in refusal(url + "/typo")
     assert "no file system for 'unknown://'" in refusal("unknown://bucket/run")
+
+
+@pytest.mark.parametrize("name, write", [("x.npz", np.savez), ("x.npz", np.savez_compressed), ("x.npy", np.save)])
+def test_a_sample_is_read_from_a_url_as_from_a_disk(fit, upload, tmp_path, name, write):
+    save(fit / "model.keras")
+    write(fit / name, np.random.default_rng(0).normal(size=(50, 3)).astype("float32"))
+    url = upload(fit)
+    remote = tb_onnx_names.export(url, tmp_path / "remote.onnx", sample=f"{url}/{name}")
+    local = tb_onnx_names.export(fit, tmp_path / "local.onnx", sample=fit / name)
+    assert remote.mapping["verification"] == local.mapping["verification"]
+    with pytest.raises(tb_onnx_names.ExportError, match=f"sample '{url}/typo.npz'"):
+        tb_onnx_names.export(url, tmp_path / "remote.onnx", sample=f"{url}/typo.npz")
+
+
+def test_an_onnx_file_at_a_url_is_copied_with_its_data_for_a_while(fit, upload):
+    (fit / "theirs.onnx").write_text("model")
+    (fit / "theirs.data").write_text("weights")
+    url = upload(fit)
+    with runs.local_onnx_file(f"{url}/theirs.onnx") as path:
+        assert (path.read_text(), path.with_name("theirs.data").read_text()) == ("model", "weights")
+    assert not path.parent.exists()
+    with pytest.raises(tb_onnx_names.ExportError, match="is not a file"), runs.local_onnx_file(f"{url}/typo.onnx"):
+        pass
 
 
 def test_the_tab_exports_from_a_remote_log_folder(fit, tmp_path):

@@ -12,6 +12,14 @@ class ExportError(Exception):
         self.mapping = mapping
         """What was known of the model when it failed, where that helps to find the cause."""
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Lets the error cross to another process. By default `pickle` calls `__init__` with the message alone."""
+        return _restored, (type(self), self.args), vars(self)
+
+
+def _restored(kind: type[ExportError], args: tuple[object, ...]) -> ExportError:
+    return kind.__new__(kind, *args)
+
 
 class UnsupportedOpsError(ExportError):
     """The model holds ops that cannot be converted. `mapping` marks each one."""
@@ -44,4 +52,6 @@ def listed(names: Iterable[str], most: int = 12) -> str:
     quoted = [f"'{name}'" for name in names]
     if len(quoted) > most:
         quoted[most:] = [f"{len(quoted) - most} more"]
-    return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
+    if len(quoted) < 2:
+        return "".join(quoted)
+    return f"{', '.join(quoted[:-1])} and {quoted[-1]}"

@@ -5,7 +5,7 @@ import random
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from types import SimpleNamespace
 from typing import cast
@@ -26,17 +26,34 @@ def isolated() -> Iterator[None]:
     """
     with _lock, ExitStack() as stack:
         stack.callback(_cleanup.reset, _cleanup.set(stack))
-        callers, ours = random.randint, random.Random(0).randint
-        stack.callback(setattr, random, "randint", callers)
-        random.randint = lambda a, b: ours(a, b) if _cleanup.get() else callers(a, b)
-        filters = cast(list[object], warnings.filters)
-        filters.insert(0, _IGNORE_OURS)
-        stack.callback(filters.remove, _IGNORE_OURS)
+        stack.enter_context(_own_random_stream())
+        stack.enter_context(_own_warnings_ignored())
         # The garbage collector would walk all of TensorFlow's objects again and again while a graph grows.
         if gc.isenabled():
             gc.disable()
             stack.callback(gc.enable)
         yield
+
+
+@contextmanager
+def _own_random_stream() -> Iterator[None]:
+    callers, ours = random.randint, random.Random(0).randint
+    random.randint = lambda a, b: ours(a, b) if _cleanup.get() else callers(a, b)
+    try:
+        yield
+    finally:
+        random.randint = callers
+
+
+@contextmanager
+def _own_warnings_ignored() -> Iterator[None]:
+    filters = cast(list[object], warnings.filters)
+    filters.insert(0, _IGNORE_OURS)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # The user's code may have called `warnings.resetwarnings()`.
+            filters.remove(_IGNORE_OURS)
 
 
 def at_end(close: Callable[[], object]) -> None:

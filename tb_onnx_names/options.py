@@ -5,7 +5,7 @@ import numbers
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args
 
@@ -116,8 +116,8 @@ class Options:
             if name in given:
                 try:
                     given[name] = normalize(given[name])
-                except (TypeError, ValueError) as error:
-                    raise ExportError(f"The option '{name}' cannot be {given[name]!r}: {error}.") from error
+                except _Unfit as remedy:
+                    raise ExportError(f"The option '{name}' cannot be {given[name]!r}. {remedy}") from None
         options = cls(**given)
         if options.untrained and options.weights:
             raise ExportError("'untrained' and 'weights' exclude each other. Give one of them.")
@@ -142,7 +142,11 @@ def check_progress(progress: object) -> None:
         raise ExportError(f"'progress' cannot be {progress!r}. Give a function, which is called with each stage.")
 
 
-def _dim(dim: Any, input_name: str) -> Dim:
+class _Unfit(Exception):
+    """An option's value is of no use. The message is the remedy."""
+
+
+def _dim(dim: object, input_name: str) -> Dim:
     text = str(dim).strip()
     if text in ("?", "-1", "None"):
         return None
@@ -154,6 +158,7 @@ def _dim(dim: Any, input_name: str) -> Dim:
 
 
 def _spec(value: Any, key: str | None = None) -> Any:
+    """An `InputSpec`, or a dict or list of them. `key` is what a dict called the value."""
     if isinstance(value, InputSpec):
         return value
     if isinstance(value, str):
@@ -164,8 +169,8 @@ def _spec(value: Any, key: str | None = None) -> Any:
         if key and all(item is None or isinstance(item, int | str) for item in value):
             return InputSpec(key, tuple(_dim(dim, key) for dim in value))
         return [_spec(item) for item in value]
-    if not hasattr(value, "shape") or not hasattr(value, "dtype"):
-        raise TypeError("give tf.TensorSpecs, or strings such as 'image=batch,224,224,3'")
+    if not isinstance(getattr(value, "shape", None), Iterable) or not hasattr(value, "dtype"):
+        raise _Unfit("Give tf.TensorSpecs, or strings such as 'image=batch,224,224,3'.")
     shape = None if getattr(value.shape, "rank", 0) is None else tuple(value.shape)
     return InputSpec(getattr(value, "name", None) or key, shape, getattr(value.dtype, "name", value.dtype))
 
@@ -176,56 +181,84 @@ def _signature(value: Any) -> tuple[Any, ...]:
     return tuple(_spec(value)) if isinstance(value, list | tuple) else (_spec(value),)
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if not isinstance(value, str) or not value:
-        raise TypeError("a name must be a string that is not empty")
+        raise _Unfit("A name must be a string that is not empty.")
     return value
 
 
-def _names(value: Any) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(map(_text, [value] if isinstance(value, str) else value)))
+def _checkpoint(value: object) -> str:
+    """An empty one, as from a shell variable that was never set, must not stand for the newest."""
+    path = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(path, str) or not path:
+        raise _Unfit("Give the path of a checkpoint.")
+    return path
 
 
-def _switch(value: Any) -> bool:
+def _one_or_many(value: object) -> Iterable[object]:
+    return value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def _names(value: object) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(_text, _one_or_many(value))))
+
+
+def _modules(value: object) -> tuple[str, ...]:
+    return _names([os.fspath(each) if isinstance(each, os.PathLike) else each for each in _one_or_many(value)])
+
+
+def _switch(value: object) -> bool:
     if not isinstance(value, bool):
-        raise TypeError("give True or False")
+        raise _Unfit("Give True or False.")
     return value
 
 
-def _opset(value: Any) -> int:
-    if not isinstance(value, int) or value < OLDEST_OPSET:
-        raise ValueError(f"give a whole number, {OLDEST_OPSET} or higher")
-    return value
+def _opset(value: object) -> int:
+    if not isinstance(value, numbers.Integral) or int(value) < OLDEST_OPSET:
+        raise _Unfit(f"Give a whole number, {OLDEST_OPSET} or higher.")
+    return int(value)
 
 
-def _metadata(value: Any) -> dict[str, str]:
-    entries = dict(value)
+def _dict(value: Any) -> dict[Any, Any]:
+    """Of a dict, or of pairs, as the command gathers them."""
+    try:
+        return dict(value)
+    except (TypeError, ValueError):
+        raise _Unfit("Give a dict.") from None
+
+
+def _renamings(value: object) -> dict[str, str]:
+    return {_text(old): _text(new) for old, new in _dict(value).items()}
+
+
+def _metadata(value: object) -> dict[str, str]:
+    entries = _dict(value)
     if not all(isinstance(text, str) for text in entries.values()):
-        raise TypeError("each value must be a string")
+        raise _Unfit("Each value must be a string.")
     return {_text(key): text for key, text in entries.items()}
 
 
-def _precision(value: Any) -> Precision:
-    if value not in get_args(Precision):
-        raise ValueError("give 'float16' or 'int8'")
+def _precision(value: object) -> str:
+    if not isinstance(value, str) or value not in get_args(Precision):
+        raise _Unfit("Give 'float16' or 'int8'.")
     return value
 
 
-def _max_error(value: Any) -> float:
+def _max_error(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
-        raise ValueError("give a number above 0, such as 0.01 for one percent")
+        raise _Unfit("Give a number above 0, such as 0.01 for one percent.")
     return float(value)
 
 
 _NORMALIZERS: dict[str, Callable[[Any], Any]] = {
-    "weights": os.fspath,
+    "weights": _checkpoint,
     "signature": _text,
     "input_signature": _signature,
     "inputs": _names,
     "outputs": _names,
-    "imports": _names,
-    "rename": lambda pairs: {_text(old): _text(new) for old, new in dict(pairs).items()},
-    "custom_objects": dict,
+    "imports": _modules,
+    "rename": _renamings,
+    "custom_objects": _dict,
     "channels_first": _names,
     "metadata": _metadata,
     "precision": _precision,

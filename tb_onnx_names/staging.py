@@ -18,13 +18,19 @@ def writing_into(folder: Path, label: Path) -> Iterator[tuple[Path, Path]]:
     with _unwinding_on_sigterm():
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(prefix=".tb-onnx-names-", dir=folder) as hidden:
+            # The files are in place by the time it is removed, so a failure to remove it must not fail the work.
+            with tempfile.TemporaryDirectory(
+                prefix=".tb-onnx-names-", dir=folder, ignore_cleanup_errors=True
+            ) as hidden:
                 new, old = Path(hidden, "new"), Path(hidden, "old")
                 new.mkdir()
                 old.mkdir()
                 yield new, old
         except OSError as error:
-            raise ExportError(f"Cannot write '{label}': {error.strerror or error}. Nothing was changed.") from error
+            raise ExportError(
+                f"Cannot write '{label}': {error.strerror or error}. Nothing was changed. "
+                "Check that you may write there, and that there is free space."
+            ) from error
         finally:
             for each in missing:
                 with contextlib.suppress(OSError):  # It is not empty if the work was done.

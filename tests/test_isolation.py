@@ -3,6 +3,7 @@ import threading
 import warnings
 
 import pytest
+import tensorflow as tf
 
 import tb_onnx_names
 from tests.support.keras_models import both_generations, chain
@@ -45,3 +46,12 @@ def test_other_threads_warn_and_draw_as_before(k, tmp_path):
     assert {str(each.message) for each in caught} == {"from another thread"}
     stream = random.Random(3)
     assert drawn == [stream.randint(0, 10**9) for _ in drawn]
+
+
+def test_the_users_code_may_reset_the_warnings(tmp_path):
+    @tf.function(input_signature=[tf.TensorSpec([2])])
+    def double(x):
+        warnings.resetwarnings()
+        return x * 2
+
+    assert tb_onnx_names.export(double, tmp_path / "model.onnx").mapping["verification"]["status"] == "passed"

@@ -1,3 +1,6 @@
+from pathlib import Path
+
+import numpy as np
 import pytest
 import tensorflow as tf
 
@@ -35,6 +38,9 @@ def test_specs_strings_and_dicts_say_the_same():
         ({"input_signature": [3]}, "tf.TensorSpec"),
         ({"progress": True}, "'progress' cannot be True"),
         ({"averaged": "yes"}, "True or False"),
+        ({"weights": ""}, "'weights' cannot be ''"),
+        ({"weights": b"a.h5"}, "path of a checkpoint"),
+        ({"rename": "a=b"}, "Give a dict"),
         ({"outputs": [3]}, "must be a string"),
         ({"weights": "a.h5", "untrained": True}, "exclude each other"),
     ],
@@ -42,6 +48,10 @@ def test_specs_strings_and_dicts_say_the_same():
 def test_a_bad_option_is_refused_by_name(options, message, tmp_path):
     with pytest.raises(tb_onnx_names.ExportError, match=message):
         tb_onnx_names.export("logs", tmp_path / "model.onnx", **options)
+
+
+def test_a_path_or_a_numpy_number_serves_as_well():
+    assert Options.of(imports=Path("layers.py"), opset=np.int64(17)) == Options.of(imports=["layers.py"], opset=17)
 
 
 def test_every_opset_exports(tmp_path):

@@ -47,8 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tb-onnx-names",
-        description="Export TensorBoard runs to ONNX with their names, and bring ONNX back into TensorFlow.",
-        epilog="Exit status: 0 done, 1 refused or failed, 2 wrong usage.",
+        description="Export TensorBoard runs to ONNX with your own names, and bring ONNX back into TensorFlow.",
+        epilog="The exit status is 0 when done, 1 when refused or failed, and 2 for wrong usage.",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

@@ -14,22 +14,29 @@ from tb_onnx_names.options import Options
 
 
 def add_parser(subparsers: argparse._SubParsersAction) -> None:
-    about = "Find which nodes of any ONNX file are which scopes of a model, and where the file first differs."
+    about = (
+        "Compare any ONNX file with a run or a model. Shows which nodes belong to each scope, and the first scope "
+        "at which the file computes something else."
+    )
     parser = subparsers.add_parser(
         "compare",
-        help="hold an ONNX file against a run or model",
+        help="compare an ONNX file with a run or model",
         description=about,
-        epilog="Exit status: 0 the file computes the model, 1 it differs or was refused, 2 wrong usage.",
+        epilog="The exit status is 0 if the file matches, 1 if it differs or is refused, and 2 for wrong usage.",
         allow_abbrev=False,
     )
     parser.add_argument("source", metavar="SOURCE", help="a run's folder, or a model's file or folder")
     parser.add_argument("file", metavar="FILE.onnx", help="the ONNX file, which is only read")
-    parser.add_argument("-o", dest="named", metavar="FILE", help="write a copy with the model's names, and its mapping")
+    about = "write a copy of the file that has the model's names, with its mapping beside it"
+    parser.add_argument("-o", dest="named", metavar="FILE", help=about)
     flags.add_model_flags(parser)
 
     group = parser.add_argument_group("comparison")
-    group.add_argument("--sample", metavar="X.npz", help="real inputs, by name (default: seeded ones)")
-    about = "the error allowed in an output (default: rounding; 0.01 for a float16 file, 0.03 for an int8 one)"
+    flags.add_sample_flag(group)
+    about = (
+        "the relative error allowed in each output (default: 0.01 for a float16 file, 0.03 for an int8 file, "
+        "and only rounding for any other)"
+    )
     group.add_argument("--max-error", type=float, metavar="E", help=about)
     group.add_argument("--profile", action="store_true", help="time each scope in ONNX Runtime")
     flags.add_mapping_flags(parser)
@@ -42,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     if args.source.lower().endswith(".onnx") and not Path(args.source).is_dir():
         args.usage_error("the run or model comes first, and the ONNX file second")
     options = flags.given_options(args)
-    if not Path(args.file).expanduser().is_file():  # Before TensorFlow's slow import.
+    if "://" not in args.file and not Path(args.file).expanduser().is_file():  # Before TensorFlow's slow import.
         raise ExportError(f"'{args.file}' is not a file. Give the path of an ONNX model.")
     with terminal.working(args.verbose) as show_stage:
         stored = select(args.source, options)

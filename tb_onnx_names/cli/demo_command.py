@@ -3,10 +3,10 @@
 import argparse
 import importlib
 import os
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from tb_onnx_names.cli import terminal
 from tb_onnx_names.errors import ExportError
@@ -14,11 +14,14 @@ from tb_onnx_names.errors import ExportError
 _MARKER = ".tb-onnx-names-demo"
 
 
-def add_parser(subparsers: Any) -> None:
-    about = "train a few small models, and start TensorBoard on them"
-    parser = subparsers.add_parser("demo", help=about, description=about.capitalize() + ".")
-    parser.add_argument("--logdir", default="demo_logs", metavar="DIR", help="a new folder (default: demo_logs)")
-    parser.add_argument("--port", type=_port, metavar="N", help="TensorBoard's port (default: 6006, or the next free)")
+def add_parser(subparsers: argparse._SubParsersAction) -> None:
+    about = "Train a few small models, and start TensorBoard on them. A second call trains only what is missing."
+    parser = subparsers.add_parser("demo", help="try the ONNX tab on a few small models", description=about)
+    about = "the folder for the runs, which must be new, empty or the demo's own (default: %(default)s)"
+    parser.add_argument("--logdir", default="demo_logs", metavar="DIR", help=about)
+    parser.add_argument(
+        "--port", type=_port, metavar="N", help="TensorBoard's port (default: 6006, or the next free one)"
+    )
     parser.add_argument("--no-serve", dest="serve", action="store_false", help="train, but do not start TensorBoard")
     parser.add_argument("--json", action="store_true", help="report as JSON")
     parser.set_defaults(run=run)
@@ -36,11 +39,20 @@ def run(args: argparse.Namespace) -> int:
     else:
         terminal.show([f"The demo's runs are in {logdir}: {', '.join(runs)}."])
     if args.serve:
-        terminal.show(["Open the address below, and choose the ONNX tab."], sys.stderr)
-        sys.stdout.flush()
-        port = [] if args.port is None else [f"--port={args.port}"]
-        os.execv(sys.executable, [sys.executable, "-P", "-m", "tensorboard.main", f"--logdir={logdir}", *port])
+        _serve(logdir, args.port)
     return 0
+
+
+def _serve(logdir: Path, port: int | None) -> None:
+    """Ends the process when TensorBoard ends, with its status."""
+    terminal.show(["Open the address below, and choose the ONNX tab."], sys.stderr)
+    sys.stdout.flush()
+    command = [sys.executable, "-P", "-m", "tensorboard.main", f"--logdir={logdir}"]
+    if port is not None:
+        command.append(f"--port={port}")
+    if sys.platform == "win32":  # There `execv` gives the prompt back at once, and splits arguments at their spaces.
+        sys.exit(subprocess.call(command))
+    os.execv(sys.executable, command)
 
 
 def _claim(logdir: Path) -> None:

@@ -14,12 +14,13 @@ if TYPE_CHECKING:
 
 
 def add_parser(subparsers: argparse._SubParsersAction) -> None:
-    about = "Export a run or a stored model to ONNX, with its names, and check the file against TensorFlow."
+    about = "Export a run or a stored model to ONNX, keeping your names. The file is checked against TensorFlow."
     parser = subparsers.add_parser(
         "export", help="export a run or model to ONNX", description=about, allow_abbrev=False
     )
     parser.add_argument("source", metavar="SOURCE", help="a run's folder, or a model's file or folder")
-    parser.add_argument("-o", dest="path", default="model.onnx", metavar="FILE", help="the file (default: %(default)s)")
+    about = "the ONNX file to write, which gets its mapping beside it (default: %(default)s)"
+    parser.add_argument("-o", dest="path", default="model.onnx", metavar="FILE", help=about)
     flags.add_export_flags(parser)
     parser.set_defaults(run=run)
 

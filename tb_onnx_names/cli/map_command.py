@@ -17,11 +17,14 @@ from tb_onnx_names.mapping.tree import summary, tree
 
 
 def add_parser(subparsers: argparse._SubParsersAction) -> None:
-    about = "Show each scope beside the ONNX nodes that it becomes, and the names that you did not choose."
-    parser = subparsers.add_parser("map", help="show the mapping as a tree", description=about, allow_abbrev=False)
+    about = "Show each scope beside the ONNX nodes that it becomes. Then list the names that you did not choose."
+    parser = subparsers.add_parser(
+        "map", help="show which nodes each scope becomes", description=about, allow_abbrev=False
+    )
     parser.add_argument("source", metavar="SOURCE_OR_ONNX", help="a run, a model, an .onnx file or a .mapping.json")
-    parser.add_argument("--preview", action="store_true", help="only the scopes: no conversion, and no weights needed")
-    parser.add_argument("--check", action="store_true", help="exit with 1 if there is a name to review")
+    about = "show only the scopes, which needs no weights and converts nothing"
+    parser.add_argument("--preview", action="store_true", help=about)
+    parser.add_argument("--check", action="store_true", help="exit with 1 if any name is not one that you chose")
     flags.add_mapping_flags(parser)
     flags.add_export_flags(parser)
     parser.set_defaults(run=run)
@@ -52,7 +55,9 @@ def _mapping(args: argparse.Namespace, options: dict[str, Any]) -> ModelMapping:
     name = args.source.lower()
     if name.endswith((".onnx", ".mapping.json")) and not Path(args.source).is_dir():
         if options:
-            args.usage_error(f"{listed(options)} cannot change a file that is already exported. Give its run instead")
+            args.usage_error(
+                f"'{args.source}' is already exported, so {listed(options)} cannot change it. Give its run instead"
+            )
         return files.read(args.source) if name.endswith(".json") else _mapping_of_file(Path(args.source))
     with terminal.working(args.verbose) as progress, tempfile.TemporaryDirectory() as scratch:
         stored = select(args.source, options, need_weights=not args.preview)
@@ -82,4 +87,4 @@ def _review_lines(findings: list[Finding]) -> list[str]:
 
 
 def _count(findings: list[Finding]) -> str:
-    return f"{len(findings)} name{'s' * (len(findings) > 1)} to review"
+    return "1 name to review" if len(findings) == 1 else f"{len(findings)} names to review"

@@ -20,7 +20,7 @@ _STAGES = {
     "optimize": "Optimizing",
     "write": "Writing",
     "verify": "Verifying",
-    "calibrate": "Reading ranges",
+    "calibrate": "Measuring the range of each tensor",
     "rank": "Ranking the scopes by their error",
     "search": "Measuring the error",
 }

@@ -52,7 +52,7 @@ def inspect(named_kind: FileKind, path: str, stamps: tuple[Stamp, ...]) -> Conte
     try:
         return _inspect(named_kind, path, stamps)
     except PermissionError:
-        return Contents(named_kind, "this user may not read it, or another program has locked it")
+        return Contents(named_kind, "you may not read it, or another program has locked it")
     except FileNotFoundError:
         return Contents(named_kind, "it is gone")
 
@@ -108,12 +108,12 @@ def keras_config(path: str, stamps: tuple[Stamp, ...]) -> tuple[FileKind | None,
                     raise ValueError(f"its config.json is over the limit of {keras_json.LARGEST_JSON:,} bytes")
                 # Keras closes the archive without its weights when saving is interrupted.
                 if not any(name.startswith("model.weights.") for name in archive.namelist()):
-                    raise ValueError("it holds no weights, as when its saving was interrupted")
+                    raise ValueError("it holds no weights. Saving it may have been interrupted")
                 with archive.open("config.json") as member:
                     return "keras", member.read(keras_json.LARGEST_JSON)
         file.seek(0)
         if file.read(23) == b"version https://git-lfs":
-            raise ValueError("it is a Git LFS pointer, whose file `git lfs pull` fetches")
+            raise ValueError("it is only a Git LFS pointer. `git lfs pull` fetches the real file")
     root = hdf5_root.read(path)
     if root.model_config:
         return "hdf5_model", root.model_config
@@ -142,7 +142,7 @@ def shard_names(shard_list: Stamp) -> tuple[str, ...]:
 def _check_shards(stamps: tuple[Stamp, ...]) -> None:
     present = {files.name(stamp.path): stamp.path for stamp in stamps}
     if not shard_names(stamps[0]):
-        raise ValueError("it does not list shards that lie beside it")
+        raise ValueError("its list of shards is damaged, or names files in another folder")
     for name in shard_names(stamps[0]):
         if name not in present:
             raise ValueError(f"its shard {name} is missing")

@@ -132,8 +132,9 @@ def _walk(
         file_count += len(listing.files)
         if len(seen) + len(pending) > MOST_FOLDERS or file_count > MOST_FILES:
             raise ExportError(
-                f"'{files.name(top)}' holds more than {MOST_FOLDERS:,} folders or {MOST_FILES:,} files, too many to "
-                "search for weights. Name the checkpoint with --weights, or move the data out of the run's folder."
+                f"'{files.name(top)}' holds more than {MOST_FOLDERS:,} folders or {MOST_FILES:,} files. That is too "
+                "many to search for weights. Name the checkpoint with --weights, or move the data out of the run's "
+                "folder."
             )
         yield folder, listing, certain
         model = candidates.folder_model(folder, listing)

@@ -18,8 +18,8 @@ def given_weights(options: Options, inventory: Inventory) -> Candidate:
     given = _weights(options, inventory)
     if given.contents.kind in WHOLE_MODELS and not given.contents.damage and not _may_replace(given, inventory):
         raise ExportError(
-            f"'{given.label}' is a whole model, and not the one that '{inventory.label}' describes. "
-            "Export it by itself, or give --weights a checkpoint of this model."
+            f"'{given.label}' is a whole model, and not the same model as '{inventory.label}'. "
+            f"Export it by itself, or choose a checkpoint of '{inventory.label}' with --weights."
         )
     return given
 
@@ -92,6 +92,8 @@ def _weights(options: Options, inventory: Inventory) -> Candidate:
     matches = [each for each in matches if each.contents.kind]
     if len(matches) == 1:
         return matches[0]
+    if matches:
+        raise refusals.several_checkpoints(inventory.label, matches)
     known = [each.label for each in inventory.checkpoints]
     remedy = f"'{inventory.label}' has {listed(known)}." if known else "Give a model, a weights file or its prefix."
     raise ExportError(f"There is no checkpoint '{typed}' to take weights from. {remedy}")

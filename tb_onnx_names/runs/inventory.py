@@ -123,6 +123,10 @@ class Inventory:
         models = [each for each in stored if each.contents.architecture]
         return models[0] if models and all(map(models[0].is_same_model, models)) else None
 
+    @property
+    def has_events(self) -> bool:
+        return any(self._event_files.values())
+
     @cached_property
     def trainings(self) -> Trainings:
         """A `validation` run begins in the midst of a training, so it does not count."""

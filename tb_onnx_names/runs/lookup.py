@@ -90,6 +90,13 @@ def _folder(inventory: Inventory, folder: str) -> Inventory:
     if len(holdings.experiments) == 1 and not holdings.checkpoints:
         (only,) = holdings.experiments
         return Inventory(as_typed(only), only, only, (folder,))
+    if len(holdings.experiments) == 1:
+        checkpoints = [as_typed(each.path) for each in holdings.checkpoints]
+        raise ExportError(
+            f"'{inventory.label}' holds the run '{as_typed(holdings.experiments[0])}', and outside that run "
+            f"{listed(checkpoints)}. Name the run, or a whole model. To use a checkpoint from outside the run, "
+            "name the run and choose the checkpoint with --weights."
+        )
     if holdings.experiments:
         held = sorted(map(as_typed, holdings.experiments)) + [as_typed(each.path) for each in holdings.checkpoints]
         raise ExportError(f"'{inventory.label}' holds more than one run or model. Name one of {listed(held)}.")
@@ -108,6 +115,6 @@ def _not_a_model(typed: str, path: str) -> ExportError:
     if path.lower().endswith(".onnx"):
         return ExportError(f"'{typed}' is an ONNX file already. `tb-onnx-names import` brings it into TensorFlow.")
     return ExportError(
-        f"'{typed}' is no kind of model that can be exported. Give a run's folder, a SavedModel, a checkpoint, "
+        f"'{typed}' is not a kind of model that can be exported. Give a run's folder, a SavedModel, a checkpoint, "
         "or a .keras, .h5, .pb, .pbtxt or .meta file."
     )

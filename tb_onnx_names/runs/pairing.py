@@ -38,7 +38,10 @@ class Pair:
             return False
         graph = inventory.graph_named(signature)
         model_names = self.checkpoint.contents.signatures if self.checkpoint else ()
-        return signature in (DEFAULT_SIGNATURE, graph and graph.name, *model_names)
+        names = [DEFAULT_SIGNATURE, *model_names]
+        if graph:
+            names.append(graph.name)
+        return signature in names
 
 
 def pair(inventory: Inventory, options: Options, given: Candidate | None = None, need_weights: bool = True) -> Pair:
@@ -143,6 +146,8 @@ def _graph(inventory: Inventory, signature: str | None, weights: Candidate | Non
         whole = [each for each in inventory.checkpoints if not each.is_only_weights and each.is_whole]
         if weights and whole:
             raise refusals.no_graph_for(weights, whole)
+        if not inventory.has_events and (weights or inventory.checkpoints):
+            raise refusals.weights_outside_a_run(inventory.label)
         raise refusals.no_graph(inventory.label, [weights] if weights else inventory.checkpoints)
     if graph.facts.damage:
         raise ExportError(graph.facts.damage)
@@ -152,11 +157,11 @@ def _graph(inventory: Inventory, signature: str | None, weights: Candidate | Non
 
 
 def _damaged(inventory: Inventory, checkpoint: Candidate) -> ExportError:
-    """The refusal of a damaged checkpoint. It offers the newest whole one, of the same pattern if there is one."""
+    """The refusal of a damaged checkpoint. It offers the newest complete one, of the same pattern if there is one."""
 
     def closeness(other: Candidate) -> tuple[bool, int, float]:
         return other.name.pattern == checkpoint.name.pattern, other.name.step or 0, other.modified
 
     others = sorted(inventory.holdings.checkpoints, key=closeness, reverse=True)
-    whole = next((each for each in others if each.certain and each.contents.kind and not each.contents.damage), None)
-    return refusals.damaged(checkpoint, whole)
+    complete = (each for each in others if each.certain and each.contents.kind and not each.contents.damage)
+    return refusals.damaged(checkpoint, next(complete, None))

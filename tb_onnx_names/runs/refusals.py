@@ -8,9 +8,9 @@ from tb_onnx_names.runs.candidates import Candidate
 from tb_onnx_names.runs.graph_candidates import Graph
 from tb_onnx_names.runs.stored import Stamp
 
-_ONE_LINE = (
-    "`tb_onnx_names.log_model(model, logdir, step=step)` after training, or "
-    "`callbacks=[tb_onnx_names.Callback(logdir)]` in `fit()`"
+_LOG_THE_MODEL = (
+    "call `tb_onnx_names.log_model(model, logdir, step=step)` after training, or give `fit()` "
+    "`callbacks=[tb_onnx_names.Callback(logdir)]`"
 )
 
 
@@ -30,13 +30,23 @@ def no_graph(run: str, weights: Sequence[Candidate]) -> ExportError:
     cause = f"'{run}' holds no graph and no whole model"
     if weights:
         cause += f", only the weights {_labels(weights, 3)}"
-    return NoGraph(f"{cause}. Keras logs no graph for a subclassed model. Add {_ONE_LINE}.")
+    return NoGraph(
+        f"{cause}. Keras logs no graph for a subclassed model, or with `write_graph=False`. "
+        f"To make the run exportable, {_LOG_THE_MODEL}."
+    )
+
+
+def weights_outside_a_run(source: str) -> ExportError:
+    return NoGraph(
+        f"'{source}' holds only weights, and no graph to put them into. Export the run or the model that they belong "
+        f"to, and name them with --weights. If there is none, {_LOG_THE_MODEL}."
+    )
 
 
 def no_graph_for(weights: Candidate, whole: Sequence[Candidate]) -> ExportError:
     return NoGraph(
-        f"'{weights.label}' holds only weights, and {_labels(whole, 3)} cannot take them in place of its own. "
-        f"Load them into your model and save it whole, or add {_ONE_LINE}."
+        f"'{weights.label}' holds only weights. {_labels(whole, 3)} cannot take them in place of its own. "
+        f"Load them into your model, and save the whole model. Or {_LOG_THE_MODEL}."
     )
 
 
@@ -49,9 +59,9 @@ def no_weights(run: str, others: Sequence[Candidate], outside: Sequence[str]) ->
     if outside:
         message += f" The link {listed(outside, 3)} leads outside the folders given, and was not followed."
     return NoWeights(
-        f"{message} Save weights into the run's folder with `ModelCheckpoint` or `Saver`, or add {_ONE_LINE}. "
+        f"{message} Save weights into the run's folder with `ModelCheckpoint` or `Saver`. Or {_LOG_THE_MODEL}. "
         "For weights kept elsewhere, give --weights, or start TensorBoard with --onnx_names_model_dir. "
-        "To review the names without weights, export with --untrained."
+        "To review the names without weights, pass --untrained."
     )
 
 
@@ -70,7 +80,7 @@ def several_checkpoints(run: str, finalists: Sequence[Candidate]) -> ChoiceError
             f"'{run}' holds the models {listed(names)}. Choose one with --signature.", "signature", names
         )
     return ChoiceError(
-        f"It is unclear which checkpoint of '{run}' you want. By their names and times, it could be any of "
+        f"It is unclear which checkpoint of '{run}' you want. Names and file times do not decide between "
         f"{_labels(finalists)}. Choose one with --weights.",
         "weights",
         [each.label for each in finalists],
@@ -85,8 +95,8 @@ def several_graphs(run: str, names: Sequence[str], unknown: str | None) -> Choic
 def older_weights(weights: Candidate, versions: Sequence[Graph]) -> ChoiceError:
     earlier, later = sorted(versions, key=lambda each: each.logged_at)
     return ChoiceError(
-        f"'{weights.label}' was saved before a later training logged another graph into this folder. It may belong to "
-        f"the earlier graph, '{earlier.name}', and not to the later one, '{later.name}'. Choose one with --signature.",
+        f"'{weights.label}' is older than the run's last graph, '{later.name}', which a later training logged. "
+        f"These weights may belong to the earlier graph, '{earlier.name}'. Choose a graph with --signature.",
         "signature",
         [each.name for each in versions],
     )
@@ -94,31 +104,31 @@ def older_weights(weights: Candidate, versions: Sequence[Graph]) -> ChoiceError:
 
 def older_model(whole: Candidate) -> ChoiceError:
     return ChoiceError(
-        f"'{whole.label}' was saved before a later training logged another graph into this folder, so it is not the "
-        "model that was trained last. To export it all the same, choose it with --weights.",
+        f"'{whole.label}' is not the model that was trained last. A later training logged another graph into this "
+        "folder. To export the older model anyway, choose it with --weights.",
         "weights",
         [whole.label],
     )
 
 
-def damaged(checkpoint: Candidate, whole: Candidate | None) -> ExportError:
+def damaged(checkpoint: Candidate, complete: Candidate | None) -> ExportError:
     if checkpoint.is_outside:
         remedy = "Name the file itself with --weights, or give TensorBoard its folder with --onnx_names_model_dir."
     elif checkpoint.named_kind == "orbax":
-        remedy = f"Load it into your model and save that as a .keras file, or add {_ONE_LINE}."
+        remedy = f"Load it into your model, and save that as a .keras file. Or {_LOG_THE_MODEL}."
     elif checkpoint.named_kind == "old_tf_checkpoint":
         remedy = "Restore it with `tf.compat.v1.train.Saver`, and save it again."
     else:
         remedy = "If it is still being written, wait and export again. Otherwise save or copy it again."
-    if whole:
-        remedy += f" '{whole.label}' is whole: choose it with --weights."
+    if complete:
+        remedy += f" '{complete.label}' is complete. To export that instead, choose it with --weights."
     return ExportError(f"The checkpoint '{checkpoint.label}' cannot be used: {checkpoint.contents.damage}. {remedy}")
 
 
 def state_file_encoding(state_file: Stamp) -> ExportError:
     return ExportError(
-        f"The file 'checkpoint' in '{files.name(files.parent(state_file.path))}', which names the newest checkpoint, "
-        "is not UTF-8 text. Save it as UTF-8, or choose a checkpoint with --weights."
+        f"The file 'checkpoint' in '{files.name(files.parent(state_file.path))}' is not UTF-8 text, so it cannot tell "
+        "which checkpoint is the newest. Save it as UTF-8, or choose a checkpoint with --weights."
     )
 
 

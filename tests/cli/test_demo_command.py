@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 
 import onnx
 import pytest
@@ -48,6 +50,16 @@ def test_a_second_start_trains_nothing_and_hands_over_to_tensorboard(logs, monke
     assert json.loads(capsys.readouterr().out)["runs"] == list(RUNS)
     assert started == [["-P", "-m", "tensorboard.main", f"--logdir={logs}", "--port=6123"]]
     assert before == {path: path.stat().st_mtime_ns for path in logs.glob("*/**/*")}
+
+
+def test_on_windows_it_waits_for_tensorboard(logs, monkeypatch):
+    started = []
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="3"):
+        patch.setattr(sys, "platform", "win32")
+        patch.setattr(os, "execv", lambda *_: pytest.fail("execv does not wait on Windows"))
+        patch.setattr(subprocess, "call", lambda command: started.append(command[-1]) or 3)
+        main(["demo", "--logdir", str(logs)])
+    assert started == [f"--logdir={logs}"]
 
 
 @pytest.mark.parametrize("logdir", [".", "notes.txt"])

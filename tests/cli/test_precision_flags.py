@@ -26,7 +26,7 @@ def test_the_command_reports_sizes_errors_and_steps(tmp_path, monkeypatch, capfd
         "'hidden'. It was",
     ):
         assert fact in said
-    assert progress.splitlines().count("Reading ranges (1 of 2)...") == 1
+    assert progress.splitlines().count("Measuring the range of each tensor (1 of 2)...") == 1
 
     assert main(["map", "model.onnx"]) == 0
     lines = capfd.readouterr().out.splitlines()

@@ -65,7 +65,7 @@ def test_a_list_of_shards_cannot_name_other_folders(tmp_path, fit):
     private = save(tmp_path / "private.weights.h5")
     for name in str(private), os.path.relpath(private, fit):
         (fit / "model.weights.json").write_text(json.dumps({"weight_map": {"/layers/dense/vars": name}}))
-        assert "beside it" in refusal(fit)
+        assert "names files in another folder" in refusal(fit)
 
 
 def test_a_link_to_a_neighbours_weights_is_only_offered(fit):

@@ -29,7 +29,7 @@ def test_a_truncated_checkpoint_is_refused_by_name_with_an_older_one_offered(fit
         path = f"{save(fit / name.format(step), original)}{part}"
     os.truncate(path, int(os.path.getsize(path) * kept))
     message = refusal(fit)
-    assert f"'{name.format(10)}' cannot be used" in message and f"'{name.format(9)}' is whole" in message
+    assert f"'{name.format(10)}' cannot be used" in message and f"'{name.format(9)}' is complete" in message
     assert chosen(fit, weights=name.format(9)) == name.format(9)
     assert select(fit, need_weights=False).graph.name == "keras"
 
@@ -132,7 +132,7 @@ def test_a_file_that_brings_the_hdf5_library_down_is_only_damaged(fit, landmark,
     data[at : at + len(written)] = written
     (fit / "epoch-2.h5").write_bytes(data)
     message = refusal(fit)
-    assert "'epoch-2.h5' cannot be used" in message and "'epoch-1.h5' is whole" in message
+    assert "'epoch-2.h5' cannot be used" in message and "'epoch-1.h5' is complete" in message
 
 
 def test_a_killed_hdf5_helper_is_replaced(fit):

@@ -106,7 +106,7 @@ def test_an_unreadable_format_counts_beside_a_readable_one_only_if_it_is_much_la
     save(fit / "model.keras", age=5)
     assert chosen(fit) == "model.keras"
     save(fit / "model.keras", age=DAY)
-    assert "Orbax" in refusal(fit) and "'model.keras' is whole" in refusal(fit)
+    assert "Orbax" in refusal(fit) and "'model.keras' is complete" in refusal(fit)
 
 
 @pytest.mark.parametrize("name", ["model.ckpt-100", "vgg_16.ckpt", "net-100"])
@@ -123,7 +123,7 @@ def test_a_checkpoint_from_before_0_12_is_refused_by_name(v1, tmp_path, name):
 
 def test_another_programs_ckpt_file_is_no_checkpoint(fit):
     (fit / "last.ckpt").write_bytes(b"PK" * 100)
-    assert "no weights" in refusal(fit) and "no kind of model" in refusal(fit / "last.ckpt")
+    assert "no weights" in refusal(fit) and "not a kind of model" in refusal(fit / "last.ckpt")
     assert "no checkpoint 'last.ckpt'" in refusal(fit, weights="last.ckpt")
 
 

@@ -4,7 +4,7 @@ import h5py
 import pytest
 from tensorboard.compat.proto import graph_pb2
 
-from tests.support.run_folders import chosen, graph_event, log, log_events, originals, refusal, save, select
+from tests.support.run_folders import choice, chosen, graph_event, log, log_events, originals, refusal, save, select
 
 FROZEN = ("x", "Placeholder"), ("w", "Const"), ("layer/y", "MatMul", "x", "w")
 
@@ -35,6 +35,20 @@ def test_nothing_above_the_log_folder_is_used(fit):
 
 def test_a_folder_of_many_experiments_lists_them(fit, v1):
     assert f"'{fit}' and '{v1}'" in refusal(fit.parent)
+
+
+def test_checkpoints_beside_the_log_folder_are_refused_with_the_way_to_use_them(fit, tmp_path):
+    weights = save(tmp_path / "checkpoints/epoch-1.weights.h5")
+    for source in tmp_path, weights, weights.parent:
+        assert "with --weights" in refusal(source)
+    assert chosen(fit, weights=weights.parent) == weights.name
+
+
+def test_a_file_name_that_two_folders_hold_is_a_choice(fit):
+    labels = ["a/best.keras", "b/best.keras"]
+    for label in labels:
+        save(fit / label)
+    assert sorted(choice(fit, weights="best.keras")[1]) == labels
 
 
 @pytest.mark.parametrize(
@@ -174,7 +188,7 @@ def test_what_is_no_model_is_refused_with_the_reason(tmp_path):
     for name, reason in {
         "a.onnx": "import",
         "a.pt": "PyTorch",
-        "a.txt": "no kind of model",
+        "a.txt": "not a kind of model",
         "a.pb": "'a.pb' cannot be read",
         "a.pbtxt": "'a.pbtxt' cannot be read: 1:",
         "a.json": "'a.json' cannot be read",

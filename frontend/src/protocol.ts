@@ -65,9 +65,9 @@ export interface Download {
   bytes: number | null;
 }
 
-/** What only the user can tell. */
+/** A setting that only the user can decide, and that the page offers as a list. */
 export interface Choice {
-  option: string;
+  option: "signature" | "averaged";
   /** The likeliest first. */
   candidates: (string | boolean)[];
 }

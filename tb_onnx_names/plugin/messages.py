@@ -67,6 +67,8 @@ def reword_mapping(mapping: ModelMapping, settings: Settings) -> None:
         source["refusal"] = for_the_tab(source["refusal"], settings)
     if "message" in verification:
         verification["message"] = for_the_tab(verification["message"], settings)
+    if "no_reference" in verification:
+        verification["no_reference"] = for_the_tab(verification["no_reference"], settings)
     if (precision := mapping.get("precision")) and "note" in precision:
         precision["note"] = for_the_tab(precision["note"], settings)
     if comparison := mapping.get("comparison"):

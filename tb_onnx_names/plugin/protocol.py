@@ -76,9 +76,9 @@ class Download(Struct):
 
 
 class Choice(Struct):
-    """What only the user can tell."""
+    """A setting that only the user can decide, and that the page offers as a list."""
 
-    option: str
+    option: Literal["signature", "averaged"]
     candidates: list[str | bool]
     """The likeliest first."""
 

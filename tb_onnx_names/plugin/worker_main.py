@@ -154,7 +154,7 @@ def _perform(task: Task, memory: "Memory", cancelled: threading.Event, report: C
     except _Cancelled:
         return Result("Cancelled.")
     except ChoiceError as error:
-        return Result(str(error), Choice(error.option, list(error.candidates)))
+        return Result(str(error), _choice_for_the_page(error))
     except ExportError as error:
         if isinstance(error.__cause__, (MemoryError, ResourceExhaustedError)):
             memory.release()
@@ -170,6 +170,15 @@ def _perform(task: Task, memory: "Memory", cancelled: threading.Event, report: C
         message = f"tb-onnx-names met a fault of its own ({type(error).__name__}). TensorBoard's log has the details."
         return Result(message, fault=traceback.format_exc())
     return Result(has_mapping=True, is_reusable=_is_reusable(mapping))
+
+
+def _choice_for_the_page(error: ChoiceError) -> Choice | None:
+    """The page selects the likeliest candidate. That makes no sense for `rename`, whose candidates are only names."""
+    if error.option == "signature":
+        return Choice("signature", list(error.candidates))
+    if error.option == "averaged":
+        return Choice("averaged", list(error.candidates))
+    return None
 
 
 def _is_reusable(mapping: ModelMapping) -> bool:

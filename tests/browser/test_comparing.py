@@ -135,6 +135,26 @@ def test_a_damaged_file_and_one_that_is_gone_are_refused(tab, folder):
     expect(tab.selected("ONNX file")).to_have_text("A file that is gone")
 
 
+def test_outputs_that_nothing_tells_apart_are_paired_by_the_names_that_the_user_types(tab, logs):
+    x = keras.Input((4,), name="x")
+    heads = {name: keras.layers.Dense(4, name=name)(x) for name in ("price", "demand")}
+    log(keras.Model(x, heads), folder := logs / "x two heads")
+    helper = onnx.helper
+    ports = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["n", 4]) for name in ("x", "a", "b")]
+    nodes = [helper.make_node("Sin", ["x"], ["a"]), helper.make_node("Cos", ["x"], ["b"])]
+    graph = helper.make_graph(nodes, "theirs", ports[:1], ports[1:])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=8), folder / "ab.onnx")
+
+    assert compare(tab, folder, "ab.onnx") == "Comparison refused"
+    expect(tab.status).to_contain_text("“Outputs”")
+    tab.role("textbox", "Name of output price").fill("b")
+    tab.role("textbox", "Name of output demand").fill("a")
+    assert tab.export(COMPARE) == "ab.onnx differs from the run"
+    assert tab.accessibility_faults() == []
+    tab.button("Copy as command").click()
+    expect(tab.role("textbox", "Command")).to_have_value(re.compile("--rename price=b --rename demand=a"))
+
+
 def test_times_show_only_when_asked_for_and_sort_both_trees(window, logs):
     sizes = {"small": 4, "widen": 1500, "large": 1500, "last": 2}
     log(chain((4,), *(keras.layers.Dense(size, name=name) for name, size in sizes.items())), logs / "z timed")

@@ -112,7 +112,7 @@ def test_a_bad_shape_or_name_is_refused_in_plain_words(tab, fresh):
     assert tab.export() == "Export refused"
     expect(tab.role("alert")).to_contain_text("'2.5' in the shape of 'image'")
     shape.fill("1 × 6")
-    expect(shape).to_have_accessible_description(re.compile("Give 4 of them"))
+    expect(shape).to_have_accessible_description(re.compile("Give 4 dimensions"))
     expect(tab.role("alert")).to_have_count(0)
 
     shape.fill("")

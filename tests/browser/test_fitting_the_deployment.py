@@ -120,4 +120,15 @@ def test_a_refusal_offers_the_text_extensions(tab, logs, tmp_path):
 
     tab.pick(tab.tf, "tokens")
     tokens = run_snippet(tab, tab.download(tmp_path), text="Good film!")
-    np.testing.assert_array_equal(tokens[0], model(keras.ops.convert_to_tensor([["Good film!"]]))[0])
+    expected = model(keras.ops.convert_to_tensor([["Good film!"]]))[0]
+    np.testing.assert_array_equal(tokens[0], expected)
+
+    # The snippet of a compared file registers the extensions too, though nobody ticked them.
+    tab.download(logs / "z text")
+    tab.role("checkbox", "Allow text extensions").click()
+    tab.reload()
+    tab.role("combobox", "ONNX file").select_option(index=1)
+    assert tab.export("Compare with the run").endswith("matches the run")
+    tab.pick(tab.tf, "tokens")
+    tokens = run_snippet(tab, tab.download(tmp_path, "Download with names"), text="Good film!")
+    np.testing.assert_array_equal(tokens[0], expected)

@@ -3,10 +3,13 @@
 import json
 import re
 
+import keras
 import tensorflow as tf
 from playwright.sync_api import expect
 
+from tests.browser.sample_runs import log
 from tests.support.browser import EXPORT_PATIENCE_MS
+from tests.support.networks import chain
 from tests.support.run_folders import log_events
 from tests.support.tensorboard import TensorBoard
 
@@ -32,6 +35,15 @@ def test_messages_name_the_tabs_controls(tab):
     tab.choose("no weights/train")
     expect(tab.status).to_contain_text("This run has no weights")
     assert re.findall("--[a-z_]+", tab.main.inner_text()) == ["--onnx_names_model_dir"]
+
+
+def test_a_verified_export_shows_the_note_that_explains_its_large_error(tab, logs):
+    steps = []
+    for _ in range(3):
+        steps += [keras.layers.Dense(200), keras.layers.Rescaling(300.0), keras.ops.sin]
+    log(chain((200,), *steps), logs / "z magnifying")
+    assert tab.open("z magnifying/train").export() == "Exported and verified"
+    expect(tab.status).to_contain_text("magnifies rounding")
 
 
 def test_a_run_that_needs_trust_is_never_ready(tab):

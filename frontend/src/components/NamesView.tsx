@@ -23,7 +23,7 @@ export function NamesView({ index }: { index: Index }) {
   if (!index.findings.length) {
     return (
       <Empty icon={mdiTagCheckOutline} title="Nothing is left to name">
-        <p>Nothing that you can name was left unnamed, lies outside a scope, or was renamed to keep it unique.</p>
+        <p>Every layer, input and output that you can name has a name of yours. No op lies outside a scope.</p>
       </Empty>
     );
   }

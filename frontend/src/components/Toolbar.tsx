@@ -7,6 +7,7 @@ import type { Index } from "../model/items";
 import { filter, select, selectBestHit, selectHit, show } from "../state/navigation";
 import { problemsOnly, query, VIEWS, type View, view } from "../state/review";
 import { Icon } from "./Icon";
+import { isInField } from "./keys";
 
 const TITLES: Record<View, string> = { trees: "Trees", graph: "Graph", names: "Names" };
 
@@ -69,8 +70,7 @@ function Search({ index }: { index: Index }) {
   const input = useRef<HTMLInputElement>(null);
   useEffect(() => {
     const jump = (event: KeyboardEvent) => {
-      if (event.key !== "/" || (event.target as Element).matches("input[type=text], input[type=search], select"))
-        return;
+      if (event.key !== "/" || isInField(event)) return;
       event.preventDefault();
       input.current?.focus();
     };

@@ -1,7 +1,7 @@
 /** A mapping as two trees of items, TensorFlow's and ONNX's, whose leaves link to each other. */
 
 import type { Check, Fate, Finding, ModelMapping, NodeEntry, OpEntry, Review, ScopeEntry, Shape } from "../protocol";
-import { nameWithin } from "./format";
+import { nameWithin, onnxShape } from "./format";
 
 export type Side = "tf" | "onnx";
 export const SIDES = ["tf", "onnx"] as const;
@@ -190,7 +190,11 @@ function addNodes(index: Index): void {
   }
   for (const item of index.items.onnx) {
     const twin = item.kind === "scope" && index.byId.get(scopeId(item.name));
-    if (twin) Object.assign(item, { scope: twin.scope, order: twin.order });
+    if (!twin) continue;
+    Object.assign(item, { scope: twin.scope, order: twin.order });
+    // The last node is only a guess at the scope's result. It may lie in a loop's body, and count the steps.
+    const output = twin.scope?.outputs[0];
+    if (output?.onnx) item.shape = onnxShape(output.shape, output.perm);
   }
 }
 
@@ -208,18 +212,21 @@ function nameFusedDims({ items, byId }: Index): void {
   }
 }
 
-function markPorts({ mapping, items }: Index): void {
+function markPorts({ mapping, items, byId }: Index): void {
+  const add = (item: Item, name: string) => {
+    item.ports = item.ports ? `${item.ports}, ${name}` : name;
+  };
   const mark = (item: Item, tensors: string[], ports: Map<string, string>) => {
     for (const tensor of tensors) {
       const name = ports.get(tensor);
-      if (name !== undefined) item.ports = item.ports ? `${item.ports}, ${name}` : name;
+      if (name !== undefined) add(item, name);
     }
   };
   const inputs = new Map(mapping.inputs.map(({ tensor, name }) => [tensor, name]));
-  const makers = new Map(mapping.outputs.map(({ tensor, name }) => [makerId(tensor), name]));
-  for (const item of items.tf) {
-    mark(item, item.op?.inputs ?? [], inputs);
-    mark(item, [item.id], makers);
+  for (const item of items.tf) mark(item, item.op?.inputs ?? [], inputs);
+  for (const { tensor, name } of mapping.outputs) {
+    const maker = byId.get(makerId(tensor));
+    if (maker) add(maker, name);
   }
   const names = new Map([...mapping.inputs, ...mapping.outputs].map(({ name }) => [name, name]));
   for (const item of items.onnx) {

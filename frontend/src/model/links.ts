@@ -56,13 +56,16 @@ export function scopesToReveal(item: Item, index: Index): Item[] {
   return same ? [same, ...ancestors(same), ...scopes] : scopes;
 }
 
+/** These would crowd out the node that does a scope's work. */
+const PASS_A_VALUE_ON = new Set(["Identity", "QuantizeLinear", "DequantizeLinear"]);
+
 /** An item's own type, or for a scope without one, the types of what it directly holds. */
 export function describeType(item: Item): string {
   if (item.type) return item.type;
   const scopes = item.children.filter((child) => child.kind === "scope").length;
   if (scopes) return scopes === 1 ? "1 scope" : `${scopes} scopes`;
   const working = item.children.filter(
-    (child) => !isConstant(child) && child.fate !== "removed" && child.type !== "Identity",
+    (child) => !isConstant(child) && child.fate !== "removed" && !PASS_A_VALUE_ON.has(child.type),
   );
   const types = [...new Set((working.length ? working : item.children).map((child) => child.type))];
   return types.length > 3 ? `${types.slice(0, 3).join(", ")}, …` : types.join(", ");

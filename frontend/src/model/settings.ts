@@ -10,10 +10,10 @@ export interface Settings extends Omit<ExportRequest, "run" | "version" | "side_
 
 export type Ports = Pick<ModelMapping, "inputs" | "outputs">;
 
-const NO_EDITS_OF_THE_FILE = { rename: {}, shapes: {}, dtypes: {}, channels_first: [], keep_float: [] };
+const NO_EDITS_OF_THE_FILE = { shapes: {}, dtypes: {}, channels_first: [], keep_float: [] };
 
 /** These name the parts of one graph, which another does not have. */
-export const NO_EDITS = { declared: [], inputs: [], outputs: [], ...NO_EDITS_OF_THE_FILE };
+export const NO_EDITS = { declared: [], inputs: [], outputs: [], rename: {}, ...NO_EDITS_OF_THE_FILE };
 
 /** The defaults of what a comparison has no use for, since it takes its file as it is. */
 const ONLY_FOR_EXPORTS = {

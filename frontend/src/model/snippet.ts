@@ -5,13 +5,7 @@ import type { ModelMapping, PortEntry } from "../protocol";
 /** JSON's escapes are a subset of Python's. */
 const literal = (text: string) => JSON.stringify(text);
 
-export interface ModelFile {
-  /** That of the download: an `.onnx` file, or a `.zip` of `model.onnx` with its external data. */
-  name: string;
-  /** Whether it may have nodes of onnxruntime-extensions. */
-  extensions: boolean;
-}
-
+const EXTENSIONS_DOMAIN = "ai.onnx.contrib";
 const LOAD_EXTENSIONS = [
   "from onnxruntime_extensions import get_library_path",
   "",
@@ -19,21 +13,25 @@ const LOAD_EXTENSIONS = [
   "options.register_custom_ops_library(get_library_path())",
 ];
 
-export function snippet(mapping: ModelMapping, file: ModelFile, tensor: string, perm?: number[]): string {
+/** `file` is the name of the download: an `.onnx` file, or a `.zip` of `model.onnx` with its external data. */
+export function snippet(mapping: ModelMapping, file: string, tensor: string, perm?: number[]): string {
+  const extensions = mapping.nodes.some((node) => node.domain === EXTENSIONS_DOMAIN);
+  const isOutput = mapping.outputs.some((port) => port.name === tensor);
+  const transposing = perm ? `.transpose(${perm.join(", ")})  # into TensorFlow's layout` : "";
   return [
     "import numpy as np, onnx, onnxruntime as ort",
-    ...(file.extensions ? LOAD_EXTENSIONS : [""]),
-    ...session(file, mapping.outputs.some((port) => port.name === tensor) ? null : tensor),
+    ...(extensions ? LOAD_EXTENSIONS : [""]),
+    ...session(file, extensions, isOutput ? null : tensor),
     "feeds = {  # put your own data here",
     ...mapping.inputs.map((port) => `    ${literal(port.name)}: ${example(port, mapping)},`),
     "}",
-    `value = session.run([${literal(tensor)}], feeds)[0]${perm ? `.transpose(${perm.join(", ")})  # into TensorFlow's layout` : ""}`,
+    `value = session.run([${literal(tensor)}], feeds)[0]${transposing}`,
   ].join("\n");
 }
 
-function session({ name, extensions }: ModelFile, extraOutput: string | null): string[] {
-  const zipped = name.endsWith(".zip");
-  const path = literal(zipped ? "model.onnx" : name);
+function session(file: string, extensions: boolean, extraOutput: string | null): string[] {
+  const zipped = file.endsWith(".zip");
+  const path = literal(zipped ? "model.onnx" : file);
   const open = (model: string) => `session = ort.InferenceSession(${model}${extensions ? ", options" : ""})`;
   if (extraOutput === null) return [open(path)];
   const expose = `model.graph.output.add(name=${literal(extraOutput)})`;

@@ -1,12 +1,13 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import fc from "fast-check";
-import { reviews } from "./examples";
+import type { ScopeOutput } from "../protocol";
+import { mappingOf, reviews } from "./examples";
 import { filterTrees } from "./filter";
 import { buildGraph, members } from "./graph";
-import { buildIndex, type Item, opId, SIDES } from "./items";
+import { buildIndex, type Item, opId, SIDES, scopeId } from "./items";
 import { layOut } from "./layout";
-import { ancestors, counterparts, leaves, scopesToReveal } from "./links";
+import { ancestors, counterparts, describeType, leaves, scopesToReveal } from "./links";
 
 const names = (items: { name: string }[]) => items.map(({ name }) => name).sort();
 const indexes = reviews.map(buildIndex);
@@ -75,4 +76,36 @@ test("the graph of any scope is laid out with no box on another, and with every 
       });
     }),
   );
+});
+
+test("an op that makes two outputs is found by the name of either", () => {
+  const ops = [{ name: "top", type: "TopKV2", scope: "", nodes: [], inputs: ["x:0"] }];
+  const port = { dtype: "float32", shape: [], scope: "" };
+  const outputs = ["scores", "classes"].map((name, position) => ({ ...port, name, tensor: `top:${position}` }));
+  const index = buildIndex({ mapping: mappingOf({ ops, outputs }), findings: [] });
+  for (const { name } of outputs) assert.deepEqual(names(filterTrees(index, name, false)?.tf.hits ?? []), ["top"]);
+});
+
+/** The ONNX scope `layer`, with a node of each type. Its last node makes a scalar. */
+function onnxScope(types: string[], outputs: ScopeOutput[] = []): Item {
+  const nodes = types.map((type) => ({
+    name: type,
+    type,
+    scope: "layer",
+    ops: [],
+    inputs: [],
+    outputs: [],
+    shape: [],
+  }));
+  const mapping = mappingOf({ nodes, scopes: [{ path: "layer", parameters: 0, outputs }] });
+  return buildIndex({ mapping, findings: [] }).byId.get(scopeId("layer", "onnx")) as Item;
+}
+
+test("an ONNX scope has the shape of its output in the file, even if its last node makes something else", () => {
+  const output = { onnx: "layer", tensor: "y:0", dtype: "float32", shape: ["batch", 5, 3], perm: [0, 2, 1] };
+  assert.deepEqual(onnxScope(["Loop", "Less"], [output]).shape, ["batch", 3, 5]);
+});
+
+test("a quantized scope is described by the node that does its work", () => {
+  assert.equal(describeType(onnxScope(["QuantizeLinear", "DequantizeLinear", "Conv"])), "Conv");
 });

@@ -22,6 +22,7 @@ interface Props {
 }
 
 export function ItemFacts({ item, index }: Props) {
+  const why = item.fate ? explainFate(item) : item.scope?.reason;
   return (
     <dl class="facts">
       {item.op?.unsupported !== undefined && (
@@ -29,14 +30,9 @@ export function ItemFacts({ item, index }: Props) {
           <span class="error prose">{item.op.unsupported}</span>
         </Fact>
       )}
-      {item.fate && item.fate !== "converted" && (
+      {why && item.fate !== "converted" && (
         <Fact label="Why">
-          <span class="prose">{explainFate(item)}</span>
-        </Fact>
-      )}
-      {!item.fate && item.scope?.reason && (
-        <Fact label="Why">
-          <span class="prose">{item.scope.reason}</span>
+          <span class="prose">{why}</span>
         </Fact>
       )}
       {item.kind === "scope" && <ScopeOutputs item={item} index={index} />}

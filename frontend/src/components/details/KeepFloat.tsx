@@ -5,7 +5,7 @@ import { canExport } from "../../state/exports";
 import { change, hasModel, settings } from "../../state/runs";
 import { Action } from "./Action";
 
-/** Exports again with the selection's scope out of the precision's reach. */
+/** Exports again with the selection's scope left in float. */
 export function KeepFloat({ item }: { item: Item }) {
   const { precision, keep_float } = settings.value;
   const path = item.kind === "scope" ? item.name : item.parent?.name;
@@ -19,7 +19,7 @@ export function KeepFloat({ item }: { item: Item }) {
     <Action
       icon={mdiDecimal}
       label="Keep in float"
-      hint={isKept ? "It is kept already" : `Export again, with ${path} not in ${precision}`}
+      hint={isKept ? "It is kept already" : `Export again, and keep ${path} in float`}
       onClick={canExport.value && !isKept ? keep : undefined}
     />
   );

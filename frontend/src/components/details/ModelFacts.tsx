@@ -8,7 +8,7 @@ function Port({ port }: { port: PortEntry }) {
   return (
     <>
       <Tensor {...port} />
-      {port.perm && <span class="muted"> · channels first</span>}
+      {port.perm && <span class="muted"> · {port.paired_with ? "transposed" : "channels first"}</span>}
       {port.own_dtype && <span class="muted"> · cast to {port.own_dtype}</span>}
       {isOtherName && (
         <span class="muted">

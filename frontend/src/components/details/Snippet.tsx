@@ -12,7 +12,6 @@ export function Snippet({ item, index }: { item: Item; index: Index }) {
   const tensors = readable(item);
   const tensor = tensors[position] ?? tensors[0];
   if (!file || !tensor) return null;
-  const model = { name: file.name, extensions: result.value?.request.extensions ?? false };
   return (
     <figure class="snippet" aria-label="Snippet">
       <h3>
@@ -31,7 +30,7 @@ export function Snippet({ item, index }: { item: Item; index: Index }) {
           </select>
         )}
       </h3>
-      <Code key={tensor.name} text={snippet(index.mapping, model, tensor.name, tensor.perm)} what="snippet" />
+      <Code key={tensor.name} text={snippet(index.mapping, file.name, tensor.name, tensor.perm)} what="snippet" />
     </figure>
   );
 }
@@ -40,9 +39,7 @@ const permOf = ({ perms = {} }: NodeEntry, name: string) => (Object.hasOwn(perms
 
 /** A tensor inside a subgraph cannot be made an output. */
 function readable({ node, scope }: Item): { name: string; perm?: number[] }[] {
-  if (node)
-    return node.parent === undefined
-      ? node.outputs.filter(Boolean).map((name) => ({ name, perm: permOf(node, name) }))
-      : [];
+  if (node?.parent !== undefined) return [];
+  if (node) return node.outputs.filter(Boolean).map((name) => ({ name, perm: permOf(node, name) }));
   return (scope?.outputs ?? []).flatMap(({ onnx, perm }) => (onnx === null ? [] : [{ name: onnx, perm }]));
 }

@@ -8,6 +8,7 @@ import { ancestors } from "../../model/links";
 import { open, select } from "../../state/navigation";
 import { drawn, selected } from "../../state/review";
 import { Icon } from "../Icon";
+import { isInField } from "../keys";
 import { Name } from "../marks";
 import { NoNodes } from "../NoNodes";
 import { GraphPane } from "./GraphPane";
@@ -68,8 +69,7 @@ export function GraphView({ index }: { index: Index }) {
 
 /** Clears a selection in the scope that is drawn, or else leaves that scope. */
 function onEscape(event: KeyboardEvent): void {
-  if (event.key !== "Escape" || (event.target as Element).matches("input[type=text], input[type=search], select"))
-    return;
+  if (event.key !== "Escape" || isInField(event)) return;
   const [scope, item] = [drawn.value, selected.value];
   if (scope?.parent && (!item || (item.kind === "scope" && item.name === scope.name))) open(scope.parent);
   else select(null, true);

@@ -33,7 +33,10 @@ export function ExportOptions({ run }: { run: RunDetails }) {
 export function ComparisonOptions({ run }: { run: RunDetails }) {
   return (
     <section>
-      <MaxError fallback="by its type" hint="A float file may differ by rounding, a float16 or int8 file by more." />
+      <MaxError
+        fallback="automatic"
+        hint="By default, a float file may differ only by rounding. A float16 or int8 file may differ by more."
+      />
       <Sample run={run} />
       <Profile />
     </section>

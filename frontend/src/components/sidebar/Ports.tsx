@@ -2,7 +2,7 @@
 
 import { useId } from "preact/hooks";
 import { api } from "../../api";
-import { formatDims, formatShape } from "../../model/format";
+import { counted, formatDims, formatShape } from "../../model/format";
 import { typedFor } from "../../model/settings";
 import type { PortEntry } from "../../protocol";
 import { startExport } from "../../state/exporting";
@@ -28,7 +28,9 @@ export function Ports() {
       </h2>
       {ports.value?.inputs.map((port, position) => (
         <div class="port" key={port.name}>
-          <Name port={port} kind="input" />
+          <Name port={port} kind="input">
+            <InputType port={port} />
+          </Name>
           <Dims port={port} />
           <ChannelsFirst port={port} inFile={exported?.inputs[position]} />
         </div>
@@ -53,20 +55,41 @@ export function Ports() {
   );
 }
 
-/** For a model that does not describe its inputs. */
-export function Declared({ heading = false }: { heading?: boolean }) {
-  const { declared } = settings.value;
-  if (!declared.length && !advises("Inputs")) return null;
+/** A comparison pairs the ports by itself. Only where it cannot does the user give them the file's names. */
+export function ComparedPorts() {
+  const hasNames = Object.keys(settings.value.rename).length > 0;
+  if (!hasNames && !advises("Outputs") && !mayDeclare()) return null;
+  const cards = (kind: "input" | "output", own: PortEntry[] | undefined) =>
+    own?.map((port) => (
+      <div class="port" key={port.name}>
+        <Name port={port} kind={kind} />
+      </div>
+    )) ?? <Pending />;
   return (
-    <>
-      {heading && <h2>Inputs</h2>}
-      <Names
-        label="Declare an input"
-        hint="image=batch,28,28,1:float32"
-        names={declared}
-        onChange={(declared) => change({ declared })}
-      />
-    </>
+    <section class="ports" aria-label="Inputs and outputs">
+      <h2>
+        Inputs <span class="hint">type the file's names</span>
+      </h2>
+      {cards("input", ports.value?.inputs)}
+      <Declared />
+      <h2>Outputs</h2>
+      {cards("output", ports.value?.outputs)}
+    </section>
+  );
+}
+
+const mayDeclare = () => settings.value.declared.length > 0 || advises("Inputs");
+
+/** For a model that does not describe its inputs. */
+function Declared() {
+  if (!mayDeclare()) return null;
+  return (
+    <Names
+      label="Declare an input"
+      hint="image=batch,28,28,1:float32"
+      names={settings.value.declared}
+      onChange={(declared) => change({ declared })}
+    />
   );
 }
 
@@ -76,7 +99,8 @@ function Pending() {
 
 export const nameFieldId = (kind: string, name: string) => `${kind}-${name.replace(/\s/g, "_")}`;
 
-function Name({ port, kind }: { port: PortEntry; kind: string }) {
+/** The port's type stands beside its name, unless `children` take that place. */
+function Name({ port, kind, children }: { port: PortEntry; kind: string; children?: preact.ComponentChildren }) {
   const { rename } = settings.value;
   const text = typedFor(rename, port.name) ?? port.name;
   return (
@@ -91,7 +115,7 @@ function Name({ port, kind }: { port: PortEntry; kind: string }) {
         value={text}
         onInput={(event) => change({ rename: { ...rename, [port.name]: event.currentTarget.value } })}
       />
-      {kind === "input" ? <InputType port={port} /> : <span class="hint">{port.dtype}</span>}
+      {children ?? <span class="hint">{port.dtype}</span>}
     </div>
   );
 }
@@ -150,7 +174,7 @@ function Dims({ port }: { port: PortEntry }) {
   const check = async (typed: string) => {
     const { dims } = await api.dims(port.name, typed);
     if (port.shape && dims.length !== port.shape.length)
-      throw new Error(`Give ${port.shape.length} of them, such as ${own}.`);
+      throw new Error(`Give ${counted(port.shape.length, "dimension")}, such as ${own}.`);
   };
   const error = useTypingFault(text === own ? "" : text.trim(), check, [port.name, own]);
   return (

@@ -33,7 +33,7 @@ export function Precision({ run }: { run: RunDetails }) {
         <>
           <MaxError
             fallback={String(runList.value?.max_errors[precision] ?? "")}
-            hint="The costliest scopes stay in float until every output is within it."
+            hint="To keep every output within it, the scopes that add the most error stay in float."
           />
           <Sample run={run} />
           <Names

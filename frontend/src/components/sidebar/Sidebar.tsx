@@ -2,7 +2,7 @@ import { hasModel, run, settings } from "../../state/runs";
 import { Actions, Downloads } from "./Actions";
 import { Cuts } from "./Cuts";
 import { ComparisonOptions, ExportOptions, Metadata } from "./Options";
-import { Declared, Ports } from "./Ports";
+import { ComparedPorts, Ports } from "./Ports";
 import { Precision } from "./Precision";
 import { RunPicker, Source } from "./RunPicker";
 
@@ -20,9 +20,8 @@ export function Sidebar() {
       {shown && hasModel.value && (
         <>
           {!compares && <Precision run={shown} />}
-          {!compares && <Ports />}
+          {compares ? <ComparedPorts /> : <Ports />}
           <section class="collapsible" key={shown.id}>
-            {compares && <Declared heading />}
             <Cuts />
             {!compares && <Metadata />}
           </section>

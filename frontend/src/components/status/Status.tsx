@@ -69,8 +69,7 @@ function Facts({ facts }: { facts: string[] }) {
     <p class="muted prose">
       {facts.map((fact, position) => (
         <Fragment key={position}>
-          {position > 0 && " · "}
-          <span class="unbroken">{fact}</span>
+          <span class="unbroken">{position < facts.length - 1 ? `${fact}\u00a0·` : fact}</span>{" "}
         </Fragment>
       ))}
     </p>

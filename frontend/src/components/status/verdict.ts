@@ -41,8 +41,10 @@ export function verdictOf(run: RunDetails, index: Index | null): Verdict {
   if (state === "reading") return { tone: "neutral", title: "Reading the model…", facts: sizes(index) };
   const work = settings.value.compared === null ? "export" : "compare";
   if (state === "ready") return { tone: "neutral", title: `Ready to ${work}`, facts: sizes(index) };
-  if (state === "blocked")
-    return { tone: "warning", title: "This run cannot be exported as it is", message: obstacle.value };
+  if (state === "blocked") {
+    const done = work === "export" ? "exported" : "compared";
+    return { tone: "warning", title: `This run cannot be ${done} as it is`, message: obstacle.value };
+  }
   const unreadable = hasModel.value ? obstacle.value : outline.error;
   if (state === "imported") {
     const verification = index?.mapping.verification;
@@ -82,11 +84,11 @@ function success(job: JobStatus, index: Index | null): Verdict {
     facts: [
       !untrained && job.checkpoint,
       index?.mapping.source.averaged && "moving averages",
-      verified && errorOf(verification, precision ? "float" : "the outputs"),
+      verified && errorOf(verification, precision ? "the float file" : "the outputs"),
       verified && verification.reference && `held against ${verification.reference}`,
       duration(job),
     ],
-    message: verified ? withoutReference(verification) : job.request.verify ? verification?.message : null,
+    message: job.request.verify ? caveats(verification) : null,
   };
 }
 
@@ -106,7 +108,7 @@ function compared(job: JobStatus, index: Index | null): Verdict {
       comparison?.unplaced_nodes ? `${counted(comparison.unplaced_nodes, "node")} not placed` : null,
       duration(job),
     ],
-    message: differs ? null : verification?.message,
+    message: differs ? null : caveats(verification),
   };
 }
 
@@ -114,10 +116,14 @@ function duration({ cached, seconds }: JobStatus): string | false {
   return cached ? "from the cache" : seconds !== null && `${seconds.toFixed(1)} s`;
 }
 
-function withoutReference({ reference, no_reference }: Verification): string | null {
-  return reference || !no_reference
-    ? null
-    : `It was compared only with this tool's own reading of the model. ${no_reference}`;
+/** What a check that did not fail has left open. */
+function caveats(verification: Verification | undefined): string {
+  const { status, message, no_reference } = verification ?? {};
+  const lines = message ? [message] : [];
+  if (status === "passed" && no_reference) {
+    lines.push(`It was compared only with this tool's own reading of the model. ${no_reference}`);
+  }
+  return lines.join("\n");
 }
 
 function failure(job: JobStatus, index: Index | null): Verdict {

@@ -54,6 +54,13 @@ def log_run(session, folder, saver_in_graph=True, meta=False):
     return folder
 
 
+def freeze(session, folder, *outputs):
+    initialize(session)
+    frozen = v1.graph_util.convert_variables_to_constants(session, session.graph_def, list(outputs))
+    (folder / "frozen.pb").write_bytes(frozen.SerializeToString())
+    return folder / "frozen.pb"
+
+
 def log_trace(folder, function, *arguments, **saved):
     writer = tf.summary.create_file_writer(str(folder))
     trace_on()

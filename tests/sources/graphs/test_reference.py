@@ -7,9 +7,22 @@ import tensorflow as tf
 import tb_onnx_names
 from tb_onnx_names.errors import VerificationError
 from tb_onnx_names.program import switches
+from tb_onnx_names.program.program import Op
 from tb_onnx_names.sources.graphs import binding, saved_functions, v1_flow
+from tb_onnx_names.sources.graphs.reference import loader
 from tests.support.contract import assert_exports
-from tests.support.graphs import data, dense, initialize, log_function, log_run, log_trace, old_graph, v1
+from tests.support.graphs import (
+    data,
+    dense,
+    freeze,
+    initialize,
+    initializers,
+    log_function,
+    log_run,
+    log_trace,
+    old_graph,
+    v1,
+)
 
 X = data(3, 4)
 ROWS = tf.TensorSpec([None, 4])
@@ -138,8 +151,7 @@ def test_a_switch_that_is_folded_the_wrong_way_is_caught(tmp_path, monkeypatch, 
         tf.identity(dense(h, 2, "head"), name="y")
         source = log_run(session, tmp_path / "run")
         if is_frozen:
-            frozen = v1.graph_util.convert_variables_to_constants(session, session.graph_def, ["y"])
-            (source := tmp_path / "frozen.pb").write_bytes(frozen.SerializeToString())
+            source = freeze(session, tmp_path, "y")
     monkeypatch.setitem(switches.SCALAR_OPS, "LogicalNot", lambda value: value)
     assert first_difference(source, tmp_path) == "gate"
 
@@ -153,6 +165,33 @@ def test_branches_that_are_rebuilt_the_wrong_way_round_are_caught(tmp_path, monk
         run = log_run(session, tmp_path / "run")
     monkeypatch.setattr(v1_flow, "_SIDES", {"then_branch": 0, "else_branch": 1})
     assert first_difference(run, tmp_path) == "sign"
+
+
+@pytest.mark.parametrize("switch_and_merge", [True, False])
+def test_a_misread_frozen_weight_is_caught(tmp_path, monkeypatch, switch_and_merge):
+    """The weights are large enough to be fed to the Session, but for the one that belongs to a branch."""
+    rows = data(2, 256)
+    with old_graph(switch_and_merge) as session:
+        x = v1.placeholder(tf.float32, [None, 256], name="x")
+        h = dense(dense(x, 256, "stem", tf.tanh), 256, "wide")
+        y = tf.identity(tf.cond(h[0, 0] > 0, lambda: h @ data(256, 256), lambda: h @ data(256, 256, seed=1)), name="y")
+        source = freeze(session, tmp_path, "y")
+        want = session.run(y, {x: rows})
+    model, mapping = assert_exports(source, [rows], [want], tmp_path)
+    assert mapping["verification"]["reference"] and {"stem/w", "wide/w"} <= initializers(model)
+
+    attr = Op.attr
+    monkeypatch.setattr(Op, "attr", lambda op, *args: attr(op, *args).T if op.name == "wide/w" else attr(op, *args))
+    assert first_difference(source, tmp_path) == "wide"
+
+
+def test_a_saved_model_with_many_ops_is_run_in_a_session(tmp_path, monkeypatch):
+    source = with_a_signature(tmp_path / "saved")
+    assert (
+        "tf.saved_model.load" in tb_onnx_names.export(source, tmp_path / "m.onnx").mapping["verification"]["reference"]
+    )
+    monkeypatch.setattr(loader, "MOST_OPS", 10)
+    assert "Session" in tb_onnx_names.export(source, tmp_path / "m.onnx").mapping["verification"]["reference"]
 
 
 def test_the_reference_neither_prints_nor_asserts(tmp_path, capfd):

@@ -14,8 +14,8 @@ from tb_onnx_names.sources.graphs.graph import StoredGraph
 from tb_onnx_names.sources.graphs.reference.nodes import REPORTING, function_attributes, may_wait
 
 DESCRIPTION = "the SavedModel, as tf.saved_model.load loads and runs it"
-MOST_FUNCTIONS = 200
-"""Keras 2 saves several functions for each layer, and the loader imports them all. A Session needs only a few."""
+MOST_OPS = 2000
+"""In all functions together. The loader imports every one of them, where a Session needs only a few."""
 
 Run = Callable[[Tensors], list[np.ndarray]]
 
@@ -25,7 +25,8 @@ def loader_of(meta: MetaGraphDef, folder: str, graph: StoredGraph, name: str, *,
     # The loader takes its path for a pattern.
     if not meta.object_graph_def.nodes or glob.has_magic(folder) or not _only_computes(meta):
         return None
-    if is_signature and len(meta.graph_def.library.function) > MOST_FUNCTIONS:
+    size = sum(len(function.node_def) for function in meta.graph_def.library.function)
+    if is_signature and size > MOST_OPS:
         return None
     return partial(_run, _call_signature if is_signature else _call_function, folder, graph, name)
 

@@ -1,5 +1,6 @@
 """Runs the stored graph itself in a Session, as TensorFlow 1.x and TensorFlow Serving do."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from functools import partial
@@ -19,16 +20,13 @@ from tb_onnx_names.sources.graphs.inference import Part
 from tb_onnx_names.sources.graphs.reference.nodes import StoredNodes
 from tb_onnx_names.sources.graphs.reference.restoring import Restorer, State
 
+_FEWEST_FED = 1 << 12
+"""Values. A smaller constant stays in the graph."""
+
 
 def in_a_session(graph: StoredGraph, part: Part, state: State) -> Reference:
     """Nothing is imported or restored until the reference is run."""
-    original, program = graph.original, part.program
-    # A whole signature is run as it is stored. A cut may lie inside its functions, which are opened for that.
-    has_own_outputs = part.outputs == tuple(port.tensor for port in graph.outputs or ())
-    is_fed_inside = any(op_of(tensor.name) in original.names for tensor in part.inputs)
-    outputs = [_stored_name(graph, tensor.name) for tensor in part.outputs]
-    if has_own_outputs and not is_fed_inside:
-        outputs = [*original.outputs, *(f"{variable}:0" for variable in graph.states.values())] or outputs
+    program, outputs = part.program, _stored_outputs(graph, part)
 
     def run(inputs: Tensors, fetches: Sequence[str] = outputs, *, with_same_draws: bool = False) -> list[np.ndarray]:
         feeds = {tensor: np.asarray(value) for tensor, value in part.settings.items()}
@@ -36,10 +34,7 @@ def in_a_session(graph: StoredGraph, part: Part, state: State) -> Reference:
         try:
             return _run(graph, part, state, feeds, fetches, with_same_draws=with_same_draws)
         except tf.errors.OpError as error:
-            # The Session raises the error again with a Python traceback, which holds paths.
-            first = error.__context__ if isinstance(error.__context__, tf.errors.OpError) else error
-            cause = first.message.strip().partition("\n")[0].partition(" used by {{")[0].rpartition("}} ")[2]
-            raise NoReference(f"TensorFlow cannot run the stored graph here: {cause.rstrip('.')}.") from error
+            raise NoReference(f"TensorFlow cannot run the stored graph here: {_cause_of(error)}.") from error
         except Overrun as error:
             raise NoReference(f"TensorFlow was stopped on the stored graph: {error}.") from error
         except (ValueError, TypeError, LookupError) as error:
@@ -54,6 +49,24 @@ def in_a_session(graph: StoredGraph, part: Part, state: State) -> Reference:
     return Reference(
         _description(graph, state), program, run, inner, with_same_draws=partial(run, with_same_draws=True)
     )
+
+
+def _stored_outputs(graph: StoredGraph, part: Part) -> list[str]:
+    """A whole signature is run as it is stored. A cut may lie inside its functions, which are opened for that."""
+    original = graph.original
+    has_own_outputs = part.outputs == tuple(port.tensor for port in graph.outputs or ())
+    is_fed_inside = any(op_of(tensor.name) in original.names for tensor in part.inputs)
+    if original.outputs and has_own_outputs and not is_fed_inside:
+        return [*original.outputs, *(f"{variable}:0" for variable in graph.states.values())]
+    return [_stored_name(graph, tensor.name) for tensor in part.outputs]
+
+
+def _cause_of(error: tf.errors.OpError) -> str:
+    """The first line of TensorFlow's message, without the nodes that it names in `{{...}}`."""
+    # The Session raises the error again with a Python traceback, which holds paths.
+    original = error.__context__ if isinstance(error.__context__, tf.errors.OpError) else error
+    line = original.message.strip().partition("\n")[0]
+    return line.partition(" used by {{")[0].rpartition("}} ")[2].rstrip(".")
 
 
 def _stored_name(graph: StoredGraph, tensor: str) -> str:
@@ -95,29 +108,24 @@ def _run(
     states = {f"{name}:0": graph.tensor(f"{name}:0") for name in graph.states.values()}
     given = {op_of(name): feeds.get(tensor, _zeros(tensor)) for name, tensor in states.items()}
     feeds = {tensor: value for tensor, value in feeds.items() if tensor.name not in states}
-    first = [name for name in fetches if name not in states]
+    computed = [name for name in fetches if name not in states]
     stored = {tensor: graph.original.tensor(tensor.name) for tensor in feeds}
-    for name in (*first, *stored.values()):
+    for name in (*computed, *stored.values()):
         nodes.open_calls_around(name)
     fed = {nodes.feed(stored[tensor], tensor.dtype, value.shape): value for tensor, value in feeds.items()}
 
-    # A Session wants a value for each placeholder and variable, even for one that only training reads.
-    needed = nodes.needed_by(first)
+    needed = nodes.needed_by(computed)
+    fed |= _further_feeds(graph, nodes, [node for node in needed if node.name + ":0" not in fed])
+    # A Session wants a value for each variable, even for one that only training reads.
     for node in needed:
-        if node.name + ":0" in fed:
-            continue
-        if node.op == "Placeholder" or node.op in ARGUMENT_OPS:
-            tensor = graph.tensor(node.name + ":0")
-            value = _zeros(tensor)
-            fed[nodes.feed(tensor.name, tensor.dtype, value.shape)] = value
-        elif node.name in graph.variables and node.name not in part.program.variables:
+        if node.name in graph.variables and node.name not in part.program.variables:
             given[node.name] = _zeros(graph.variables[node.name].outputs[0])
     restorer = Restorer(nodes, needed, state, given)
-    imported = nodes.imported([*first, *fed, *restorer.ops], with_same_draws=with_same_draws)
+    imported = nodes.imported([*computed, *fed, *restorer.ops], with_same_draws=with_same_draws)
 
     with imported.as_default():
         # An op that is fetched itself would keep its layout.
-        wanted = {name: tf.identity(imported.get_tensor_by_name(nodes.resolved(name))) for name in first}
+        wanted = {name: tf.identity(imported.get_tensor_by_name(nodes.resolved(name))) for name in computed}
         afterwards = {
             name: tf.raw_ops.ReadVariableOp(resource=imported.get_tensor_by_name(name), dtype=states[name].dtype)
             for name in fetches
@@ -134,6 +142,31 @@ def _run(
     with closing(session), Job(work, session.close) as job:
         results = job.result()
     return [np.asarray(result, object if isinstance(result, bytes) else None) for result in results]
+
+
+def _further_feeds(graph: StoredGraph, nodes: StoredNodes, needed: Sequence[NodeDef]) -> dict[str, np.ndarray]:
+    """Zeros for the placeholders that only training reads, and the weights of a frozen graph.
+
+    A Session would make several copies of each weight that stayed a constant.
+    """
+    fed = {}
+    for node in needed:
+        name = node.name + ":0"
+        if node.op == "Placeholder" or node.op in ARGUMENT_OPS:
+            value = _zeros(graph.tensor(name))
+            fed[nodes.feed(name, graph.tensor(name).dtype, value.shape)] = value
+        elif _is_frozen_weight(node):
+            value = tf.make_ndarray(node.attr["value"].tensor)
+            fed[nodes.feed(name, tf.as_dtype(node.attr["dtype"].type), value.shape)] = value
+    return fed
+
+
+def _is_frozen_weight(node: NodeDef) -> bool:
+    """A constant with a control input may belong to a branch or a loop, where nothing can be fed."""
+    if node.op != "Const" or node.input:
+        return False
+    sizes = [dim.size for dim in node.attr["value"].tensor.tensor_shape.dim]
+    return len(sizes) > 1 and math.prod(sizes) >= _FEWEST_FED
 
 
 def _config(nodes: Sequence[NodeDef]) -> tf.compat.v1.ConfigProto:

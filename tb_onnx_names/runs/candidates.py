@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from tb_onnx_names.runs import contents, files, logged_models, remote, state_file, steps
 from tb_onnx_names.runs.contents import Contents
@@ -138,8 +139,12 @@ class Candidate:
         return None
 
 
-Found = tuple[FileKind, str, tuple[str, ...]]
-"""A checkpoint's kind by its name, its path, and its files."""
+class Found(NamedTuple):
+    """A checkpoint in a listing. The fields are those of `Candidate`."""
+
+    named_kind: FileKind
+    path: str
+    members: tuple[str, ...]
 
 
 def tell_namesakes_apart(found: list[Candidate]) -> None:
@@ -159,15 +164,15 @@ def date_ahead(found: Iterable[Candidate]) -> None:
 def folder_model(folder: str, listing: files.Listing) -> Found | None:
     """The model that a folder is, as a whole."""
     if files.name(files.parent(folder)) == LOGGED_MODELS and MODEL_FILE in listing.files:
-        return "logged_model", folder, (files.join(folder, MODEL_FILE),)
+        return Found("logged_model", folder, (files.join(folder, MODEL_FILE),))
     for name in SAVED_MODEL_FILES:
         if name in listing.files:
-            return "saved_model", folder, (files.join(folder, name),)
+            return Found("saved_model", folder, (files.join(folder, name),))
     if all(name in listing.files for name in _KERAS_FOLDER):
-        return "keras", folder, tuple(files.join(folder, name) for name in _KERAS_FOLDER)
+        return Found("keras", folder, tuple(files.join(folder, name) for name in _KERAS_FOLDER))
     for name in _ORBAX_FILES:
         if name in listing.files:
-            return "orbax", folder, (files.join(folder, name),)
+            return Found("orbax", folder, (files.join(folder, name),))
     return None
 
 
@@ -175,14 +180,21 @@ def held_by(folder: str, listing: files.Listing) -> Iterator[Found]:
     """The model that a folder is, or else the checkpoints in it. A SavedModel may share its folder with others."""
     if model := folder_model(folder, listing):
         yield model
-    if not model or model[0] == "saved_model":
+    if not model or model.named_kind == "saved_model":
         yield from in_folder(folder, listing)
 
 
 def not_among(found: list[Candidate], known: list[Candidate]) -> list[Candidate]:
     """Each of those found once, unless it is known under another path. Links and model folders give second paths."""
-    by_file = {files.real(each.members[0]): each for each in reversed(known + found)} if found else {}
-    return [each for each in found if by_file[files.real(each.members[0])] is each]
+    if not found:
+        return []
+    seen = {files.real(each.members[0]) for each in known}
+    new = []
+    for each in found:
+        if (file := files.real(each.members[0])) not in seen:
+            seen.add(file)
+            new.append(each)
+    return new
 
 
 def in_folder(folder: str, listing: files.Listing) -> Iterator[Found]:
@@ -195,14 +207,14 @@ def in_folder(folder: str, listing: files.Listing) -> Iterator[Found]:
             if (prefix := state_file.prefix_of(name)) != name:
                 parts[prefix].append(path)
         elif (kind := kind_by_name(name)) and _SHARD.sub("", name) not in sharded:
-            yield kind, path, (path,)
+            yield Found(kind, path, (path,))
         elif (_OLD_CHECKPOINT.search(name) or name in with_meta) and name not in with_index:
-            yield "old_tf_checkpoint", path, (path,)
+            yield Found("old_tf_checkpoint", path, (path,))
     for prefix, paths in parts.items():
         # Names are in order, so data files come before the index. An index alone may be another program's.
         has_data = not paths[0].endswith(".index")
         if has_data or re.search("ckpt|checkpoint|model|weights", prefix):
-            yield "tf_checkpoint", files.join(folder, prefix), tuple(reversed(paths))
+            yield Found("tf_checkpoint", files.join(folder, prefix), tuple(reversed(paths)))
 
 
 def kind_by_name(name: str) -> FileKind | None:

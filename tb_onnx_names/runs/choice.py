@@ -43,7 +43,7 @@ def finalists(checkpoints: Sequence[Candidate], evidence: Evidence) -> list[Cand
     newest: list[Candidate] = []
     for members in series.values():
         newest += _newest_logged(members, evidence) if members[0].is_logged else _newest_of(members, evidence)
-    newest = [each for each in newest if not each.is_outside] or newest
+    newest = _drop_links_to_outside(newest)
     newest = [each for each in newest if not _is_for_a_callback(each)] or newest
     newest = _drop_unreadable(newest, evidence)
     newest = _drop_second_formats(newest, evidence)
@@ -84,14 +84,23 @@ def _newest_of(members: list[Candidate], evidence: Evidence) -> list[Candidate]:
         return []
     ties = [each for each in ranked if key_of[each] == key_of[top] and evidence.fits(each)]
     lower = [each for each in ranked if key_of[each] < key_of[top]]
-    if steps.is_plain_count(names):
-        later = [each for each in lower if _written_after(each, top, evidence)]
-    else:
-        # Two counters or a date can be misread, so the times must bear the reading out.
-        saved_at = evidence.trainings.saved_at
-        later = [each for each in lower if each.modified >= top.modified or saved_at(each) > saved_at(top)]
-        later.sort(key=saved_at, reverse=True)
+    later = _maybe_later(lower, top, steps.is_plain_count(names), evidence)
     return ties + list(islice(filter(evidence.fits, later), 1))
+
+
+def _maybe_later(lower: list[Candidate], top: Candidate, is_plain_count: bool, evidence: Evidence) -> list[Candidate]:
+    """Those of the lower steps that may have been saved after the highest, the likeliest first."""
+    trainings = evidence.trainings
+    if not is_plain_count:
+        # Two counters or a date can be misread, so the times must bear the reading out.
+        later = [each for each in lower if each.modified >= top.modified or trainings.began_between(top, each)]
+        return sorted(later, key=trainings.saved_at, reverse=True)
+    later = [each for each in lower if _written_after(each, top, evidence)]
+    if not later and any(trainings.was_training_at(each.modified) for each in (top, *lower)):
+        # These times are not those of a copy, so any difference counts.
+        later = [each for each in lower if each.modified > top.modified]
+        return sorted(later, key=lambda each: each.modified, reverse=True)
+    return later
 
 
 def _newest_logged(members: list[Candidate], evidence: Evidence) -> list[Candidate]:
@@ -102,8 +111,10 @@ def _newest_logged(members: list[Candidate], evidence: Evidence) -> list[Candida
     for member in filter(evidence.fits, members):
         by_name[member.contents.signatures].append(member)
     nameless = by_name.pop((), [])
+    if not by_name:
+        return _newest_of(nameless, evidence)
     newest: list[Candidate] = []
-    for model in by_name.values() or [[]]:
+    for model in by_name.values():
         if not any(_is_built_again(model, other) for other in by_name.values()):
             newest += _newest_of(model + nameless, evidence)
     return list(dict.fromkeys(newest))
@@ -133,6 +144,12 @@ def _is_for_a_callback(checkpoint: Candidate) -> bool:
         with suppress(OSError, ValueError):
             return b"ckpt_saved_" in files.read(index, tensor_bundle.LARGEST_INDEX)
     return False
+
+
+def _drop_links_to_outside(newest: list[Candidate]) -> list[Candidate]:
+    """Such a link may not be followed. It gives way to the run's own files, unless it leads to a later one."""
+    own = [each for each in newest if not each.is_outside]
+    return [each for each in newest if each in own or all(each.modified > other.modified for other in own)]
 
 
 def _drop_unreadable(newest: list[Candidate], evidence: Evidence) -> list[Candidate]:

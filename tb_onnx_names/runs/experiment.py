@@ -137,11 +137,9 @@ def _walk(
                 "folder."
             )
         yield folder, listing, certain
-        model = candidates.folder_model(folder, listing)
-        for name in sorted(steps.last_of_each_pattern(listing.folders) if is_brief else listing.folders, reverse=True):
+        for name in sorted(_subfolders(folder, listing, is_brief), reverse=True):
             path = files.join(folder, name)
-            is_in_model = model and (model[0] != "saved_model" or name in candidates.SAVED_MODEL_FOLDERS)
-            if is_in_model or _NO_MODELS.fullmatch(name) or (skip and skip(path)):
+            if skip and skip(path):
                 continue
             if name not in listing.links:
                 pending.appendleft((path, files.join(real, name), certain))
@@ -154,6 +152,16 @@ def _walk(
                 found.experiments.append(path)
             else:
                 found.outside.append(files.relative(path, top) or name)
+
+
+def _subfolders(folder: str, listing: files.Listing, is_brief: bool) -> list[str]:
+    """Those that may hold checkpoints. The parts of a model do not, but a SavedModel may share its folder."""
+    model = candidates.folder_model(folder, listing)
+    if model and model.named_kind != "saved_model":
+        return []
+    parts = candidates.SAVED_MODEL_FOLDERS if model else ()
+    names = steps.last_of_each_pattern(listing.folders) if is_brief else listing.folders
+    return [name for name in names if name not in parts and not _NO_MODELS.fullmatch(name)]
 
 
 def _is_neighbours(target: str, top: str, boundary: Boundary) -> bool:

@@ -4,7 +4,7 @@ import errno
 
 from tb_onnx_names.errors import ExportError
 
-_OF_THE_MOMENT = {
+_TEMPORARY = {
     *(errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN, errno.ENOTCONN),  # as network drives report it
     *(errno.ECONNABORTED, errno.ECONNREFUSED, errno.ECONNRESET),
     *(errno.EHOSTDOWN, errno.EHOSTUNREACH, errno.ENETDOWN, errno.ENETUNREACH),
@@ -26,6 +26,6 @@ def unreachable(path: str, cause: str) -> Unreachable:
     )
 
 
-def raise_if_passing(error: OSError, path: str) -> None:
-    if error.errno in _OF_THE_MOMENT:
+def raise_if_temporary(error: OSError, path: str) -> None:
+    if error.errno in _TEMPORARY:
         raise unreachable(path, error.strerror or "") from error

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from typing import BinaryIO, NamedTuple
 
 from tb_onnx_names.runs import remote
-from tb_onnx_names.runs.failures import raise_if_passing
+from tb_onnx_names.runs.failures import raise_if_temporary
 from tb_onnx_names.runs.stored import Stamp
 
 _HIDDEN = re.compile(r"\.(?!index$|data-\d+-of-\d+$)")
@@ -105,7 +105,7 @@ def listing(folder: str) -> Listing:
     try:
         (_list_remote if is_remote(folder) else _list_local)(folder, found)
     except OSError as error:
-        raise_if_passing(error, folder)
+        raise_if_temporary(error, folder)
     except ValueError:  # a name that the system cannot spell
         pass
     found.files.sort()
@@ -120,7 +120,7 @@ def opened(path: str) -> Iterator[BinaryIO]:
         with remote.opened(path) if is_remote(path) else open(path, "rb") as file:
             yield file
     except OSError as error:
-        raise_if_passing(error, path)
+        raise_if_temporary(error, path)
         raise
 
 
@@ -136,7 +136,7 @@ def _local_status(path: str) -> os.stat_result | None:
     try:
         return os.stat(path)
     except OSError as error:
-        raise_if_passing(error, path)
+        raise_if_temporary(error, path)
     except ValueError:  # a name that the system cannot spell
         pass
     return None
@@ -155,7 +155,7 @@ def _list_local(folder: str, found: Listing) -> None:
                 if _is_link(entry):
                     found.links.add(entry.name)
             except OSError as error:  # Most often it is a link that loops.
-                raise_if_passing(error, entry.path)
+                raise_if_temporary(error, entry.path)
 
 
 def _is_link(entry: os.DirEntry[str]) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.options import Options
 from tb_onnx_names.runs import candidates, events, files, fitting, refusals, state_file, tensor_bundle
-from tb_onnx_names.runs.candidates import Boundary, Candidate
+from tb_onnx_names.runs.candidates import Boundary, Candidate, Found
 from tb_onnx_names.runs.inventory import Inventory
 from tb_onnx_names.runs.logged_models import LOGGED_MODELS, MODEL_FILE
 from tb_onnx_names.runs.stored import WHOLE_MODELS
@@ -47,7 +47,7 @@ def checkpoint_at(path: str, inventory: Inventory) -> Candidate | None:
     return Candidate(kind, path, members, label, Boundary(tuple(dict.fromkeys([*own, *inventory.boundary.folders]))))
 
 
-def _at(path: str) -> candidates.Found | None:
+def _at(path: str) -> Found | None:
     """A folder that is no model gives way to a TensorFlow checkpoint whose prefix is the folder's name."""
     if not files.is_folder(path):
         return _in_file(path)
@@ -56,30 +56,28 @@ def _at(path: str) -> candidates.Found | None:
     return _in_file(path) if files.stamp(path + ".index") else None
 
 
-def _in_file(path: str) -> candidates.Found | None:
-    """The checkpoint that a file is, or is a part of. A file that the user names may have any extension."""
+def _in_file(path: str) -> Found | None:
+    """The checkpoint that a file is, or is a part of. An HDF5 file that the user names may have any extension."""
     folder = files.parent(path)
-    for kind, own_path, members in candidates.in_folder(folder, files.listing(folder)):
-        if own_path in (path, state_file.prefix_of(path)) and kind != "old_tf_checkpoint":
-            return kind, own_path, members
+    for found in candidates.in_folder(folder, files.listing(folder)):
+        if found.path in (path, state_file.prefix_of(path)) and found.named_kind != "old_tf_checkpoint":
+            return found
     if not (stamp := files.stamp(path)):
         return None
     if named_kind := candidates.kind_by_name(path):
-        return named_kind, path, (path,)
+        return Found(named_kind, path, (path,))
     with suppress(OSError), files.opened(path) as file:
         if file.read(4) == b"\x89HDF":
-            return "hdf5_weights", path, (path,)
+            return Found("hdf5_weights", path, (path,))
         if tensor_bundle.is_table(stamp) and not path.endswith(".index"):
-            return "old_tf_checkpoint", path, (path,)
+            return Found("old_tf_checkpoint", path, (path,))
     return None
 
 
 def _weights(options: Options, inventory: Inventory) -> Candidate:
     """`weights` is a path, or a label as refusals list them: a path from the experiment's folder."""
     typed = options.weights or ""
-    places = [typed] if os.path.isabs(typed) or "://" in typed else [typed, files.join(inventory.experiment, typed)]
-    paths = [owner(files.normal(place)) for place in places if "\0" not in place]
-    paths = [path for path in paths if checkpoint_at(path, inventory) or files.is_folder(path)]
+    paths = _existing_paths(typed, inventory)
     is_from_here = typed.replace(os.sep, "/").partition("/")[0] in (".", "..")
     if len(set(map(files.real, paths))) > 1 and not is_from_here:
         raise ExportError(
@@ -99,6 +97,17 @@ def _weights(options: Options, inventory: Inventory) -> Candidate:
     raise ExportError(f"There is no checkpoint '{typed}' to take weights from. {remedy}")
 
 
+def _existing_paths(typed: str, inventory: Inventory) -> list[str]:
+    """The checkpoints and folders that a path leads to: from the current folder, and then from the experiment's."""
+    if "\0" in typed:
+        return []
+    places = [typed]
+    if not os.path.isabs(typed) and "://" not in typed:
+        places.append(files.join(inventory.experiment, typed))
+    paths = [owner(files.normal(place)) for place in places]
+    return [path for path in paths if checkpoint_at(path, inventory) or files.is_folder(path)]
+
+
 def _may_replace(whole: Candidate, inventory: Inventory) -> bool:
     """A run's stored models are the user's to pick. A file that was named as the source must stay the model."""
     architecture = whole.contents.architecture
@@ -110,6 +119,7 @@ def _may_replace(whole: Candidate, inventory: Inventory) -> bool:
 def _newest_in(folder: str, typed: str, inventory: Inventory, options: Options) -> Candidate:
     """The newest checkpoint of a folder that `weights` names, judged against the source's graphs."""
     there = replace(inventory, within=folder, given_model=None)
+    # These are cached properties. Setting them keeps the folder's own graphs from being looked for.
     there.versions, there.keras_model = inventory.versions, inventory.keras_model
     newest = fitting.finalists(there, options.signature) or there.checkpoints
     if not newest:

@@ -1,6 +1,7 @@
 """Pins a chosen file for one export: a remote one is copied here, and a local one is watched for changes."""
 
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -16,6 +17,8 @@ from tb_onnx_names.runs.side_files import SideFile
 from tb_onnx_names.runs.stored import Checkpoint, Stamp, Stored
 
 _PREFIX = "tb-onnx-names-copy-"
+_NOT_UTF8 = re.compile("[\ud800-\udfff]")
+"""How Python spells the bytes of a path that are not UTF-8."""
 _ABANDONED_AFTER = 24 * 3600
 _STILL_TRAINING = "during the export. Training may still be saving to it. Export again, or choose an older checkpoint."
 
@@ -25,6 +28,11 @@ def pin(candidate: Candidate) -> tuple[Checkpoint, tuple[str, ...]]:
     kind = candidate.contents.kind or candidate.named_kind
     roots = candidate.boundary.local_folders
     if not files.is_remote(candidate.path):
+        if kind in ("saved_model", "tf_checkpoint") and _NOT_UTF8.search(candidate.path):
+            raise ExportError(
+                f"TensorFlow cannot open '{candidate.label}', because its path is not UTF-8 text. "
+                "Rename the file or folder that has the odd character."
+            )
         return Checkpoint(kind, candidate.path, candidate.label, candidate.stamps), roots
     _remove_abandoned_copies()
     folder = os.path.realpath(tempfile.mkdtemp(prefix=_PREFIX))

@@ -86,12 +86,15 @@ def order(names: Sequence[Name]) -> list[tuple[int, ...]] | None:
     unmarked = [column for column in columns if column[0].rank is None]
     if not unmarked:
         return _keys(sorted(columns, key=lambda column: column[0].rank or 0))
-    if len(unmarked) < len(columns) and any(column[0].in_folder for column in unmarked):
+    some_are_marked = len(unmarked) < len(columns)
+    if some_are_marked and any(column[0].in_folder for column in unmarked):
         return None  # Numbered folders that each count epochs of their own are separate trainings.
     dates = list(filter(_is_date, columns))
     keys = _keys(dates + [column for column in columns if column not in dates])
+    if dates or some_are_marked:
+        return keys
     # Several numbers with no word or date to rank them are a step only if all rise together.
-    return keys if dates or len(unmarked) < len(columns) or _rise_together(keys) else None
+    return keys if _rise_together(keys) else None
 
 
 def last_of_each_pattern(labels: Iterable[str]) -> set[str]:
@@ -148,7 +151,12 @@ def _read(match: re.Match[str], before: str) -> tuple[str, list[int], int | None
         return "{step}.{measure}" if dotted[1] else "{measure}.{step}", [int(dotted[1] or dotted[2])], rank
     if not text.isdecimal() or (rank is None and _MEASURES.fullmatch(word)):
         return "{measure}", [], None
-    is_padded = len(text) > 1 and text[0] == "0"
-    if word and not gap and rank is None and not _SERIALS.fullmatch(word) and not is_padded and len(text) < 4:
-        return text, [], None  # resnet50
+    if word and not gap and rank is None and _is_part_of_a_name(word, text):
+        return text, [], None
     return "{step}", [int(text)], rank
+
+
+def _is_part_of_a_name(word: str, digits: str) -> bool:
+    """For digits that follow a word with no gap: true of `resnet50`, but not of `model50`, `net050` or `net5000`."""
+    is_padded = len(digits) > 1 and digits[0] == "0"
+    return not _SERIALS.fullmatch(word) and not is_padded and len(digits) < 4

@@ -15,6 +15,9 @@ LARGEST_INDEX = 64 << 20
 _MAGIC = bytes.fromhex("57fb808b247547db")
 _FOOTER = 48
 _PLAIN, _SNAPPY = 0, 1
+# The numbers of fields, in BundleHeaderProto and in BundleEntryProto.
+_NUM_SHARDS = 1
+_SHARD_ID, _OFFSET, _SIZE = 3, 4, 5
 
 
 def check(prefix: str, stamps: Sequence[Stamp]) -> None:
@@ -29,12 +32,11 @@ def check(prefix: str, stamps: Sequence[Stamp]) -> None:
         header, *tensors = map(_numbers, _values(index))
     except (IndexError, ValueError, DecodeError) as error:
         raise ValueError("its .index file is corrupt") from error
-    # BundleHeaderProto has num_shards = 1. BundleEntryProto has shard_id = 3, offset = 4 and size = 5.
     for tensor in tensors:
-        suffix = f".data-{tensor.get(3, 0):05d}-of-{header.get(1, 0):05d}"
+        suffix = f".data-{tensor.get(_SHARD_ID, 0):05d}-of-{header.get(_NUM_SHARDS, 0):05d}"
         if prefix + suffix not in by_path:
             raise ValueError(f"its {suffix} file is missing")
-        if by_path[prefix + suffix].size < tensor.get(4, 0) + tensor.get(5, 0):
+        if by_path[prefix + suffix].size < tensor.get(_OFFSET, 0) + tensor.get(_SIZE, 0):
             raise ValueError(f"its {suffix} file is cut short")
 
 

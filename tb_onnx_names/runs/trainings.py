@@ -33,6 +33,10 @@ class Trainings:
         start, end = self.saved_at(earlier), self.saved_at(later)
         return any(start < training.begun <= end for training in self._trainings)
 
+    def was_training_at(self, time: float) -> bool:
+        """A file with such a time was saved by that training. The time of a copy would be later."""
+        return any(each.last_epoch and each.begun <= time < each.last_epoch.wall_time for each in self._trainings)
+
     def saved_at(self, checkpoint: Candidate) -> float:
         """Its file time, unless that is the time of a copy and only an earlier training got as far as its epoch.
 

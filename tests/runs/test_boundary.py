@@ -99,3 +99,12 @@ def test_a_relative_path_that_two_log_folders_share_is_not_certain(tmp_path, fit
     run = runs.describe(fit / "train", [fit.parent, tmp_path / "more"], [tmp_path / "models"])
     assert run.state == "no_weights"
     assert [each.certain for each in run.checkpoints()] == [False]
+
+
+def test_a_link_to_a_later_checkpoint_outside_is_not_passed_over(fit, tmp_path):
+    save(fit / "initial.keras", age=60)
+    (fit / "last.keras").symlink_to(target := save(tmp_path / "disk/last.keras"))
+    assert "'last.keras' cannot be used" in refusal(fit)
+    assert chosen(fit, weights="last.keras") == "last.keras"
+    save(target, age=120)
+    assert chosen(fit) == "initial.keras"

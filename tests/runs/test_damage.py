@@ -79,6 +79,12 @@ def test_stray_files_odd_paths_and_loops_change_nothing(tmp_path):
     assert chosen(run / "train") == chosen(run / "train", roots=[run.parent]) == "epoch-1.keras"
 
 
+@pytest.mark.parametrize("original", ["saved_model", "v1/ckpt"])
+def test_a_path_that_tensorflow_cannot_spell_is_refused(v1, original):
+    save(v1 / os.fsdecode("été".encode("latin-1")) / "model", original)
+    assert "path is not UTF-8" in refusal(v1)
+
+
 @pytest.mark.parametrize("change", [os.remove, save, lambda path: os.replace(save(path.with_name("new.keras")), path)])
 @pytest.mark.parametrize("reading_fails", [False, True])
 def test_a_checkpoint_that_changes_during_an_export_is_refused(fit, change, reading_fails):

@@ -119,6 +119,13 @@ def test_a_second_fit_that_follows_at_once_is_a_choice_also_in_a_copy(k, tmp_pat
         assert choice(folder) == ("weights", ["epoch-2.weights.h5", "epoch-4.weights.h5"])
 
 
+def test_a_second_fit_that_logs_nothing_is_a_choice(tmp_path):
+    saver = keras.callbacks.ModelCheckpoint(f"{tmp_path}/epoch-{{epoch}}.keras")
+    model = fit(keras, tmp_path, saver, epochs=4)
+    model.fit(X, X[:, 0], callbacks=[saver], verbose=0)
+    assert choice(tmp_path) == ("weights", ["epoch-1.keras", "epoch-4.keras"])
+
+
 def test_a_second_fit_that_goes_on_counting_is_no_choice_in_a_copy(tmp_path):
     saver = keras.callbacks.ModelCheckpoint(f"{tmp_path}/run/epoch-{{epoch}}.keras")
     model = fit(keras, run := tmp_path / "run", saver, epochs=2)

@@ -12,7 +12,7 @@ from tb_onnx_names.onnx_walk import all_nodes
 
 _CAST = "InsertedPrecisionFreeCast_"
 """Comes before the name of a float16 tensor that the CPU computes in float32."""
-_SUFFIXES = re.compile(r"(_nchwc|_token_\d+|_quant|/duplicated|/\w*(Fusion|Transformer)\w*/?)+$")
+_SUFFIXES = re.compile(r"(_nchwc|_token_\d+|_quant|/duplicated|/\w*(Fusion|Transformer)\w*/?)+")
 _HEAVY = (re.compile("Conv"), re.compile("MatMul|Gemm|Attention|Einsum"), re.compile("LSTM|GRU|RNN"))
 """Kinds of node that take most of the time of any kernel that they are part of."""
 _LONGEST_FUSION = 12
@@ -40,13 +40,20 @@ def _namesake(
 ) -> onnx.NodeProto | None:
     if kernel.name in nodes:
         return nodes[kernel.name]
-    stem = _SUFFIXES.sub("", kernel.name).removeprefix("fused ").removeprefix(_CAST)
+    stems = _stems(kernel.name.removeprefix("fused ").removeprefix(_CAST))
     tensors = [tensor.removeprefix(_CAST) for tensor in kernel.output]
     if "_nchwc" in kernel.name:  # A kernel in the blocked layout is named after an output.
-        tensors += [stem, stem.removesuffix("_bn"), stem.removesuffix("_mul")]
-    elif stem in nodes:
-        return nodes[stem]
+        for stem in stems:
+            tensors += [stem, stem.removesuffix("_bn"), stem.removesuffix("_mul")]
+    elif named := [nodes[stem] for stem in stems if stem in nodes]:
+        return named[0]
     return next((makers[tensor] for tensor in tensors if tensor in makers), None)
+
+
+def _stems(name: str) -> list[str]:
+    """The name, and then with ever more of the runtime's suffixes taken off. A user's name may end in one too."""
+    shorter = [name[:end] for end in reversed(range(len(name))) if _SUFFIXES.fullmatch(name, end)]
+    return [name, *shorter]
 
 
 def _heaviest_before(node: onnx.NodeProto, kernel: onnx.NodeProto, makers: dict[str, onnx.NodeProto]) -> onnx.NodeProto:

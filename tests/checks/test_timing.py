@@ -44,6 +44,18 @@ def test_the_tree_and_the_table_show_the_times(profiled):
     assert sum(float(row["node_time_us"] or 0) for row in rows) == pytest.approx(profiled["profile"]["time_us"], 0.01)
 
 
+@pytest.mark.parametrize("name", ["conv_quant", "conv_token_1", "conv/TransformerBlock"])
+def test_a_name_that_ends_as_those_of_the_runtime_keeps_its_time(name, tmp_path):
+    text = f"""g (float[1, 32, 32, 32] x) => (float[1, 32, 32, 32] y) {{
+        ["light"] conv = Conv (x, small)
+        ["heavy"] "{name}" = Conv <pads = [5, 5, 5, 5]> (conv, large)
+        ["last"] y = Conv ("{name}", small)
+    }}"""
+    onnx.save(parse(text, small=floats(32, 32, 1, 1), large=floats(32, 32, 11, 11)), tmp_path / "m.onnx")
+    timing = time_nodes(tmp_path / "m.onnx", [{"x": floats(1, 32, 32, 32)}])
+    assert max(timing.nodes, key=timing.nodes.get) == "heavy"
+
+
 def test_a_loop_does_not_count_the_time_of_its_body_again(tmp_path):
     text = """g (float[256, 256] x) => (float[256, 256] y) {
         ["loop"] y = Loop (turns, go, x) <body = b (int64 i, bool c, float[256, 256] a) => (bool d, float[256, 256] z) {

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import comparing, export_speed, features, interfaces, kinds
+from benchmarks import comparing, export_speed, features, interfaces, kinds, precision
 
 
 def _script(module: str) -> Callable[[Path], object]:
@@ -31,12 +31,17 @@ PARTS: dict[str, Callable[[Path], object]] = {
     "scale": _script("tab_scale"),
     "import": _script("import_speed"),
     "text": _script("text"),
+    "precision": precision.precision,
 }
+_BY_DEFAULT = [part for part in PARTS if part != "precision"]
+"""That one needs other tools, which its docstring lists."""
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all)")
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)} (default: all but the last)"
+    )
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the models here, for the next run")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - PARTS.keys():
@@ -46,7 +51,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        for part in arguments.parts or PARTS:
+        for part in arguments.parts or _BY_DEFAULT:
             PARTS[part](folder)
 
 

@@ -1,17 +1,14 @@
 """float16 and int8 files of trained models, beside those of ONNX Runtime's quantizer and NNCF, on unseen inputs.
 
     pip install nncf safetensors scikit-image "tokenizers>=1"; apt-get install dataset-fashion-mnist
-    python -m benchmarks.precision --keep DIR
+    python -m benchmarks precision --keep DIR
 
-It downloads two models from Hugging Face. Run nothing else on the machine meanwhile.
+It downloads two models from Hugging Face.
 """
 
-import argparse
 import contextlib
 import io
-import os
 import statistics
-import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -118,7 +115,7 @@ def _speed(file: Made, beside: Made) -> float:
     return statistics.median(beside.run_times) / statistics.median(file.run_times)
 
 
-def benchmark(name: str, folder: Path) -> None:
+def _benchmark(name: str, folder: Path) -> None:
     if not (folder / f"{name}-float.onnx").exists():
         fresh(_prepare, name, folder)
     floats, sample = Made("float32", folder / f"{name}-float.onnx", 0), folder / f"{name}-sample.npz"
@@ -160,20 +157,7 @@ def benchmark(name: str, folder: Path) -> None:
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks.precision", description=__doc__)
-    parser.add_argument("models", nargs="*", metavar="MODEL", help=f"any of {', '.join(BATCHES)} (default: all)")
-    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the models and the other tools' files here")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.models) - BATCHES.keys():
-        parser.error(f"there is no model {', '.join(unknown)}")
-    print(f"{os.cpu_count()} cores, onnxruntime {version('onnxruntime')}, nncf {version('nncf')}", flush=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = arguments.keep or Path(scratch)
-        folder.mkdir(parents=True, exist_ok=True)
-        for name in arguments.models or BATCHES:
-            benchmark(name, folder)
-
-
-if __name__ == "__main__":
-    main()
+def precision(folder: Path) -> None:
+    print(f"nncf {version('nncf')}", flush=True)
+    for name in BATCHES:
+        _benchmark(name, folder)

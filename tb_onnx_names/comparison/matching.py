@@ -32,6 +32,8 @@ ROUGHLY = 0.1
 _MOST_SWEEPS = 12
 _FAINT_REACH, FILE_REACH = 4, 24
 """How many computations away from the last pair a faint tensor is looked for, in the model and in the file."""
+_SAME_KIND, _LEFT_UNCHANGED, _ONLY_NEARBY = range(3)
+"""Why a family of the file may hold a faint tensor, the best reason first."""
 
 
 class Step(NamedTuple):
@@ -150,7 +152,14 @@ class Matcher:
             place = self.file.position[pair.tensor]
             is_its_node = before is not None and place > after and self._is_akin(name, pair.tensor)
             is_plain = self.values.is_plain(pair, shape)
-            return not is_plain, pair.tensor not in scopes, bool(pair.perm), not is_its_node, place < after, place
+            return (
+                not is_plain,
+                pair.tensor not in scopes,  # Our own exports name it after its scope.
+                bool(pair.perm),
+                not is_its_node,
+                place < after,  # It would come before what it is a copy of.
+                place,
+            )
 
         return min(pairs, key=preference)
 
@@ -222,8 +231,14 @@ class Matcher:
         def preference(root: str) -> tuple[object, ...]:
             is_its_own = root not in self.taken and self._is_akin(name, root)
             is_copied = root == same and self.model.is_copy(name)
-            order = not is_its_own, root != same, root in self.taken, self.file.position[root]
-            return not is_copied, not self._is_named(name, root), *order
+            return (
+                not is_copied,
+                not self._is_named(name, root),
+                not is_its_own,
+                root != same,
+                root in self.taken,
+                self.file.position[root],
+            )
 
         return [families[root] for root in sorted(families, key=preference)]
 
@@ -239,11 +254,14 @@ class Matcher:
         ranks = {}
         for root in families:
             if root in nearby and self._is_akin(name, root):
-                ranks[root] = not self._is_named(name, root), 0, nearby[root]
+                reason, distance = _SAME_KIND, nearby[root]
             elif root == same and not is_heavy(self.model.types[name]):
-                ranks[root] = not self._is_named(name, root), 1, 0
+                reason, distance = _LEFT_UNCHANGED, 0
             elif root in nearby and (self.original.is_shown(name) or is_mask):
-                ranks[root] = not self._is_named(name, root), 2, nearby[root]
+                reason, distance = _ONLY_NEARBY, nearby[root]
+            else:
+                continue
+            ranks[root] = not self._is_named(name, root), reason, distance
         return [families[root] for root in sorted(ranks, key=ranks.__getitem__)]
 
     def _find_constant(self, name: str, want: np.ndarray) -> None:

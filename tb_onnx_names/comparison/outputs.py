@@ -97,12 +97,11 @@ class _Linker:
         return [name for name in self._by_shape(port, free) if name in nearby]
 
     def _last_one(self, port: Port, free: list[str]) -> list[str]:
-        """Outputs that could not be computed differ in any pairing."""
-        is_moot = not any(name in self._matcher.values for name in free)
-        waiting = next(each for each in self._ports if each.name not in self._chosen)
-        if is_moot:
-            return free[:1] if port is waiting else []
-        return free
+        """Any output that is left. If none of them could be computed, any pairing differs, so they go in order."""
+        if any(name in self._matcher.values for name in free):
+            return free
+        first_waiting = next(each for each in self._ports if each.name not in self._chosen)
+        return free[:1] if port is first_waiting else []
 
     def _layouts(self, port: Port, name: str) -> list[Pair]:
         want, arrays = self._expected[port.tensor.name], self._matcher.values.arrays
@@ -130,9 +129,10 @@ class _Linker:
         free = [name for name in self._subject.outputs if name not in self._chosen.values()]
         ours = [described(port.name, port.tensor.dtype.name, port.tensor.shape) for port in left]
         if len(free) < len(left):
+            lacking = f"some of the model's {listed(ours)}" if free else f"the model's {listed(ours)}"
             return ExportError(
-                f"'{file}' has no output for {'some of ' * bool(free)}the model's {listed(ours)}. Its outputs are "
-                f"{listed(self._subject.outputs)}. Name the model's outputs that it has with --output."
+                f"'{file}' has no output for {lacking}. Its outputs are {listed(self._subject.outputs)}. "
+                "Name the model's outputs that it has with --output."
             )
         return ChoiceError(
             f"Nothing tells which of the outputs {listed(free)} of '{file}' stand for the model's {listed(ours)}: "

@@ -1,7 +1,7 @@
 """Gives the nodes between two pairs to the ops between the same two. Within those, kinds and surviving names decide."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import onnx
 
@@ -76,11 +76,7 @@ class Placement:
     def _place_stretch(self, end: str, tensor: str) -> None:
         """The ops and the nodes that lead to one pair, and to no earlier one."""
         last = self._made_by[end]
-        ops = [
-            op for op in (*ordered(self._made_by, last.inputs, self._seen_tensors), last) if op not in self._seen_ops
-        ]
-        self._seen_ops.update(ops)
-        self._seen_tensors.update(each.name for op in ops for each in op.outputs)
+        ops = self._unseen_ops_up_to(last)
         nodes = self._unseen_nodes_before(tensor)
         step = self._matcher.steps.get(end)
         is_sound = step is None or self._matcher.is_sound(step)
@@ -95,18 +91,24 @@ class Placement:
         heavy_scopes = {op.scope for op in working if is_heavy(op.type)}
         if not is_sound and len(heavy_scopes) > 1 and sum(is_heavy(node.op_type) for node in nodes) > 1:
             return  # Several layers, and no value that tells where one ends.
-        self.op_of |= self._spread(nodes, akin, working)
+        placed = self._placed_from_before(nodes, akin, working)
+        self.op_of |= self._placed_from_after(nodes, placed, working)
+        self._fuse_ops_without_nodes(ops, nodes, akin)
 
+    def _fuse_ops_without_nodes(self, ops: Sequence[Op], nodes: Sequence[Node], akin: dict[str, Op]) -> None:
+        """Each goes into a node of its own scope, and else into the main node of the stretch."""
+        heavy = [node for node in nodes if is_heavy(node.op_type)]
+        aligned = [node for node in nodes if node.name in akin]
+        main = heavy[0] if heavy else (aligned or nodes)[-1]
+        node_of_scope = {self.op_of[node.name].scope: node for node in (*aligned, main)}
         with_nodes = {self.op_of[node.name] for node in nodes}
-        main = next((node for node in nodes if is_heavy(node.op_type)), None)
-        main = main or next((node for node in reversed(nodes) if node.name in akin), nodes[-1])
-        own_node = {self.op_of[node.name].scope: node for node in nodes if node.name in akin}
         for op in ops:
-            if op.type in ("Identity", "IdentityN") and op not in with_nodes:
+            if op in with_nodes:
+                continue
+            if op.type in ("Identity", "IdentityN"):
                 self.removed.add(op)
-            elif op not in with_nodes:
-                is_in_main = op.scope == self.op_of[main.name].scope
-                self.fused[op] = (main if is_in_main else own_node.get(op.scope, main)).name
+            else:
+                self.fused[op] = node_of_scope.get(op.scope, main).name
 
     def _absorb(self, ops: Sequence[Op], node: Node | None) -> None:
         """Ops whose result the file had already, such as an added bias of zeros."""
@@ -116,6 +118,13 @@ class Placement:
                 self.fused[op] = node.name
             else:
                 self.removed.add(op)
+
+    def _unseen_ops_up_to(self, last: Op) -> list[Op]:
+        before = ordered(self._made_by, last.inputs, self._seen_tensors)
+        ops = [op for op in (*before, last) if op not in self._seen_ops]
+        self._seen_ops.update(ops)
+        self._seen_tensors.update(each.name for op in ops for each in op.outputs)
+        return ops
 
     def _unseen_nodes_before(self, tensor: str) -> list[Node]:
         nodes, pending = [], [tensor]
@@ -143,24 +152,29 @@ class Placement:
                     used.add(akin[node.name])
         return akin
 
-    def _spread(self, nodes: Sequence[Node], akin: dict[str, Op], ops: Sequence[Op]) -> dict[str, Op]:
-        """Any other node goes by its name, else with the node that feeds it, and else with the one that it feeds."""
+    def _placed_from_before(self, nodes: Sequence[Node], akin: dict[str, Op], ops: Sequence[Op]) -> dict[str, Op]:
+        """A node without an op of its kind goes by its name, and else with the node that feeds it."""
         placed = dict(akin)
         by_scope = {op.scope: op for op in ops}
         for node in nodes:
-            if node.name not in placed:
-                feeding = [
-                    self._makers[name].name for name in node.input if name in self._makers and name in self._file
-                ]
-                earlier = [placed[name] for name in feeding if name in placed]
-                if (scope := self._named_scope(node)) in by_scope:
-                    placed[node.name] = by_scope[scope]
-                elif scope and not self._does_work(node):
-                    placed[node.name] = self._op_in(scope, node)
-                elif earlier and any(name in self._file for name in node.output):
-                    placed[node.name] = earlier[0]
+            if node.name in placed:
+                continue
+            scope = self._named_scope(node)
+            earlier = [placed[name] for name in self._feeding(node.input) if name in placed]
+            if scope in by_scope:
+                placed[node.name] = by_scope[scope]
+            elif scope and not self._does_work(node):
+                placed[node.name] = self._op_in(scope, node)
+            elif earlier and any(name in self._file for name in node.output):
+                placed[node.name] = earlier[0]
+        return placed
+
+    def _placed_from_after(self, nodes: Sequence[Node], so_far: dict[str, Op], ops: Sequence[Op]) -> dict[str, Op]:
+        """A node that is still left goes with the node that it feeds, and else to the main op of the stretch."""
+        placed = dict(so_far)
+        heavy = [op for op in ops if is_heavy(op.type)]
         computing = [op for op in ops if self._computes(op)]
-        main = next((op for op in ops if is_heavy(op.type)), (computing or ops)[-1])
+        main = heavy[0] if heavy else (computing or ops)[-1]
         read_by: dict[str, Op] = {}
         for node in reversed(nodes):
             later = [read_by[name] for name in node.output if name in read_by]
@@ -168,9 +182,13 @@ class Placement:
             read_by |= dict.fromkeys(reads_of(node), op)
         return placed
 
+    def _feeding(self, tensors: Iterable[str]) -> list[str]:
+        """The nodes that make those of these tensors which depend on the inputs' values."""
+        return [self._makers[name].name for name in tensors if name in self._makers and name in self._file]
+
     def _place_left_over(self, node: Node) -> None:
         """A node that leads to no pair, such as a last transposition, or lies in a stretch that was not placed."""
-        makers = [self._makers[name].name for name in reads_of(node) if name in self._makers and name in self._file]
+        makers = self._feeding(reads_of(node))
         if scope := self._named_scope(node):
             self.op_of[node.name] = self._op_in(scope, node)
         elif makers and makers[0] in self.op_of and not self._does_work(node):

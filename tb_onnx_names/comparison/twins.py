@@ -4,18 +4,32 @@ from tb_onnx_names.comparison.matching import FILE_REACH, Matcher
 
 
 def untangle_twins(matcher: Matcher) -> None:
-    """Gives each the family of the file that leads on to the rest of its own branch."""
-    model, file = matcher.model, matcher.file
+    """Gives each twin the family of the file that leads on to the rest of its own branch."""
+    model = matcher.model
     for name in reversed(model.in_order(matcher.choices)):
-        choices, members = matcher.choices[name], model.family(name)
         if model.is_copy(name) or name not in matcher.starts:
             continue
-        later = [each for each in model.downstream(members, matcher.pairs).border if each not in members]
-        candidates = {member for root in choices for member in file.members[root]}
-        ends = [file.root[matcher.pairs[each].tensor] for each in later if matcher.pairs[each].tensor in file]
-        leading = [file.root[each] for each in file.upstream(ends, candidates, FILE_REACH).border]
-        current = file.root[matcher.pairs[name].tensor]
-        if leading and current in choices and current not in (*leading, *ends):
-            for member in members:
-                if pair := matcher.choices.get(member, {}).get(leading[0]):
-                    matcher.add(member, pair)
+        if (root := _better_family(matcher, name)) is None:
+            continue
+        for member in model.family(name):
+            if pair := matcher.choices.get(member, {}).get(root):
+                matcher.add(member, pair)
+
+
+def _better_family(matcher: Matcher, name: str) -> str | None:
+    """The root of the choice that leads to the next pairs of the branch, unless the present one does."""
+    file, choices = matcher.file, matcher.choices[name]
+    ends = _next_pairs(matcher, name)
+    candidates = {member for root in choices for member in file.members[root]}
+    leading = [file.root[each] for each in file.upstream(ends, candidates, FILE_REACH).border]
+    present = file.root[matcher.pairs[name].tensor]
+    is_misplaced = present in choices and present not in leading and present not in ends
+    return leading[0] if leading and is_misplaced else None
+
+
+def _next_pairs(matcher: Matcher, name: str) -> list[str]:
+    """The roots of the file's families that hold the next paired tensors after `name`."""
+    members = matcher.model.family(name)
+    later = [each for each in matcher.model.downstream(members, matcher.pairs).border if each not in members]
+    theirs = [matcher.pairs[each].tensor for each in later]
+    return [matcher.file.root[tensor] for tensor in theirs if tensor in matcher.file]

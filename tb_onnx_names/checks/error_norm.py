@@ -1,15 +1,54 @@
 """The error that a lower precision is held to: the norm of a difference over the norm of the right values."""
 
+import copy
 import math
 
 import numpy as np
+
+from tb_onnx_names.checks.masks import find_masks
 
 
 class ErrorNorm:
     """The error of one tensor, over any number of batches.
 
     Integers, booleans and text have no norm, so their error is the share of values that changed.
+    A tensor that holds masks is also measured without them, and the larger error counts.
     """
+
+    def __init__(self) -> None:
+        self._whole = _Sums()
+        self._without_masks: _Sums | None = None
+        """None until a batch has held a mask."""
+
+    def add(self, got: np.ndarray, want: np.ndarray) -> None:
+        is_comparable = want.dtype.kind == "f" and got.shape == want.shape
+        masks = find_masks(want) if is_comparable else None
+        if masks is not None:
+            if self._without_masks is None:
+                self._without_masks = copy.deepcopy(self._whole)
+            self._without_masks.add(np.where(masks, 0, got), np.where(masks, 0, want))
+        elif self._without_masks is not None:
+            self._without_masks.add(got, want)
+        self._whole.add(got, want)
+
+    @property
+    def error(self) -> float:
+        """Infinite where a number became NaN or infinite, or where all right values are 0."""
+        return max(sums.error for sums in self._measured())
+
+    @property
+    def upper_bound(self) -> float:
+        """The error that other rows of the same kind may well have: two standard errors more."""
+        return max(sums.upper_bound for sums in self._measured())
+
+    def _measured(self) -> list["_Sums"]:
+        if self._without_masks is None or not self._without_masks.size:
+            return [self._whole]
+        return [self._whole, self._without_masks]
+
+
+class _Sums:
+    """The differences and sizes of the rows so far."""
 
     def __init__(self) -> None:
         self._differences: list[np.ndarray] = []
@@ -39,13 +78,15 @@ class ErrorNorm:
         self._sizes.append(_by_row(sizes))
 
     @property
+    def size(self) -> float:
+        return float(np.concatenate(self._sizes).sum())
+
+    @property
     def error(self) -> float:
-        """Infinite where a number became NaN or infinite, or where all right values are 0."""
         return self._relative(float(np.concatenate(self._differences).sum()))
 
     @property
     def upper_bound(self) -> float:
-        """The error that other rows of the same kind may well have: two standard errors more."""
         differences = np.concatenate(self._differences)
         if not math.isfinite(self.error) or len(differences) < 2:
             return self.error
@@ -62,7 +103,7 @@ class ErrorNorm:
             return got / unit, want / unit
 
     def _relative(self, difference: float) -> float:
-        size = float(np.concatenate(self._sizes).sum())
+        size = self.size
         if not difference:
             return 0.0
         return (difference / size) ** self._power if 0 < size < math.inf else math.inf

@@ -5,11 +5,12 @@ A comparison measures every tensor, often several times, so this keeps two sums,
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tb_onnx_names.checks.compare import as_bytes, compare
+from tb_onnx_names.checks.masks import SMALLEST_MASK, find_masks
 from tb_onnx_names.mapping.schema import Check
 
 _LOST_VALUES = "it has infinities or NaNs in other places"
@@ -27,9 +28,20 @@ class Difference:
     is_count: bool = False
     misfit: str = ""
     """Why no number can say it: the shapes differ, or the infinities do."""
+    without_masks: "Difference | None" = None
+    """Where the model's tensor holds masks, the difference of its other values. The larger error counts."""
 
     @classmethod
     def between(cls, got: np.ndarray, want: np.ndarray) -> "Difference":
+        whole = cls._of_all_values(got, want)
+        may_hold_masks = want.dtype.kind == "f" and not whole.misfit and whole.size >= SMALLEST_MASK**2
+        masks = find_masks(want) if may_hold_masks else None
+        if masks is None:
+            return whole
+        return replace(whole, without_masks=cls._of_all_values(got[~masks], want[~masks]))
+
+    @classmethod
+    def _of_all_values(cls, got: np.ndarray, want: np.ndarray) -> "Difference":
         if got.shape != want.shape:
             return cls(1, 1, misfit=compare(got, want)["reason"])
         if (got.dtype.kind in "OSU") != (want.dtype.kind in "OSU"):
@@ -50,14 +62,22 @@ class Difference:
             return cls(squares(want - got), squares(want), misfit="" if is_alike else _LOST_VALUES)
 
     def __add__(self, other: "Difference") -> "Difference":
-        return Difference(self.off + other.off, self.size + other.size, other.is_count, self.misfit or other.misfit)
+        without_masks = None
+        if self.without_masks or other.without_masks:
+            without_masks = (self.without_masks or self) + (other.without_masks or other)
+        misfit = self.misfit or other.misfit
+        return Difference(self.off + other.off, self.size + other.size, other.is_count, misfit, without_masks)
 
     def error(self, least_size: float = 0) -> float:
         """Rounded to three digits. Where the model gives only zeros, any other value is an error of 1."""
         size = max(self.size, least_size)
         ratio = self.off / size if size else float(self.off > 0)
         error = ratio if self.is_count else math.sqrt(ratio)
-        return float(f"{min(error, 1e30):.3g}") if not math.isnan(error) else 1.0
+        if math.isnan(error):
+            return 1.0
+        if self.without_masks and self.without_masks.size:
+            error = max(error, self.without_masks.error())
+        return float(f"{min(error, 1e30):.3g}")
 
     def check(self, limit: float) -> Check:
         if self.misfit:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tb_onnx_names.checks.compare import as_bytes
+from tb_onnx_names.checks.masks import find_masks
 from tb_onnx_names.comparison.layouts import Pair, Shape
 from tb_onnx_names.comparison.values import FileValues
 
@@ -15,8 +16,6 @@ _SAMPLE = 1024
 """Values of each tensor. Their distance is within a few percent of that of the whole."""
 _HEAD = 64
 """The first of those, which are enough to rule out nearly every tensor."""
-_MASKED = 1e8
-"""A mask adds a number beyond this, such as -1e9, on whose scale any other values would seem equal."""
 
 
 class Sample:
@@ -26,12 +25,11 @@ class Sample:
         self.shape: Shape = array.shape
         self.is_float, self.is_text = array.dtype.kind in "fc", array.dtype.kind in "OSU"
         values = sample_of(array)
-        sizes = np.abs(values)
         self.kept = np.isfinite(values)
-        """Which of them count."""
-        small = sizes < _MASKED / 1e4
-        if small.any() and (small | (sizes > _MASKED) | ~self.kept).all():
-            self.kept &= small
+        """Which of them count. On the scale of a mask, any other values would seem equal."""
+        masks = find_masks(values) if self.is_float else None
+        if masks is not None and (self.kept & ~masks).any():
+            self.kept &= ~masks
         self.values = np.where(self.kept, values, 0)
         counted = values[self.kept] if self.kept.any() else np.zeros(1)
         self.largest = float(np.abs(counted).max())

@@ -132,3 +132,16 @@ def test_a_relu_that_is_left_to_the_rounding_adds_no_error_in_a_file_of_few_valu
     assert by_added_error(compared(model, theirs, tmp_path, sample=rows))[0]["added_error"] < 0.05
     change_weight(theirs, scale_of(theirs, "b", "weight"), lambda scale: scale * 3)
     assert by_added_error(compared(model, theirs, tmp_path, sample=rows))[0]["path"] == "b"
+
+
+@pytest.mark.parametrize("max_error", [None, 0.01])
+def test_masked_logits_hide_no_wrong_layer(tmp_path, max_error):
+    is_allowed = np.arange(16) % 4 > 0
+    x = keras.Input((8,), name="x")
+    scores = layers.Dense(16, name="scores")(layers.Dense(16, activation="tanh", name="hidden")(x))
+    model = keras.Model(x, layers.Lambda(lambda x: keras.ops.where(is_allowed, x, -1e9), name="masked")(scores))
+    options = {"sample": normal(32, 8), "max_error": max_error}
+    assert compared(model, ours(model), tmp_path, **options)["verification"]["status"] == "passed"
+    wrong = copy_of(ours(model))
+    change_weight(wrong, "scores/kernel", lambda kernel: kernel * 1.5)
+    assert first_difference(compared(model, wrong, tmp_path, **options)) == "scores"

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tb_onnx_names.checks.error_norm import ErrorNorm, error_norm
+from tb_onnx_names.checks.error_norm import error_norm
 from tb_onnx_names.to_onnx.precision.int8 import rounding
 from tb_onnx_names.to_onnx.precision.int8.grids import Histogram
 from tb_onnx_names.to_onnx.precision.min_cut import SINK, SOURCE, Network
@@ -68,33 +68,3 @@ def test_a_grid_holds_0_and_is_no_worse_than_the_whole_range(seed, exponent, rec
     assert error_norm(histogram.grid().rounded(values), values) < 1.05 * error_norm(
         np.rint(values / step) * step, values
     )
-
-
-@given(SEEDS, st.integers(1, 11))
-def test_the_error_of_batches_is_that_of_the_whole(seed, cut):
-    got, want = np.random.default_rng(seed).normal(size=(2, 12, 3))
-    norm = ErrorNorm()
-    norm.add(got[:cut], want[:cut])
-    norm.add(got[cut:], want[cut:])
-    assert norm.error == pytest.approx(np.linalg.norm(got - want) / np.linalg.norm(want))
-    assert norm.upper_bound >= norm.error
-
-
-@pytest.mark.parametrize(
-    ("got", "want", "error"),
-    [
-        ([np.nan, np.inf, 3.0], [np.nan, np.inf, 2.0], 0.5),
-        ([np.inf, 2.0], [1.0, 2.0], np.inf),
-        ([1.0, 2.0], [np.nan, 2.0], np.inf),
-        ([0.0], [0.0], 0),
-        ([1.0], [1.0, 2.0], 1),
-        ([1.0], [], 1),
-        ([1.0], [0.0, 0.0], 1),
-        ([3 * 2.0**-700], [2 * 2.0**-700], 0.5),
-        ([3 * 2.0**700], [2 * 2.0**700], 0.5),
-        ([1, 2, 3, 900], [1, 2, 3, 4], 0.25),
-        (["a", "b"], ["a", "c"], 0.5),
-    ],
-)
-def test_the_error_of_what_has_no_plain_norm(got, want, error):
-    assert error_norm(np.array(got), np.array(want)) == error

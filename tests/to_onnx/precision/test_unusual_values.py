@@ -59,3 +59,13 @@ def test_a_sample_file_with_a_damaged_header_is_refused(shape, tmp_path):
     (tmp_path / "x.npy").write_bytes(start + header + X.tobytes())
     with pytest.raises(ExportError, match="Cannot read the sample"):
         tb_onnx_names.export(traced(tf.tanh, (None, None)), tmp_path / "m.onnx", sample=tmp_path / "x.npy")
+
+
+def test_masked_logits_are_held_to_the_budget(tmp_path):
+    kernel, is_allowed = tf.Variable(KERNEL), np.arange(64) % 4 > 0
+    source = traced(lambda x: tf.where(is_allowed, x @ kernel, -1e9))
+    model, mapping = lowered(source, tmp_path, "int8")
+    error = relative(run_onnx(model, {"x": X})[0][:, is_allowed], source(X).numpy()[:, is_allowed])
+    assert mapping["precision"]["error"] == pytest.approx(error, rel=0.2)
+    with pytest.raises(ExportError, match="max.error"):
+        lowered(source, tmp_path, "int8", max_error=error / 10)

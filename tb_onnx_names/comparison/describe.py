@@ -80,8 +80,8 @@ def _place_nodes(
     mapping: schema.ModelMapping, subject: Subject, examination: Examination, placement: Placement
 ) -> None:
     matcher = examination.matcher
-    perms = {pair.tensor: list(pair.perm) for pair in matcher.pairs.values()}
-    perms |= {pair.tensor: [] for pair in matcher.pairs.values() if not pair.perm}
+    as_they_are = {pair.tensor for pair in matcher.pairs.values() if not pair.perm}
+    perms = {pair.tensor: list(pair.perm) for pair in matcher.pairs.values() if pair.tensor not in as_they_are}
     op_of = placement.op_of
     for node in mapping["nodes"]:
         name = node["name"]
@@ -89,7 +89,7 @@ def _place_nodes(
         if subject.original_names[name] not in ("", name):
             node["original_name"] = subject.original_names[name]
         if "parent" not in node:
-            if moved := {output: perms[output] for output in node["outputs"] if perms.get(output)}:
+            if moved := {output: perms[output] for output in node["outputs"] if output in perms}:
                 node["perms"] = moved
             if node["outputs"] and node["outputs"][0] in matcher.values:
                 node["dtype"] = matcher.values.arrays[node["outputs"][0]].dtype.name.replace("object", "string")
@@ -104,25 +104,30 @@ def _give_fates(mapping: schema.ModelMapping, examination: Examination, placemen
             nodes_of[name].append(node["name"])
 
     fates: dict[str, schema.Fate] = {}
-    varying = set(original.inputs)
-    for op in original.program.ops:
-        if not varying.isdisjoint(op.inputs):
-            varying.update(tensor.name for tensor in op.outputs)
-        inner = [each.name for each in walk([op])]
-        absorber = placement.fused.get(op)
-        if nodes_of[op.name]:
-            fates[op.name], absorber, inner = "converted", nodes_of[op.name][0], inner[1:]
-        elif varying.isdisjoint(op.inputs):
-            fates |= dict.fromkeys(inner, "folded")
-            continue
-        elif op in placement.removed:
-            fates |= dict.fromkeys(inner, "removed")
-        for name in inner if absorber else ():
+
+    def absorb(names: list[str], absorber: str) -> None:
+        """Those of the ops that have no node of their own become part of that one."""
+        for name in names:
             if nodes_of[name]:
                 fates[name] = "converted"
             else:
-                fates[name], nodes_of[name] = "fused", [str(absorber)]
-                nodes[str(absorber)]["ops"].append(name)
+                fates[name], nodes_of[name] = "fused", [absorber]
+                nodes[absorber]["ops"].append(name)
+
+    varying = set(original.inputs)
+    for op in original.program.ops:
+        is_varying = not varying.isdisjoint(op.inputs)
+        if is_varying:
+            varying.update(tensor.name for tensor in op.outputs)
+        with_its_bodies = [each.name for each in walk([op])]
+        if nodes_of[op.name]:
+            absorb(with_its_bodies, nodes_of[op.name][0])
+        elif not is_varying:
+            fates |= dict.fromkeys(with_its_bodies, "folded")
+        elif op in placement.fused:
+            absorb(with_its_bodies, placement.fused[op])
+        elif op in placement.removed:
+            fates |= dict.fromkeys(with_its_bodies, "removed")
     for entry in mapping["ops"]:
         entry["nodes"] = nodes_of[entry["name"]]
         if entry["name"] in fates:

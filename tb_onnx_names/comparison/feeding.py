@@ -57,9 +57,7 @@ class Feeder:
         for unread in file_inputs(self._subject):
             if unread.name not in theirs:
                 shape = [size if isinstance(size, int) else 1 for size in unread.shape or ()]
-                theirs[unread.name] = (
-                    np.zeros(shape, unread.dtype) if unread.dtype != object else np.full(shape, "", object)
-                )
+                theirs[unread.name] = np.full(shape, "" if unread.dtype == object else 0, unread.dtype)
         return theirs
 
     def _narrowed(self, specs: list[Input]) -> list[Input]:
@@ -75,10 +73,7 @@ class Feeder:
                     )
         narrowed = []
         for spec in specs:
-            is_whole = spec.name in links and links[spec.name].theirs.dtype.kind in "biu" and spec.dtype.kind != "b"
-            dtype = spec.dtype
-            if is_whole and (dtype.kind == "f" or links[spec.name].theirs.dtype.itemsize < dtype.itemsize):
-                dtype = links[spec.name].theirs.dtype
+            dtype = _type_for_both(spec.dtype, links[spec.name].theirs.dtype) if spec.name in links else spec.dtype
             narrowed.append(Input(spec.name, dtype, tuple(fixed.get(dim, dim) for dim in spec.dims)))
         return narrowed
 
@@ -134,6 +129,12 @@ def _calibrated_range(subject: Subject, name: str) -> tuple[float, float] | None
                 if levels.kind in "iu":
                     return (np.iinfo(levels).min - zero) * scale, (np.iinfo(levels).max - zero) * scale
     return None
+
+
+def _type_for_both(ours: np.dtype, theirs: np.dtype) -> np.dtype:
+    """The file's type, if that holds only whole numbers and the model's holds more."""
+    holds_more = ours.kind == "f" or ours.itemsize > theirs.itemsize
+    return theirs if theirs.kind in "biu" and holds_more else ours
 
 
 def _squeezed(array: np.ndarray, low: float, high: float) -> np.ndarray:

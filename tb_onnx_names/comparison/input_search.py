@@ -96,13 +96,11 @@ def _rearrangements(links: Links, only: int | None = None) -> Iterator[Links]:
         for later in range(place + 1, len(links)):
             if link.is_by_name or links[later].is_by_name:
                 continue
-            ours, theirs = (
-                possible_links(link.port, links[later].theirs),
-                possible_links(links[later].port, link.theirs),
-            )
-            if ours and theirs:
+            for_this = possible_links(link.port, links[later].theirs)
+            for_the_later = possible_links(links[later].port, link.theirs)
+            if for_this and for_the_later:
                 changed = list(links)
-                changed[place], changed[later] = ours[0], theirs[0]
+                changed[place], changed[later] = for_this[0], for_the_later[0]
                 yield tuple(changed)
 
 
@@ -134,10 +132,7 @@ class _Scorer:
         for link in links:
             array = theirs[link.theirs.name]
             array = array.transpose(link.perm) if link.perm else array
-            shape = link.port.tensor.shape or ()
-            if array.ndim != len(shape) or any(
-                size not in (None, its) for size, its in zip(shape, array.shape, strict=True)
-            ):
+            if not _fits(array, link.port.tensor.shape or ()):
                 return -1
             feeds[link.port.tensor.name] = array
         total = 0.0
@@ -156,3 +151,7 @@ class _Scorer:
         with suppress(Rejected):
             self._original.run_part(self._original.outputs, feeds, feeds.__getitem__, look)
         return total
+
+
+def _fits(array: np.ndarray, shape: Sequence[int | None]) -> bool:
+    return array.ndim == len(shape) and all(size in (None, its) for size, its in zip(shape, array.shape, strict=True))

@@ -15,10 +15,10 @@ from onnxruntime import InferenceSession
 
 from tb_onnx_names.backend import reading
 from tb_onnx_names.backend.definitions import Definitions
-from tb_onnx_names.backend.limits import MOST_VERIFIED_BYTES
 from tb_onnx_names.checks import runtime, stopping
 from tb_onnx_names.checks.sample import Feeds
-from tb_onnx_names.checks.trials import TooLarge, WrongValues
+from tb_onnx_names.checks.trials import WrongValues
+from tb_onnx_names.comparison import guards
 from tb_onnx_names.comparison.flow import flow_of_nodes
 from tb_onnx_names.comparison.values import FileValues
 from tb_onnx_names.errors import ExportError
@@ -32,7 +32,6 @@ READABLE = re.compile(r"tensor\((float|float16|double|u?int(8|16|32|64)|bool|str
 _PREPARING_WEIGHTS = ("Cast", "DequantizeLinear", "QuantizeLinear", "Transpose", "Identity")
 _QUANTIZED = re.compile("QuantizeLinear|DequantizeLinear|QLinear|QGemm|Integer|Quantize|QAttention|MatMulNBits")
 _FAILING_NODE = re.compile(r"Name:'(.*?)' Status Message|Node \((.*?)\) Op \(", re.DOTALL)
-_TEXT_NODES = re.compile("^String|^Regex|^Ragged")
 _MOST_CRASHES = 8
 
 
@@ -54,13 +53,13 @@ class Subject:
     def __init__(self, path: Path, within: Sequence[str | os.PathLike[str]] | None = None) -> None:
         """`within` are the folders that the file must lie in. Its external data must lie beside it in any case."""
         if within is not None:
-            _check_place(path, within)
+            guards.check_place(path, within)
         self.path = path
         self.model = onnx_file.read(path)
         self.data_files = reading.check_and_complete(self.model, path)
         """The other files that held its weights."""
         Definitions(self.model).survey(self.model.graph.node)
-        _check_extensions(self.model, path)
+        guards.check_extensions(self.model, path)
         self.original_names = _name_nodes(self.model)
         """By each node's name here, which is unique, its name in the file."""
         self.nodes = list(in_order(self.model.graph))
@@ -157,45 +156,7 @@ class Subject:
         return ExportError(f"ONNX Runtime cannot {doing} '{self.path.name}'. {remedy} {str(error).strip()}")
 
     def check_sizes(self, feeds: Feeds) -> None:
-        """Refuses, before any memory is taken, what ONNX's own inference can tell of the tensors' sizes."""
-        graph = onnx.GraphProto(name="sizes")
-        graph.node.extend(node for node in self.nodes if node.op_type != "Constant")
-        for name, tensor in self.stored.items():
-            if math.prod(tensor.dims) <= 64:
-                graph.initializer.add().CopyFrom(tensor)
-                graph.initializer[-1].name = name
-            else:
-                graph.input.append(onnx.helper.make_tensor_value_info(name, tensor.data_type, tensor.dims))
-        for value in self.inputs:
-            elem_type = value.type.tensor_type.elem_type
-            graph.input.append(onnx.helper.make_tensor_value_info(value.name, elem_type, feeds[value.name].shape))
-        sketch = onnx.ModelProto(ir_version=onnx.IR_VERSION, graph=graph, opset_import=self.model.opset_import)
-        total = 0
-        with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
-            for value in onnx.shape_inference.infer_shapes(sketch).graph.value_info:
-                total += 4 * math.prod(max(dim.dim_value, 1) for dim in value.type.tensor_type.shape.dim)
-        if total > MOST_VERIFIED_BYTES:
-            raise TooLarge(f"The file's tensors would take {total:,} bytes, and the limit is {MOST_VERIFIED_BYTES:,}.")
-
-
-def _check_place(path: Path, within: Sequence[str | os.PathLike[str]]) -> None:
-    """External data may lie in the folder of the path, or of the file that it links to. So both must be allowed."""
-    folders = [Path(os.path.realpath(folder)) for folder in within]
-    for place in (os.path.realpath(path), os.path.realpath(path.parent)):
-        if not any(Path(place).is_relative_to(folder) for folder in folders):
-            raise ExportError(
-                f"'{path.name}' lies outside the folders that may be read. Copy it into the run's folder."
-            )
-
-
-def _check_extensions(model: onnx.ModelProto, path: Path) -> None:
-    """onnxruntime-extensions also has nodes that read files and call Python."""
-    for node in all_nodes([*model.graph.node, *(node for function in model.functions for node in function.node)]):
-        if node.domain == runtime.EXTENSIONS_DOMAIN and not _TEXT_NODES.search(node.op_type):
-            raise ExportError(
-                f"'{path.name}' has a node of the type '{node.op_type}'. Of onnxruntime-extensions, only the nodes "
-                "for text are run. Compare the file as it was before that node was added."
-            )
+        guards.check_sizes(self.model, self.nodes, self.stored, feeds)
 
 
 def _name_nodes(model: onnx.ModelProto) -> dict[str, str]:

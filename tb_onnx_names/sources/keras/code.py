@@ -3,6 +3,7 @@
 Without trust, a module that the model names is imported only if it lies in a package that the user gave.
 """
 
+import inspect
 from typing import Any
 
 from tb_onnx_names.errors import ExportError, listed
@@ -13,8 +14,10 @@ from tb_onnx_names.sources.keras.side_effects import has_side_effects, python_fu
 from tb_onnx_names.sources.keras.submodules import Kind
 from tb_onnx_names.sources.keras.user_modules import defined_in, import_by_name, import_module
 
-NO_MODULE = (None, "builtins")
-"""What Keras writes for the module of a function that it stored by its name alone."""
+BY_NAME_ALONE = "builtins"
+"""What Keras writes for the module of a function that it stored by its name alone. That may be one of its own."""
+NO_MODULE = (None, "__main__", BY_NAME_ALONE)
+"""None of these can be imported. Code of the script that saved the model has one of the first two."""
 
 
 class Code:
@@ -24,14 +27,22 @@ class Code:
         self.keras: Any = generations.package(generation)
         self.trusted = options.trust_code
         modules = [import_module(module) for module in options.imports]
+        self._imported = [(module.__name__, defined_in(module)) for module in modules]
+        self._custom_objects = dict(options.custom_objects)
         self.given: dict[str, Any] = {}
         """What the user supplied, by name."""
-        for module in modules:
-            self.given |= defined_in(module)
-        self.given |= options.custom_objects
+        for _, defined in self._imported:
+            self.given |= defined
+        self.given |= self._custom_objects
         self._custom_names = set(map(plain_name, options.custom_objects))
         self._packages = [module for module in modules if hasattr(module, "__path__")]
         self._generation = generation
+
+    def visible_to_keras(self) -> dict[str, Any]:
+        """Keras 3 takes a string among a layer's arguments for the function of that name, if it is shown one."""
+        if self._generation == 2:
+            return dict(self.given)
+        return {name: thing for name, thing in self.given.items() if inspect.isclass(thing)} | self._custom_objects
 
     def find_class(self, module: str | None, name: str, registered: str | None) -> Any:
         """A class of the user's goes before Keras's of that name, unless the file names a module of Keras."""
@@ -40,7 +51,7 @@ class Code:
             return builtin
         return (
             self._in_named_submodule(module, "class", name)
-            or self._supplied(registered or name, name)
+            or self._supplied(module, registered or name, name)
             or builtin
             or self._with_trust(module, name)
             or self._in_any_submodule("class", name)
@@ -49,24 +60,40 @@ class Code:
     def find_function(self, module: str | None, name: str) -> Any:
         """A function of the user's goes before an activation of that name, unless the file names a library's module."""
         if module is None or module in NO_MODULE:
-            activation = getattr(self.keras.activations, name, None)
+            activation = getattr(self.keras.activations, name, None) if module == BY_NAME_ALONE else None
             return (
-                self._supplied(name, name)
+                self._supplied(module, name, name)
                 or (activation if only_computes(activation) else None)
                 or self._in_any_submodule("function", name)
             )
         return (
             builtin_function(self._generation, module, name)
             or self._in_named_submodule(module, "function", name)
-            or self._supplied(name, name)
+            or self._supplied(module, name, name)
             or self._with_trust(module, name)
             or self._in_any_submodule("function", name)
         )
 
-    def _supplied(self, registered: str, name: str) -> Any:
+    def _supplied(self, module: str | None, registered: str, name: str) -> Any:
         """What the user gave, or registered with Keras."""
-        found = self.given.get(registered) or self.keras.saving.get_registered_object(registered)
-        return found or self.given.get(plain_name(name))
+        name = plain_name(name)
+        return (
+            self._custom_objects.get(registered)
+            or (registered != name and self.keras.saving.get_registered_object(registered))
+            or self._custom_objects.get(name)
+            or self._in_imported(module, name)
+            or self.keras.saving.get_registered_object(registered)
+        )
+
+    def _in_imported(self, module: str | None, name: str) -> Any:
+        """Of namesakes in the modules that the user gave, the file has to name the home of one."""
+        namesakes = {defined[name]: home for home, defined in self._imported if name in defined}
+        if len(namesakes) < 2:
+            return next(iter(namesakes), None)
+        for thing, home in namesakes.items():
+            if module in (home, thing.__module__):
+                return thing
+        raise _defined_twice(name, list(namesakes.values()))
 
     def _with_trust(self, module: str | None, name: str) -> Any:
         """Imports whichever module the file names."""
@@ -91,9 +118,7 @@ class Code:
         name = plain_name(name)
         homes = [home for package in self._packages for home in submodules.defining(package, kind, name)]
         if len(set(homes)) > 1:
-            raise ExportError(
-                f"The model needs '{name}', and {listed(homes)} each define one. Name the right module with --import."
-            )
+            raise _defined_twice(name, homes)
         return self._from_submodule(homes[0], kind, name) if homes else None
 
     def _from_submodule(self, module: str, kind: Kind, name: str) -> Any:
@@ -109,6 +134,12 @@ class Code:
         if self.trusted or found is self.given.get(name) or (function and not has_side_effects(function)):
             return found
         return None
+
+
+def _defined_twice(name: str, homes: list[str]) -> ExportError:
+    return ExportError(
+        f"The model needs '{name}', and {listed(homes)} each define one. Name only the right module with --import."
+    )
 
 
 def plain_name(name: str) -> str:

@@ -1,10 +1,8 @@
 """Checks a stored model's configuration before Keras sees it, and settles which code each name in it stands for."""
 
 import json
-import os
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,14 +13,12 @@ from tb_onnx_names.options import Options
 from tb_onnx_names.program.edit import join
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.program.refusals import danger_of
-from tb_onnx_names.runs.candidates import Boundary
 from tb_onnx_names.sources.keras import generations, newer_settings
 from tb_onnx_names.sources.keras.builtin_code import only_computes, operation_module, tensorflow_symbol
-from tb_onnx_names.sources.keras.code import NO_MODULE, Code, plain_name
+from tb_onnx_names.sources.keras.code import BY_NAME_ALONE, NO_MODULE, Code, plain_name
 from tb_onnx_names.sources.keras.patches.table import private
 from tb_onnx_names.sources.keras.stand_in import stand_in
-
-LARGEST_VOCABULARY = 256 << 20
+from tb_onnx_names.sources.keras.vocabularies import VocabularyFiles
 
 _DATA = frozenset(
     {"__keras_tensor__", "__tensor__", "__numpy__", "__bytes__", "__ellipsis__", "__slice__", "__tuple__"}
@@ -60,9 +56,8 @@ class _NeedsCode(ExportError):
     """The configuration names code that is missing or not trusted. A setting that only training uses can do without."""
 
 
-def checked(tree: Any, generation: int, options: Options, folders: tuple[str, ...], boundary: Boundary) -> Config:
-    """Relative paths in the configuration are looked for in `folders`."""
-    checker = _Checker(Code(generation, options), generation, folders, boundary)
+def checked(tree: Any, generation: int, options: Options, vocabularies: VocabularyFiles) -> Config:
+    checker = _Checker(Code(generation, options), generation, vocabularies)
     text = json.dumps(checker.check(tree, None))
     return Config(generation, text, checker.objects, options.trust_code)
 
@@ -74,13 +69,15 @@ class _Checker:
     `layer` is the path of the layer that a value lies in, for messages. It is None above the model.
     """
 
-    def __init__(self, code: Code, generation: int, folders: tuple[str, ...], boundary: Boundary) -> None:
-        self._code, self._generation, self._folders, self._boundary = code, generation, folders, boundary
+    def __init__(self, code: Code, generation: int, vocabularies: VocabularyFiles) -> None:
+        self._code, self._generation, self._vocabularies = code, generation, vocabularies
         self._shared: dict[Any, int] = {}
         """A small number for each `shared_object_id`, which is an address in the process that saved the file."""
         self._owner: Any = None
         """The class whose settings are being checked."""
-        self.objects: dict[str, Any] = dict(code.given)
+        self._settings: Any = None
+        """Those settings."""
+        self.objects = code.visible_to_keras()
 
     def check(self, node: Any, layer: str | None) -> Any:
         """Edits the tree in place, and returns what takes the node's place."""
@@ -115,10 +112,17 @@ class _Checker:
         """A string may be the path of a vocabulary, or the name of an activation of the user's."""
         if key == "vocabulary":
             return self._vocabulary(text, layer)
-        if key.endswith("activation") and self._generation == 3 and not hasattr(self._code.keras.activations, text):
+        # A layer of the user's is given the very string, since its code may compare it with another.
+        is_activation = key.endswith("activation") and generations.is_builtin(self._reader_of(key))
+        if is_activation and self._generation == 3 and not hasattr(self._code.keras.activations, text):
             function = self._code.find_function(None, text)
             return self._reference(text, function) if function else text
         return text
+
+    def _reader_of(self, key: str) -> type | None:
+        """The most basic of the owner's classes that takes this setting."""
+        takers = newer_settings.classes_that_take(self._owner, key) if self._owner else []
+        return takers[-1] if takers else None
 
     def _or_stand_in(self, value: Any, layer: str | None) -> Any:
         """A layer of the user's may compute with a setting such as `loss_fn`, or ask whether it is None."""
@@ -150,7 +154,7 @@ class _Checker:
             return self._lambda(config, layer)
         if name == "function":
             return self._reference(config, self._function(module, config, layer))
-        outer = self._owner
+        outer = self._owner, self._settings
         if name in _DATA:  # Keras 2 would import a module that stood beside a name that it does not know.
             node.pop("module", None)
         elif name == "__typespec__":
@@ -159,7 +163,7 @@ class _Checker:
             node["registered_name"] = None
         else:
             layer = _path_inside(layer, config)
-            self._owner = self._class(node, layer)
+            self._owner, self._settings = self._class(node, layer), config
         if "shared_object_id" in node:
             node["shared_object_id"] = self._shared.setdefault(node["shared_object_id"], len(self._shared))
         try:
@@ -167,7 +171,7 @@ class _Checker:
                 if type(value) in (dict, list):
                     node[key] = self._entry(key, value, layer)
         finally:
-            self._owner = outer
+            self._owner, self._settings = outer
         return node
 
     def _class(self, node: dict[str, Any], layer: str | None) -> Any:
@@ -180,6 +184,8 @@ class _Checker:
             # In HDF5, only its lack of a type tells the operation `x + y` from the layer Add.
             module = operation_module(name)
             node.update({"module": module} if module else {})
+        if "module" in node and module is None and node.get("registered_name"):
+            module = "__main__"  # Keras writes None for that.
         found = self._code.find_class(module, name, node.get("registered_name"))
         if found is None and name in _WRAPPERS:
             raise self._untrusted(layer, f"is a {name}, which loads another file or another framework's code")
@@ -202,7 +208,7 @@ class _Checker:
             for key, module in ("function", "module"), ("output_shape", "output_shape_module"), ("mask", "mask_module"):
                 kind = config.get("function_type" if key == "function" else f"{key}_type")
                 if kind == "function":
-                    self.objects[config[key]] = self._function(config.get(module), config[key], layer)
+                    self.objects[config[key]] = self._function(config.get(module) or BY_NAME_ALONE, config[key], layer)
                 elif kind == "lambda" or (key == "function" and not _is_keras_3_function(config[key])):
                     self._require_trust(layer, "holds a Python lambda")
         elif name in ("TFOpLambda", "SlicingOpLambda"):
@@ -235,19 +241,18 @@ class _Checker:
         self.objects[key] = function
         return {"module": None, "class_name": "function", "config": key, "registered_name": key}
 
-    def _vocabulary(self, path: str, layer: str | None) -> list[Any]:
-        """The entries of a vocabulary's file. They replace its path, so Keras opens no file that the model names."""
-        for candidate in (Path(folder, path) for folder in (*self._folders, os.getcwd())):
-            if self._boundary.holds(str(candidate)) and candidate.is_file():
-                if candidate.stat().st_size > LARGEST_VOCABULARY:
-                    raise ExportError(f"The vocabulary '{path}' is over the limit of {LARGEST_VOCABULARY:,} bytes.")
-                lines = candidate.read_text(encoding="utf-8").removesuffix("\n").split("\n")
-                holds_numbers = issubclass(self._owner, self._code.keras.layers.IntegerLookup)
-                return list(map(int, lines)) if holds_numbers else lines
-        raise ExportError(
-            f"{_called(layer)} reads its vocabulary from '{path}', which is missing or lies outside the folders that "
-            "may be read. Keep the file in the run's folder, or log the model with tb_onnx_names.log_model."
-        )
+    def _vocabulary(self, text: str, layer: str | None) -> str | list[str] | list[int]:
+        """Keras 2 is given the path that was checked. Keras 3 opens no such file in its safe mode, and gets a list."""
+        if not generations.is_builtin(self._reader_of("vocabulary")) and not self._vocabularies.may_be_a_path(text):
+            return text
+        if self._generation == 2:
+            return str(self._vocabularies.find(text, _called(layer)))
+        special_tokens = {str(self._settings[key]) for key in self._settings.keys() & {"mask_token", "oov_token"}}
+        if issubclass(self._owner, self._code.keras.layers.TextVectorization):
+            special_tokens = {"", "[UNK]"}
+        lines = self._vocabularies.lines(text, _called(layer), special_tokens)
+        holds_numbers = issubclass(self._owner, self._code.keras.layers.IntegerLookup)
+        return list(map(int, lines)) if holds_numbers else lines
 
     def _require_trust(self, layer: str | None, what: str) -> None:
         if not self._code.trusted:
@@ -263,9 +268,9 @@ class _Checker:
         home = "" if module in NO_MODULE else f" of the module '{module}'"
         trust = "" if self._code.trusted else " Without --trust-code, no module that the file names is imported."
         return _NeedsCode(
-            f"{_called(layer)} needs the {kind} '{plain_name(name)}'{home}, which is not one of Keras's "
-            "layers or activations. Name the module that defines it with --import (custom_objects in Python, "
-            f"--onnx_names_import for TensorBoard), or log the model with tb_onnx_names.log_model.{trust}"
+            f"{_called(layer)} needs the {kind} '{plain_name(name)}'{home}, and the file does not hold its code. "
+            "Name the module that defines it with --import (custom_objects in Python, --onnx_names_import for "
+            f"TensorBoard), or log the model with tb_onnx_names.log_model.{trust}"
         )
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO
 
 from tb_onnx_names.errors import ExportError
@@ -20,7 +20,10 @@ from tb_onnx_names.runs.contents import SHARD_LIST
 from tb_onnx_names.runs.keras_json import LARGEST_JSON
 from tb_onnx_names.runs.stored import Checkpoint
 from tb_onnx_names.sources.keras.hdf5 import MOST_EXPANSION, SMALL, Group
+from tb_onnx_names.sources.keras.patches.table import raise_if_about_versions
+from tb_onnx_names.sources.keras.trace import cause_of
 from tb_onnx_names.sources.lazy_weights import FilePart
+from tb_onnx_names.sources.read_errors import raise_unless_damage
 
 WEIGHTS = "model.weights.h5"
 _ZIP_HEADER = struct.Struct("<26xHH")
@@ -33,6 +36,7 @@ class KerasFile(ExitStack):
     def __init__(self, checkpoint: Checkpoint, roots: Sequence[str]) -> None:
         super().__init__()
         self.label = checkpoint.label
+        self.is_whole_model = checkpoint.kind in ("keras", "hdf5_model")
         self._checkpoint = checkpoint
         self._boundary = Boundary(tuple(roots))
         self._checksum: Future[None] | None = None
@@ -70,7 +74,8 @@ class KerasFile(ExitStack):
         """The members that hold what layers saved beside their weights, such as vocabularies."""
         names = [name for name in self._names if name.startswith("assets/")]
         for name in names:
-            if ".." in re.split(r"[/\\]", name):
+            steps = re.split(r"[/\\]", name)
+            if ".." in steps or any(PureWindowsPath(step).drive for step in steps):
                 raise self._outside(name)
         return names
 
@@ -118,7 +123,13 @@ class KerasFile(ExitStack):
 
     def _text(self, name: str) -> str:
         with self.open(name) as member:
-            return member.read(LARGEST_JSON).decode("utf-8-sig")
+            data = member.read(LARGEST_JSON + 1)
+        if len(data) > LARGEST_JSON:
+            raise ExportError(
+                f"The {name} of '{self.label}' is over the limit of {LARGEST_JSON:,} bytes. Log the model with "
+                "tb_onnx_names.log_model."
+            )
+        return data.decode("utf-8-sig")
 
     def _window(self, path: str) -> FilePart:
         with open(path if path == self._checkpoint.path else self._inside(Path(path)), "rb") as file:
@@ -150,6 +161,23 @@ class KerasFile(ExitStack):
             f"'{self.label}' names the file '{name}', which lies outside the folders that may be read. Save the model "
             "again with Keras."
         )
+
+
+@contextmanager
+def reading(label: str) -> Iterator[None]:
+    """Turns a failure to read a model or its weights into a refusal."""
+    try:
+        yield
+    except ExportError:
+        raise
+    except Exception as error:  # json, zipfile, h5py and Keras raise a dozen unrelated types for damaged bytes.
+        raise_if_about_versions(error)
+        raise_unless_damage(error, label)
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else cause_of(error)
+        raise ExportError(
+            f"'{label}' cannot be read as a Keras model or its weights ({cause}). Save it again, or choose another "
+            "checkpoint with --weights."
+        ) from error
 
 
 def _check_sum(window: FilePart, expected: int) -> None:

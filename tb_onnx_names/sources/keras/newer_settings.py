@@ -30,7 +30,7 @@ def drop_unknown(kind: type, settings: dict[str, object], called: str) -> None:
     if kind is keras.layers.RandomRotation:  # Keras 3.0 to 3.5 saved this. The layer does nothing at inference.
         settings.pop("value_range", None)
     for key in settings.keys() & {*_UNUSED_AT, *_ONLY_FOR_TRAINING}:
-        if key in _parameters(kind):
+        if classes_that_take(kind, key):
             continue
         if key in _UNUSED_AT and settings[key] not in (None, _UNUSED_AT[key]):
             raise ExportError(
@@ -41,7 +41,7 @@ def drop_unknown(kind: type, settings: dict[str, object], called: str) -> None:
 
 
 @cache
-def _parameters(kind: type) -> set[str]:
-    """With those of its base classes, to which it hands on what it does not take itself."""
-    constructors = [vars(base)["__init__"] for base in kind.__mro__ if "__init__" in vars(base)]
-    return {name for constructor in constructors for name in inspect.signature(constructor).parameters}
+def classes_that_take(kind: type, setting: str) -> list[type]:
+    """Of a class and its bases, to which it hands on what it does not take itself. The most basic comes last."""
+    with_constructor = [base for base in kind.__mro__ if "__init__" in vars(base)]
+    return [base for base in with_constructor if setting in inspect.signature(vars(base)["__init__"]).parameters]

@@ -1,9 +1,7 @@
 """Loads a Keras model from a file, or from the JSON that a run logged and a file of weights."""
 
-import json
-import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -13,22 +11,21 @@ from tb_onnx_names.errors import ChoiceError, ExportError, listed
 from tb_onnx_names.mapping.schema import Source
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.program import Loaded, Weights
-from tb_onnx_names.runs.candidates import Boundary
 from tb_onnx_names.runs.stored import Checkpoint, Stored
 from tb_onnx_names.sources.keras import averages, by_attribute, by_layer, by_object, generations
 from tb_onnx_names.sources.keras.binding import REMEDY, Binding, dtype_of
 from tb_onnx_names.sources.keras.build import Built, build_hollow
 from tb_onnx_names.sources.keras.builtin_code import only_computes
-from tb_onnx_names.sources.keras.config import Config, checked
-from tb_onnx_names.sources.keras.files import KerasFile
+from tb_onnx_names.sources.keras.config import Config
+from tb_onnx_names.sources.keras.files import KerasFile, reading
 from tb_onnx_names.sources.keras.methods import note_signatures, only_method, trace_methods
 from tb_onnx_names.sources.keras.own_loader import OwnLoader
 from tb_onnx_names.sources.keras.parts import Part, Parts
 from tb_onnx_names.sources.keras.patches.table import raise_if_about_versions
+from tb_onnx_names.sources.keras.stored_config import read_config
 from tb_onnx_names.sources.keras.trace import Traced, cause_of
 from tb_onnx_names.sources.lazy_weights import LazyWeights
 from tb_onnx_names.sources.memory import Memory
-from tb_onnx_names.sources.read_errors import raise_unless_damage
 from tb_onnx_names.sources.seeded import variable_shapes
 
 _BEYOND_KERAS = (
@@ -58,7 +55,7 @@ class _Load:
 
     def __init__(self, stored: Stored, file: KerasFile | None, options: Options, memory: Memory) -> None:
         self._stored, self._file, self._options, self._memory = stored, file, options, memory
-        self._config, self._training = _config(stored, file, options)
+        self._config, self._training = read_config(stored, file, options)
         self._source = Source(
             kind=f"Keras {self._config.generation} model", checkpoint=None, untrained=options.untrained
         )
@@ -97,7 +94,7 @@ class _Load:
         if own_loader and not binding.is_beyond_keras:
             own_loader.load(binding)
         traced = self._traced(needs_vocabulary=True)
-        with _reading(file.label):
+        with reading(file.label):
             file.check()
         loaded = Loaded(traced.program, _weights(traced, binding.arrays | averaged, binding.label), self._source)
         if binding.is_beyond_keras:
@@ -153,7 +150,7 @@ class _Load:
         """Empty where it is known to hold no averages."""
         if not (self._stored.checkpoint and self._file) or (self._training and not self._uses_averages):
             return []
-        with _reading(self._file.label):
+        with reading(self._file.label):
             return averages.optimizer_state(self._stored.checkpoint, self._file)
 
     @property
@@ -164,40 +161,16 @@ class _Load:
         """Those to export in place of the weights, if any."""
         wanted, found = self._options.averaged, None
         if self._optimizer_state:
-            with _reading(binding.label):
+            with reading(binding.label):
                 found = averages.choose(binding, self._optimizer_state, self._uses_averages, wanted)
         if found and wanted is not None:
             self._source["averaged"] = wanted
         return found if found and wanted else {}
 
 
-def _config(stored: Stored, file: KerasFile | None, options: Options) -> tuple[Config, str]:
-    """The checked configuration, and the JSON of how the model was compiled, which is empty if that is not known."""
-    checkpoint, folders = stored.checkpoint, stored.roots
-    with _reading(file.label if file and _is_whole(checkpoint) else stored.label):
-        if file and _is_whole(checkpoint):
-            text, version = file.config()
-            tree, training = json.loads(text), file.training_config()
-        else:
-            assert stored.graph is not None
-            tree, training = json.loads(stored.graph.data), None
-            # The configuration inside a `.keras` file names no version. Only Keras 2 has this key for an input.
-            version = tree.get("keras_version", "2" if b'"batch_input_shape"' in stored.graph.data else "3")
-        if tree.get("compile_config"):
-            training = json.dumps(tree["compile_config"])
-        if checkpoint:
-            folders = (os.path.dirname(checkpoint.path), *folders)
-        generation = 3 if version.startswith("3") else 2
-        return checked(tree, generation, options, folders, Boundary(stored.roots)), training or ""
-
-
 def _has_users_code(config: Config) -> bool:
     """Such code may read a global or a file, so it can trace differently the next time."""
     return not all(generations.is_builtin(each) or only_computes(each) for each in config.objects.values())
-
-
-def _is_whole(checkpoint: Checkpoint | None) -> bool:
-    return checkpoint is not None and checkpoint.kind in ("keras", "hdf5_model")
 
 
 def _build(config: Config, trackable: bool, label: str) -> Built:
@@ -209,18 +182,18 @@ def _build(config: Config, trackable: bool, label: str) -> Built:
         raise_if_about_versions(error)
         raise ExportError(
             f"Keras {config.generation} cannot build the model of '{label}': {cause_of(error)}. If it uses code of "
-            "your own, name its module with --import, or log the model with tb_onnx_names.log_model."
+            "your own, name its module with --import. Or log the model with tb_onnx_names.log_model."
         ) from error
 
 
 def _bind(built: Built, checkpoint: Checkpoint, file: KerasFile) -> Binding:
     binding = Binding(built, checkpoint.label)
-    with _reading(checkpoint.label), built.variables.loading(binding.assign):
+    with reading(checkpoint.label), built.variables.loading(binding.assign):
         is_hdf5 = checkpoint.kind.startswith("hdf5")
         if checkpoint.kind == "tf_checkpoint":
             by_object.bind(binding, checkpoint.path)
         else:
-            (by_layer if is_hdf5 else by_attribute).bind(binding, file, check_names=not _is_whole(checkpoint))
+            (by_layer if is_hdf5 else by_attribute).bind(binding, file, check_names=not file.is_whole_model)
         if is_hdf5 or generations.generation_of(built.model) == 2:  # Elsewhere, a Keras 3 layer does that as it loads.
             binding.finalize()
     return binding
@@ -236,23 +209,7 @@ def _weights(traced: Traced, arrays: Mapping[int, averages.Array], label: str) -
             missing.append(traced.program.variables[op].name)
     if missing:
         raise ExportError(
-            f"{label} holds no value for {listed(missing)}. Keras saves only what a layer makes with add_weight as it "
-            f"is built. {REMEDY}"
+            f"'{label}' holds no value for {listed(missing)}. Keras saves only what a layer makes with add_weight as "
+            f"it is built. {REMEDY}"
         )
     return LazyWeights(readers)
-
-
-@contextmanager
-def _reading(label: str) -> Iterator[None]:
-    try:
-        yield
-    except ExportError:
-        raise
-    except Exception as error:  # json, zipfile, h5py and Keras raise a dozen unrelated types for damaged bytes.
-        raise_if_about_versions(error)
-        raise_unless_damage(error, label)
-        cause = "it is nested too deeply" if isinstance(error, RecursionError) else cause_of(error)
-        raise ExportError(
-            f"'{label}' cannot be read as a Keras model or its weights ({cause}). Save it again, or choose another "
-            "checkpoint with --weights."
-        ) from error

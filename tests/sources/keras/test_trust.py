@@ -246,6 +246,8 @@ def test_a_vocabulary_file_must_lie_in_the_models_folders(tmp_path):
         (folder / "words.txt").write_bytes(b"x\r\ny\r\n")
     edited(path, lambda layers: layers[1]["config"].update(vocabulary="words.txt"))
     assert_exports(path, [data], [np.array([[2], [1], [0]])], tmp_path)
+    (path.parent / "words.txt").write_text("[UNK]\nx\n")
+    assert "begins with the special token '[UNK]'" in refusal(path, tmp_path)
     for outside in str(tmp_path / "words.txt"), "../../words.txt":
         edited(path, lambda layers, outside=outside: layers[1]["config"].update(vocabulary=outside))
         assert "'word' reads its vocabulary" in refusal(path, tmp_path)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.options import InputSpec
 from tb_onnx_names.program.port_forms import INTEGER_TYPES
-from tb_onnx_names.sources.keras.structures import Nest, leaves, specs_in, with_leaves, with_specs
+from tb_onnx_names.sources.keras.structures import Nest, leaves, specs_in, with_distinct_names, with_leaves, with_specs
 
 Given = dict[str | int, Nest]
 """What a call is given, by parameter. A number stands for that position, where `*args` takes it."""
@@ -29,6 +29,9 @@ class Parameters:
         every = inspect.signature(call).parameters.values()
         self.named = {each.name: each for each in every if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)}
         self.in_order = [each for each in self.named.values() if each.kind != each.KEYWORD_ONLY]
+        kinds = {each.kind for each in every}
+        self.takes_only_keywords = not self.in_order and Parameter.VAR_POSITIONAL not in kinds
+        self.takes_any_keyword = Parameter.VAR_KEYWORD in kinds
 
     def given(self, positional: Sequence[Nest], keywords: dict[str, Nest]) -> Given:
         names: list[str | int] = [each.name for each in self.in_order]
@@ -39,7 +42,7 @@ class Parameters:
 
     def arguments(self, given: Given) -> Arguments:
         """By position as far as none is left out, since Keras wants a layer's first argument so."""
-        left, positional = dict(given), []
+        left, positional = with_distinct_names(given), []
         for key in [*(each.name for each in self.in_order), *(key for key in given if isinstance(key, int))]:
             if key not in left:
                 break
@@ -62,6 +65,7 @@ def declared(own: Given, signature: Sequence[Nest], parameters: Parameters, name
 
     Unless those are `fixed`, it may add to them or declare others. `name` is the model's, for messages.
     """
+    own = with_distinct_names(own)
     own_specs = specs_in(own)
     own_names = {spec.name for spec in own_specs}
     added: Given = {}
@@ -114,6 +118,8 @@ def _distributed(signature: Sequence[Nest], parameters: Parameters, name: str) -
     """An entry goes to the parameter of its name. The others fill the remaining parameters, or share the only one."""
     given: Given = {entry.name: entry for entry in signature if parameters.takes(entry)}
     rest = [entry for entry in signature if not parameters.takes(entry)]
+    if rest and parameters.takes_only_keywords:
+        return given | _by_keyword(rest, parameters, name)
     for_inputs = [each for each in parameters.in_order if each.name != "training" and not _is_keras_mask(each)]
     free = [each for each in for_inputs if each.name not in given]
     required = [each for each in for_inputs if each.default is each.empty]
@@ -133,6 +139,18 @@ def _distributed(signature: Sequence[Nest], parameters: Parameters, name: str) -
             given[parameter.name] = entry
         given.update(enumerate(rest[len(free) :], len(parameters.in_order)))
     return {key: _named(entry, name_for(key)) for key, entry in given.items()}
+
+
+def _by_keyword(entries: Sequence[Nest], parameters: Parameters, name: str) -> Given:
+    """For code that takes nothing by position, such as `def score(self, **features)`."""
+    keywords = [getattr(entry, "name", None) for entry in entries]
+    if not parameters.takes_any_keyword or not all(keywords):
+        known = f", which are {listed(parameters.named)}" if parameters.named else ""
+        raise ExportError(
+            f"'{name}' takes its inputs only by keyword. Declare each under the name of its keyword{known}, such as "
+            f"--shape {next(iter(parameters.named), 'KEYWORD')}=batch,10."
+        )
+    return {str(keyword): entry for keyword, entry in zip(keywords, entries, strict=True)}
 
 
 def _is_keras_mask(parameter: Parameter) -> bool:

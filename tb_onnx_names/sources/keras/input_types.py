@@ -1,6 +1,6 @@
 """Finds the types of inputs that nobody declared or recorded: from evidence, or because no other type would differ."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -8,11 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError, listed
+from tb_onnx_names.options import Dim
 from tb_onnx_names.program import execute
 from tb_onnx_names.program.edit import readers
 from tb_onnx_names.program.examples import examples
 from tb_onnx_names.program.likeness import is_alike
-from tb_onnx_names.program.program import Program
+from tb_onnx_names.program.program import Op, Program
 from tb_onnx_names.program.refusals import refuse_marked, refuse_unsafe
 from tb_onnx_names.sources.keras.arguments import Arguments
 from tb_onnx_names.sources.keras.structures import specs_in, with_types
@@ -23,6 +24,7 @@ Trace = Callable[..., Traced]
 """Traces the model on the `Arguments` given. Takes `autograph`, to try just that way."""
 
 _TAKEN_BY = {"StringLookup": "string", "TextVectorization": "string", "IntegerLookup": "int64", "Embedding": "int32"}
+_HASHING = ("Hashing", "HashedCrossing")
 _RESHAPING = {"Identity", "Reshape", "ExpandDims", "Squeeze", "Transpose"}
 _SLICING = {"StridedSlice", "Slice", "Split", "SplitV", "Unpack"}
 _MOST_PROBES = 8
@@ -50,7 +52,10 @@ def _on_declared_types(trace: Trace, arguments: Arguments, usual: str) -> Traced
         specs = specs_in(arguments)
         as_floats = {str(spec.name): usual for spec in specs if spec.dtype in ("uint8", "int8", "uint16", "int16")}
         as_int32 = {str(spec.name): "int32" for spec in specs if spec.dtype == "int64"}
-        for types in filter(None, [as_floats, as_int32, as_floats and as_int32 and as_floats | as_int32]):
+        trials = [types for types in (as_floats, as_int32) if types]
+        if len(trials) == 2:
+            trials.append(as_floats | as_int32)
+        for types in trials:
             with suppress(CannotTrace):
                 return trace(with_types(arguments, types))
         raise
@@ -75,18 +80,7 @@ def _evident_types(program: Program, unknown: Collection[str]) -> dict[str, str]
     for port in program.inputs:
         if port.name not in unknown:
             continue
-        of_whole: set[str] = set()
-        of_parts: set[str] = set()
-        pending = [(port.tensor.name, of_whole)]
-        while pending:
-            tensor, wanted = pending.pop()
-            for op in read_by.get(tensor, ()):
-                if dtype := _TAKEN_BY.get(program.scope_types.get(op.scope, "")):
-                    wanted.add(dtype)
-                elif op.type in _RESHAPING or op.type in _SLICING:
-                    pending += [(each.name, of_parts if op.type in _SLICING else wanted) for each in op.outputs]
-                elif op.type != "Shape":
-                    wanted.add("number")
+        of_whole, of_parts = _wanted_of(port.tensor.name, read_by, program.scope_types)
         every = of_whole | of_parts
         if "string" in every:
             evident[port.name] = "string"
@@ -95,25 +89,62 @@ def _evident_types(program: Program, unknown: Collection[str]) -> dict[str, str]
             evident[port.name] = "int64"
         elif "int32" in of_whole:
             evident[port.name] = "int32"
+        elif "hashed" in of_whole or every == {"hashed"}:
+            raise _ask_for_type(
+                [port.name], "it is hashed, so it may be text or integers", port.dims, "int64", "string"
+            )
     return evident
+
+
+def _wanted_of(
+    tensor: str, read_by: Mapping[str, Sequence[Op]], scope_types: Mapping[str, str]
+) -> tuple[set[str], set[str]]:
+    """What the readers of a tensor take it for, and what those of its slices do: a type, "hashed" or "number"."""
+    of_whole: set[str] = set()
+    of_parts: set[str] = set()
+    pending = [(tensor, of_whole)]
+    while pending:
+        tensor, wanted = pending.pop()
+        for op in read_by.get(tensor, ()):
+            layer_class = scope_types.get(op.scope, "")
+            if layer_class in _TAKEN_BY:
+                wanted.add(_TAKEN_BY[layer_class])
+            elif layer_class in _HASHING:
+                wanted.add("hashed")
+            elif op.type in _RESHAPING:
+                pending += [(each.name, wanted) for each in op.outputs]
+            elif op.type in _SLICING:
+                pending += [(each.name, of_parts) for each in op.outputs]
+            elif op.type != "Shape":
+                wanted.add("number")
+    return of_whole, of_parts
+
+
+def _ask_for_type(names: list[str], why: str, shape: Sequence[Dim] | None, one: str, other: str) -> ExportError:
+    """`shape` is that of the first input. `one` and `other` are the types that it may have."""
+    example = f"--shape {names[0]}=" + ",".join(str(dim or "?") for dim in shape or ())
+    return ExportError(
+        f"The type of {listed(names)} is not recorded, and {why}. Declare it with input_signature, or as in "
+        f"{example}:{one} or {example}:{other}."
+    )
 
 
 def _refuse_if_bytes_differ(trace: Trace, traced: Traced, assumed: list[str]) -> None:
     """Some code goes by an input's type, as `tf.image.convert_image_dtype` does. Tracing it on bytes shows that."""
-    singly = [[name] for name in assumed[:_MOST_PROBES]] if len(assumed) > 1 else []
-    for names in [assumed, *singly] if assumed else []:
+    if not assumed:
+        return
+    trials = [assumed]
+    if len(assumed) > 1:
+        trials += [[name] for name in assumed[:_MOST_PROBES]]
+    for names in trials:
         try:
             other = trace(with_types(traced.arguments, dict.fromkeys(names, "uint8")), autograph=traced.autograph)
         except ExportError:
             continue
         if _differ(traced.program, other.program):
             spec = next(spec for spec in specs_in(traced.arguments) if spec.name == names[0])
-            dims = ",".join(str(dim or "?") for dim in spec.shape or ())
-            raise ExportError(
-                f"The type of {listed(names)} is not recorded, and '{traced.program.name}' computes something else "
-                f"for uint8 than for {spec.dtype}. Declare it with input_signature, or as in --shape "
-                f"{spec.name}={dims}:uint8 or --shape {spec.name}={dims}:{spec.dtype}."
-            )
+            why = f"'{traced.program.name}' computes something else for uint8 than for {spec.dtype}"
+            raise _ask_for_type(names, why, spec.shape, "uint8", str(spec.dtype))
         if names is assumed:
             return
 

@@ -55,10 +55,12 @@ def method_arguments(model: Layer, name: str, signature: Sequence[Nest]) -> Argu
     elif not signature and len(required) == 1:
         own = _from_first_layer(code, required[0])
     if not own and not signature:
-        takes = required or list(parameters.named) or ["x"]
+        takes = required or [key for key in parameters.named if key != "training"]
+        what = listed(takes) if takes else "each input that it reads"
+        example = takes[0] if takes else "NAME"
         raise ExportError(
-            f"The method '{name}' of '{model.name}' does not record the shapes of its inputs. Declare "
-            f"{listed(takes)} with input_signature, or with --shape NAME=DIMS, such as --shape {takes[0]}=batch,10."
+            f"The method '{name}' of '{model.name}' does not record the shapes of its inputs. Declare {what} with "
+            f"input_signature, or with --shape, such as --shape {example}=batch,10."
         )
     given = declared(own, signature, parameters, name, fixed=bool(its_signature))
     if missing := [key for key in required if key not in given]:

@@ -1,27 +1,29 @@
 """Walks over the nests of dicts, lists and tuples that a model takes and returns."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 
+from tb_onnx_names.names import Names
 from tb_onnx_names.options import InputSpec
 
 Nest = Any
 """A leaf, or a dict, list or tuple of nests. None is no leaf."""
 
 
-def leaves(nest: Nest, name: str = "") -> Iterator[tuple[str, Any]]:
+def leaves(nest: Nest, name: str = "", with_outer_keys: bool = False) -> Iterator[tuple[str, Any]]:
     """Each leaf with its innermost key, in the order that the user wrote: `tf.nest` would sort a dict."""
     if hasattr(nest, "_asdict"):
         nest = nest._asdict()
     if isinstance(nest, Mapping):
         for key, item in nest.items():
-            yield from leaves(item, str(key))
+            yield from leaves(item, f"{name}_{key}" if with_outer_keys and name else str(key), with_outer_keys)
     elif isinstance(nest, list | tuple):
         for index, item in enumerate(nest):
-            yield from leaves(item, f"{name}_{index}" if name and len(nest) > 1 else name)
+            yield from leaves(item, f"{name}_{index}" if name and len(nest) > 1 else name, with_outer_keys)
     elif nest is not None:
         yield name, nest
 
@@ -45,6 +47,17 @@ def specs_in(nest: Nest) -> list[InputSpec]:
 def with_specs(nest: Nest, values: Iterator[object]) -> Nest:
     """Replaces each `InputSpec`. A function may also have been traced with plain values, which stay."""
     return with_leaves(nest, (next(values) if isinstance(leaf, InputSpec) else leaf for _, leaf in leaves(nest)))
+
+
+def with_distinct_names(nest: Nest) -> Nest:
+    """Inputs that would share a name get all their keys: `query_ids` and `answer_ids`."""
+    counts = Counter(spec.name for spec in specs_in(nest))
+    names = Names(str(name) for name in counts)
+    specs = []
+    for keys, leaf in leaves(nest, with_outer_keys=True):
+        if isinstance(leaf, InputSpec):
+            specs.append(replace(leaf, name=names.take(keys)) if counts[leaf.name] > 1 else leaf)
+    return with_specs(nest, iter(specs))
 
 
 def with_types(nest: Nest, dtypes: Mapping[str, str]) -> Nest:

@@ -149,3 +149,33 @@ def test_lookups_and_embeddings_tell_types(tmp_path):
 def test_a_table_tells_the_type_of_its_keys():
     table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], [1.0]), 0.0)
     assert types(tf.function(lambda word: table.lookup(word)), input_signature="word=batch") == {"word": "string"}
+
+
+def test_the_type_of_a_hashed_input_is_asked_for(tmp_path):
+    layers = {"hash": keras.layers.Hashing(50), "embed": keras.layers.Embedding(50, 2)}
+    model, ids = net(lambda self, user: self.embed(self.hash(user)), **layers), np.array([[2**40 + 1], [2**40]])
+    want = model(ids)
+    assert "--shape user=batch,1:int64 or" in refusal(model, tmp_path)
+    assert_exports(model, [ids], [want], tmp_path, input_signature="user=batch,1:int64", extensions=True)
+
+
+@both_generations
+def test_inputs_under_equal_keys_are_told_apart_by_their_outer_keys(k, tmp_path):
+    model = net(lambda self, pair: pair["left"]["ids"] - 2 * pair["right"]["ids"], k)
+    want = model({"left": {"ids": X}, "right": {"ids": SHIFT}})
+    feeds = {"pair_left_ids": X, "pair_right_ids": SHIFT}
+    assert_exports(model, feeds, [want], tmp_path)
+    assert_exports(model, feeds, [want], tmp_path, input_signature="pair_right_ids=3,4")
+
+
+def test_a_method_that_takes_only_keywords_gets_its_inputs_by_their_names(tmp_path):
+    def score(self, **features):
+        return self(features["a"]) - features["b"]
+
+    model = net(lambda self, x: x * 2)
+    type(model).score = score
+    assert "Declare each input that it reads" in refusal(model, tmp_path, signature="score")
+    unnamed = [tf.TensorSpec((None, 4))]
+    assert "only by keyword" in refusal(model, tmp_path, signature="score", input_signature=unnamed)
+    want, shapes = model.score(a=X, b=SHIFT), ["b=batch,4", "a=batch,4"]
+    assert_exports(model, {"b": SHIFT, "a": X}, [want], tmp_path, signature="score", input_signature=shapes)

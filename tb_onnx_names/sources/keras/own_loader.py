@@ -30,6 +30,7 @@ from tb_onnx_names.sources.keras.by_layer import freeze_inside
 from tb_onnx_names.sources.keras.config import Config
 from tb_onnx_names.sources.keras.files import WEIGHTS, KerasFile
 from tb_onnx_names.sources.keras.generations import Layer
+from tb_onnx_names.sources.keras.own_optimizer import Serialized, take_averages
 from tb_onnx_names.sources.keras.trace import Traced, cause_of
 from tb_onnx_names.sources.tf_checkpoint import Reader
 
@@ -47,9 +48,12 @@ class OwnLoader:
         if self._aside.is_forked:
             self._aside.start("build")
 
-    def load(self, binding: Binding) -> None:
-        """Keras opens the weights only after our own reading has found nothing in them to refuse."""
-        self._aside.start("bind_as", binding.froze_inside, binding.entry)
+    def load(self, binding: Binding, optimizer: Serialized | None) -> None:
+        """Keras opens the weights only after our own reading has found nothing in them to refuse.
+
+        With an `optimizer`, the model then gets the moving averages of that.
+        """
+        self._aside.start("bind_as", binding.froze_inside, binding.entry, optimizer)
         if binding.model.built:
             self._aside.start("load")
 
@@ -68,6 +72,7 @@ class _InKeras:
     def __init__(self, config: Config, checkpoint: Checkpoint, roots: tuple[str, ...], scratch: str) -> None:
         self._config, self._checkpoint, self._roots, self._scratch = config, checkpoint, roots, scratch
         self._froze_inside, self._entry = False, ""
+        self._optimizer: Serialized | None = None
         self._is_loaded = False
 
     @cached_property
@@ -81,13 +86,16 @@ class _InKeras:
     def build(self) -> None:
         self._model  # noqa: B018
 
-    def bind_as(self, froze_inside: bool, entry: str) -> None:
-        self._froze_inside, self._entry = froze_inside, entry
+    def bind_as(self, froze_inside: bool, entry: str, optimizer: Serialized | None) -> None:
+        self._froze_inside, self._entry, self._optimizer = froze_inside, entry, optimizer
 
     def load(self) -> None:
         if not self._is_loaded:
             with self._blaming_keras("load these weights"), tf.device("/CPU:0"):
                 self._load_weights(self._model)
+                if self._optimizer:
+                    freeze_inside(self._model)
+                    take_averages(self._model, self._optimizer, self._checkpoint, self._load_weights_again)
                 if self._config.generation == 2:  # Its loader does this itself only for older HDF5 files.
                     for layer in generations.all_layers(self._model):
                         layer.finalize_state()
@@ -123,6 +131,13 @@ class _InKeras:
         if self._froze_inside:
             freeze_inside(model)
         model.load_weights(self._named_by_kind(path))
+
+    def _load_weights_again(self) -> None:
+        """Into the model as it is. An archive's weights were unpacked at the first load."""
+        if self._checkpoint.kind == "keras":
+            self._model.load_weights(os.path.join(self._scratch, WEIGHTS))
+        else:
+            self._load_weights(self._model)
 
     def _named_by_kind(self, path: str) -> str:
         """Keras goes by the end of a file's name, and we by what it holds."""

@@ -20,6 +20,7 @@ from tb_onnx_names.sources.keras.config import Config
 from tb_onnx_names.sources.keras.files import KerasFile, reading
 from tb_onnx_names.sources.keras.methods import note_signatures, only_method, trace_methods
 from tb_onnx_names.sources.keras.own_loader import OwnLoader
+from tb_onnx_names.sources.keras.own_optimizer import declared_optimizer
 from tb_onnx_names.sources.keras.parts import Part, Parts
 from tb_onnx_names.sources.keras.patches.table import raise_if_about_versions
 from tb_onnx_names.sources.keras.stored_config import read_config
@@ -91,8 +92,9 @@ class _Load:
             self._traced(needs_vocabulary=True)
         binding = self._bound()
         averaged = self._averages(binding)
+        optimizer = declared_optimizer(self._training, self._config.generation) if own_loader and averaged else None
         if own_loader and not binding.is_beyond_keras:
-            own_loader.load(binding)
+            own_loader.load(binding, optimizer)
         traced = self._traced(needs_vocabulary=True)
         with reading(file.label):
             file.check()
@@ -102,7 +104,7 @@ class _Load:
         if own_loader is None:
             return loaded
         reference = own_loader.reference(traced, self._built.model)
-        if averaged:
+        if averaged and optimizer is None:
             described = f"{reference.description}, on the weights beside the averages"
             reference = replace(reference, description=described, weights=_weights(traced, binding.arrays, file.label))
         return replace(loaded, reference=reference)

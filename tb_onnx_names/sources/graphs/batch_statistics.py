@@ -8,6 +8,7 @@ import numpy as np
 from tb_onnx_names.mapping.scope_rules import stem
 from tb_onnx_names.program.edit import arguments_of, folder_of, producers, through_identities
 from tb_onnx_names.program.program import Op, walk
+from tb_onnx_names.sources.graphs.training import is_gradient
 
 _AVERAGING = frozenset({
     "Add", "AddV2", "Sub", "Mul", "RealDiv", "Cast", "Identity", "Squeeze", "Reshape", "StopGradient", "Switch",
@@ -41,7 +42,7 @@ class BatchStatistics:
             op = self._made_by.get(name)
             if name in self._passed_in:
                 pending.append(self._passed_in[name])
-            elif op is None or "gradient" in op.name:
+            elif op is None or is_gradient(op):
                 continue
             elif self._is_statistic(op, name):
                 found.append(op)

@@ -12,7 +12,8 @@ from tb_onnx_names.program.program import Op, Port, Program, Tensor
 from tb_onnx_names.program.scope_names import is_named_by_user, top_scope_of, without_top_scope
 from tb_onnx_names.program.scopes import SHAPE_OPS
 from tb_onnx_names.sources.graphs.graph import StoredGraph
-from tb_onnx_names.sources.graphs.training import Outputs, forward_ops
+from tb_onnx_names.sources.graphs.outputs import Outputs
+from tb_onnx_names.sources.graphs.training import forward_ops
 
 _PIPELINE = re.compile(r"IteratorGetNext(Sync)?|QueueDequeue\w*|\w*Unstage\w*")
 
@@ -23,13 +24,12 @@ class Endpoints:
     def __init__(self, graph: StoredGraph) -> None:
         self._graph = graph
         self._piped = set(outputs_of(op for op in graph.ops if _PIPELINE.fullmatch(op.type)))
-        declared = {port.tensor.name: port for port in graph.inputs or ()}
-        inputs = [*declared.values(), *(port_for(tensor) for tensor in self._fed() if tensor.name not in declared)]
+        inputs = self._every_input()
         self._sources = [port.tensor.name for port in inputs if not _is_switch(port.tensor)]
         outputs = graph.outputs or self._ports(self._inferred.found)
         given = {port.tensor.name for port in inputs}
         ops = [op for op in graph.ops if not (op.outputs and all(tensor.name in given for tensor in op.outputs))]
-        own = cut(Program("", tuple(inputs), tuple(outputs), tuple(ops), {}), (), ())
+        own = _needed(Program("", tuple(inputs), tuple(outputs), tuple(ops), {}))
         self.top = top_scope_of(own.ops, self._sources)
         self.whole = Program(self.top or "model", tuple(inputs), own.outputs, without_top_scope(ops, self.top), {})
         """Every op of the graph, with every tensor that can be fed as an input."""
@@ -50,14 +50,17 @@ class Endpoints:
         candidates = inferred.candidates or [port.name for port in found]
         refusal = (
             f"The outputs of '{self._graph.label}' cannot be inferred, because {inferred.doubt}. Name them with "
-            f"--output, and if need be the inputs with --input. Candidates are {listed(candidates) or 'none'}."
+            "--output. If need be, name the inputs with --input too."
         )
+        if candidates:
+            refusal += f" Candidates for the outputs are {listed(candidates)}."
         return given, found, refusal
 
     def refuse_pipeline(self, program: Program, given: Sequence[Port]) -> None:
         """What a pipeline does to its data is not in the graph, so the user says what the model is to be fed."""
         named_already = {port.tensor.name for port in (*given, *(self._graph.inputs or ()))}
-        if piped := self._piped.intersection(port.tensor.name for port in program.inputs) - named_already:
+        piped = self._piped.intersection(port.tensor.name for port in program.inputs) - named_already
+        if piped:
             weights = [op.outputs[0].name for op in program.ops if op.type == "Variable"]
             read_by = readers(program.ops)
             plain = downstream(read_by, piped) - downstream(read_by, weights)
@@ -65,7 +68,7 @@ class Endpoints:
             raise ExportError(
                 f"The graph of '{self._graph.label}' reads its data from an input pipeline, so it has no inputs of its "
                 f"own. Name them with --input. Candidates are {listed([*named, *sorted(piped)])}. "
-                f"Its outputs would be {listed(port.name for port in program.outputs)}; --output chooses others."
+                f"Its outputs would be {listed(port.name for port in program.outputs)}. Choose others with --output."
             )
 
     @cached_property
@@ -76,13 +79,19 @@ class Endpoints:
     def _places(self) -> Places:
         """A scope's outputs are looked for in the model alone, then with the loss, so that no gradient adds to them."""
         forward = replace(self.whole, ops=tuple(forward_ops(self.whole.ops)), outputs=tuple(self._every_end()))
-        own = replace(cut(self.whole, (), ()), inputs=self.whole.inputs)
+        own = replace(_needed(self.whole), inputs=self.whole.inputs)
         return Places([own, forward], self.whole, self._graph.contexts)
 
     def _every_end(self) -> list[Port]:
         ops = [op for op in forward_ops(self._graph.ops) if op.outputs and op.inputs]
         read = inputs_of(ops).union(self._graph.contexts)
         return [port_for(op.outputs[0]) for op in ops if not any(tensor.name in read for tensor in op.outputs)]
+
+    def _every_input(self) -> list[Port]:
+        """Those that the graph declares, and then every other tensor that can be fed."""
+        declared = {port.tensor.name: port for port in self._graph.inputs or ()}
+        others = [port_for(tensor) for tensor in self._fed() if tensor.name not in declared]
+        return [*declared.values(), *others]
 
     def _fed(self) -> list[Tensor]:
         """A placeholder with a default is an input if that is a pipeline's data, or if nothing else could be."""
@@ -105,6 +114,11 @@ class Endpoints:
 
     def _ports(self, tensors: Sequence[str]) -> list[Port]:
         return [port_for(self._graph.tensor(name)) for name in tensors]
+
+
+def _needed(program: Program) -> Program:
+    """Only the ops and inputs that its outputs need."""
+    return cut(program, (), ())
 
 
 def _is_switch(tensor: Tensor) -> bool:

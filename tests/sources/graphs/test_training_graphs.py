@@ -217,3 +217,14 @@ def test_a_difference_whose_mean_is_only_logged_is_no_loss(tmp_path):
         run = log_run(session, tmp_path / "run")
         want = session.run(y, {x: X})
     assert_exports(run, {"x": X}, {"clean": want}, tmp_path)
+
+
+def test_a_mean_over_axes_that_are_given_as_a_tensor_is_no_loss(tmp_path):
+    steps = data(2, 5, 4)
+    with old_graph() as session:
+        x = v1.placeholder(tf.float32, [None, 5, 4], name="x")
+        logits, loss = with_logits(dense(tf.reduce_mean(dense(x, 3, "step"), tf.constant([1])), 3, "head"))
+        v1.train.AdamOptimizer().minimize(loss)
+        run = log_run(session, tmp_path / "run")
+        want = session.run(logits, {x: steps})
+    assert_exports(run, {"x": steps}, [want], tmp_path)

@@ -151,15 +151,16 @@ def test_batch_normalization_that_stays_in_training_mode_is_refused(tmp_path, sh
     assert "training mode in 'bn1'" in refusal(source, tmp_path, outputs="y")
 
 
-def test_statistics_that_are_taken_by_hand_and_averaged_are_refused(tmp_path):
+@pytest.mark.parametrize("scope", ["center", "policy_gradient"])
+def test_statistics_that_are_taken_by_hand_and_averaged_are_refused(tmp_path, scope):
     with old_graph() as session:
         x, running = rows(), weight("running", 4)
-        with tf.name_scope("center"):
+        with tf.name_scope(scope):
             mean = tf.reduce_mean(x, 0)
             v1.assign(running, running * 0.9 + mean * 0.1)
         tf.identity(x - mean, name="y")
         run = log_run(session, tmp_path / "run")
-    assert "training mode in 'center'" in refusal(run, tmp_path, outputs="y")
+    assert f"training mode in '{scope}'" in refusal(run, tmp_path, outputs="y")
 
 
 def test_normalizing_over_time_is_no_batch_normalization(tmp_path):

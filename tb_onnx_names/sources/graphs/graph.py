@@ -12,6 +12,7 @@ from tb_onnx_names.program.functions import Function
 from tb_onnx_names.program.inline import Inliner
 from tb_onnx_names.program.program import Body, Op, Port, Tensor, walk
 from tb_onnx_names.program.resources import PASSING, origins
+from tb_onnx_names.sources.graphs.graph_defs import GraphReader
 from tb_onnx_names.sources.graphs.v1_flow import Context, contexts_of
 
 
@@ -106,6 +107,12 @@ def inlined(function: Function) -> tuple[Body, Mapping[str, Sequence[str]], Mapp
     """The ops, as yet without scopes, their control inputs, and their stored names."""
     inliner = Inliner(lambda node, site: "")
     return inliner.run(function), inliner.controls, inliner.stored_names
+
+
+def unscoped_graph(graph_def: GraphDef, label: str) -> StoredGraph:
+    """All of a `GraphDef`. Its ops have no scopes yet."""
+    body, controls, stored_names = inlined(GraphReader(graph_def, label).main())
+    return StoredGraph(label, body.ops, controls, body.ops, Original(graph_def, stored_names))
 
 
 def handle_origins(ops: Sequence[Op]) -> dict[str, str]:

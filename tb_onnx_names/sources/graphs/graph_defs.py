@@ -15,13 +15,19 @@ from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program.edit import REFUSAL, attributes, op_of
 from tb_onnx_names.program.functions import Function, FunctionOp
 from tb_onnx_names.program.inline import MOST_OPS
-from tb_onnx_names.program.program import Tensor, shape_of
+from tb_onnx_names.program.program import Shape, Tensor, shape_of
 from tb_onnx_names.program.tf_private import op_definition
 from tb_onnx_names.runs.graph_facts import ARGUMENT_OPS, VARIABLE_OPS
 
 LONGEST_NAME = 2048
+GIVEN_NAME = "_user_specified_name"
+"""The attribute in which a traced function's argument has its name."""
 
-_ON_REFERENCES = frozenset({"RefIdentity", "RefSwitch", "RefMerge", "RefEnter", "RefExit", "RefNextIteration"})
+_PLAIN_TYPES = {
+    **dict.fromkeys(VARIABLE_OPS, "Variable"),
+    **dict.fromkeys([*ARGUMENT_OPS, "PlaceholderV2"], "Placeholder"),
+    **{f"Ref{kind}": kind for kind in ("Identity", "Switch", "Merge", "Enter", "Exit", "NextIteration")},
+}
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}
 _LAST_WITH_EMPTY_FOR_UNKNOWN = 21
 """Up to this version of the format, a placeholder of unknown shape was written like a scalar."""
@@ -110,7 +116,6 @@ class GraphReader:
         name, kind, stored = node_def.name, node_def.op, node_def.attr
         inputs = [read for read in node_def.input if not read.startswith("^")]
         controls = [read[1:] for read in node_def.input if read.startswith("^")]
-        shapes = list(map(shape_of, stored["_output_shapes"].list.shape)) if "_output_shapes" in stored else []
         attrs: dict[str, AttrValue] = {}
         if kind in self._library:
             own = self._library[kind].signature
@@ -124,13 +129,7 @@ class GraphReader:
                 "it with --input and --output, or build the model from TensorFlow's own ops."
             )
             return FunctionOp(name, kind, inputs, (), attributes(**{REFUSAL: reason}), controls)
-        for key, field, default in signature.attrs:
-            value = stored.get(key, default)
-            if value is not None and field == "list" and not value.WhichOneof("value"):
-                value = AttrValue(list={})
-            if value is None or value.WhichOneof("value") != field:
-                raise self._damaged(f"the op '{name}' ({kind}) lacks the attribute '{key}'")
-            attrs[key] = value
+        attrs |= self._attributes(node_def, signature)
         if sum(_count(argument, attrs) for argument in signature.inputs) != len(inputs):
             raise self._damaged(f"the op '{name}' ({kind}) cannot have {len(inputs)} inputs")
         dtypes: list[tf.DType] = []
@@ -141,26 +140,40 @@ class GraphReader:
                 flat[f"{name}:{argument.name}:{index}"] = f"{name}:{len(dtypes)}"
                 dtypes.append(_dtype(dtype))
         if kind in VARIABLE_OPS:
-            kind, dtypes, shapes = "Variable", [_dtype(attrs["dtype"].type)], [shape_of(attrs["shape"].shape)]
-        elif kind in _ON_REFERENCES:
-            kind = kind.removeprefix("Ref")
-        elif kind == "Const":
-            shapes = [shape_of(attrs["value"].tensor.tensor_shape)]
-        elif kind in ARGUMENT_OPS:
-            kind = "Placeholder"
-        elif kind.startswith("Placeholder") and not shapes:
-            shapes = [shape_of(attrs["shape"].shape)]
-            if shapes == [()] and kind == "Placeholder" and self._is_old():
-                shapes = [None]
-        elif "output_shapes" in attrs and not shapes and kind.startswith("IteratorGetNext"):
-            shapes = list(map(shape_of, attrs["output_shapes"].list.shape))
-        if kind == "PlaceholderV2":  # TensorFlow 1.0's, whose empty shape always meant a scalar.
-            kind = "Placeholder"
-        if "_user_specified_name" in stored and stored["_user_specified_name"].s:
-            attrs["_user_specified_name"] = stored["_user_specified_name"]
-        shapes += [None] * len(dtypes)
+            dtypes = [_dtype(attrs["dtype"].type)]
+        if GIVEN_NAME in stored and stored[GIVEN_NAME].s:
+            attrs[GIVEN_NAME] = stored[GIVEN_NAME]
+        shapes = self._shapes(node_def, kind, attrs) + [None] * len(dtypes)
         outputs = tuple([Tensor(f"{name}:{index}", dtype, shapes[index]) for index, dtype in enumerate(dtypes)])
-        return FunctionOp(name, kind, inputs, outputs, attrs, controls)
+        return FunctionOp(name, _PLAIN_TYPES.get(kind, kind), inputs, outputs, attrs, controls)
+
+    def _attributes(self, node_def: NodeDef, signature: _Signature) -> dict[str, AttrValue]:
+        """Those of the op's definition, with the defaults for those that were not stored."""
+        attrs, stored = {}, node_def.attr
+        for key, field, default in signature.attrs:
+            value = stored.get(key, default)
+            if value is not None and field == "list" and not value.WhichOneof("value"):
+                value = AttrValue(list={})
+            if value is None or value.WhichOneof("value") != field:
+                raise self._damaged(f"the op '{node_def.name}' ({node_def.op}) lacks the attribute '{key}'")
+            attrs[key] = value
+        return attrs
+
+    def _shapes(self, node_def: NodeDef, kind: str, attrs: Mapping[str, AttrValue]) -> list[Shape]:
+        """Of as many of the op's outputs as the graph tells."""
+        if kind in VARIABLE_OPS:
+            return [shape_of(attrs["shape"].shape)]
+        if kind == "Const":
+            return [shape_of(attrs["value"].tensor.tensor_shape)]
+        if "_output_shapes" in node_def.attr and (recorded := node_def.attr["_output_shapes"].list.shape):
+            return list(map(shape_of, recorded))
+        if kind.startswith("Placeholder"):
+            shape = shape_of(attrs["shape"].shape)
+            # The empty shape of TensorFlow 1.0's `PlaceholderV2` always meant a scalar.
+            return [None if shape == () and kind == "Placeholder" and self._is_old() else shape]
+        if kind.startswith("IteratorGetNext"):
+            return list(map(shape_of, attrs["output_shapes"].list.shape))
+        return []
 
     def _connected(self, nodes: list[FunctionOp], flat: dict[str, str], given: set[str]) -> list[FunctionOp]:
         """Gives inputs their full names. An op of unknown type is taken to make whatever is read from it."""

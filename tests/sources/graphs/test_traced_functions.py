@@ -189,6 +189,27 @@ def test_a_trace_of_two_functions_is_settled_by_a_signature_or_a_scope_of_one(tm
     assert_exports(tmp_path / "run", {"x": X}, {"encoder": encoder(X)}, tmp_path, outputs="encoder")
 
 
+@pytest.mark.parametrize("differing", ["weights", "constants"])
+def test_functions_whose_ops_have_the_same_names_are_a_choice(tmp_path, differing):
+    kernels = [tf.Variable(data(4, 3)), tf.Variable(data(4, 1))]
+    if differing == "weights":
+        functions = [tf.function(lambda x, kernel=kernel: x @ kernel) for kernel in kernels]
+    else:
+        functions = [tf.function(lambda x, factor=factor: x * factor) for factor in (2.0, 3.0)]
+    x = tf.constant(X)
+    wants = log_trace(tmp_path / "run", lambda: [function(x) for function in functions], kernels=kernels)
+    assert "2 functions" in refusal(tmp_path / "run", tmp_path)
+    for signature, want in zip(["step:x", "step:x_1"], wants, strict=True):
+        assert_exports(tmp_path / "run", [X], [want], tmp_path, signature=signature)
+
+
+def test_a_function_that_was_traced_again_for_a_smaller_batch_is_no_choice(tmp_path):
+    layer = Affine(4, 2, "layer")
+    function = tf.function(lambda x: layer(x))
+    log_trace(tmp_path / "run", lambda: [function(tf.constant(rows)) for rows in (X, X, X[:2])], layer=layer)
+    assert_exports(tmp_path / "run", [X], [layer(X)], tmp_path, input_signature="x=batch,4")
+
+
 TRACE_WITH_AN_EAGER_PRODUCT = """
 import sys
 import tensorflow as tf

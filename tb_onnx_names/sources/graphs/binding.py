@@ -1,6 +1,7 @@
 """Binds each variable of a stored graph to exactly one tensor of a checkpoint."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from tb_onnx_names.program.edit import through_identities
 from tb_onnx_names.program.program import Op, Program, Weights
 from tb_onnx_names.sources.graphs.graph import StoredGraph
 from tb_onnx_names.sources.lazy_weights import LazyWeights
-from tb_onnx_names.sources.tf_checkpoint import StoredTensor, TensorFile
+from tb_onnx_names.sources.tf_checkpoint import TensorFile
 
 
 class Slot(NamedTuple):
@@ -25,22 +26,52 @@ class Slot(NamedTuple):
 
 def bound_slots(graph: StoredGraph, program: Program, checkpoint: TensorFile) -> dict[str, Slot]:
     """By the name of the `Variable` op."""
-    by_name: dict[str, list[Slot]] = {}
-    for entry in checkpoint.entries.values():
-        by_name.setdefault(entry.name, []).append(Slot(entry.key))
     variables = [op for op in program.ops if op.type == "Variable"]
-    slots = {op.name: _slots(op, graph, checkpoint.entries, by_name) for op in variables}
+    slots = _candidates(variables, graph, checkpoint)
     if missing := [program.variables[name].name for name, found in slots.items() if not found]:
         used = {slot.key for found in slots.values() for slot in found}
         others = [entry.name for entry in checkpoint.entries.values() if entry.key not in used]
+        held = f" It holds {listed(others)}." if others else ""
         raise ExportError(
-            f"The checkpoint '{checkpoint.label}' has no value for {listed(missing)}"
-            + (f", though it holds {listed(others)}" if others else "")
-            + ". Choose the checkpoint of this graph with --weights."
+            f"The checkpoint '{checkpoint.label}' has no value for {listed(missing)}.{held} "
+            "Choose the checkpoint of this graph with --weights."
         )
     for op in variables:
         _check(op, program.variables[op.name].name, slots[op.name], checkpoint)
     return {name: found[0] for name, found in slots.items()}
+
+
+def refuse_borrowed(graph: StoredGraph, slots: Mapping[str, Slot], checkpoint: TensorFile) -> None:
+    """Refuses a variable that a saver loads from another variable's key, though the checkpoint has its own.
+
+    Such a saver may only start the training, as it does when it gives a student its teacher's weights. That is ruled
+    out if a saver of the graph reads the variable's own key too: then that saver could have written the checkpoint.
+    """
+    borrowed = {
+        name: slot.key
+        for name, slot in slots.items()
+        if slot.key != name and slot.key in graph.variables and name in checkpoint.entries
+    }
+    if not borrowed:
+        return
+    restored = {slot.key for name in graph.variables for slot in _restored(graph, name)}
+    for name, key in borrowed.items():
+        if name not in restored:
+            raise ExportError(
+                f"The variable '{name}' could be either of two tensors in '{checkpoint.label}'. One has its name, but "
+                f"a Saver in the graph loads '{key}' into it. That Saver did not write this checkpoint. Export the "
+                ".meta file that was saved with the checkpoint, or log the graph after making the Saver that writes it."
+            )
+
+
+def with_stored_shapes(graph: StoredGraph, checkpoint: TensorFile) -> StoredGraph:
+    """A variable may be declared with free sizes, or with no shape. It gets the shape of its stored value."""
+    shaped = {}
+    for name, slots in _candidates(graph.vague_variables, graph, checkpoint).items():
+        op = graph.variables[name]
+        if len(slots) == 1 and _fits(op, shape := _stored_shape(slots[0], checkpoint)):
+            shaped[op] = replace(op, outputs=(op.outputs[0]._replace(shape=shape),))
+    return graph.with_ops([shaped.get(op, op) for op in graph.ops])
 
 
 def stored_weights(checkpoint: TensorFile, slots: Mapping[str, Slot]) -> Weights:
@@ -67,17 +98,26 @@ def is_warm_start(prefix: str) -> bool:
     return prefix.removesuffix(":0").endswith("/prefix")
 
 
-def _slots(
-    op: Op, graph: StoredGraph, entries: Mapping[str, StoredTensor], by_name: Mapping[str, list[Slot]]
-) -> list[Slot]:
+def _candidates(variables: Sequence[Op], graph: StoredGraph, checkpoint: TensorFile) -> dict[str, list[Slot]]:
     """The graph's own savers say where each variable is stored. Without one, it is stored under its name."""
     if graph.keys is not None:
-        return [Slot(graph.keys[op.name])]
-    restored = [restored_from(value, graph.setup_made_by) for value in graph.assigned_to(op.name)]
-    saved = list(dict.fromkeys(slot for slot in restored if slot and slot.key in entries))
-    # A second saver that loads moving averages into the model does not make them the model's weights.
-    own = [slot for slot in saved if slot.key == op.name]
-    return own or saved or by_name.get(op.attr("shared_name") or op.name, [])
+        return {op.name: [Slot(graph.keys[op.name])] for op in variables}
+    by_name: dict[str, list[Slot]] = {}
+    for entry in checkpoint.entries.values():
+        by_name.setdefault(entry.name, []).append(Slot(entry.key))
+    found = {}
+    for op in variables:
+        saved = [slot for slot in _restored(graph, op.name) if slot.key in checkpoint.entries]
+        # A second saver that loads moving averages into the model does not make them the model's weights.
+        own = [slot for slot in saved if slot.key == op.name]
+        found[op.name] = own or saved or by_name.get(op.attr("shared_name") or op.name, [])
+    return found
+
+
+def _restored(graph: StoredGraph, variable: str) -> list[Slot]:
+    """What the graph's savers load into a variable."""
+    slots = [restored_from(value, graph.setup_made_by) for value in graph.assigned_to(variable)]
+    return list(dict.fromkeys(slot for slot in slots if slot))
 
 
 def _check(op: Op, name: str, slots: list[Slot], checkpoint: TensorFile) -> None:
@@ -87,10 +127,10 @@ def _check(op: Op, name: str, slots: list[Slot], checkpoint: TensorFile) -> None
             "Give each variable a name of its own, and save again."
         )
     entry, (tensor,) = checkpoint.entries[slots[0].key], op.outputs
-    shape = np.broadcast_to(0, entry.shape)[_slices(slots[0].part)].shape if slots[0].part else entry.shape
+    shape = _stored_shape(slots[0], checkpoint)
     if tensor.dtype != entry.dtype:
         needed, held = f"the type {tensor.dtype.name}", entry.dtype.name
-    elif not tf.TensorShape(tensor.shape).is_compatible_with(shape):
+    elif not _fits(op, shape):
         needed, held = f"the shape {tensor.shape}", str(shape)
     else:
         return
@@ -98,6 +138,15 @@ def _check(op: Op, name: str, slots: list[Slot], checkpoint: TensorFile) -> None
         f"The variable '{name}' needs {needed}, but '{checkpoint.label}' holds {held}. "
         "Choose another checkpoint with --weights."
     )
+
+
+def _stored_shape(slot: Slot, checkpoint: TensorFile) -> tuple[int, ...]:
+    whole = checkpoint.entries[slot.key].shape
+    return np.broadcast_to(0, whole)[_slices(slot.part)].shape if slot.part else whole
+
+
+def _fits(variable: Op, shape: tuple[int, ...]) -> bool:
+    return bool(tf.TensorShape(variable.outputs[0].shape).is_compatible_with(shape))
 
 
 def _read(checkpoint: TensorFile, slot: Slot) -> np.ndarray:

@@ -38,6 +38,7 @@ class StoredGraph:
     ops: Sequence[Op]
     """With their scopes, which hold the top scope still. Placeholders are ops here."""
     controls: Mapping[str, Sequence[str]]
+    """The ops that each op waits for."""
     setup: Sequence[Op]
     """The ops that restore and initialize variables and tables, among any others."""
     original: Original
@@ -78,11 +79,18 @@ class StoredGraph:
         return {op.name: op for op in self.ops if op.type == "Variable"}
 
     @cached_property
+    def vague_variables(self) -> list[Op]:
+        """Those whose shape the graph does not give in full."""
+        return [op for op in self.variables.values() if op.outputs[0].shape is None or None in op.outputs[0].shape]
+
+    @cached_property
     def origin(self) -> dict[str, str]:
+        """For each tensor that is the handle of a variable or a table, the tensor that it is a copy of."""
         return handle_origins(self.ops)
 
     @cached_property
     def contexts(self) -> dict[str, tuple[Context, ...]]:
+        """The 1.x loops and branches around each tensor that lies in any."""
         has_flow = any(op.type in ("Switch", "Enter") for op in self.ops)
         return contexts_of(self.ops, self.controls) if has_flow else {}
 

@@ -6,7 +6,7 @@ from tb_onnx_names.options import Options
 from tb_onnx_names.program.program import Loaded, Program, Weights
 from tb_onnx_names.runs.stored import Stored
 from tb_onnx_names.sources.graphs.averages import chosen_slots
-from tb_onnx_names.sources.graphs.binding import Slot, bound_slots, stored_weights
+from tb_onnx_names.sources.graphs.binding import Slot, bound_slots, refuse_borrowed, stored_weights, with_stored_shapes
 from tb_onnx_names.sources.graphs.graph import StoredGraph
 from tb_onnx_names.sources.graphs.inference import Exporter, Part
 from tb_onnx_names.sources.graphs.matching import matched
@@ -28,18 +28,7 @@ def load_graph(
     memory: Memory,
 ) -> Loaded:
     """The program is cut already. Without `weights`, it is a preview."""
-    entries = checkpoint.entries if checkpoint and graph.has_nameless_variables else None
-
-    def make_part() -> tuple[StoredGraph, Part, bool, dict[str, str]]:
-        named = matched(graph, checkpoint) if checkpoint and entries is not None else graph
-        tables = Tables(named, checkpoint, stored.roots)
-        part = Exporter(named, tables, options, is_preview=not weights).part()
-        return named, part, bool(tables.read), tables.files
-
-    arguments = graph, weights, options.inputs, options.outputs, options.trust_code, entries
-    graph, part, holds_a_table, vocabularies = memory.step("program", arguments, make_part)
-    if holds_a_table:  # Another checkpoint may fill it with something else.
-        memory.release()
+    graph, part, vocabularies = _exported_part(graph, checkpoint, stored.roots, options, weights, memory)
     program = part.program
     source = source | {"untrained": options.untrained and bool(program.variables)}
     if part.refusal:
@@ -63,10 +52,39 @@ def load_graph(
 
     values: Weights = stored_weights(checkpoint, slots) if checkpoint else initial_weights(graph, program)
     if isinstance(checkpoint, CheckpointFile):
-        state = State(checkpoint, slots if graph.has_nameless_variables else with_averages, {}, vocabularies)
+        unknown_to_savers = slots if graph.has_nameless_variables else with_averages
+        state = State(checkpoint, unknown_to_savers, {}, vocabularies)
     else:
         state = State(None, {}, values, vocabularies)
     return Loaded(program, values, source, in_a_session(graph, part, state))
+
+
+def _exported_part(
+    graph: StoredGraph,
+    checkpoint: TensorFile | None,
+    roots: tuple[str, ...],
+    options: Options,
+    weights: bool,
+    memory: Memory,
+) -> tuple[StoredGraph, Part, dict[str, str]]:
+    """The graph with what the checkpoint tells of its variables, the part to export, and its tables' files."""
+    is_incomplete = graph.has_nameless_variables or bool(graph.vague_variables)
+
+    def make() -> tuple[StoredGraph, Part, dict[str, str], bool]:
+        complete = graph
+        if checkpoint and is_incomplete:
+            complete_with = matched if graph.has_nameless_variables else with_stored_shapes
+            complete = complete_with(graph, checkpoint)
+        tables = Tables(complete, checkpoint, roots)
+        part = Exporter(complete, tables, options, is_preview=not weights).part()
+        return complete, part, tables.files, bool(tables.read)
+
+    entries = checkpoint.entries if checkpoint and is_incomplete else None
+    arguments = graph, weights, options.inputs, options.outputs, options.trust_code, entries
+    complete, part, vocabularies, holds_a_table = memory.step("program", arguments, make)
+    if holds_a_table:  # Another checkpoint may fill it with something else.
+        memory.release()
+    return complete, part, vocabularies
 
 
 def _slots(
@@ -78,6 +96,7 @@ def _slots(
     if checkpoint:
         slots = bound_slots(graph, program, checkpoint)
         with_averages = chosen_slots(graph, slots, checkpoint, averaged)
+        refuse_borrowed(graph, {name: slot for name, slot in slots.items() if name not in with_averages}, checkpoint)
     if averaged and not with_averages:
         holder = checkpoint.label if checkpoint else graph.label
         raise ExportError(f"'{holder}' has no moving averages of these weights to export. Leave --averaged out.")

@@ -1,36 +1,34 @@
 """A SavedModel of TensorFlow 1 or 2, read as a graph. None of its code is loaded, and its own restore is not run."""
 
-import json
 import os
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from google.protobuf import empty_pb2, text_format
+from google.protobuf import text_format
 from google.protobuf.message import DecodeError
-from google.protobuf.unknown_fields import UnknownFieldSet
-from tensorflow.core.protobuf.meta_graph_pb2 import AssetFileDef, MetaGraphDef, SignatureDef, TensorInfo
+from tensorflow.core.protobuf.meta_graph_pb2 import AssetFileDef, MetaGraphDef, SignatureDef
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from tb_onnx_names.errors import ChoiceError, ExportError, listed
 from tb_onnx_names.mapping.schema import Source
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.draws import has_draws
-from tb_onnx_names.program.edit import op_of
-from tb_onnx_names.program.functions import Function
-from tb_onnx_names.program.inline import CALLS
-from tb_onnx_names.program.program import Loaded, Port, Reference, Tensor
+from tb_onnx_names.program.edit import op_of, producers, refused
+from tb_onnx_names.program.program import Loaded, Op, Port, Reference, walk
+from tb_onnx_names.program.resources import is_write
 from tb_onnx_names.program.scope_names import with_named_scopes
 from tb_onnx_names.runs import files
 from tb_onnx_names.runs.events import LARGEST_GRAPH
 from tb_onnx_names.runs.graph_candidates import LARGEST_TEXT_GRAPH
 from tb_onnx_names.runs.stored import Stamp, Stored
-from tb_onnx_names.sources.graphs.graph import Original, StoredGraph, inlined
+from tb_onnx_names.sources.graphs.binding import restored_from
+from tb_onnx_names.sources.graphs.graph import Original, StoredGraph, handle_origins, inlined, uses_of
 from tb_onnx_names.sources.graphs.graph_defs import GraphReader, tensor_name
 from tb_onnx_names.sources.graphs.loading import load_graph
 from tb_onnx_names.sources.graphs.reference import loader
 from tb_onnx_names.sources.graphs.saved_functions import REMEDY, add_signature, traces
+from tb_onnx_names.sources.graphs.signatures import Ends, ends_of, in_order
 from tb_onnx_names.sources.graphs.state import with_state_ports
 from tb_onnx_names.sources.graphs.variables import without_call_numbers
 from tb_onnx_names.sources.memory import Memory
@@ -38,6 +36,7 @@ from tb_onnx_names.sources.tf_checkpoint import KERAS_ATTRIBUTES, CheckpointFile
 
 _DEFAULT = "serving_default"
 _SETUP = "__saved_model_init_op"
+_SETUP_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
 
 
 class _Saved(NamedTuple):
@@ -86,6 +85,7 @@ def _read(file: Stamp, label: str, wanted: str | None) -> _Saved:
 
 
 def _graph(meta: MetaGraphDef, name: str | None, folder: str, label: str) -> StoredGraph:
+    """Only a SavedModel of TensorFlow 2 has `objects`."""
     reader = GraphReader(meta.graph_def, label)
     objects = meta.object_graph_def.nodes
     setup_roots = _setup_roots(meta) if objects else []
@@ -96,36 +96,61 @@ def _graph(meta: MetaGraphDef, name: str | None, folder: str, label: str) -> Sto
             add_signature(meta, name, setup or (), label)
         except (LookupError, ValueError) as error:
             raise ExportError(f"The SavedModel '{label}' is damaged. Save it again.") from error
-    signature = meta.signature_def[name] if name else SignatureDef()
-    ends = [_tensor_of(info, key, label) for key, info in (*signature.inputs.items(), *signature.outputs.items())]
+
+    inputs, outputs = ends_of(meta.signature_def[name] if name else SignatureDef(), label)
+    ends = [*inputs.values(), *outputs.values()]
     # TensorFlow 2 keeps each signature in a function. In a 1.x graph, ops outside the signature are the user's too.
     main = reader.main(sorted(map(op_of, ends))) if objects else reader.main()
     body, controls, names = inlined(main._replace(outputs=ends))
     ops = with_named_scopes(body.ops)
+    inputs, outputs = in_order(inputs, outputs, main, folder)
     made = {tensor.name: tensor for op in ops for tensor in op.outputs}
-    tensors = {end: made[name] for end, name in zip(ends, body.outputs, strict=True)}
-    input_order, output_order = _keras_order(folder)
-    outputs = _ports(signature.outputs, tensors, output_order, [t.name for node in main.nodes for t in node.outputs])
-    by_port = {key.removesuffix(":0"): tensor_name(info.name) for key, info in signature.outputs.items()}
-    original = Original(meta.graph_def, names, setup_roots, [by_port[port.name] for port in outputs])
+    inlined_as = dict(zip(ends, body.outputs, strict=True))
+
+    def ports(tensors: Ends) -> list[Port]:
+        return [Port(key.removesuffix(":0"), made[inlined_as[tensor]]) for key, tensor in tensors.items()]
+
     graph = StoredGraph(
         label,
         ops,
         controls,
         setup=ops if setup is None else setup,
-        original=original,
-        inputs=_ports(signature.inputs, tensors, input_order, _argument_order(main)) if name else None,
-        outputs=outputs or None,
+        original=Original(meta.graph_def, names, setup_roots, list(outputs.values())),
+        inputs=ports(inputs) if name else None,
+        outputs=ports(outputs) or None,
         is_function=bool(objects),
         is_served=is_served,
         is_keras=any(child.local_name in KERAS_ATTRIBUTES for node in objects for child in node.children),
-        assets={tensor_name(a.tensor_info.name): os.path.join(folder, "assets", a.filename) for a in _assets(meta)},
+        assets=_assets(meta, folder),
     )
-    # Saving numbers the ops of variables that share a name.
-    given = {node.variable.name for node in objects if node.HasField("variable")}
-    numbered = {op: op.rpartition("_")[0] for op in graph.variables if op not in given}
-    graph = replace(graph, variable_names={op: name for op, name in numbered.items() if name in given})
+    if not objects:
+        return _with_overwritten_refused(graph, inlined(reader.main(_main_ops(meta)))[0].ops)
+    graph = replace(graph, variable_names=_given_names(meta, graph))
     return with_state_ports(without_call_numbers(graph)) if graph.is_keras else graph
+
+
+def _given_names(meta: MetaGraphDef, graph: StoredGraph) -> dict[str, str]:
+    """Saving numbers the ops of variables that share a name."""
+    given = {node.variable.name for node in meta.object_graph_def.nodes if node.HasField("variable")}
+    unnumbered = {op: op.rpartition("_")[0] for op in graph.variables if op not in given}
+    return {op: name for op, name in unnumbered.items() if name in given}
+
+
+def _with_overwritten_refused(graph: StoredGraph, at_load: Sequence[Op]) -> StoredGraph:
+    """`at_load` run after the restore. A variable that they write does not keep its value, unless they restore it."""
+    made_by = producers(walk(at_load))
+    reasons = {}
+    for name, uses in uses_of(at_load, handle_origins(at_load)).items():
+        writes = list(filter(is_write, uses))
+        if writes and not any(restored_from(tensor, made_by) for op in writes for tensor in op.inputs[1:]):
+            reasons[name] = (
+                f"The main op of '{graph.label}' writes to the variable '{name}' when the model is loaded. So the "
+                "model does not compute with the stored value. Save the value that it should have in the checkpoint, "
+                "and take that write out of the main op."
+            )
+    if not reasons:
+        return graph
+    return graph.with_ops([refused(op, reasons[op.name]) if op.name in reasons else op for op in graph.ops])
 
 
 def _meta_graph(file: Stamp, label: str) -> MetaGraphDef:
@@ -161,65 +186,24 @@ def _signature(meta: MetaGraphDef, signatures: Sequence[str], label: str, wanted
     return None
 
 
-def _tensor_of(info: TensorInfo, key: str, label: str) -> str:
-    if not info.name:
-        raise ExportError(
-            f"'{key}' in the signature of '{label}' is sparse or ragged, which ONNX inputs and outputs cannot be. "
-            "Save a signature of dense tensors."
-        )
-    return tensor_name(info.name)
-
-
-def _ports(
-    infos: Mapping[str, TensorInfo], tensors: Mapping[str, Tensor], keys: Sequence[str], order: Sequence[str]
-) -> list[Port]:
-    """A signature is a map, with no order. That comes from `keys`, else from the order of the tensors."""
-    position = {name: index for index, name in reversed(list(enumerate([*keys, *order])))}
-
-    def rank(key: str) -> tuple[int, int, str]:
-        number = re.fullmatch(r"output_(\d+)", key)
-        place = position.get(key, position.get(tensor_name(infos[key].name), len(position)))
-        return int(number[1]) if number else -1, place, key
-
-    return [Port(key.removesuffix(":0"), tensors[tensor_name(infos[key].name)]) for key in sorted(infos, key=rank)]
-
-
-def _argument_order(main: Function) -> list[str]:
-    """A signature takes its arguments by name, sorted, and hands them to the user's function in that one's order."""
-    calls = [node for node in main.nodes if node.type in CALLS]
-    wrapper = main.callee(calls[0].attrs["f"].func.name) if len(calls) == 1 else None
-    if not wrapper or "signature_wrapper" not in calls[0].attrs["f"].func.name:
-        return [tensor.name for node in main.nodes for tensor in node.outputs]
-    outer = dict(zip((tensor.name for tensor in wrapper.inputs), calls[0].inputs, strict=True))
-    return [outer[name] for node in wrapper.nodes for name in node.inputs if name in outer]
-
-
-def _keras_order(folder: str) -> tuple[list[str], list[str]]:
-    """The names of a Keras 2 model's input and output layers. Its protocol buffer is not known without tf_keras."""
-    file = files.stamp(os.path.join(folder, "keras_metadata.pb"))
-    try:
-        # The first field is the model's node, and its field 5 holds the model's JSON.
-        nodes = _fields(files.read(file, LARGEST_TEXT_GRAPH) if file else b"")
-        fields = {field.field_number: field.data for field in _fields(nodes[0].data)}
-        config = json.loads(fields[5])["config"]
-        inputs, outputs = ([str(layer[0]) for layer in config[key]] for key in ("input_layers", "output_layers"))
-    except (OSError, ValueError, LookupError, TypeError, RecursionError, DecodeError):
-        return [], []
-    return inputs, outputs
-
-
-def _fields(message: bytes) -> UnknownFieldSet:
-    return UnknownFieldSet(empty_pb2.Empty.FromString(message))
-
-
 def _setup_roots(meta: MetaGraphDef) -> list[str]:
     """The ops that restore variables and fill tables, and those that give variables their assets' paths."""
-    infos = meta.signature_def[_SETUP].outputs.values() if _SETUP in meta.signature_def else ()
-    roots = [meta.saver_def.restore_op_name, *(info.name for info in infos)]
-    roots += [node.name for node in meta.graph_def.node if node.op == "AssignVariableOp"]
-    return [root.partition(":")[0] for root in roots if root]
+    restore = meta.saver_def.restore_op_name.partition(":")[0]
+    assignments = [node.name for node in meta.graph_def.node if node.op == "AssignVariableOp"]
+    return [root for root in (restore, *_main_ops(meta), *assignments) if root]
 
 
-def _assets(meta: MetaGraphDef) -> Iterable[AssetFileDef]:
+def _main_ops(meta: MetaGraphDef) -> list[str]:
+    """What a loader runs after the restore. Older files name it in a collection."""
+    if _SETUP in meta.signature_def:
+        names = [info.name for info in meta.signature_def[_SETUP].outputs.values()]
+    else:
+        names = [name for key in _SETUP_COLLECTIONS for name in meta.collection_def[key].node_list.value]
+    return [name.partition(":")[0] for name in names if name]
+
+
+def _assets(meta: MetaGraphDef, folder: str) -> dict[str, str]:
+    """The file that each tensor stands for. Older files list them in a collection."""
     packed = meta.collection_def["saved_model_assets"].any_list.value
-    return [*meta.asset_file_def, *(AssetFileDef.FromString(item.value) for item in packed)]
+    assets = [*meta.asset_file_def, *(AssetFileDef.FromString(item.value) for item in packed)]
+    return {tensor_name(asset.tensor_info.name): os.path.join(folder, "assets", asset.filename) for asset in assets}

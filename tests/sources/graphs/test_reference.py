@@ -121,11 +121,12 @@ def test_weights_that_are_swapped_between_layers_are_caught(tmp_path, monkeypatc
 def test_a_misread_saver_is_caught(tmp_path, monkeypatch, store):
     source, string = store(tmp_path / "run"), binding._string
 
-    def last_kernel(values, index):
+    def previous_kernel(values, index):
         kernels = [value.decode() for value in values if value.endswith((b"/w", b"VARIABLE_VALUE"))]
-        return kernels[0] if string(values, index) in kernels else string(values, index)
+        key = string(values, index)
+        return kernels[kernels.index(key) - 1] if key in kernels else key
 
-    monkeypatch.setattr(binding, "_string", last_kernel)
+    monkeypatch.setattr(binding, "_string", previous_kernel)
     assert first_difference(source, tmp_path) in SCOPES
 
 

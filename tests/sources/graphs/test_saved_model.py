@@ -268,3 +268,10 @@ def test_a_truncated_file_is_refused(tmp_path):
         folder = save(tmp_path / f"saved{index}", lambda x: x @ w, ROWS, w=w)
         (folder / name).write_bytes((folder / name).read_bytes()[:30])
         assert f"saved{index}" in refusal(folder, tmp_path)
+
+
+@pytest.mark.parametrize("declared", [None, [None, 4]])
+def test_a_variable_of_free_shape_has_that_of_its_value(tmp_path, declared):
+    items = tf.Variable(data(5, 4), shape=tf.TensorShape(declared))
+    folder = save(tmp_path / "saved", lambda x: tf.matmul(x, items, transpose_b=True), ROWS, items=items)
+    assert_exports(folder, [X], [tf.matmul(X, items, transpose_b=True)], tmp_path)

@@ -216,3 +216,63 @@ def test_a_variable_that_a_called_function_writes_is_state(tmp_path, way):
         assert_exports(run, [X], [want], tmp_path, outputs="y")
     else:
         assert "depends on 'total'" in refusal(run, tmp_path, outputs="y")
+
+
+def test_a_saver_that_only_starts_the_training_does_not_choose_the_weights(tmp_path):
+    with old_graph() as session:
+        x = v1.placeholder(tf.float32, [None, 4], name="x")
+        weight("teacher", 4, 2)
+        student = weight("student", 4, 2)
+        y = tf.matmul(x, student, name="y")
+        v1.train.Saver({"teacher": student})
+        run = log_run(session, tmp_path / "run", saver_in_graph=False, meta=True)
+        want = session.run(y, {x: X})
+    message = refusal(run, tmp_path)
+    assert all(part in message for part in ("'student'", "'teacher'", ".meta"))
+    assert_exports(run / "model.ckpt-3.meta", [X], [want], tmp_path)
+
+
+def test_a_saver_may_store_two_variables_under_each_others_names(tmp_path):
+    with old_graph() as session:
+        x = v1.placeholder(tf.float32, [None, 4], name="x")
+        first, second = weight("first", 4, 4), weight("second", 4, 4)
+        y = tf.matmul(x @ first, second, name="y")
+        initialize(session)
+        prefix = v1.train.Saver({"first": second, "second": first}).save(session, str(tmp_path / "run" / "m"))
+        want = session.run(y, {x: X})
+    assert_exports(prefix + ".meta", [X], [want], tmp_path)
+
+
+@pytest.mark.parametrize("declared", [None, [None, 4]])
+def test_a_variable_of_free_shape_has_that_of_each_checkpoint(tmp_path, declared):
+    memory = Memory()
+    with old_graph() as session:
+        x = v1.placeholder(tf.float32, [None, 4], name="x")
+        items = v1.Variable(data(1, 4), name="items", shape=tf.TensorShape(declared), use_resource=True)
+        y = tf.matmul(x, items, transpose_b=True, name="y")
+        fill = v1.placeholder(tf.float32)
+        assign, saver = items.assign(fill), v1.train.Saver()
+        v1.summary.FileWriter(str(tmp_path / "run"), session.graph).close()
+        for count in 5, 7:
+            session.run(assign, {fill: data(count, 4)})
+            saver.save(session, str(tmp_path / "run" / "m"), global_step=count, write_meta_graph=False)
+            assert_exports(tmp_path / "run", [X], [session.run(y, {x: X})], tmp_path, memory=memory)
+    assert "does not record the shape of 'items'" in refusal(tmp_path / "run", tmp_path, untrained=True)
+
+
+@pytest.mark.parametrize("written", ["head/b", "unused"])
+def test_a_weight_that_the_main_op_overwrites_is_refused(tmp_path, written):
+    with old_graph() as session:
+        x, _, y = two_layers()
+        weight("unused", 2)
+        initialize(session)
+        (variable,) = (each for each in v1.global_variables() if each.op.name == written)
+        signatures = {"serving_default": v1.saved_model.predict_signature_def({"x": x}, {"y": y})}
+        builder = v1.saved_model.Builder(str(tmp_path / "saved"))
+        builder.add_meta_graph_and_variables(session, ["serve"], signatures, main_op=variable.assign([1, 2]).op)
+        builder.save()
+        want = session.run(y, {x: X})
+    if written == "unused":
+        assert_exports(tmp_path / "saved", [X], [want], tmp_path)
+    else:
+        assert "writes to the variable 'head/b'" in refusal(tmp_path / "saved", tmp_path)

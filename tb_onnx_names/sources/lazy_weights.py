@@ -10,6 +10,7 @@ from threading import Lock
 from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tb_onnx_names import isolation
 from tb_onnx_names.errors import ExportError
@@ -47,7 +48,8 @@ class FilePart(io.RawIOBase):
         self.size = os.fstat(self._file.fileno()).st_size if size is None else size
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self.size)[whence]
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self.size}
+        self._position = origins[whence] + offset
         return self._position
 
     def readinto(self, buffer: Any) -> int:
@@ -84,7 +86,7 @@ class StoredArray(Unread):
     window: FilePart
     offset: int
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         array = np.empty(self.shape, self.dtype)
         if self.window.read_at(self.offset, array.reshape(-1).view(np.uint8).data) < array.nbytes:
             raise ExportError(f"'{self.window.label}' is cut short. Choose another checkpoint with --weights.")

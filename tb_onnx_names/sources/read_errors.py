@@ -15,4 +15,4 @@ def raise_unless_damage(error: Exception, label: str) -> None:
     if lacks_function or isinstance(error, ImportError | NameError | MemoryError):
         raise error
     if isinstance(error, OSError) and error.errno and error.errno in _OF_THE_SYSTEM:
-        raise ExportError(f"'{label}' cannot be read: {os.strerror(error.errno)}. Mend that, and try again.") from error
+        raise ExportError(f"'{label}' cannot be read: {os.strerror(error.errno)}. Fix that, and try again.") from error

@@ -24,8 +24,10 @@ KERAS_ATTRIBUTES = frozenset({"_all_variables", "_operations", "_kernel", "layer
 """Only a Keras model or layer stores objects under these names."""
 
 _LINKED = "weights"
-_SHADOW = re.compile(r"(.+)/(?:ExponentialMovingAverage|EMA|ema)(?:_\d+)?|(?:.+/)?average/(.+)")
-"""How `tf.train.ExponentialMovingAverage` and Keras 2's optimizers name the average of a variable."""
+_SHADOW = re.compile(r"(.+)/(?:ExponentialMovingAverage|EMA|ema)(?:_\d+)?")
+"""How `tf.train.ExponentialMovingAverage` names the average of a variable."""
+_OPTIMIZERS_AVERAGE = re.compile(r"(?:.+/)?average/(.+)")
+"""How Keras 2's optimizers name it."""
 
 
 class StoredTensor(NamedTuple):
@@ -90,7 +92,7 @@ class CheckpointFile:
     @cached_property
     def entries(self) -> dict[str, StoredTensor]:
         shapes, dtypes = self._reader.get_variable_to_shape_map(), self._reader.get_variable_to_dtype_map()
-        names = {a.checkpoint_key: a.full_name for node in self._objects for a in node.attributes}
+        names = {each.checkpoint_key: each.full_name for node in self._objects.values() for each in node.attributes}
         optimizers = self._optimizers_keys()
         return {
             key: StoredTensor(key, names.get(key) or key, dtypes[key], tuple(shapes[key]), key in optimizers)
@@ -100,7 +102,7 @@ class CheckpointFile:
 
     @property
     def is_keras(self) -> bool:
-        return any(child.local_name in KERAS_ATTRIBUTES for node in self._objects for child in node.children)
+        return any(name in KERAS_ATTRIBUTES for index in self._objects for name in self._children(index))
 
     @cached_property
     def averages(self) -> dict[str, list[str]]:
@@ -110,9 +112,10 @@ class CheckpointFile:
         found: dict[str, list[str]] = {}
         for entry in self.entries.values():
             match = _SHADOW.fullmatch(entry.name)
-            # In a layer of the user's that is called `average`, a variable is no optimizer's.
-            if match and (match[1] or entry.is_optimizers):
-                owners = by_name.get((match[1] or match[2], entry.shape), [])
+            if not match and entry.is_optimizers:  # A layer of the user's may be called `average` too.
+                match = _OPTIMIZERS_AVERAGE.fullmatch(entry.name)
+            if match:
+                owners = by_name.get((match[1], entry.shape), [])
                 for owner in owners:
                     # Variables of one name and shape could each own it, so it is listed once for each of them.
                     found.setdefault(owner, []).extend([entry.key] * len(owners))
@@ -124,38 +127,39 @@ class CheckpointFile:
         return np.asarray(value, object if isinstance(value, bytes) else None)
 
     @cached_property
-    def _objects(self) -> list[TrackableObjectGraph.TrackableObject]:
+    def _objects(self) -> dict[int, TrackableObjectGraph.TrackableObject]:
+        """What a `tf.train.Checkpoint` saved, by the number that others refer to each by. A Saver saves none."""
         if not self._reader.has_tensor(OBJECT_GRAPH):
-            return []
+            return {}
         with self._reading():
-            return list(TrackableObjectGraph.FromString(self._reader.get_tensor(OBJECT_GRAPH)).nodes)
+            return dict(enumerate(TrackableObjectGraph.FromString(self._reader.get_tensor(OBJECT_GRAPH)).nodes))
+
+    def _children(self, index: int | None) -> dict[str, int]:
+        """The objects that one refers to, by name."""
+        if index is None or index not in self._objects:
+            return {}
+        return {child.local_name: child.node_id for child in self._objects[index].children}
 
     def _optimizers_keys(self) -> set[str]:
         """An optimizer's own variables, which have the shapes of the model's. It may list the model's as well."""
-        objects = dict(enumerate(self._objects))
+        objects = self._objects
         own: list[int] = []
-        for node in objects.values():
-            children = {child.local_name: child.node_id for child in node.children}
-            own += [slot.slot_variable_node_id for slot in node.slot_variables]
+        for index, node in objects.items():
+            children = self._children(index)
             if "_iterations" in children or node.slot_variables:
-                listed = objects.get(children.get("_variables", -1))
-                own += [*children.values(), *(child.node_id for child in (listed.children if listed else ()))]
-        return {a.checkpoint_key for index in own if index in objects for a in objects[index].attributes}
+                own += [slot.slot_variable_node_id for slot in node.slot_variables]
+                own += [*children.values(), *self._children(children.get("_variables")).values()]
+        return {stored.checkpoint_key for index in own if index in objects for stored in objects[index].attributes}
 
     def _optimizers_averages(self) -> Iterator[tuple[str, str]]:
         """Keras 3's optimizers list their variables and the averages side by side. Older ones have a slot for it."""
-        objects = dict(enumerate(self._objects))
-        keys = {index: a.checkpoint_key for index, node in objects.items() for a in node.attributes}
-
-        def children(index: int) -> dict[str, int]:
-            return {child.local_name: child.node_id for child in objects[index].children} if index in objects else {}
-
-        for index, node in objects.items():
+        keys = {index: stored.checkpoint_key for index, node in self._objects.items() for stored in node.attributes}
+        for index, node in self._objects.items():
             slots = [slot for slot in node.slot_variables if slot.slot_name == "average"]
             pairs = [(slot.original_variable_node_id, slot.slot_variable_node_id) for slot in slots]
-            lists = children(index)
-            variables = children(lists.get("_trainable_variables", -1))
-            averages = children(lists.get("_model_variables_moving_average", -1))
+            lists = self._children(index)
+            variables = self._children(lists.get("_trainable_variables"))
+            averages = self._children(lists.get("_model_variables_moving_average"))
             pairs += [(variables[place], averages[place]) for place in variables if place in averages]
             for raw, average in pairs:
                 if keys.get(raw) in self.entries and keys.get(average) in self.entries:

@@ -54,18 +54,23 @@ def _kept_by_the_graph(graph: StoredGraph, checkpoint: TensorFile) -> dict[str, 
     """Shadow variables of any name, by their update: `shadow -= (shadow - variable) * (1 - decay)`."""
     found: dict[str, list[str]] = {}
     for shadow, uses in graph.uses.items():
-        for write in [op for op in uses if op.type in ("AssignSub", "AssignSubVariableOp")]:
-            step = _maker(graph, write.inputs[1], "Mul")
-            for difference in [_maker(graph, name, "Sub") for name in step.inputs] if step else ():
-                reads = [_variable_behind(graph, name) for name in difference.inputs] if difference else []
-                if reads and reads[0] == shadow and checkpoint.entries.keys() >= set(reads):
-                    found[reads[1]] = list(dict.fromkeys([*found.get(reads[1], ()), shadow]))
+        for variable in dict.fromkeys(_followed_by(graph, shadow, use) for use in uses):
+            if variable in checkpoint.entries and shadow in checkpoint.entries:
+                found.setdefault(variable, []).append(shadow)
     return found
 
 
-def _maker(graph: StoredGraph, tensor: str, op_type: str) -> Op | None:
-    op = graph.made_by.get(tensor)
-    return op if op and op.type == op_type else None
+def _followed_by(graph: StoredGraph, shadow: str, use: Op) -> str:
+    """The variable that this use of `shadow` moves it towards, or ""."""
+    if use.type not in ("AssignSub", "AssignSubVariableOp"):
+        return ""
+    step = graph.made_by.get(use.inputs[1])
+    if step is None or step.type != "Mul":
+        return ""
+    for factor in map(graph.made_by.get, step.inputs):
+        if factor and factor.type == "Sub" and _variable_behind(graph, factor.inputs[0]) == shadow:
+            return _variable_behind(graph, factor.inputs[1])
+    return ""
 
 
 def _variable_behind(graph: StoredGraph, tensor: str) -> str:

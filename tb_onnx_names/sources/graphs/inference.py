@@ -1,6 +1,6 @@
 """Makes the Program that computes inference from a part of a stored graph."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -59,7 +59,7 @@ class Exporter:
         effects = side_effects(graph, part.ops)
         with self._checking():
             endpoints.refuse_pipeline(part, given)
-            refuse_unsafe([*part.ops, *(() if options.trust_code else effects)])
+            refuse_unsafe(part.ops if options.trust_code else [*part.ops, *effects])
         ops, updates = marked(graph, part.ops, effects)
         part = replace(part, ops=with_drawn_seeds(graph, ops))
         # `cut` puts the given inputs first, and may rename their tensors.
@@ -71,14 +71,11 @@ class Exporter:
             refuse_marked(program.ops)
             if not program.inputs and not options.outputs and not graph.outputs:
                 raise ExportError(
-                    f"The graph of '{graph.label}' has no inputs. Name the tensors to feed with --input, "
-                    "or if it needs none, its results with --output."
+                    f"The graph of '{graph.label}' has no inputs. Name the tensors to feed with --input. "
+                    "If it needs none, name its results with --output."
                 )
         if graph.inputs and graph.outputs and not options.inputs and not options.outputs:
-            # A signature keeps an input that it does not read.
-            read = inputs_of(part.ops)
-            kept = [port for port in graph.inputs if port in program.inputs or port.tensor.name not in read]
-            program = replace(program, inputs=(*kept, *(port for port in program.inputs if port not in kept)))
+            program = _with_declared_inputs(program, graph.inputs, inputs_of(part.ops))
         program = self._with_input_scopes(with_variables(program, graph, endpoints.top))
         inputs = tuple(stored.get(port.tensor.name, port.tensor) for port in program.inputs)
         return Part(program, inputs, tuple(port.tensor for port in outputs), settings, self._refusal)
@@ -169,3 +166,10 @@ class Exporter:
             if scope and scope not in computing:
                 returned[scope] = (*returned.get(scope, ()), port.tensor.name)
         return replace(program, scope_outputs=returned)
+
+
+def _with_declared_inputs(program: Program, declared: Sequence[Port], read: Container[str]) -> Program:
+    """A signature keeps an input that it never `read`. It loses one that was read, and then fixed as a switch."""
+    kept = [port for port in declared if port in program.inputs or port.tensor.name not in read]
+    others = [port for port in program.inputs if port not in kept]
+    return replace(program, inputs=(*kept, *others))

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tb_onnx_names.errors import listed
 from tb_onnx_names.mapping.scope_rules import stem
-from tb_onnx_names.program.edit import downstream, folder_of, readers, refused, upstream
+from tb_onnx_names.program.edit import downstream, folder_of, inputs_of, readers, refused, upstream
 from tb_onnx_names.program.program import Op, walk
 from tb_onnx_names.program.resources import to_values
 from tb_onnx_names.sources.graphs.graph import StoredGraph
@@ -51,18 +51,9 @@ class _Matcher:
         self._graph = graph
         self._read_by = readers(walk(ops))
         self._scopes = {name: graph.uses[name][0].scope for name in graph.variables}
-        # An optimizer's variables meet only gradients, and must not compete for the model's tensors.
-        data = downstream(readers(ops), [port.tensor.name for port in graph.inputs or ()])
-        ends = [*(name for op in data for name in op.inputs), *(port.tensor.name for port in graph.outputs or ())]
-        used = {op.name: op.outputs[0].dtype for op in upstream(graph.made_by, ends) if op.type == "Variable"}
-        crowd = Counter((self._scopes[name], dtype) for name, dtype in used.items())
-        self._first: dict[str, list[StoredTensor]] = {name: [] for name in graph.variables}
-        for name, dtype in used.items():
-            typed = [entry for entry in entries if entry.dtype == dtype]
-            own = [entry for entry in typed if _is_in_scope(entry, self._scopes[name])]
-            self._first[name] = self._in_role(name, own if len(own) >= crowd[self._scopes[name], dtype] else typed)
+        self._plausible = self._find_plausible(_variables_of_the_model(graph, ops), entries)
         """For each variable, the stored tensors of its type, scope and role."""
-        self._fitting = {name: _of_shape(graph.variables[name], entries) for name, entries in self._first.items()}
+        self._fitting = {name: _of_shape(graph.variables[name], found) for name, found in self._plausible.items()}
         """Those of them that have its shape too."""
         self.left = dict(self._fitting)
         """The stored tensors that each variable may still be."""
@@ -79,10 +70,10 @@ class _Matcher:
     def refusal(self, op: Op, label: str) -> str:
         (tensor,), use = op.outputs, self._graph.uses[op.name][0]
         what = f"the variable that '{folder_of(use.name) or use.name}' reads"
-        fitting, first = self._fitting[op.name], self._first[op.name]
+        fitting, plausible = self._fitting[op.name], self._plausible[op.name]
         if not fitting:
             shape = "" if tensor.shape is None else f" of the shape {tensor.shape}"
-            held = ", ".join(f"'{entry.name}' {entry.shape}" for entry in first[:12]) or "nothing of its type"
+            held = ", ".join(f"'{entry.name}' {entry.shape}" for entry in plausible[:12]) or "nothing of its type"
             return (
                 f"Nothing in '{label}' fits {what}, a {tensor.dtype.name} tensor{shape}. It holds {held}. "
                 "Choose another checkpoint with --weights."
@@ -91,10 +82,21 @@ class _Matcher:
         repeats = len({entry.name for entry in candidates}) < len(candidates)
         names = listed(entry.key.partition("/.ATTRIBUTES")[0] if repeats else entry.name for entry in candidates)
         return (
-            f"A traced graph does not name its variables, and scope, type and shape do not settle {what}: its "
-            f"candidates in '{label}' are {names}. Make and use each variable in a tf.name_scope of its own, or "
-            "save the model with tf.saved_model.save or tb_onnx_names.log_model."
+            f"A traced graph does not name its variables, so {what} is looked for by its scope, type and shape. "
+            f"These do not settle it. Its candidates in '{label}' are {names}. Make and use each variable in a "
+            "tf.name_scope of its own, or save the model with tf.saved_model.save or tb_onnx_names.log_model."
         )
+
+    def _find_plausible(self, variables: Sequence[Op], entries: list[StoredTensor]) -> dict[str, list[StoredTensor]]:
+        """A scope counts only if it has a stored tensor for each variable that it reads."""
+        wanted = Counter((self._scopes[op.name], op.outputs[0].dtype) for op in variables)
+        found: dict[str, list[StoredTensor]] = {name: [] for name in self._graph.variables}
+        for op in variables:
+            scope, dtype = self._scopes[op.name], op.outputs[0].dtype
+            typed = [entry for entry in entries if entry.dtype == dtype]
+            in_scope = [entry for entry in typed if _is_in_scope(entry, scope)]
+            found[op.name] = self._in_role(op.name, in_scope if len(in_scope) >= wanted[scope, dtype] else typed)
+        return found
 
     def _eliminate(self) -> None:
         """A tensor that is the only one for a variable is no other's."""
@@ -108,7 +110,8 @@ class _Matcher:
 
     def _in_role(self, name: str, entries: list[StoredTensor]) -> list[StoredTensor]:
         """The variables of Keras's normalization layers share a shape, but each has its own place in the formula."""
-        tensor = self._graph.uses[name][0].outputs[0].name if self._graph.uses[name][0].outputs else ""
+        read = self._graph.uses[name][0]
+        tensor = read.outputs[0].name if read.outputs else ""
         while len(users := self._read_by.get(tensor, [])) == 1 and users[0].type in ("Identity", "Cast", "Reshape"):
             tensor = users[0].outputs[0].name
         roles = {entry.name.rpartition("/")[2] for entry in entries}
@@ -122,6 +125,13 @@ class _Matcher:
         elif roles <= {"gamma", "beta"}:
             role = {"Mul": "gamma", "AddV2": "beta", "Sub": "beta"}.get(user.type)
         return [entry for entry in entries if role in (None, entry.name.rpartition("/")[2])]
+
+
+def _variables_of_the_model(graph: StoredGraph, forward: Sequence[Op]) -> list[Op]:
+    """An optimizer's variables meet only gradients, and must not compete for the model's tensors."""
+    data = downstream(readers(forward), [port.tensor.name for port in graph.inputs or ()])
+    ends = inputs_of(data).union(port.tensor.name for port in graph.outputs or ())
+    return [op for op in upstream(graph.made_by, ends) if op.type == "Variable"]
 
 
 def _is_in_scope(entry: StoredTensor, scope: str) -> bool:

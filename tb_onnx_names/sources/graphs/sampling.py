@@ -25,8 +25,8 @@ def refuse_training_draws(graph: StoredGraph, ops: Sequence[Op]) -> None:
     where = dict.fromkeys(op.scope or op.name for op in walk(ops) if op.type in DRAWS)
     if where and graph.is_function and is_training(graph.ops):
         raise ExportError(
-            f"The graph is a step of training, so the random numbers that it draws in {listed(where)} may be noise or "
-            "augmentation. Log or save the model for inference, or cut around that with --input and --output."
+            f"The graph is a step of training, and draws random numbers in {listed(where)}. Those may be noise or "
+            "augmentation. Log or save the model for inference, or cut around them with --input and --output."
         )
 
 
@@ -77,7 +77,8 @@ def _augmentation_refusal(graph: StoredGraph, scopes: Sequence[str]) -> str:
     followed = set()
     for scope in scopes:
         followed |= {op.scope for op in upstream(graph.made_by, _read_by_scope(graph, scope))} - {scope}
-    cut = " ".join(f"--input {scope}" for scope in [each for each in scopes if each not in followed] or scopes)
+    last = [scope for scope in scopes if scope not in followed] or scopes
+    cut = " ".join(f"--input {scope}" for scope in last)
     return (
         f"The graph draws random numbers in {listed(scopes)}, which looks like augmentation that was saved in training "
         "mode. Export the model from its .keras file. Or save it with a keras.export.ExportArchive endpoint that "

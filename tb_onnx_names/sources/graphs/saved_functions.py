@@ -22,8 +22,13 @@ def traces(meta: MetaGraphDef) -> dict[str, str]:
     found: dict[str, str] = {}
     for child in objects[0].children if objects else ():
         node = objects[child.node_id]
-        names = [*node.function.concrete_functions, *filter(None, [node.bare_concrete_function.concrete_function_name])]
-        found |= {f"{child.local_name}:{i}" if names[1:] else child.local_name: name for i, name in enumerate(names)}
+        names = list(node.function.concrete_functions)
+        if node.HasField("bare_concrete_function"):
+            names.append(node.bare_concrete_function.concrete_function_name)
+        if len(names) == 1:
+            found[child.local_name] = names[0]
+        else:
+            found |= {f"{child.local_name}:{index}": name for index, name in enumerate(names)}
     return found
 
 

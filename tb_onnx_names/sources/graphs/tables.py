@@ -35,7 +35,8 @@ class Tables:
         fillers = [op for op in uses if op.type.startswith(("LookupTableImport", "InitializeTable"))]
         # A dense table stores its empty slots as well.
         if "Dense" not in self._graph.made_by[name + ":0"].type:
-            for op in sorted(fillers, key=lambda op: not restored_from(op.inputs[1], self._graph.setup_made_by)):
+            restoring = [op for op in fillers if restored_from(op.inputs[1], self._graph.setup_made_by)]
+            for op in (*restoring, *(op for op in fillers if op not in restoring)):
                 if op.type.startswith("InitializeTableFromTextFile"):
                     return self._from_file(op)
                 arrays = [array for array in map(self._value, op.inputs[1:]) if array is not None]
@@ -55,11 +56,12 @@ class Tables:
         ops = self_contained(self._graph.setup_made_by, tensor)
         if ops and all(op.type in ("Const", "Identity") for op in ops):
             return ops[0].attr("value")
-        return next(iter(computed(ops, [tensor] if ops else [])), None)
+        values = computed(ops, [tensor]) if ops else []
+        return values[0] if values else None
 
     def _from_file(self, op: Op) -> Table | str:
         named = self._file_name(op.inputs[1])
-        paths = [os.path.join(root, named) for root in self._roots if "\0" not in named]
+        paths = [] if "\0" in named else [os.path.join(root, named) for root in self._roots]
         inside = list(filter(Boundary(self._roots).holds, paths))
         name = named.replace("\\", "/").rpartition("/")[2]
         if not inside:

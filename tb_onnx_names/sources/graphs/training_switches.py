@@ -98,6 +98,7 @@ def _signs_of_training(body: Body) -> int:
     count = len(masks_in(body.ops))
     for op in walk(body.ops):
         is_statistic = REFUSAL in op.attrs and op.type.startswith(("Mean", "FusedBatchNorm"))
-        count += is_statistic or is_write(op) or UPDATED in op.attrs
-        count += "Random" in op.type or "TruncatedNormal" in op.type
+        is_draw = "Random" in op.type or "TruncatedNormal" in op.type
+        if is_statistic or is_draw or is_write(op) or UPDATED in op.attrs:
+            count += 1
     return count

@@ -110,4 +110,4 @@ def test_the_noise_of_a_training_step_is_refused(tmp_path):
         return loss
 
     log_trace(tmp_path / "run", step, tf.ones([3, 4]), tf.ones([3, 2]), weight=weight)
-    assert "step of training, so the random numbers that it draws in 'noise'" in refusal(tmp_path / "run", tmp_path)
+    assert "step of training, and draws random numbers in 'noise'" in refusal(tmp_path / "run", tmp_path)

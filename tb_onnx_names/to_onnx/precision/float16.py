@@ -1,6 +1,6 @@
 """float16: nodes compute in it wherever their values fit, and the ports keep their types."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 import onnx_ir as ir
@@ -40,7 +40,8 @@ class Float16:
         self._arrays: dict[Constant, np.ndarray] = {}
         """In float16. All plans share them, since the draft of a plan is not freed until the export ends."""
         weights = [constant for constant, value in model.constants.items() if _is_weight(value)]
-        self._nodes = {node: found for node in _after_weights(model, weights) if (found := _tied_to_data(model, node))}
+        # Before the first weight, a float may be a raw measurement, an id or a size. float16 is exact only up to 2048.
+        self._nodes = {node: found for node in model.nodes_after(weights) if (found := _tied_to_data(model, node))}
         """Those that ONNX allows in float16, with the inputs and outputs that would change."""
         self._blocked = self._find_blocked(rows, progress)
         unusable = {*kept, *self._blocked}
@@ -156,21 +157,6 @@ def _is_weight(value: Value) -> bool:
     if not value.constant or value.elem not in (FLOAT, ir.DataType.DOUBLE):
         return False
     return bool(value.constant.variables) or size_of(value) >= _FEWEST_VALUES
-
-
-def _after_weights(model: FloatModel, weights: Iterable[Constant]) -> list[Node]:
-    """The nodes that read a weight, or what follows from one.
-
-    Before that, a float may be a raw measurement, an id or a size, and float16 is exact only up to 2048.
-    """
-    following: set[Value | Constant] = set(weights)
-    nodes = []
-    for node in model.nodes:
-        if any((value.constant or value) in following for value in reads_of(node)):
-            nodes.append(node)
-            if node.op_type not in ("Shape", "Size"):
-                following.update(node.outputs)
-    return nodes
 
 
 def _tied_to_data(model: FloatModel, node: Node) -> tuple[list[int], tuple[Value, ...]] | None:

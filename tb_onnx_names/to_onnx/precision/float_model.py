@@ -34,9 +34,10 @@ class FloatModel:
         graph: Any = draft.graph
         self.nodes: list[Node] = list(graph)
         """Those of the main graph."""
+        self.inputs: list[Value] = list(graph.inputs)
         self.outputs: list[Value] = list(graph.outputs)
         made = [value for node in self.nodes for value in node.outputs]
-        self.tensors: list[Value] = [value for value in (*graph.inputs, *made) if value.elem == FLOAT]
+        self.tensors: list[Value] = [value for value in (*self.inputs, *made) if value.elem == FLOAT]
         """The float32 tensors of the main graph."""
         self.constants: dict[Constant, Value] = {}
         """The constants of any float type, each with a value that has its name, type and shape."""
@@ -61,6 +62,17 @@ class FloatModel:
         sizes = {constant: size_of(value) for constant, value in self.constants.items()}
         total = sum(sizes[constant] * value.elem.itemsize for constant, value in self.constants.items())
         return {each: sizes[each] * (self.constants[each].elem.itemsize - new_itemsize) / total for each in constants}
+
+    def nodes_after(self, starts: Iterable[Value | Constant]) -> list[Node]:
+        """The nodes of the main graph that read one of these, or what follows from its values."""
+        following = set(starts)
+        nodes = []
+        for node in self.nodes:
+            if any((value.constant or value) in following for value in reads_of(node)):
+                nodes.append(node)
+                if node.op_type not in ("Shape", "Size"):
+                    following.update(node.outputs)
+        return nodes
 
     def tapped(
         self, batches: Iterable[Feeds], tensors: Iterable[Value], optimize: bool = True

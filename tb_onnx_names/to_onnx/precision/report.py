@@ -28,12 +28,17 @@ def report_of(
     )
 
 
-def note_on(report: PrecisionReport, plan: Plan, blank: Sequence[str]) -> str:
+def note_on(report: PrecisionReport, plan: Plan, blank: Sequence[str], zero_inputs: Sequence[str]) -> str:
     """It is empty if there is nothing to say. `blank` names the outputs whose error could not be measured."""
     notes = []
     if blank:
         notes.append(
             f"The inputs gave only zeros, infinities or no values for {listed(blank)}, so the error there is unknown."
+        )
+    if zero_inputs:
+        notes.append(
+            f"The sample holds only zeros for {listed(zero_inputs)}, so the error may be larger on other values. "
+            "Give real ones, such as a state from the middle of a sequence."
         )
     if report["measured_on"] == "generated":
         notes.append("The error was measured on generated inputs, and may be larger on real ones.")
@@ -43,6 +48,8 @@ def note_on(report: PrecisionReport, plan: Plan, blank: Sequence[str]) -> str:
             notes.append("Only a sample shows whether real inputs overflow.")
     elif report["type"] == "int8" and not report["calibration_rows"]:
         notes.append("One row, or one fixed batch, cannot both calibrate and measure. So only weights are int8.")
+    elif report["type"] == "int8" and zero_inputs:
+        notes.append("Until then, the layers that follow compute in float, since their ranges are unknown.")
     elif report["type"] == "int8" and not plan.units:
         notes.append("Only weights are int8, since int8 arithmetic would be slower or cost too much.")
     if report["bytes"] >= report["float_bytes"]:

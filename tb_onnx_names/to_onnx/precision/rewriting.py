@@ -22,8 +22,7 @@ class Rewriter:
         self.new: dict[Value, Value] = {}
         """For each tensor of the float graph, the one that holds its value, in whichever float type."""
         self._floats: dict[Value | Constant, Value] = {}
-        inputs: Any = model.draft.graph.inputs
-        self._graph = ir.Graph([self._same(value) for value in inputs], [], nodes=[])
+        self._graph = ir.Graph([self._same(value) for value in model.inputs], [], nodes=[])
         self.draft: Draft = replace(model.draft, graph=self._graph, shared={})
         self.unit_of = {node: unit for unit in plan.units for node in unit.nodes}
 

@@ -35,6 +35,15 @@ class Rows:
     def count(self, batches: Sequence[Feeds]) -> int:
         return sum(row_count(feeds, self.inputs) or 1 for feeds in batches)
 
+    def zero_inputs(self) -> list[str]:
+        """The float inputs for which the sample holds only zeros, as it may for a state. Real ones hold more."""
+        names = []
+        for each in self.inputs:
+            arrays = [feeds[each.name] for feeds in (*self.calibrating, *self.measuring) if feeds[each.name].size]
+            if each.dtype.kind == "f" and arrays and not any(array.any() for array in arrays):
+                names.append(each.name)
+        return [] if self.are_generated else names
+
 
 def of_sample(model: FloatModel, parts: Sequence[Feeds], calibrate: bool) -> Rows:
     """With `calibrate`, half of the rows are set aside for that, unless there is only one."""

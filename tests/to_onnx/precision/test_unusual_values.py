@@ -69,3 +69,29 @@ def test_masked_logits_are_held_to_the_budget(tmp_path):
     assert mapping["precision"]["error"] == pytest.approx(error, rel=0.2)
     with pytest.raises(ExportError, match="max.error"):
         lowered(source, tmp_path, "int8", max_error=error / 10)
+
+
+def test_a_state_that_the_sample_leaves_at_zero_is_not_clipped(tmp_path):
+    first, second, third = (tf.Variable(normal(256, 256, seed=seed) / 16) for seed in range(3))
+    signature = [tf.TensorSpec([None, 256], name="x"), tf.TensorSpec([None, 256], name="state")]
+    source = tf.function(lambda x, state: (x @ first + state @ second) @ third, input_signature=signature)
+    x, state = normal(200, 256), 3 * normal(200, 256, seed=9)
+    model, mapping = lowered(source, tmp_path, "int8", sample={"x": x, "state": np.zeros_like(state)})
+    assert relative(run_onnx(model, {"x": x, "state": state})[0], source(x, state)) < 0.03
+    assert "only zeros for 'state'" in mapping["precision"]["note"]
+    assert sum(node.op_type == "QuantizeLinear" for node in model.graph.node) == 1  # That of x.
+
+
+@pytest.mark.parametrize("kernel_shape", [(256, 256), (3, 3, 32, 32)])
+def test_a_branch_that_the_sample_never_wakes_is_not_clipped(kernel_shape, tmp_path):
+    first, second = (tf.Variable(normal(*kernel_shape, seed=seed) / 16) for seed in range(2))
+    shape = (256,) if len(kernel_shape) == 2 else (8, 8, 32)
+    layer = tf.matmul if len(kernel_shape) == 2 else lambda x, kernel: tf.nn.conv2d(x, kernel, 1, "SAME")
+    source = traced(lambda x: layer(x, first) + layer(tf.nn.relu(-x), second), (None, *shape))
+    x = normal(200, *shape)
+    model, _ = lowered(source, tmp_path, "int8", sample=np.abs(x))
+    waking = np.abs(x)
+    waking[..., :4] *= -1
+    (got,) = run_onnx(model, {"x": waking})
+    (without_the_branch,) = run_onnx(model, {"x": np.maximum(waking, 0)})
+    assert relative(got - without_the_branch, layer(tf.nn.relu(-waking), second)) < 0.05

@@ -19,7 +19,8 @@ from tb_onnx_names.to_onnx.precision.rewriting import Rewriter
 from tb_onnx_names.to_onnx.precision.rows import Rows
 
 _SLOWER = "int8 arithmetic would be slower here."
-_NOT_FINITE = "Its values hold NaN or infinity, which int8 cannot."
+_NO_RANGE = "The sample gives it no range: its values hold NaN or infinity, or are all zero."
+_AFTER_ZEROS = "It follows an input that is all zero in the sample, so its range is unknown."
 
 
 class Int8:
@@ -29,8 +30,12 @@ class Int8:
         self._weights: dict[Constant, Int8Weight] = {}
         weights = dict.fromkeys(units.storable_weights(model, kept))
         self.choices = self._uncalibrated = Choices([], model.share_saved(weights, 1), {})
+        self._after_zeros: list[Node] = []
         if rows.calibrating and weights:
-            self._uncalibrated = units.choices_for_arithmetic(model, weights, kept, rows.shapes)
+            zeros = rows.zero_inputs()
+            self._after_zeros = model.nodes_after(value for value in model.inputs if value.name in zeros)
+            in_float = {*kept, *self._after_zeros}
+            self._uncalibrated = units.choices_for_arithmetic(model, weights, in_float, rows.shapes)
             calibration = calibrate(model, self._uncalibrated, rows.calibrating, progress)
             self._grids, self._weights = calibration.grids, dict(calibration.kernels)
             known = {*self._grids, *self._weights}
@@ -49,7 +54,8 @@ class Int8:
     def reasons(self, plan: Plan) -> Mapping[Node, str]:
         usable = set(self.choices.units)
         left_out = [unit for unit in self._uncalibrated.units if unit.weights and unit not in plan.units]
-        return {unit.nodes[0]: _SLOWER if unit in usable else _NOT_FINITE for unit in left_out}
+        reasons = {unit.nodes[0]: _SLOWER if unit in usable else _NO_RANGE for unit in left_out}
+        return reasons | {node: _AFTER_ZEROS for node in self._after_zeros if node.op_type in ("Conv", *units.DENSE)}
 
     def _weight(self, weight: Constant) -> Int8Weight:
         if weight not in self._weights:

@@ -26,7 +26,7 @@ _LARGEST_BIAS = 2**30
 @dataclass(frozen=True)
 class Calibration:
     grids: dict[Value, Grid]
-    """A tensor that held NaN or infinity has none."""
+    """A tensor that held NaN, infinity or only zeros has none."""
     kernels: dict[Constant, Int8Weight]
 
 
@@ -68,7 +68,7 @@ def _grids(model: FloatModel, choices: Choices, seen: dict[Value, Channels | His
     grids: dict[Value, Grid] = {}
     for tensor, observer in seen.items():
         nodes = [unit.nodes[0] for unit in choices.units_by_tensor[tensor]]
-        if not observer.is_finite:
+        if not observer.has_a_range:
             continue
         if isinstance(observer, Channels):
             # A kernel that other tensors meet too cannot take this one's factors.

@@ -44,11 +44,15 @@ class Histogram:
     def __init__(self) -> None:
         self._counts = np.zeros(len(_BIN_CENTRES), np.int64)
         self._low = self._high = 0.0
-        self.is_finite = True
+        self._is_finite = True
+
+    @property
+    def has_a_range(self) -> bool:
+        return self._is_finite and self._low < self._high
 
     def add(self, array: np.ndarray) -> None:
         low, high = float(array.min(initial=0)), float(array.max(initial=0))
-        self.is_finite &= bool(np.isfinite([low, high]).all())
+        self._is_finite &= bool(np.isfinite([low, high]).all())
         self._low, self._high = min(self._low, low), max(self._high, high)
         stride = _STRIDE if array.size > _MOST_COUNTED else 1
         bins = array.ravel()[::stride].view(np.uint32) >> _DROPPED_BITS
@@ -77,8 +81,8 @@ class Channels:
         self._count = 0
 
     @property
-    def is_finite(self) -> bool:
-        return bool(np.isfinite(self._squares).all())
+    def has_a_range(self) -> bool:
+        return bool(np.isfinite(self._squares).all() and self._squares.any())
 
     def add(self, array: np.ndarray) -> None:
         vectors = array.reshape(-1, len(self._squares))

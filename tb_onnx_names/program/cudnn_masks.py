@@ -6,14 +6,13 @@ assertion. Instead, the steps that count are moved to the front of their row bef
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache
 
 import tensorflow as tf
 
 from tb_onnx_names.names import Names
 from tb_onnx_names.program import edit
-from tb_onnx_names.program.flatten import flatten
-from tb_onnx_names.program.program import Body, Op, Program, Tensor, walk
+from tb_onnx_names.program.flatten import definition_from
+from tb_onnx_names.program.program import Op, Program, Tensor, walk
 
 
 def with_any_mask(program: Program) -> Program:
@@ -21,7 +20,7 @@ def with_any_mask(program: Program) -> Program:
     if not any(op.type == "CudnnRNNV3" for op in ops):
         return program
     made_by, read_by, names = edit.producers(ops), edit.readers(ops), edit.names_beside(program.ops)
-    tensors = edit.tensors_of(Body(tuple(port.tensor for port in program.inputs), program.ops, ()))
+    tensors = edit.tensors_of(program.body)
     # By the name of the op that each goes before or after.
     packs: dict[str, Op] = {}
     unpacks: dict[str, Op] = {}
@@ -68,13 +67,6 @@ def _unpack(steps: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
 
 def _composite(names: Names, beside: Op, kind: str, function: Callable[..., tf.Tensor], inputs: Sequence[Tensor]) -> Op:
     name = names.take(f"{beside.name}/{kind}")
-
-    @cache
-    def definition() -> Body:
-        with tf.Graph().as_default() as graph:
-            arguments = [tf.compat.v1.placeholder(each.dtype, each.shape) for each in inputs]
-            result = function(*arguments)
-        return flatten(graph, arguments, [result], {}, lambda op, scope: scope, prefix=name + "/").body
-
+    definition = definition_from(function, inputs, name)
     output = inputs[0]._replace(name=name + ":0")
     return Op(name, kind, beside.scope, tuple(each.name for each in inputs), (output,), definition=definition)

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.program import edit
-from tb_onnx_names.program.ports import named_outputs
+from tb_onnx_names.program.port_names import named_outputs
 from tb_onnx_names.program.program import Body, Op, Port, Program, Tensor
 from tb_onnx_names.program.scopes import scope_outputs
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
 from tb_onnx_names.names import Names
-from tb_onnx_names.program.program import Body, Op, Port, Tensor, walk
+from tb_onnx_names.program.program import Body, Op, Port, Program, Tensor, walk
 
 REFUSAL = "_refusal"
 """An attribute that says why an op cannot be exported. It counts only if the op is still there after the cut."""
@@ -36,14 +36,29 @@ def op_of(tensor: str) -> str:
     return tensor.rpartition(":")[0]
 
 
+def port_name(tensor: str) -> str:
+    """`split` for `split:0`, and `split_1` for `split:1`."""
+    return tensor.removesuffix(":0").replace(":", "_")
+
+
 def port_for(tensor: Tensor) -> Port:
-    """Named after the tensor: `split` for `split:0`, and `split_1` for `split:1`."""
-    return Port(tensor.name.removesuffix(":0").replace(":", "_"), tensor)
+    return Port(port_name(tensor.name), tensor)
 
 
 def with_tensor(port: Port, name: str) -> Port:
     """The same port, on another tensor of the same type and shape."""
     return replace(port, tensor=port.tensor._replace(name=name))
+
+
+def with_ops(program: Program, ops: tuple[Op, ...]) -> Program:
+    """The program with other ops, whose shapes its outputs take on."""
+    tensors = tensors_of(replace(program.body, ops=ops))
+    outputs = []
+    for port in program.outputs:
+        tensor = tensors[port.tensor.name]
+        outputs.append(port if tensor == port.tensor else Port(port.name, tensor))
+    variables = {op.name: program.variables[op.name] for op in ops if op.name in program.variables}
+    return replace(program, ops=ops, outputs=tuple(outputs), variables=variables)
 
 
 def state_names(path: str, count: int) -> list[tuple[str, str]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import tensorflow as tf
 
@@ -83,6 +83,19 @@ def flatten(
         ops = with_shapes(ops, body.inputs, strict=False)
     used = {op.name: owners[op.name] for op in ops if op.type == "Variable"}
     return Flat(Body(body.inputs, ops, body.outputs), used, inliner.copies)
+
+
+def definition_from(function: Callable[..., tf.Tensor], inputs: Sequence[Tensor], name: str) -> Callable[[], Body]:
+    """The `definition` of a composite called `name`, which computes what `function` does. It is traced once at most."""
+
+    @cache
+    def definition() -> Body:
+        with tf.Graph().as_default() as graph:
+            arguments = [tf.compat.v1.placeholder(tensor.dtype, tensor.shape) for tensor in inputs]
+            result = function(*arguments)
+        return flatten(graph, arguments, [result], {}, lambda op, scope: scope, prefix=name + "/").body
+
+    return definition
 
 
 def _variable(node: FunctionOp) -> FunctionOp:

@@ -6,7 +6,7 @@ ordinary Program, and the layout pass cancels the transpose against that of the 
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +15,8 @@ import tensorflow as tf
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.program import execute
 from tb_onnx_names.program.edit import attributes, names_beside, tensors_of
-from tb_onnx_names.program.flatten import flatten
-from tb_onnx_names.program.program import Body, Op, Port, Program, Tensor, Tensors
+from tb_onnx_names.program.flatten import definition_from
+from tb_onnx_names.program.program import Op, Port, Program, Tensor, Tensors
 
 INPUT_FORM, OUTPUT_FORM = "InputForm", "OutputForm"
 """The types of those ops."""
@@ -38,13 +38,13 @@ class Form(NamedTuple):
 
 
 def with_forms(program: Program, types: Mapping[str, str], channels_first: Sequence[str]) -> Program:
-    """`types` has the file's type for any of the inputs. Both arguments call the ports by their final names."""
+    """`types` has the file's type for any of the inputs, by their tensors. `channels_first` lists ports by name."""
     if not types and not channels_first:
         return program
     names = names_beside(program.ops)
     inputs, outputs, before, after = [], [], [], []
     for port in program.inputs:
-        dtype = _checked_type(port, types.get(port.name))
+        dtype = _checked_type(port, types.get(port.tensor.name))
         has_channels_first = port.name in channels_first
         if has_channels_first or dtype != port.tensor.dtype:
             port, op = _input_form(port, names.take(f"{port.name}_form"), dtype, has_channels_first)
@@ -65,7 +65,7 @@ def forms_of(program: Program) -> dict[str, Form]:
     ops = [op for op in program.ops if op.type in (INPUT_FORM, OUTPUT_FORM)]
     if not ops:
         return {}
-    tensors = tensors_of(Body(tuple(port.tensor for port in program.inputs), program.ops, ()))
+    tensors = tensors_of(program.body)
     forms = {}
     for op in ops:
         if op.type == INPUT_FORM:
@@ -80,7 +80,7 @@ def forms_of(program: Program) -> dict[str, Form]:
 def channels_first_of(program: Program) -> set[str]:
     """The names of the ports that have their channels first."""
     moved = {tensor for tensor, form in forms_of(program).items() if form.perm}
-    return {port.name for port in (*program.inputs, *program.outputs) if port.tensor.name in moved}
+    return {port.name for port in program.ports if port.tensor.name in moved}
 
 
 def own_inputs(program: Program, feeds: Tensors) -> Tensors:
@@ -129,8 +129,8 @@ def _with_channels_first(port: Port) -> Port:
     shape = port.tensor.shape
     if shape is None or len(shape) not in _IMAGE_RANKS:
         raise ExportError(
-            f"'{port.name}' has the shape {tf.TensorShape(shape)}, so it cannot have its channels first. That takes a "
-            "batch, one to three axes of space or time, and the channels. Leave it out of --channels-first."
+            f"'{port.name}' has the shape {tf.TensorShape(shape)}, so it cannot have its channels first. That needs "
+            "three to five axes, with the batch first and the channels last. Leave it out of --channels-first."
         )
     order = _to_first(len(shape))
     dims = port.dims and tuple(port.dims[axis] for axis in order)
@@ -178,13 +178,5 @@ def _composite(
     has_channels_first: bool,
 ) -> Op:
     """An op of the type `kind` that computes `result` from `source` as `function` does."""
-
-    @cache
-    def definition() -> Body:
-        with tf.Graph().as_default() as graph:
-            argument = tf.compat.v1.placeholder(source.dtype, source.shape)
-            output = function(argument)
-        return flatten(graph, [argument], [output], {}, lambda op, scope: scope, prefix=name + "/").body
-
     attrs = attributes(channels_first=has_channels_first)
-    return Op(name, kind, "", (source.name,), (result,), attrs, definition=definition)
+    return Op(name, kind, "", (source.name,), (result,), attrs, definition=definition_from(function, [source], name))

@@ -100,6 +100,16 @@ class Program:
     scope_types: Mapping[str, str] = field(default_factory=dict)
     """The Keras class of each scope that is a layer."""
 
+    @property
+    def ports(self) -> tuple[Port, ...]:
+        return (*self.inputs, *self.outputs)
+
+    @property
+    def body(self) -> Body:
+        """Its main graph."""
+        inputs = tuple(port.tensor for port in self.inputs)
+        return Body(inputs, self.ops, tuple(port.tensor.name for port in self.outputs))
+
 
 Tensors = Mapping[str, np.ndarray]
 """Values, by the names of tensors of a Program's main graph."""

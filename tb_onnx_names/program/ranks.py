@@ -11,9 +11,8 @@ from tb_onnx_names.checks.sample import read_sample, shapes_in
 from tb_onnx_names.checks.trials import Rejected
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program import execute
-from tb_onnx_names.program.edit import downstream, producers, readers, upstream
+from tb_onnx_names.program.edit import downstream, producers, readers, upstream, with_ops
 from tb_onnx_names.program.examples import examples, inputs_of
-from tb_onnx_names.program.ports import with_ops
 from tb_onnx_names.program.program import Op, Port, Program, Shape, Tensors, Weights
 from tb_onnx_names.program.shapes import with_shapes
 

@@ -12,7 +12,10 @@ from tb_onnx_names.program.cudnn_masks import with_any_mask
 from tb_onnx_names.program.cut import Places, cut, needed_inputs
 from tb_onnx_names.program.drawn_seeds import without_drawn_seeds
 from tb_onnx_names.program.draws import has_draws
-from tb_onnx_names.program.ports import in_the_files_form, renamed, shaped, with_ops
+from tb_onnx_names.program.edit import port_name, with_ops
+from tb_onnx_names.program.input_signature import by_own_names, flat, input_types, shaped
+from tb_onnx_names.program.port_forms import with_forms
+from tb_onnx_names.program.port_names import channels_first_names, renamed
 from tb_onnx_names.program.program import Loaded, Program
 from tb_onnx_names.program.prune import prune
 from tb_onnx_names.program.ranks import sample_ranks, with_input_ranks, with_output_ranks
@@ -40,30 +43,28 @@ def load(model: object, options: Options, weights: bool = True, memory: Memory |
         program = loaded.program
         if source not in _STORED_GRAPHS:
             program = _cut(program, options.inputs, options.outputs)
-        return shaped(with_any_mask(_with_plain_draws(program)), for_program, options.rename)
+        return shaped(with_any_mask(_with_plain_draws(program)), for_program)
 
     def in_final_form() -> Program:
-        program = with_input_ranks(part, ranks)
-        return in_the_files_form(program, renamed(program, options.rename), options)
+        # An entry without a name goes by its position among the inputs that it was given for.
+        types = input_types(loaded.program, for_source) | input_types(part, for_program)
+        before = with_input_ranks(part, ranks)
+        after = renamed(before, options.rename)
+        return with_forms(after, types, channels_first_names(options.channels_first, before, after))
 
-    arguments = loaded.program, options.inputs, options.outputs, options.input_signature, dict(options.rename)
+    arguments = loaded.program, options.inputs, options.outputs, for_source, for_program, dict(options.rename)
     part = memory.step("cut", arguments, cut_and_shaped)
     ranks = sample_ranks(part, options.sample, options.rename)
     program = memory.step("options", (part, arguments, ranks, options.channels_first), in_final_form)
-    if weights and options.averaged and "averaged" not in loaded.source:
-        holder = f"'{loaded.source['checkpoint']}'" if loaded.source["checkpoint"] else f"The model '{program.name}'"
-        raise ExportError(f"{holder} holds no moving averages beside its weights. Leave out --averaged.")
-    try:
-        if source not in _STORED_GRAPHS:
-            refuse_unsafe(program.ops if isinstance(model, Stored) else ())
-            refuse_marked(program.ops)
-        _refuse_unknown_rank(program)
-    except ExportError as error:
-        if weights:
-            raise
-        loaded.source.setdefault("refusal", str(error))
     if weights:
+        _refuse_missing_averages(loaded, options)
+        _check(program, model, source)
         program = with_output_ranks(program, loaded.weights, options.sample)
+    else:
+        try:
+            _check(program, model, source)
+        except ExportError as error:  # A preview still shows the model, beside what an export would say.
+            loaded.source.setdefault("refusal", str(error))
     return replace(loaded, program=program)
 
 
@@ -86,13 +87,14 @@ def _source_of(model: object) -> str:
 def _split_signature(model: object, source: str, options: Options) -> tuple[tuple[object, ...], tuple[object, ...]]:
     """The entries of `input_signature` that the model is traced with, and those that are applied to its Program.
 
-    An entry for the input of a cut, or under a new name, can only be applied afterwards.
+    An entry for the input of a cut can only be applied afterwards.
     """
     if source not in _TRACED_HERE or isinstance(model, tf.types.experimental.ConcreteFunction):
-        return (), options.input_signature
-    later_names = {*options.inputs, *options.rename.values()}
-    later = tuple(spec for spec in options.input_signature if getattr(spec, "name", None) in later_names)
-    return tuple(spec for spec in options.input_signature if spec not in later), later
+        return (), by_own_names(list(flat(options.input_signature)), options.rename)
+    signature = by_own_names(options.input_signature, options.rename)
+    cut_at = {*options.inputs, *(port_name(name.strip().strip("/")) for name in options.inputs)}
+    later = tuple(spec for spec in signature if getattr(spec, "name", None) in cut_at)
+    return tuple(spec for spec in signature if spec not in later), later
 
 
 def _cut(program: Program, inputs: Sequence[str], outputs: Sequence[str]) -> Program:
@@ -111,7 +113,19 @@ def _with_plain_draws(program: Program) -> Program:
     return with_ops(program, prune(without_drawn_seeds(program.ops, outputs), outputs))
 
 
-def _refuse_unknown_rank(program: Program) -> None:
+def _refuse_missing_averages(loaded: Loaded, options: Options) -> None:
+    if options.averaged and "averaged" not in loaded.source:
+        checkpoint = loaded.source["checkpoint"]
+        holder = f"'{checkpoint}'" if checkpoint else f"The model '{loaded.program.name}'"
+        raise ExportError(f"{holder} holds no moving averages beside its weights. Leave --averaged out.")
+
+
+def _check(program: Program, model: object, source: str) -> None:
+    """Refuses a finished Program that cannot be exported."""
+    if source not in _STORED_GRAPHS:
+        if isinstance(model, Stored):
+            refuse_unsafe(program.ops)
+        refuse_marked(program.ops)
     if unknown := [port.name for port in program.inputs if port.tensor.shape is None]:
         raise ExportError(
             f"The graph does not say how many dimensions {listed(unknown)} {'have' if unknown[1:] else 'has'}. Give "

@@ -9,8 +9,7 @@ from tb_onnx_names.mapping.schema import scopes_down_to
 from tb_onnx_names.mapping.scope_rules import below
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.cut import cut, needed_inputs
-from tb_onnx_names.program.edit import REFUSAL, inputs_of, ordered, producers, upstream, with_tensor
-from tb_onnx_names.program.ports import with_ops
+from tb_onnx_names.program.edit import REFUSAL, inputs_of, ordered, producers, upstream, with_ops, with_tensor
 from tb_onnx_names.program.program import Body, Op, Port, Program, Tensor, walk
 from tb_onnx_names.program.refusals import refuse_marked, refuse_unsafe
 from tb_onnx_names.program.resources import to_values

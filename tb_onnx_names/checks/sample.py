@@ -249,15 +249,34 @@ def _taken(arrays: _Arrays, inputs: list[Input], limit: Limit) -> Feeds:
 
 
 def _converted(array: np.ndarray, spec: Input) -> np.ndarray:
-    if spec.dtype == object:
-        if array.dtype.kind in "OSU":
-            with _reading(spec.name):
-                texts = [each.decode() if isinstance(each, bytes) else each for each in array.ravel().tolist()]
-            return np.array(texts, object).reshape(array.shape)
-    elif array.dtype.kind in "biuf" and (spec.dtype.kind == "f" or (array.astype(spec.dtype) == array).all()):
-        return array.astype(spec.dtype)
-    wanted = "text" if spec.dtype == object else spec.dtype.name
-    raise ExportError(f"The sample for '{spec.name}' holds {array.dtype} values that are not {wanted}.")
+    converted = _as_texts(array, spec.name) if spec.dtype == object else _as_numbers(array, spec.dtype)
+    if converted is None:
+        wanted = "text" if spec.dtype == object else spec.dtype.name
+        raise ExportError(
+            f"The sample for '{spec.name}' holds {array.dtype} values that are not {wanted}. "
+            "Give the values as the model takes them."
+        )
+    return converted
+
+
+def _as_texts(array: np.ndarray, name: str) -> np.ndarray | None:
+    if array.dtype.kind not in "OSU":
+        return None
+    with _reading(name):
+        texts = [each.decode() if isinstance(each, bytes) else each for each in array.ravel().tolist()]
+    if not all(isinstance(each, str) for each in texts):  # A table of data has NaN or None for a missing text.
+        return None
+    return np.array(texts, object).reshape(array.shape)
+
+
+def _as_numbers(array: np.ndarray, dtype: np.dtype) -> np.ndarray | None:
+    """Floats may be rounded, but not to infinity. Whole numbers must stay as they are."""
+    if array.dtype.kind not in "biuf":
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        converted = array.astype(dtype)
+    is_kept = np.isinf(converted) == np.isinf(array) if dtype.kind == "f" else converted == array
+    return converted if is_kept.all() else None
 
 
 @contextlib.contextmanager

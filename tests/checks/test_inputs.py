@@ -66,6 +66,12 @@ def test_a_sample_that_does_not_fit_is_refused_by_name(sample, message):
         read_sample(sample, INPUTS)
 
 
+@pytest.mark.parametrize(("dtype", "values"), [("float16", [1.0, 1e9]), (object, np.array(["a", np.nan], object))])
+def test_values_that_the_input_cannot_hold_are_refused(dtype, values):
+    with pytest.raises(tb_onnx_names.ExportError, match="'x' holds .* values that are not"):
+        read_sample({"x": values}, [Input("x", np.dtype(dtype), ("batch",))])
+
+
 def test_a_sample_is_never_unpickled(tmp_path):
     np.savez(tmp_path / "sample.npz", a=np.array([{}], object))
     with pytest.raises(tb_onnx_names.ExportError, match="Cannot read the sample"):

@@ -111,12 +111,13 @@ class _Draw:
         self._random, self._trial, self._cautious = np.random.default_rng(trial), trial, cautious
 
     def __call__(self, spec: Input, shape: tuple[int, ...], domain: Domain) -> np.ndarray:
-        marks = domain.marks
+        marks = [mark for mark in domain.marks if _fits(mark, spec.dtype)]
+        keys = [key for key in domain.keys if _fits(key, spec.dtype)]
         if domain.is_prose and not self._cautious:
-            words = [key.decode(errors="replace") for key in domain.keys]
+            words = [_as_text(key) for key in keys]
             values = np.array(sentences(self._random, math.prod(shape), words), object).reshape(shape)
-        elif domain.keys or spec.dtype == object:
-            values, marks = self._keys(shape, domain.keys), []
+        elif keys or spec.dtype == object:
+            values, marks = self._keys(shape, keys, spec.dtype), []
         elif spec.dtype.kind == "b" or (spec.dtype.kind in "iu" and "mask" in spec.name.lower()):
             values, marks = np.ones(shape) if len(shape) > 1 else self._random.integers(2, size=shape), [0]
         elif domain.bound or spec.dtype.kind in "iu":
@@ -129,11 +130,13 @@ class _Draw:
             values = self._random.standard_normal(shape, np.float32)
         return np.asarray(_with_padding(values, marks[0]) if marks and len(shape) > 1 else values, spec.dtype)
 
-    def _keys(self, shape: tuple[int, ...], known: list[Any]) -> np.ndarray:
-        keys = [key.decode(errors="replace") if isinstance(key, bytes) else key for key in known] or ["1", "2.5", "30"]
+    def _keys(self, shape: tuple[int, ...], known: list[Any], dtype: np.dtype) -> np.ndarray:
+        keys = known
+        if dtype.kind == "O":
+            keys = [_as_text(key) for key in known] or ["1", "2.5", "30"]
         values = np.array(keys, object)[self._random.integers(len(keys), size=math.prod(shape))]
         if not self._cautious:
-            values[1 - self._trial :: 4] = "not in the vocabulary" if isinstance(keys[0], str) else max(known) + 1
+            values[1 - self._trial :: 4] = _stranger_to(keys, dtype)
         return values.reshape(shape)
 
     def _bound(self, dtype: np.dtype, domain: Domain) -> int:
@@ -142,9 +145,28 @@ class _Draw:
         return min(domain.bound or (2 if self._cautious else usual), exact, 2**62)
 
 
+def _fits(value: float | bytes | str, dtype: np.dtype) -> bool:
+    """A model may cast its input, and then test it for a value that the input's own type cannot hold."""
+    if isinstance(value, bytes | str):
+        return dtype.kind == "O"
+    return dtype.kind not in "iu" or np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
+
+
+def _as_text(key: bytes | int) -> str:
+    return key.decode(errors="replace") if isinstance(key, bytes) else str(key)
+
+
+def _stranger_to(keys: list[Any], dtype: np.dtype) -> str | int:
+    """A value that is not among the keys, unless they are all that the type holds."""
+    if isinstance(keys[0], str):
+        return "not in the vocabulary"
+    free = {key + step for key in keys for step in (-1, 1)} - set(keys)
+    return max((value for value in free if _fits(value, dtype)), default=keys[0])
+
+
 def _with_padding(values: np.ndarray, mark: float) -> np.ndarray:
     """Pads the first row at its end, and the last at its start and in its middle."""
-    length = values.shape[1]
+    length = values.shape[1] if values.size else 0
     if length >= 3:
         values[0, -(length // 3) :] = mark
         values[-1, 0] = mark

@@ -2,6 +2,7 @@ import keras
 import numpy as np
 import onnx
 import pytest
+import tensorflow as tf
 from keras import layers
 
 import tb_onnx_names
@@ -28,6 +29,25 @@ def test_strings_come_from_the_vocabulary_and_from_outside_it(tmp_path):
     words = set(first_inputs(x, layers.StringLookup(vocabulary=["ash", "elm", "oak"])(x), tmp_path).flat)
     assert words & {"ash", "elm", "oak"}
     assert words - {"ash", "elm", "oak"}
+
+
+def look_up(*keys):
+    return layers.IntegerLookup(vocabulary=list(keys))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "make"),
+    [
+        ("int32", lambda: look_up(5, 2**31 - 1)),
+        ("int64", lambda: look_up(5, 2**63 - 1)),
+        ("uint8", lambda: look_up(5, 255, 300)),
+        ("int32", lambda: layers.Lambda(lambda x: tf.equal(tf.cast(x, tf.float32), np.inf))),
+        ("int32", lambda: lambda x: layers.StringLookup(vocabulary=["1", "a"])(layers.Lambda(tf.as_string)(x))),
+    ],
+)
+def test_values_that_the_inputs_type_cannot_hold_are_left_out(dtype, make, tmp_path):
+    x = keras.Input((6,), dtype=dtype, name="x")
+    assert first_inputs(x, make()(x), tmp_path).dtype == dtype
 
 
 def test_inputs_are_generated_without_an_onnx_model():

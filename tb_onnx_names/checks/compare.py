@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tb_onnx_names.checks.masks import SMALLEST_MASK, find_masks
 from tb_onnx_names.mapping.schema import Check
 
 TOLERANCES = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2, "8 bits": 2e-2}
@@ -15,13 +16,17 @@ OTHER_SHAPE = "its shape is"
 
 _SMALLEST_SCALE = 1e-30
 """TensorFlow flushes subnormal numbers to zero and ONNX Runtime does not, so nothing below this has a scale."""
+_LEAST_SCALE_BESIDE_MASKS = 1e-2
+"""What a mask leaves may be all but 0, as the logarithm of a probability of 1 is."""
+_POSITIVE_MASK = 1e6
+"""How many times the other values a positive one must be to count as a mask. The peak of a spectrum is less."""
 
 
 def compare(got: np.ndarray, want: np.ndarray, tolerance: float | None = None, least_scale: float = 0) -> Check:
     """Floats by their largest difference over the largest magnitude in `want`. All else must be equal."""
     got, want = np.asarray(got), np.asarray(want)
-    exact = want.dtype.kind in "biuOSU"
-    tolerance = 0.0 if exact else tolerance or TOLERANCES.get(want.real.dtype.name, TOLERANCES["bfloat16"])
+    is_exact = want.dtype.kind in "biuOSU"
+    tolerance = 0.0 if is_exact else tolerance or TOLERANCES.get(want.real.dtype.name, TOLERANCES["bfloat16"])
     if got.shape != want.shape:
         return _failed(tolerance, f"{OTHER_SHAPE} {got.shape}, not {want.shape}")
     if want.dtype.kind in "OSU":
@@ -30,11 +35,18 @@ def compare(got: np.ndarray, want: np.ndarray, tolerance: float | None = None, l
         return _failed(tolerance, f"its type is {got.dtype}, not {want.dtype}")
     if not want.size:
         return Check(status="passed", error=0.0, tolerance=tolerance)
-    if exact:
-        wrong = int(np.count_nonzero(got != want))
-        check = Check(status="failed" if wrong else "passed", error=wrong / want.size, tolerance=tolerance)
-        return check | {"reason": f"{wrong} of its {want.size} values differ"} if wrong else check
+    return _compare_exactly(got, want) if is_exact else _compare_floats(got, want, tolerance, least_scale)
 
+
+def _compare_exactly(got: np.ndarray, want: np.ndarray) -> Check:
+    wrong = int(np.count_nonzero(got != want))
+    if not wrong:
+        return Check(status="passed", error=0.0, tolerance=0.0)
+    reason = f"{wrong} of its {want.size} values differ"
+    return Check(status="failed", error=wrong / want.size, tolerance=0.0, reason=reason)
+
+
+def _compare_floats(got: np.ndarray, want: np.ndarray, tolerance: float, least_scale: float) -> Check:
     if want.dtype.itemsize < 4:
         got, want = got.astype(np.float32), want.astype(np.float32)
     difference = _largest_difference(got, want)
@@ -42,13 +54,31 @@ def compare(got: np.ndarray, want: np.ndarray, tolerance: float | None = None, l
         finite = np.isfinite(want)
         if not np.array_equal(got[~finite], want[~finite], equal_nan=True) or not np.isfinite(got[finite]).all():
             return _failed(tolerance, "it has infinities or NaNs in other places")
-        got, want = (np.where(finite, each, 0).astype(np.result_type(each, np.float64)) for each in (got, want))
+        wide = np.result_type(want, np.float64)
+        got, want = np.where(finite, got, 0).astype(wide), np.where(finite, want, 0).astype(wide)
         difference = _largest_difference(got, want)
-    error = float(f"{difference / max(_largest(want), least_scale, _SMALLEST_SCALE):.3g}")
+
+    scale = _largest(want)
+    error = difference / max(scale, least_scale, _SMALLEST_SCALE)
+    if difference and scale >= SMALLEST_MASK and want.dtype.kind == "f":
+        error = max(error, _error_beside_masks(got, want, least_scale))
+    error = float(f"{error:.3g}")
     if error <= tolerance:
         return Check(status="passed", error=error, tolerance=tolerance)
     reason = f"it is off by {error:.2g} of its scale, where {tolerance:g} is allowed"
     return Check(status="failed", error=error, tolerance=tolerance, reason=reason)
+
+
+def _error_beside_masks(got: np.ndarray, want: np.ndarray, least_scale: float) -> float:
+    """On the scale of a mask's -1e9, any other value would pass. So those get their own. 0 without masks."""
+    masks = find_masks(want)
+    if masks is None or masks.all():
+        return 0.0
+    scale = _largest(want[~masks])
+    is_peak = (want[masks] > 0) & (want[masks] < _POSITIVE_MASK * max(scale, 1))
+    if is_peak.any():
+        return 0.0
+    return _largest_difference(got[~masks], want[~masks]) / max(scale, least_scale, _LEAST_SCALE_BESIDE_MASKS)
 
 
 def worse(one: Check | None, other: Check) -> Check:
@@ -73,7 +103,10 @@ def _failed(tolerance: float, reason: str) -> Check:
 
 
 def _largest(array: np.ndarray) -> float:
-    return float(np.abs(array).max() if array.dtype.kind == "c" else np.maximum(array.max(), -array.min()))
+    """The largest magnitude. For real numbers, it is found without a copy of the array."""
+    if array.dtype.kind == "c":
+        return float(np.abs(array).max())
+    return float(np.maximum(abs(array.max()), abs(array.min())))
 
 
 def _largest_difference(got: np.ndarray, want: np.ndarray) -> float:

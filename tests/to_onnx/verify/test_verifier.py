@@ -87,6 +87,25 @@ def test_a_fault_is_not_hidden_by_the_scale_of_a_mask(failure):
     assert first_difference(mapping) == "masked"
 
 
+@pytest.mark.parametrize("mask", [-1e4, -1e9, 1e9, np.finfo("float32").min])
+def test_a_fault_is_not_hidden_by_a_mask_in_the_output_itself(failure, mask):
+    class Masked(layers.Layer):
+        def call(self, x):
+            return tf.where([True, True, True, False], tf.tanh(x), float(mask))
+
+    def stretch(b, node):
+        node.replace_input_with(0, b.Mul(node.inputs[0], 1.01))
+
+    assert first_difference(failure(chain((4,), Masked(name="masked")), "masked", "Tanh", stretch)) == "masked"
+
+
+def test_the_peak_of_a_spectrum_is_no_mask(tmp_path):
+    spectrum = tf.function(lambda x: tf.abs(tf.signal.rfft(x)), [tf.TensorSpec((None, 4096))])
+    tone = np.sin(np.arange(4096) * 2 * np.pi / 64)[None]
+    verification = tb_onnx_names.export(spectrum, tmp_path / "model.onnx", sample=tone).mapping["verification"]
+    assert verification["error"] < 1e-4
+
+
 @pytest.mark.parametrize("baked", [[13, -1], [-1, 21]])
 def test_a_size_that_was_baked_into_the_graph_is_caught(failure, baked):
     net = chain((None, 3), layers.Flatten(name="flat"), layers.Activation("tanh"))

@@ -15,7 +15,7 @@ from tb_onnx_names.checks.trials import AllNaN, Failure, Rejected, WrongValues
 from tb_onnx_names.mapping.schema import Check
 from tb_onnx_names.program import execute
 from tb_onnx_names.program.edit import producers
-from tb_onnx_names.program.program import Program, Tensor, Weights, walk
+from tb_onnx_names.program.program import Program, Weights, walk
 from tb_onnx_names.program.quantizers import left_to_the_runtime
 from tb_onnx_names.sources.lazy_weights import LazyWeights
 from tb_onnx_names.to_onnx.ir.draft import Held
@@ -37,9 +37,14 @@ class Comparison:
         self._outputs = {port.tensor.name: port.name for port in program.outputs}
         self.tolerances = tolerances_of(program)
 
-    def end_to_end(self, feeds: Feeds, got: Arrays, tensors: Collection[str]) -> tuple[dict[str, Check], Feeds]:
+    def end_to_end(self, feeds: Feeds, got: Feeds, tensors: Collection[str]) -> tuple[dict[str, Check], Feeds]:
         """Both run from the inputs. Returns the checks of `tensors`, and TensorFlow's values of the outputs and of
-        those that failed. With nothing in `got`, it only finds whether TensorFlow takes the inputs."""
+        those that failed. With nothing in `got`, it only finds whether TensorFlow takes the inputs.
+
+        It empties `got`, so that the memory of each tensor is free once that has been compared.
+        """
+        values = {name: self._value(name, got) for name in tensors} if got else {}
+        got.clear()
         checks, expected = {}, {}
         all_nan: list[str] = []
         # A NaN after an empty tensor may be the mean of no values, so larger inputs are worth a try.
@@ -54,8 +59,8 @@ class Comparison:
             if name in self._ordered and tensor.dtype.is_floating and np.isnan(want).any():
                 complaint = Rejected if empty else WrongValues
                 raise complaint(f"They bring a NaN to '{name}', which cannot be ranked.")
-            if name in tensors and got:
-                checks[name] = self.tolerances.check(name, self._value(name, got), want)
+            if name in values:
+                checks[name] = self.tolerances.check(name, values.pop(name), want)
             if name in self._outputs or (name in checks and checks[name]["status"] == "failed"):
                 expected[name] = want
             if name in tensors and is_all_nan(want):
@@ -95,24 +100,31 @@ class Comparison:
         self.observe(feeds, observer)
         return checks
 
-    def explained(self, feeds: Feeds, checks: Mapping[str, Check], expected: Arrays) -> dict[str, Check]:
-        """Weights and constants are nudged too, since a model of tokens has no input that could be.
+    def explained(
+        self, feeds: Feeds, checks: Mapping[str, Check], expected: Arrays, starts: Arrays | None = None
+    ) -> dict[str, Check]:
+        """`checks`, with those failed ones passed that the model's sensitivity explains.
 
-        So are the scores that a ranking reads. Two that share their weights would else move together.
+        Weights and constants are nudged too, since a model of tokens has no input that could be. So are the scores
+        that a ranking reads: two that share their weights would else move together. Where the checks are of single
+        steps, `starts` has the values that later steps go on from.
         """
         ranked = ranked_tensors(self._program)
+        given = starts or {}
 
         def rerun(nudge: Nudge, names: Collection[str]) -> Arrays:
             moved = {}
 
             def observer(name: str, tensor: tf.Tensor) -> tf.Tensor:
-                is_given = name not in self._makers or not self._makers[name].inputs
-                if tensor.dtype.is_floating and (is_given or name in ranked):
-                    move = nudge if is_given else nudge.across_ties
-                    tensor = execute.as_tensor(move(execute.as_array(tensor)), tensor.dtype)
                 if name in names:
                     moved[name] = execute.as_array(tensor)
-                return tensor
+                if name in given:
+                    tensor = execute.as_tensor(given[name], tensor.dtype)
+                is_source = name not in self._makers or not self._makers[name].inputs
+                if not tensor.dtype.is_floating or not (is_source or name in ranked or name in given):
+                    return tensor
+                move = nudge.across_ties if name in ranked and not is_source else nudge
+                return execute.as_tensor(move(execute.as_array(tensor)), tensor.dtype)
 
             self.observe(feeds, observer, PATIENT_SECONDS)
             return moved
@@ -152,22 +164,6 @@ def tolerances_of(program: Program) -> Tolerances:
             dtypes.append("8 bits")
         tolerances.add(op.type, op.inputs, [tensor.name for tensor in op.outputs], dtypes)
     return tolerances
-
-
-def blame(program: Program, scopes: Mapping[str, tuple[Tensor, ...]], tensor: str) -> tuple[str, str]:
-    """The scope to name for a scope's or the program's output, and words for it, such as "the scope 'block/conv'".
-
-    That is the scope that made the tensor if it returns it, and else the innermost one that does.
-    """
-    returning = [path for path, tensors in scopes.items() if any(each.name == tensor for each in tensors)]
-    maker = producers(program.ops).get(tensor)
-    scope = maker.scope if maker else ""
-    if returning and scope not in returning:
-        scope = max(returning, key=len)
-    if scope:
-        return scope, f"the scope '{scope}'"
-    outputs = {port.tensor.name: port.name for port in program.outputs}
-    return "", f"the output '{outputs.get(tensor, tensor)}'"
 
 
 def _sound(program: Program, weights: Weights, name: str) -> np.ndarray:

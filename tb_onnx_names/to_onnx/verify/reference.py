@@ -16,7 +16,7 @@ from tb_onnx_names.program import same_draws
 from tb_onnx_names.program.draws import has_draws
 from tb_onnx_names.program.program import Loaded, NoReference, Reference, walk
 from tb_onnx_names.program.refusals import danger_of
-from tb_onnx_names.to_onnx.verify.reference_check import Difference, ReferenceCheck, by_tensor, is_exported_whole
+from tb_onnx_names.to_onnx.verify.reference_check import ReferenceCheck, by_tensor, is_exported_whole
 from tb_onnx_names.to_onnx.verify.verifier import Outcome
 
 
@@ -48,10 +48,11 @@ def held_against_reference(loaded: Loaded, outcome: Outcome) -> Verification:
         description, difference = _compared(reference, loaded, outcome)
     except NoReference as reason:
         return verification | {"reference": None, "no_reference": str(reason)}
-    return verification | {"reference": description} | (difference or {})  # type: ignore[return-value]
+    verification = verification | {"reference": description}
+    return verification | difference if difference else verification
 
 
-def _compared(reference: Reference, loaded: Loaded, outcome: Outcome) -> tuple[str, Difference | None]:
+def _compared(reference: Reference, loaded: Loaded, outcome: Outcome) -> tuple[str, Verification | None]:
     """What the model was held against, and what to say of the first difference."""
     check = ReferenceCheck(reference, loaded, outcome)
     if not has_draws(loaded.program.ops):

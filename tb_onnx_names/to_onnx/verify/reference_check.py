@@ -1,33 +1,27 @@
 """Runs a Program and its reference on the same inputs, and finds the first layer in which they differ."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
-import tensorflow as tf
 
 from tb_onnx_names.checks import sensitivity
 from tb_onnx_names.checks.sample import Feeds
 from tb_onnx_names.checks.trials import Rejected, first_failed
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.mapping.schema import Check
-from tb_onnx_names.program import execute
-from tb_onnx_names.program.edit import REFUSAL, producers
+from tb_onnx_names.mapping.schema import Check, Verification
+from tb_onnx_names.program.edit import producers
 from tb_onnx_names.program.examples import examples
 from tb_onnx_names.program.port_forms import forms_of, own_inputs
-from tb_onnx_names.program.program import Loaded, NoReference, Op, Port, Program, Reference, Tensors, excerpt, walk
+from tb_onnx_names.program.program import Loaded, NoReference, Port, Program, Reference, Tensors, walk
 from tb_onnx_names.program.refusals import danger_of
 from tb_onnx_names.program.scopes import scope_outputs
-from tb_onnx_names.to_onnx.verify.comparison import Comparison, blame, tolerances_of
+from tb_onnx_names.to_onnx.verify.blame import place_of
+from tb_onnx_names.to_onnx.verify.comparison import Comparison, tolerances_of
+from tb_onnx_names.to_onnx.verify.layer_check import LayerCheck, by_port_name, run
 from tb_onnx_names.to_onnx.verify.rankings import after_rankings
 from tb_onnx_names.to_onnx.verify.verifier import Outcome
 
-Difference = dict[str, object]
-"""The fields of a `Verification` that tell of a failure."""
-
-_RANDOM = re.compile(r"(?!Stateless)\w*(Random|TruncatedNormal|Multinomial)")
 _MOST_OFFERS = 12
 
 
@@ -42,9 +36,10 @@ class ReferenceCheck:
         self._verified_inputs = by_tensor(loaded.program, outcome.feeds)
         self._outputs = [port.tensor.name for port in self._program.outputs]
         self._tolerances = tolerances_of(self._program)
+        self._layers = LayerCheck(reference, self._weights, self._tolerances)
 
-    def difference(self) -> Difference | None:
-        """What to say of the first difference, on the first inputs that both sides take."""
+    def difference(self) -> Verification | None:
+        """The fields that tell of a failure, on the first inputs that both sides take. None if there is none."""
         if danger := next(filter(None, map(danger_of, walk(self._program.ops))), None):
             raise NoReference(f"The part of the model that was cut away {danger}, so the whole was not run.")
         complaints = []
@@ -55,7 +50,7 @@ class ReferenceCheck:
                 complaints.append(str(complaint))
                 if feeds is self._verified_inputs and is_exported_whole(self._program, self._exported):
                     break  # The model takes these, so others would fare no better.
-        raise NoReference(complaints[0] if complaints else "No inputs could be made for the model as it is uncut.")
+        raise NoReference(complaints[0] if complaints else "No inputs could be made for the uncut model.")
 
     def _offers(self) -> Iterator[Tensors]:
         if self._reference.recorded_inputs is not None:
@@ -66,53 +61,58 @@ class ReferenceCheck:
         try:
             yield from examples(self._program)
         except ExportError as error:
-            raise NoReference("The inputs of the model as it is uncut would be too large.") from error
+            raise NoReference("The inputs of the uncut model would be too large.") from error
 
-    def _difference_on(self, feeds: Tensors) -> Difference | None:
-        if not all(map(self._is_repeatable, self._program.ops)):
-            inner = self._by_layer(feeds)
-            return self._described(inner) if self._is_exported(_failed(inner)) else None
+    def _difference_on(self, feeds: Tensors) -> Verification | None:
+        if not all(map(self._layers.is_repeatable, self._program.ops)):
+            layers = self._layers.from_the_inputs(feeds)
+            return self._described(layers) if self._is_exported(_failed(layers)) else None
         got = self._our_outputs(feeds)
         want = self._their_outputs(feeds)
         checks = self._compared(got, want)
-        if first_failed(checks):
-            checks = self._explained(feeds, checks, got, want)
-        if not first_failed(checks) or self._matches_their_trace(feeds, got):
+        if not first_failed(checks):
             return None
-        try:
-            inner = self._by_layer(feeds)
-        except NoReference:
-            inner = {}
-        is_cut_away = self._is_exported(inner) and not self._is_exported(_failed(inner | checks))
-        if is_cut_away:
-            return None
-        worst = max((check["error"] for check in _failed(checks).values()), key=lambda error: error or np.inf)
-        return self._described(inner if first_failed(inner) else checks) | {"error": worst}
 
-    def _explained(self, feeds: Tensors, checks: dict[str, Check], got: Tensors, want: Tensors) -> dict[str, Check]:
-        """`checks`, with those failed ones passed that the model's own sensitivity explains."""
+        if self._is_within_sensitivity(feeds, checks, got, want):
+            layers = self._layers.step_by_step(feeds, want)
+            if not self._is_exported(_failed(layers)):
+                return None
+        else:
+            layers = self._layers_from_the_inputs(feeds)
+        is_cut_away = self._is_exported(layers) and not self._is_exported(_failed(layers | checks))
+        if self._matches_their_trace(feeds, got) or is_cut_away:
+            return None
+
+        errors = [check["error"] for check in _failed(checks).values()]
+        difference = self._described(layers if first_failed(layers) else checks)
+        difference["error"] = max(errors, key=lambda error: np.inf if error is None else error)
+        return difference
+
+    def _is_within_sensitivity(self, feeds: Tensors, checks: dict[str, Check], got: Tensors, want: Tensors) -> bool:
+        """Whether the model's outputs move as far by rounding as they differ."""
         if first_failed(self._compared(self._their_outputs(feeds), want)):
-            return checks  # A model that gives something else at every call would seem to explain any difference.
+            return False  # A model that gives something else at every call would seem to explain any difference.
         reordered = after_rankings(self._program)
-        if reordered and self._differs_outside(reordered, feeds):
-            return checks  # A near tie moves the outputs so far that it would too.
+        if reordered and not reordered.issuperset(_failed(self._layers_from_the_inputs(feeds))):
+            return False  # A near tie moves the outputs so far that it would too.
 
-        # A record cannot be run again, so there our own side shows how far the model moves.
-        is_record = self._reference.recorded_inputs is not None
-        run, unmoved = (self._our_outputs, got) if is_record else (self._nudged_outputs, want)
-        checks = sensitivity.explained(checks, unmoved, sensitivity.on_inputs(run, dict(feeds)), self._tolerances)
+        if self._reference.recorded_inputs is None:
+            unmoved, rerun = want, sensitivity.on_inputs(self._nudged_outputs, dict(feeds))
+        else:  # A record cannot be run again, so our own side shows how far the model moves.
+            unmoved, rerun = got, sensitivity.on_inputs(self._our_outputs, dict(feeds))
+        checks = sensitivity.explained(checks, unmoved, rerun, self._tolerances)
         if reordered and first_failed(checks):
             # A detector takes bytes, which cannot be nudged. Only on our side can its scores be.
-            by_port = {port.name: feeds[port.tensor.name] for port in self._program.inputs}
-            checks = Comparison(self._program, self._weights, {}).explained(by_port, checks, got)
-        return checks
+            comparison = Comparison(self._program, self._weights, {})
+            checks = comparison.explained(by_port_name(self._program, feeds), checks, got)
+        return not first_failed(checks)
 
-    def _differs_outside(self, tensors: set[str], feeds: Tensors) -> bool:
-        """Whether the reference shows a layer that differs, other than in these tensors."""
+    def _layers_from_the_inputs(self, feeds: Tensors) -> dict[str, Check]:
+        """Empty where the reference shows no layers."""
         try:
-            return not tensors.issuperset(_failed(self._by_layer(feeds)))
+            return self._layers.from_the_inputs(feeds)
         except NoReference:
-            return False
+            return {}
 
     def _compared(self, got: Tensors, want: Tensors) -> dict[str, Check]:
         return {name: self._tolerances.check(name, got[name], want[name]) for name in self._outputs}
@@ -134,7 +134,7 @@ class ReferenceCheck:
         known = {**feeds, **self._outcome.outputs}
         if feeds is self._verified_inputs and self._reference.weights is None and known.keys() >= set(self._outputs):
             return known
-        return self._run(self._program, feeds, self._outputs)
+        return run(self._program, feeds, self._weights, self._outputs)
 
     def _their_outputs(self, feeds: Tensors) -> Tensors:
         arrays = self._reference.outputs(feeds)
@@ -149,55 +149,20 @@ class ReferenceCheck:
         except NoReference as reason:
             raise Rejected(str(reason)) from reason
 
-    def _by_layer(self, feeds: Tensors) -> dict[str, Check]:
-        """Checks each tensor that the reference shows, in the order of computation.
-
-        Where a layer that was cut away draws random numbers, our side goes on from the reference's result.
-        """
-        theirs = self._reference.inner(feeds) if self._reference.inner else {}
-        is_excerpt = self._reference.recorded_inputs is not None
-        inputs, ops, known = list(self._program.inputs), [], set(feeds)
-        for op in self._program.ops:
-            if self._is_repeatable(op) and known.issuperset(op.inputs):
-                ops.append(op)
-                known.update(tensor.name for tensor in op.outputs)
-            elif not is_excerpt:
-                borrowed = [tensor for tensor in op.outputs if tensor.name in theirs]
-                inputs += [Port(tensor.name, tensor) for tensor in borrowed]
-                known.update(tensor.name for tensor in borrowed)
-        names = [name for name in producers(ops) if name in theirs]
-        if not names:
-            raise NoReference("The model draws random numbers, and shows no layer that could be compared instead.")
-        part = replace(self._program, inputs=tuple(inputs), ops=tuple(ops))
-        ours = self._run(part, {**theirs, **feeds}, names)
-        check = self._tolerances.check
-        return {name: check(name, excerpt(ours[name]) if is_excerpt else ours[name], theirs[name]) for name in names}
-
-    def _is_repeatable(self, op: Op) -> bool:
-        if op.type == "Variable":
-            return op.name in self._weights and REFUSAL not in op.attrs
-        return not any(_RANDOM.match(each.type) or REFUSAL in each.attrs for each in walk([op]))
-
-    def _run(self, program: Program, feeds: Tensors, names: Sequence[str]) -> Tensors:
-        try:
-            return dict(zip(names, execute.run(program, feeds, self._weights, names), strict=True))
-        except tf.errors.OpError as error:
-            raise Rejected("The model, as it is uncut, takes none of the inputs that were made for it.") from error
-
     def _is_exported(self, tensors: Iterable[str]) -> bool:
         """Whether any of them is. A difference that only a part after the cut has is none of the file's."""
         return not producers(self._exported.ops).keys().isdisjoint(tensors)
 
-    def _described(self, checks: dict[str, Check]) -> Difference:
+    def _described(self, checks: dict[str, Check]) -> Verification:
         tensor = first_failed(checks)
         assert tensor is not None
-        scope, where = blame(self._program, scope_outputs(self._program), tensor)
+        place = place_of(self._program, scope_outputs(self._program), tensor)
         message = (
-            f"The file does not compute the model. Held against {self._reference.description}, {where} is the first "
-            f"to differ: {checks[tensor]['reason']}. Either the model gives other results from one call or load to "
-            "the next, or tb-onnx-names misread it."
+            f"The file does not compute the model. Held against {self._reference.description}, {place.words} is the "
+            f"first to differ: {checks[tensor]['reason']}. Either the model gives other results from one call or load "
+            "to the next, or tb-onnx-names misread it."
         )
-        return {"status": "failed", "first_difference": scope, "message": message}
+        return Verification(status="failed", first_difference=place.scope, message=message)
 
 
 def _failed(checks: dict[str, Check]) -> dict[str, Check]:
@@ -207,7 +172,8 @@ def _failed(checks: dict[str, Check]) -> dict[str, Check]:
 def is_exported_whole(whole: Program, exported: Program) -> bool:
     """Whether the two have the same inputs and outputs, so that nothing was cut away."""
     own = {name: form.own.name for name, form in forms_of(exported).items()}
-    inputs, outputs = ({own.get(name, name) for name in _tensors(each)} for each in (exported.inputs, exported.outputs))
+    inputs = {own.get(name, name) for name in _tensors(exported.inputs)}
+    outputs = {own.get(name, name) for name in _tensors(exported.outputs)}
     return _tensors(whole.inputs) == inputs and _tensors(whole.outputs) == outputs
 
 

@@ -26,7 +26,8 @@ from tb_onnx_names.program.edit import outputs_of
 from tb_onnx_names.program.program import Weights
 from tb_onnx_names.to_onnx.conversion import Conversion
 from tb_onnx_names.to_onnx.ir.draft import nodes_of
-from tb_onnx_names.to_onnx.verify.comparison import Comparison, blame
+from tb_onnx_names.to_onnx.verify.blame import place_of
+from tb_onnx_names.to_onnx.verify.comparison import Comparison
 
 
 @dataclass
@@ -212,7 +213,7 @@ class _Verifier:
         return {name: check(name, got[self._outputs[name]], want) for name, want in expected.items()}
 
     def _note(self, tensor: str, checks: dict[str, Check]) -> str:
-        return trials.magnified(blame(self._program, self._scopes, tensor)[1], checks[tensor])
+        return trials.magnified(place_of(self._program, self._scopes, tensor)[1], checks[tensor])
 
     def _where_it_crashed(self) -> Failure:
         """ONNX Runtime's message quotes the node's name."""
@@ -225,7 +226,7 @@ class _Verifier:
         tensor = first_failed(checks, self._tensors)
         if tensor is None:
             return None
-        scope, where = blame(self._program, self._scopes, tensor)
+        scope, where = place_of(self._program, self._scopes, tensor)
         return Failure(
             scope,
             f"{where[0].upper()}{where[1:]} is the first to differ from TensorFlow: {checks[tensor]['reason']}.",

@@ -66,6 +66,59 @@ def test_weights_bound_to_the_wrong_layers(k, name, caught, tmp_path, monkeypatc
     assert caught(path) == "b"
 
 
+class Best(keras.Layer):
+    """All its scores are equal, so the last bit decides which values it picks."""
+
+    def call(self, x):
+        scores = tf.sigmoid(x[:, :1]) + tf.zeros(8)
+        return tf.gather(x, tf.math.top_k(scores, 4).indices, batch_dims=1)
+
+
+class Wave(keras.Layer):
+    def call(self, x):
+        return tf.sin(x * 1e7)
+
+
+@pytest.mark.parametrize("sensitive", [Best, Wave])
+def test_a_sensitive_layer_does_not_excuse_a_later_one_that_was_misread(sensitive, caught, tmp_path, monkeypatch):
+    later = [layers.Dense(4), layers.Dense(4, name="b"), layers.Dense(4, name="c")]
+    path = saved(chain(keras, layers.Dense(8), sensitive(), *later), tmp_path / "model.keras")
+    swap_weights(monkeypatch, "b", "c")
+    assert caught(path, custom_objects={sensitive.__name__: sensitive}) == "b"
+
+
+@pytest.mark.parametrize("last_bits", ["before", "inside"])
+def test_a_near_tie_that_falls_otherwise_in_the_reference_is_no_misreading(last_bits, tmp_path):
+    def rounded_otherwise(scores):
+        return scores * np.float32([1] * 7 + [1 + 2.0**-22]) if tf.executing_eagerly() else scores
+
+    class Scores(keras.Layer):
+        def call(self, x):
+            scores = tf.sigmoid(x[:, :1]) + tf.zeros(8)
+            return rounded_otherwise(scores) if last_bits == "before" else scores
+
+    class Pick(keras.Layer):
+        def call(self, x, scores):
+            scores = rounded_otherwise(scores * 0.7) if last_bits == "inside" else scores
+            return tf.gather(x, tf.math.top_k(scores, 4).indices, batch_dims=1)
+
+    x = keras.Input((8,))
+    model = keras.Model(x, layers.Dense(2)(Pick()(x, Scores()(x))))
+    data = floats(2, 8)
+    assert not np.allclose(model(data), tf.function(model)(data))
+    assert tb_onnx_names.export(model, tmp_path / "model.onnx").mapping["verification"]["reference"]
+
+
+def test_the_reference_is_not_run_on_sizes_that_the_model_rejects(tmp_path, monkeypatch):
+    x = keras.Input((None, 2))
+    model = keras.Model(x, layers.Add()([x, layers.UpSampling1D(4)(layers.MaxPool1D(4)(x))]))
+    answer, requests = eager.answer, []
+    monkeypatch.setattr(eager, "answer", lambda *arguments: requests.append(arguments) or answer(*arguments))
+    result = tb_onnx_names.export(saved(model, tmp_path / "model.keras"), tmp_path / "model.onnx")
+    assert result.mapping["verification"]["reference"]
+    assert len(requests) == 1
+
+
 def test_a_wrong_correction(caught, tmp_path, monkeypatch):
     right = corrections._time_distributed
     monkeypatch.setattr(corrections, "_time_distributed", lambda *args, **kwargs: right(*args, **kwargs)[::-1])

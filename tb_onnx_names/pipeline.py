@@ -87,8 +87,7 @@ def _stages(source: object, options: Options, path: Path, progress: Progress, me
     outcome = Outcome(Verification(status="skipped"))
     if options.verify:
         progress("verify")
-        reference.begin(loaded, model, sample)
-        outcome = verify(conversion, loaded.weights, model, path, sample)
+        outcome = verify(conversion, loaded.weights, model, path, sample, reference.head_start(loaded))
     outcome.verification = reference.held_against_reference(loaded, outcome)
     if outcome.verification["status"] == "failed":
         raise _failure(outcome, _mapping(loaded, conversion, options, outcome))

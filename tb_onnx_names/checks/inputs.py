@@ -10,6 +10,7 @@ import onnx
 from tb_onnx_names.checks.domains import Domain, domains
 from tb_onnx_names.checks.sample import MOST_VALUES, Feeds, Input, declared_inputs, read_sample
 from tb_onnx_names.checks.texts import sentences
+from tb_onnx_names.checks.trials import has_values
 from tb_onnx_names.errors import UncheckableError
 
 # For each of two trials, the sizes to offer until the model takes one. Odd and unequal sizes show most, but a U-Net
@@ -44,11 +45,8 @@ def offers_for(model: onnx.ModelProto, sample: object = None) -> list[Iterator[F
 
 
 def _is_empty(feeds: Feeds) -> bool:
-    """Whether an array has no rows, or none but scalars has a value. An empty cache beside tokens is neither."""
-    arrays = [array for array in feeds.values() if array.ndim]
-    if any(len(array) == 0 for array in arrays):
-        return True
-    return bool(arrays) and all(array.size == 0 for array in arrays)
+    """An empty cache beside tokens has rows, and does not count."""
+    return not has_values(feeds) or any(array.shape[:1] == (0,) for array in feeds.values())
 
 
 def _ending_in(offers: Iterator[Feeds], rows: Iterator[Feeds]) -> Iterator[Feeds]:

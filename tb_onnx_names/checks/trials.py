@@ -5,7 +5,7 @@ offered several sets, and uses the first that is taken.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
@@ -65,25 +65,33 @@ class Trial:
     """Those of the outputs, with both runtimes run from the inputs."""
     note: str = ""
     """What the user should know of how it passed."""
+    empty: list[str] = field(default_factory=list)
+    """The tensors that had no values to compare."""
 
 
 def run_trials(
     offers: Iterable[Iterable[Feeds]],
     attempt: Callable[[Feeds], _Result],
     patiently: Callable[[Feeds], _Result] | None = None,
+    is_telling: Callable[[_Result], bool] = lambda result: True,
 ) -> list[_Result]:
     """What `attempt` gives for each trial's first inputs that it does not reject. At least one trial must run.
 
-    If none does, `patiently` gets inputs on which a loop seemed endless, since it may only be long.
+    If none does, `patiently` gets inputs on which a loop seemed endless, since it may only be long. A result that is
+    not telling, as where short inputs leave a spectrogram empty, is used only if its trial finds no other.
     """
     rejected: list[tuple[Feeds, Rejected]] = []
-    results = [result for offered in offers for result in _first_taken(offered, attempt, rejected)]
+    taken = [_first_taken(offered, attempt, is_telling, rejected) for offered in offers]
+    done = [each for each in taken if each]
+    if not any(has_values(feeds) for feeds, _ in done) and rejected:
+        done = []  # An empty sample cannot stand in for the inputs that were rejected.
     endless = [feeds for feeds, complaint in rejected if isinstance(complaint, Endless)]
-    if not results and endless and patiently:
+    if not done and endless and patiently:
         rejected.clear()
-        results = _first_taken(endless[-1:], patiently, rejected)
-    if results:
-        return results
+        if last := _first_taken(endless[-1:], patiently, is_telling, rejected):
+            done = [last]
+    if done:
+        return [result for _, result in done]
     complaints = [complaint for _, complaint in rejected]
     for complaint in complaints:
         if isinstance(complaint, AllNaN):
@@ -95,15 +103,19 @@ def run_trials(
 
 
 def _first_taken(
-    offered: Iterable[Feeds], attempt: Callable[[Feeds], _Result], rejected: list[tuple[Feeds, Rejected]]
-) -> list[_Result]:
-    """One result or none. What is rejected on the way is added to `rejected`."""
+    offered: Iterable[Feeds],
+    attempt: Callable[[Feeds], _Result],
+    is_telling: Callable[[_Result], bool],
+    rejected: list[tuple[Feeds, Rejected]],
+) -> tuple[Feeds, _Result] | None:
+    """What is rejected on the way is added to `rejected`."""
     settled_shapes = None
+    fallback = None
     for feeds in offered:
         if settled_shapes not in (None, _shapes(feeds)):
             continue
         try:
-            return [attempt(feeds)]
+            result = attempt(feeds)
         except Rejected as complaint:
             # Without what it came from, whose frames hold the tensors of a whole run.
             complaint.__cause__ = complaint.__context__ = None
@@ -112,7 +124,17 @@ def _first_taken(
                 break
             if isinstance(complaint, WrongValues):
                 settled_shapes = _shapes(feeds)
-    return []
+            continue
+        if is_telling(result):
+            return feeds, result
+        fallback = fallback or (feeds, result)
+    return fallback
+
+
+def has_values(feeds: Feeds) -> bool:
+    """A scalar beside empty arrays does not count, since it leaves the results empty."""
+    arrays = [array for array in feeds.values() if array.ndim]
+    return not arrays or any(array.size for array in arrays)
 
 
 def with_steps(end_to_end: Mapping[str, Check], steps: Mapping[str, Check]) -> dict[str, Check]:
@@ -145,12 +167,13 @@ def magnified(where: str, check: Check) -> str:
     """The note of a trial that passed although `check` failed at first."""
     return (
         f"The model magnifies rounding. Run from the inputs, {where} strays: {check['reason']}. "
-        "The model's own results move as far when the last bits of its inputs and weights change, "
-        "and each step matches when both runtimes start it from the same values."
+        "The model's own results move as far when the last bits of its inputs and weights change. "
+        "Each step matches when both runtimes start it from the same values."
     )
 
 
-def verdict(trials: list[Trial], failure: Failure | None) -> Verification:
+def verdict(trials: list[Trial], failure: Failure | None, note: str = "") -> Verification:
+    """Without a failure, the message is the first note of a trial, and then `note`."""
     errors = [error for trial in trials for error in trial.errors]
     numbers = [error for error in errors if error is not None]
     verification = Verification(
@@ -160,8 +183,10 @@ def verdict(trials: list[Trial], failure: Failure | None) -> Verification:
     )
     if failure:
         verification["first_difference"], verification["message"] = failure.scope, str(failure)
-    elif notes := [trial.note for trial in trials if trial.note]:
-        verification["message"] = notes[0]
+        return verification
+    first_note = next((trial.note for trial in trials if trial.note), "")
+    if message := f"{first_note} {note}".strip():
+        verification["message"] = message
     return verification
 
 

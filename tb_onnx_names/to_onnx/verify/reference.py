@@ -7,30 +7,33 @@ bound to the wrong layer. This check can.
 from contextlib import suppress
 from dataclasses import replace
 
-import onnx
 import tensorflow as tf
 
-from tb_onnx_names.checks.inputs import offers_for
+from tb_onnx_names.checks.sample import Feeds
 from tb_onnx_names.mapping.schema import Verification
 from tb_onnx_names.program import same_draws
 from tb_onnx_names.program.draws import has_draws
 from tb_onnx_names.program.program import Loaded, NoReference, Reference, walk
 from tb_onnx_names.program.refusals import danger_of
 from tb_onnx_names.to_onnx.verify.reference_check import ReferenceCheck, by_tensor, is_exported_whole
-from tb_onnx_names.to_onnx.verify.verifier import Outcome
+from tb_onnx_names.to_onnx.verify.verifier import HeadStart, Outcome
 
 
-def begin(loaded: Loaded, model: onnx.ModelProto, sample: object) -> None:
-    """Lets the reference work while the file is verified. It gets the inputs that verification tries first."""
+def head_start(loaded: Loaded) -> HeadStart | None:
+    """Lets the reference work while the file is verified, where it can."""
     reference = loaded.reference
     if isinstance(reference, str) or not reference.begin or not is_exported_whole(reference.program, loaded.program):
-        return
-    if has_draws(loaded.program.ops):  # It will be asked for the outputs under other draws.
-        return
-    # Nothing could stop a loop that these inputs send on forever.
-    if not any(op.type == "While" or danger_of(op) for op in walk(reference.program.ops)):
+        return None
+    # Nothing could stop a loop that the inputs send on forever.
+    if any(op.type == "While" or danger_of(op) for op in walk(reference.program.ops)):
+        return None
+    begin = reference.begin
+
+    def start(feeds: Feeds) -> None:
         with suppress(tf.errors.OpError):  # The file takes values that the model's own type cannot hold.
-            reference.begin(by_tensor(loaded.program, next(offers_for(model, sample)[0])))
+            begin(by_tensor(loaded.program, feeds))
+
+    return start
 
 
 def held_against_reference(loaded: Loaded, outcome: Outcome) -> Verification:

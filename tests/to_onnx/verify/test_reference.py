@@ -15,7 +15,7 @@ import tensorflow as tf
 
 import tb_onnx_names
 from tb_onnx_names import VerificationError
-from tb_onnx_names.sources.keras import binding, own_loader
+from tb_onnx_names.sources.keras import binding, eager, own_loader
 from tb_onnx_names.sources.keras.patches import composites, corrections, twins
 from tb_onnx_names.to_onnx.verify.reference_check import ReferenceCheck
 from tests.support.contract import assert_exports

@@ -295,6 +295,37 @@ def test_inputs_past_the_limit_are_refused(tmp_path):
         tb_onnx_names.export(chain((2**20, 2**20), layers.ReLU()), tmp_path / "model.onnx")
 
 
+def test_an_empty_sample_does_not_stand_in_for_inputs_that_the_model_takes(tmp_path):
+    net = chain((None,), lambda x: keras.ops.reshape(x, (-1, 1009)))
+    with pytest.raises(tb_onnx_names.ExportError, match="--sample"):
+        tb_onnx_names.export(net, tmp_path / "model.onnx", sample=np.zeros((0, 1009)))
+
+
+def negate(b, node):
+    node.replace_input_with(0, b.Neg(node.inputs[0]))
+
+
+@pytest.mark.parametrize("last", [tf.identity, lambda frames: tf.reduce_sum(frames, 1)], ids=["output", "inside"])
+def test_sizes_that_leave_a_scope_empty_do_not_hide_its_fault(failure, last):
+    @tf.function(input_signature=[tf.TensorSpec((None, None))])
+    def framed(signal):
+        with tf.name_scope("frames"):
+            frames = tf.tanh(tf.signal.frame(signal, 100, 40))
+        with tf.name_scope("last"):
+            return last(frames)
+
+    assert first_difference(failure(framed, "frames", "Tanh", negate)) == "frames"
+
+
+def test_an_output_that_no_inputs_fill_is_reported(tmp_path):
+    above = tf.function(lambda x: {"peaks": tf.boolean_mask(x, x > 50)}, [tf.TensorSpec((None, None), name="x")])
+    verification = tb_onnx_names.export(above, tmp_path / "model.onnx").mapping["verification"]
+    assert "empty, so none of its values were compared" in verification["message"]
+    assert verification["inputs"] == [{"x": [13, 7]}, {"x": [1, 12]}]
+    filled = tb_onnx_names.export(above, tmp_path / "model.onnx", sample=np.full((1, 2), 60.0))
+    assert "message" not in filled.mapping["verification"]
+
+
 def test_an_empty_sample_does_not_hide_a_fault_of_the_optimized_file(tmp_path, monkeypatch):
     spec = tf.TensorSpec([None, 3], name="x")
     other = tb_onnx_names.export(tf.function(lambda x: x * 3, [spec]), tmp_path / "other.onnx").path

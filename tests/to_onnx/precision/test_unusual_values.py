@@ -95,3 +95,17 @@ def test_a_branch_that_the_sample_never_wakes_is_not_clipped(kernel_shape, tmp_p
     (got,) = run_onnx(model, {"x": waking})
     (without_the_branch,) = run_onnx(model, {"x": np.maximum(waking, 0)})
     assert relative(got - without_the_branch, layer(tf.nn.relu(-waking), second)) < 0.05
+
+
+def test_the_scores_of_a_head_survive_beside_its_pixels(tmp_path):
+    body, head = (tf.Variable(normal(3, 3, 32, 32, seed=seed) / 17) for seed in range(2))
+    sizes = np.where(np.arange(32) < 4, 300, 1).astype(np.float32)
+
+    def detect(x):
+        features = tf.nn.relu(tf.nn.conv2d(x, body, 1, "SAME"))
+        boxes, scores = tf.split(tf.nn.conv2d(features, head * sizes, 1, "SAME"), [4, 28], -1)
+        return tf.concat([boxes, tf.sigmoid(scores)], -1)
+
+    source, x = traced(detect, (None, 8, 8, 32)), normal(64, 8, 8, 32)
+    model, _ = lowered(source, tmp_path, "int8", sample=x)
+    assert relative(run_onnx(model, {"x": x})[0][..., 4:], source(x)[..., 4:]) < 0.03

@@ -20,6 +20,7 @@ from tb_onnx_names.to_onnx.precision.rows import Rows
 
 _SLOWER = "int8 arithmetic would be slower here."
 _NO_RANGE = "The sample gives it no range: its values hold NaN or infinity, or are all zero."
+_UNEVEN = "An output shows these channels, and they differ too much in size for one int8 scale."
 _AFTER_ZEROS = "It follows an input that is all zero in the sample, so its range is unknown."
 
 
@@ -29,18 +30,31 @@ class Int8:
         self._grids: dict[Value, Grid] = {}
         self._weights: dict[Constant, Int8Weight] = {}
         weights = dict.fromkeys(units.storable_weights(model, kept))
-        self.choices = self._uncalibrated = Choices([], model.share_saved(weights, 1), {})
-        self._after_zeros: list[Node] = []
+        self._blocked: dict[Node, str] = {}
+        """The nodes with a kernel that must compute in float, and why."""
+        self.choices = Choices([], model.share_saved(weights, 1), {})
         if rows.calibrating and weights:
-            zeros = rows.zero_inputs()
-            self._after_zeros = model.nodes_after(value for value in model.inputs if value.name in zeros)
-            in_float = {*kept, *self._after_zeros}
-            self._uncalibrated = units.choices_for_arithmetic(model, weights, in_float, rows.shapes)
-            calibration = calibrate(model, self._uncalibrated, rows.calibrating, progress)
-            self._grids, self._weights = calibration.grids, dict(calibration.kernels)
-            known = {*self._grids, *self._weights}
-            usable = [each for each in self._uncalibrated.units if known >= {*each.reads, *each.makes, *each.weights}]
-            self.choices = replace(self._uncalibrated, units=usable)
+            self.choices = self._calibrated(weights, rows, kept, progress)
+
+    def _calibrated(
+        self, weights: Collection[Constant], rows: Rows, kept: Collection[Node], progress: Progress
+    ) -> Choices:
+        model, zeros = self._model, rows.zero_inputs()
+        after_zeros = model.nodes_after(value for value in model.inputs if value.name in zeros)
+        self._blocked = {node: _AFTER_ZEROS for node in after_zeros if node.op_type in ("Conv", *units.DENSE)}
+        choices = units.choices_for_arithmetic(model, weights, {*kept, *after_zeros}, rows.shapes)
+        calibration = calibrate(model, choices, rows.calibrating, progress)
+        self._grids, self._weights = calibration.grids, dict(calibration.kernels)
+
+        known = {*self._grids, *self._weights}
+        usable = []
+        for unit in choices.units:
+            if known >= {*unit.reads, *unit.makes, *unit.weights}:
+                usable.append(unit)
+            elif unit.weights:
+                is_uneven = not calibration.uneven.isdisjoint((*unit.reads, *unit.makes))
+                self._blocked[unit.nodes[0]] = _UNEVEN if is_uneven else _NO_RANGE
+        return replace(choices, units=usable)
 
     def rounded_tensor(self, tensor: Value, array: np.ndarray) -> np.ndarray:
         return self._grids[tensor].rounded(array)
@@ -52,10 +66,8 @@ class Int8:
         return Int8Rewriter(self._model, plan, self._grids, self._weight)
 
     def reasons(self, plan: Plan) -> Mapping[Node, str]:
-        usable = set(self.choices.units)
-        left_out = [unit for unit in self._uncalibrated.units if unit.weights and unit not in plan.units]
-        reasons = {unit.nodes[0]: _SLOWER if unit in usable else _NO_RANGE for unit in left_out}
-        return reasons | {node: _AFTER_ZEROS for node in self._after_zeros if node.op_type in ("Conv", *units.DENSE)}
+        slower = [unit.nodes[0] for unit in self.choices.units if unit.weights and unit not in plan.units]
+        return dict.fromkeys(slower, _SLOWER) | self._blocked
 
     def _weight(self, weight: Constant) -> Int8Weight:
         if weight not in self._weights:

@@ -14,6 +14,7 @@ from tb_onnx_names.to_onnx.precision.choices import Choices, Unit
 from tb_onnx_names.to_onnx.precision.float_model import FloatModel
 from tb_onnx_names.to_onnx.precision.int8 import rounding
 from tb_onnx_names.to_onnx.precision.int8.grids import Channels, Grid, Histogram
+from tb_onnx_names.to_onnx.precision.int8.heads import Heads
 from tb_onnx_names.to_onnx.precision.int8.rounding import Int8Weight, Moments
 from tb_onnx_names.to_onnx.precision.int8.units import DENSE, KEEPING_THE_GRID, bias_of
 
@@ -28,6 +29,8 @@ class Calibration:
     grids: dict[Value, Grid]
     """A tensor that held NaN, infinity or only zeros has none."""
     kernels: dict[Constant, Int8Weight]
+    uneven: set[Value]
+    """The tensors that have no grid since their channels differ too much in size."""
 
 
 def calibrate(model: FloatModel, choices: Choices, batches: Sequence[Feeds], progress: Progress) -> Calibration:
@@ -37,6 +40,7 @@ def calibrate(model: FloatModel, choices: Choices, batches: Sequence[Feeds], pro
         for weight in unit.weights:
             readers.setdefault(weight, []).append(unit.nodes[0])
     moments = {weight: _no_moments(model, nodes[0]) for weight, nodes in readers.items()}
+    heads = Heads(model, choices)
 
     vectors_of_a_batch = math.ceil(_VECTORS / len(batches))
     steps, random = len(batches) + len(readers), np.random.default_rng(0)
@@ -45,17 +49,19 @@ def calibrate(model: FloatModel, choices: Choices, batches: Sequence[Feeds], pro
         progress(Step.of("calibrate", done, steps))
         for tensor, observer in seen.items():
             observer.add(arrays[tensor])
+        heads.add(arrays)
         for weight, nodes in readers.items():
             for node in nodes:
                 moments[weight].add(_vectors(node, arrays[node.inputs[0]], vectors_of_a_batch, random))
 
-    grids = _grids(model, choices, seen)
+    uneven = heads.uneven()
+    grids = _grids(model, choices, {tensor: observer for tensor, observer in seen.items() if tensor not in uneven})
     kernels = {}
     for done, (weight, nodes) in enumerate(readers.items(), len(batches)):
         progress(Step.of("calibrate", done, steps))
         if all(node.inputs[0] in grids for node in nodes):
             kernels[weight] = _rounded_kernel(model, nodes, grids, moments.pop(weight))
-    return Calibration(grids, kernels)
+    return Calibration(grids, kernels, uneven)
 
 
 def _observer(model: FloatModel, units: Sequence[Unit]) -> Channels | Histogram:

@@ -53,9 +53,11 @@ def categorical(b: OpBuilder, op: Op, logits: Value, count: Value) -> Value:
         return b.Multinomial(logits, sample_size=count.scalar, dtype=elem)
     # The node takes the number of samples as an attribute, so each row is repeated, and sampled once.
     count = b.reshape(b.cast(count), (1,))
-    repeated = b.Expand(b.Unsqueeze(logits, [1]), b.Concat([1], count, [1], axis=0))
+    drawn = b.Max(count, [1])  # ONNX Runtime refuses to draw nothing.
+    repeated = b.Expand(b.Unsqueeze(logits, [1]), b.Concat([1], drawn, [1], axis=0))
     samples = b.Multinomial(b.Flatten(repeated, axis=2), sample_size=1, dtype=elem)
-    return b.Reshape(samples, b.Concat(b.size(logits, 0), count, axis=0))
+    by_row = b.Reshape(samples, b.Concat(b.size(logits, 0), drawn, axis=0))
+    return b.Slice(by_row, [0], count, [1])
 
 
 @lowers("RandomShuffle")

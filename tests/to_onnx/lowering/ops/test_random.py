@@ -167,6 +167,15 @@ def test_a_stateless_op_keeps_the_numbers_of_its_seed(tmp_path):
             assert_close(got, want, 1e-5)
 
 
+def test_a_categorical_sample_may_be_empty(tmp_path):
+    def code(x):
+        return [tf.random.categorical(LOGITS * 2, tf.size(x)), tf.random.categorical(tf.pad([x], [[0, 1], [0, 1]]), 0)]
+
+    function, session, _ = exported(code, tmp_path)
+    for x in np.zeros(0, np.float32), np.zeros(3, np.float32):
+        assert [got.shape for got in session.run(None, {"x": x})] == [want.shape for want in function(x)]
+
+
 def test_a_seeded_sample_that_onnx_cannot_repeat_is_refused(tmp_path):
     with pytest.raises(UnsupportedOpsError, match="StatelessMultinomial.*draw without a seed"):
         exported(lambda x: tf.random.stateless_categorical(x[None], 2, [1, 2]), tmp_path)

@@ -85,11 +85,13 @@ class Builder:
         """A constant with the first input's type that NumPy computes from others. `recipe` identifies `function`."""
         return self._derive(function, inputs, (inputs[0].elem, dims), recipe, lead)
 
-    def note_view(self, result: Value, source: Value, perm: Sequence[int] | None = None) -> None:
+    def note_view(
+        self, result: Value, source: Value, perm: Sequence[int] | None = None, rounding: ir.DataType | None = None
+    ) -> None:
         """Records that one constant is another, only transposed, reshaped or cast, so that a file can hold just one."""
         assert result.constant and source.constant
         if result.constant.view is None:
-            result.constant.view = View(source.constant, source.elem, source.known_dims, perm, self.origin)
+            result.constant.view = View(source.constant, source.elem, source.known_dims, perm, self.origin, rounding)
 
     def cast(self, x: Value, elem: ir.DataType = ir.DataType.INT64) -> Value:
         return x if x.elem == elem else self.Cast(x, to=int(elem))

@@ -26,6 +26,8 @@ class View(NamedTuple):
     """None for a change of shape or type."""
     origin: "Origin"
     """The op that made the change."""
+    rounding: "ir.DataType | None" = None
+    """The narrower type that it was cast to, where the file still holds it in the source's type."""
 
 
 class Constant:

@@ -6,6 +6,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import onnx_ir as ir
 import tensorflow as tf
 
 from tb_onnx_names.checks.trials import Rejected
@@ -29,6 +30,8 @@ _LEFT_TO_HANDLERS = {"Identity", "StopGradient", "Transpose", "Reshape", "Expand
 _IN_NUMPY = {"AddV2": np.add, "Sub": np.subtract, "Mul": np.multiply, "Rsqrt": lambda x: 1 / np.sqrt(x)}
 """Batch norm's arithmetic, of which a deep network has thousands. A call into TensorFlow costs 20 times as much."""
 _PICKING = {"StridedSlice", "Slice", "Unpack", "GatherV2"}
+_MIXED_PRECISION = ((tf.float32, tf.float16), (tf.float32, tf.bfloat16), (tf.bfloat16, tf.float32))
+"""The casts through which mixed precision reads a kernel. It reads a table of embeddings as it is."""
 
 
 def fold(b: "OpBuilder", op: Op, inputs: Sequence[Value]) -> Any:
@@ -65,8 +68,9 @@ def fold(b: "OpBuilder", op: Op, inputs: Sequence[Value]) -> Any:
         b.draft.shared[key] = [Constant.derive(_function(op, dtypes, i), arguments) for i in range(len(op.outputs))]
     pairs = zip(op.outputs, b.draft.shared[key], strict=True)
     outputs = [Value(onnx_type(tensor.dtype), onnx_dims(tensor), constant) for tensor, constant in pairs]
-    if op.type == "Cast" and (dtypes[0], op.outputs[0].dtype) == (tf.float32, tf.float16) and not op.attr("Truncate"):
-        b.note_view(outputs[0], inputs[0])  # Mixed precision reads a kernel so, but a table of embeddings as it is.
+    if op.type == "Cast" and (dtypes[0], op.outputs[0].dtype) in _MIXED_PRECISION and not op.attr("Truncate"):
+        rounding = ir.DataType.BFLOAT16 if op.outputs[0].dtype == tf.bfloat16 else None
+        b.note_view(outputs[0], inputs[0], rounding=rounding)
     return outputs
 
 

@@ -54,6 +54,8 @@ def _as_nodes(draft: Draft, value: Value, before: Node, made: dict[Constant, Val
         b.origin, b.fused, b.folds = view.origin, (), False
         if view.perm:
             made[value.constant] = b.transpose(source, view.perm)
+        elif view.rounding:
+            made[value.constant] = b.cast(b.cast(source, view.rounding), value.elem)
         elif view.elem != value.elem:
             made[value.constant] = b.cast(source, value.elem)
         else:

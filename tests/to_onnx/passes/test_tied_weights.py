@@ -28,6 +28,9 @@ HEADS = {
     "convolution": lambda x: tf.nn.conv1d(x, tf.expand_dims(tf.transpose(TABLE), 0), 1, "SAME") * 2,
     "as it is, and scaled": lambda x: tf.matmul(tf.tile(x[..., :1], [1, 1, 300]), TABLE) * 2,
     "in mixed precision": lambda x: tf.cast(x[:, 0] > 0, tf.float16) @ tf.transpose(tf.cast(TABLE, tf.float16)),
+    "in bfloat16": lambda x: (
+        tf.cast(x[:, 0] > 0, tf.float32) @ tf.transpose(tf.cast(tf.cast(TABLE, tf.bfloat16), tf.float32))
+    ),
     "in a loop": in_a_loop,
 }
 
@@ -52,9 +55,10 @@ def test_a_kernel_that_is_only_read_transposed_is_stored_so(tmp_path):
     assert "Transpose" not in node_types(model)
 
 
-def test_a_table_that_mixed_precision_casts_becomes_int8(tmp_path):
+@pytest.mark.parametrize("half", [tf.float16, tf.bfloat16])
+def test_a_table_that_mixed_precision_casts_becomes_int8(half, tmp_path):
     function = function_of(
-        lambda ids: tf.cast(tf.gather(TABLE, ids), tf.float16) @ tf.transpose(tf.cast(TABLE, tf.float16))
+        lambda ids: tf.cast(tf.cast(tf.gather(TABLE, ids), half) @ tf.transpose(tf.cast(TABLE, half)), tf.float32)
     )
     ids = np.arange(300, dtype=np.int32).reshape(30, 10)
     model, _ = assert_exports(function, [IDS], [function(IDS)], tmp_path, precision="int8", sample=ids, tolerance=0.05)

@@ -23,6 +23,9 @@ ELEMENTWISE = frozenset(
 )
 """The types of node that work on each element alone, and broadcast their inputs."""
 
+PICKING = ("Gather", "Slice", "Unsqueeze", "Squeeze", "Reshape", "Transpose")
+"""The types of node whose output holds only elements of their first input."""
+
 REPEATING = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 """The attributes of a Resize that repeats each value."""
 
@@ -128,7 +131,10 @@ class Draft:
 
 
 class Unsupported(Exception):
-    """An op cannot be converted. The message completes "Cannot convert this op: ..."."""
+    """An op cannot be converted. The message gives the cause, and after a semicolon the remedy.
+
+    It follows the op's name and a colon, so it starts in lower case and has no full stop.
+    """
 
 
 def nodes_of(graph: ir.Graph) -> Iterator[Node]:

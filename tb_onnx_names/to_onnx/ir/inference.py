@@ -5,27 +5,16 @@ equal. Where no rule tells, a size gets a symbol of its own. ONNX's own inferenc
 shape or a -1, and gives other results in each release.
 """
 
-import functools
-import math
-from collections.abc import Callable, Sequence
-from fractions import Fraction
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
+from tb_onnx_names.to_onnx.ir.contents import Contents
 from tb_onnx_names.to_onnx.ir.draft import Node, Value, target_of
-from tb_onnx_names.to_onnx.ir.folding import FOLDERS
-from tb_onnx_names.to_onnx.ir.probing import is_sizes
-from tb_onnx_names.to_onnx.ir.shape_rules import RULES, Operand, Shape, Shapes
+from tb_onnx_names.to_onnx.ir.shape_rules.registry import RULES, Operand, Shape, Shapes
 from tb_onnx_names.to_onnx.ir.symbols import Size, Symbols, is_free
-
-_PICKING = ("Gather", "Slice", "Unsqueeze", "Squeeze", "Reshape", "Transpose")
-_ARITHMETIC: dict[str, Callable[[Size, Size], Size]] = {
-    "Add": lambda one, other: one + other,
-    "Sub": lambda one, other: one - other,
-    "Mul": lambda one, other: one * other,
-}
 
 
 class Inference:
@@ -33,8 +22,7 @@ class Inference:
         """`shapes` are those of the inputs, with names for free sizes. One name means one size."""
         self.symbols = Symbols()
         self._shapes: dict[Value, Shape | None] = {}
-        self._contents: dict[Value, np.ndarray] = {}
-        """The elements of tensors that hold sizes, with None for those that depend on the data."""
+        self._contents = Contents(self.symbols, self._shape)
         inputs: Any = graph.inputs
         for index, value in enumerate(inputs):
             given = [self.symbols.of(dim) if isinstance(dim, str) else dim for dim in shapes[index]] if shapes else None
@@ -49,7 +37,7 @@ class Inference:
 
     def contents(self, value: Value) -> np.ndarray | None:
         """The elements of a constant, or of a few integers that are computed from sizes."""
-        return self._contents.get(value) if value.array is None else value.array
+        return self._contents.of(value)
 
     def _shape(self, value: Value) -> Shape | None:
         return list(value.dims or ()) if value.constant else self._shapes[value]  # type: ignore[arg-type]
@@ -76,8 +64,7 @@ class Inference:
                 found = self._by_rule(node)
             for index, value in enumerate(node.outputs):
                 self._declare(value, found[index] if index < len(found) else None)
-            if is_sizes(node.output) and len(node.outputs) == 1:
-                self._contents[node.output] = self._computed(node)
+            self._contents.follow(node)
 
     def _by_rule(self, node: Node) -> Shapes:
         operands: list[Operand | None] = []
@@ -120,55 +107,6 @@ class Inference:
             results.append(shape and grown)
         turns = self.symbols.new()
         return [*results, *(None if shape is None else [turns, *shape] for shape in after[len(assumed) :])]
-
-    def _computed(self, node: Node) -> np.ndarray:
-        """The elements of an output that is a few integers."""
-        kind, unknown = node.op_type, _unknown(node.output)
-        if kind in ("Shape", "Size"):
-            shape = self._shape(node.inputs[0])
-            if shape is None:
-                return unknown
-            return np.array(
-                shape[node.attr("start") : node.attr("end")] if kind == "Shape" else math.prod(shape), object
-            )
-        data = node.inputs[:1] if kind in _PICKING else node.inputs
-        if not all(is_sizes(value) for value in data):
-            return unknown
-        arrays = [self._elements(value) for value in data]
-        if kind in ("Cast", "Identity"):
-            return arrays[0]
-        if kind == "Neg":
-            kind, arrays = "Sub", [np.array(0, object), *arrays]
-        if kind == "Concat" or (kind in _PICKING and all(each and each.array is not None for each in node.inputs[1:])):
-            settings = [value.array for value in node.inputs[len(data) :]]
-            try:
-                return np.asarray(FOLDERS[kind](*arrays, *settings, **node.attrs()), object)
-            except (IndexError, ValueError):  # It may lie in a branch that this shape never takes.
-                return unknown
-        if kind in (*_ARITHMETIC, "Div", "Mod", "Min", "Max") and len(arrays) == 2 and not node.attr("fmod"):
-            return np.asarray(np.frompyfunc(functools.partial(self._combined, kind), 2, 1)(*arrays), object)
-        return unknown
-
-    def _elements(self, value: Value) -> np.ndarray:
-        known = self.contents(value)
-        return _unknown(value) if known is None else known.astype(object)
-
-    def _combined(self, kind: str, one: Size | None, other: Size | None) -> Size | None:
-        if one is None or other is None:
-            return None
-        if kind in _ARITHMETIC:
-            return _ARITHMETIC[kind](one, other)
-        if is_free(one) or is_free(other):
-            return self.symbols.of(kind, one, other)
-        if kind in ("Min", "Max"):
-            return min(one, other) if kind == "Min" else max(one, other)
-        if not other:
-            return None
-        return int(Fraction(one, other)) if kind == "Div" else one % other
-
-
-def _unknown(value: Value) -> np.ndarray:
-    return np.full([size or 0 for size in value.known_dims], None)
 
 
 def _shared(one: Sequence[Size | None] | None, other: Shape | None) -> list[Size | None] | None:

@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from tb_onnx_names.to_onnx.ir.draft import Value
+from tb_onnx_names.to_onnx.ir.draft import PICKING, Value
 from tb_onnx_names.to_onnx.ir.folding import FOLDERS
 
 _ARITHMETIC = ("Add", "Sub", "Mul", "Neg", "Concat")
-_PICKS = ("Gather", "Slice", "Unsqueeze", "Squeeze", "Reshape", "Transpose")
 _DEEPEST = 32
 _MOST_SIZES = 32
 
@@ -53,7 +52,7 @@ class Probe:
         if node is not None and depth < _DEEPEST and len(node.outputs) == 1 and all(map(is_sizes, node.inputs)):
             if node.op_type == "Cast":
                 return self.value(node.inputs[0], depth + 1)
-            picks = node.op_type in _PICKS and all(each.array is not None for each in node.inputs[1:])
+            picks = node.op_type in PICKING and all(each.array is not None for each in node.inputs[1:])
             if picks or node.op_type in _ARITHMETIC:
                 return FOLDERS[node.op_type](*(self.value(each, depth + 1) for each in node.inputs), **node.attrs())
         return np.vectorize(lambda _: self._draw(), [np.int64])(np.empty(sizes.dims))

@@ -1,5 +1,8 @@
-"""Our own lowerings, a file to a family: the ops that nearly every model has, where tf2onnx's are slow or leave
-clutter, and those for which it has none or a wrong one."""
+"""The lowerings, a file to a family of ops. Importing this package registers them all.
+
+The files `strings*.py` lower TensorFlow's string ops. The files `text_*.py` hold what those are built from, and the
+hashes.
+"""
 
 import importlib
 import pkgutil

@@ -43,8 +43,8 @@ def part_by_part(b: OpBuilder, op: Op, *inputs: Value) -> Any:
         parts(b, value) if b.tensors[name].dtype.is_complex else (value, value)
         for name, value in zip(op.inputs, inputs, strict=True)
     ]
-    halves = [HANDLERS[op.type](b, op, *half) for half in zip(*pairs, strict=True) if op.type in HANDLERS]
-    if not halves or NotImplemented in halves:
+    halves = [HANDLERS[op.type](b, op, *half) for half in zip(*pairs, strict=True)]
+    if NotImplemented in halves:
         raise Unsupported("ONNX Runtime does not compute this form of it on complex numbers")
     res, ims = ([half] if isinstance(half, Value) else half for half in halves)
     return [_result(b, op, re, im, index) for index, (re, im) in enumerate(zip(res, ims, strict=True))]
@@ -52,7 +52,7 @@ def part_by_part(b: OpBuilder, op: Op, *inputs: Value) -> Any:
 
 @lowers_for("complex", "Shape", "Size", "Rank")
 def measure(b: OpBuilder, op: Op, x: Value) -> Any:
-    return HANDLERS[op.type](b, op, parts(b, x)[0]) if op.type in HANDLERS else NotImplemented
+    return HANDLERS[op.type](b, op, parts(b, x)[0])
 
 
 @lowers_for("complex", "Complex")

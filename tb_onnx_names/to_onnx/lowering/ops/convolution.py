@@ -1,18 +1,14 @@
-"""Convolutions, pools and batch norm. Each is wrapped in transposes, which the layout pass then cancels."""
+"""Convolutions. Each is wrapped in transposes, which the layout pass then cancels."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import onnx_ir as ir
-from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
 from tb_onnx_names.to_onnx.ir.probing import Probe, invariant, is_sizes
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
-from tb_onnx_names.to_onnx.lowering.ops.pieces import END, known
-from tb_onnx_names.to_onnx.lowering.ops.windows import Window, channels_first, channels_last
+from tb_onnx_names.to_onnx.lowering.ops.windows import Window, channels_first
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
 CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
@@ -90,77 +86,6 @@ def transposed_convolution(b: OpBuilder, op: Op, shape: Value, kernel: Value, x:
     y = b.Pad(b.ConvTranspose(x, kernel, **window.attributes([])), crop)
     y.dims = (x.known_dims[0], outputs, *wanted)
     return window.leave(b, y)
-
-
-@lowers("MaxPool", "MaxPool3D", "AvgPool", "AvgPool3D")
-def pool(b: OpBuilder, op: Op, x: Value) -> Value:
-    window = Window.of(op)
-    if op.attr("ksize").count(1) - window.kernel.count(1) != 2:
-        raise Unsupported("it pools over the batch or the channels")
-    x = window.enter(b, x)
-    if x.elem.is_integer() and x.elem.bitwidth == 64:
-        return window.leave(b, _largest_by_slices(b, x, window))
-    if x.elem.is_integer():  # ONNX pools floats, and these hold every value.
-        x = b.cast(x, ir.DataType.DOUBLE if x.elem.bitwidth == 32 else ir.DataType.FLOAT)
-    pads = window.fixed_pads(x.known_dims[2:])
-    kind = "MaxPool" if op.type.startswith("Max") else "AveragePool"
-    if pads is not None or window.pads_itself:
-        return window.leave(b, b.node(kind, [x], window.attributes(pads))[0])
-    if kind == "MaxPool":
-        return window.leave(b, b.MaxPool(window.pad_same(b, x, float("-inf")), **window.attributes([])))
-    ones = b.full(b.Shape(x), 1, x.elem)
-    ones.dims = x.dims
-    total, share = (b.AveragePool(window.pad_same(b, each), **window.attributes([])) for each in (x, ones))
-    return window.leave(b, b.Div(total, share))
-
-
-def _largest_by_slices(b: OpBuilder, x: Value, window: Window) -> Value:
-    """A max pool of integers that no float holds: along each axis in turn, the largest of the window's shifts."""
-    lowest = int(np.iinfo(x.elem.numpy()).min)
-    if window.pads is None:
-        x = window.pad_same(b, x, lowest)
-    elif any(map(any, window.pads)):
-        before, after = zip(*window.pads, strict=True)
-        x = b.Pad(x, [0, 0, *before, 0, 0, *after], lowest)
-    for axis, (size, stride) in enumerate(zip(window.kernel, window.strides, strict=True), 2):
-        shifts = [b.Slice(x, [start], [start + 1 - size or END], [axis], [stride]) for start in range(size)]
-        x = b.Max(*shifts)
-    return x
-
-
-@lowers("MaxPoolV2")
-def pool_with_inputs(b: OpBuilder, op: Op, x: Value, kernel: Value, strides: Value) -> Value:
-    given = {"ksize": known(kernel, "window"), "strides": known(strides, "stride")}
-    attrs = {name: AttrValue(list=AttrValue.ListValue(i=sizes.tolist())) for name, sizes in given.items()}
-    return pool(b, replace(op, attrs={**op.attrs, **attrs}), x)
-
-
-@lowers("LRN")
-def local_response_norm(b: OpBuilder, op: Op, x: Value) -> Value:
-    size = 2 * op.attr("depth_radius") + 1
-    attrs = {"size": size, "alpha": op.attr("alpha") * size, "beta": op.attr("beta"), "bias": op.attr("bias")}
-    return channels_last(b, b.LRN(channels_first(b, x, 4), **attrs), 4)
-
-
-@lowers("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
-def batch_norm(b: OpBuilder, op: Op, x: Value, scale: Value, offset: Value, mean: Value, variance: Value) -> Any:
-    """As arithmetic, which is the form that Keras 3 traces and that the passes fold."""
-    layout = op.attr("data_format")
-    others = [axis for axis, letter in enumerate(layout) if letter != "C"]
-    statistics = [mean, variance]
-    if op.attr("is_training"):  # Keras 2 computes layer norm this way.
-        x = b.cast(x, scale.elem)
-        mean = b.reduce("ReduceMean", x, others, keepdims=True)
-        x = b.Sub(x, mean)
-        variance = b.reduce("ReduceMean", b.Mul(x, x), others, keepdims=True)
-        x = b.Div(x, b.Sqrt(b.Add(variance, op.attr("epsilon"))))
-        statistics = []  # The moving averages are training's work.
-    else:
-        scale = b.Div(scale, b.Sqrt(b.Add(variance, op.attr("epsilon"))))
-        offset = b.Sub(offset, b.Mul(mean, scale))
-    if layout.startswith("NC"):
-        scale, offset = (b.Unsqueeze(each, list(range(1, len(layout) - 1))) for each in (scale, offset))
-    return [b.Add(b.Mul(x, b.cast(scale, x.elem)), b.cast(offset, x.elem)), *statistics]
 
 
 def kernel_dims(kernel: Value) -> Any:

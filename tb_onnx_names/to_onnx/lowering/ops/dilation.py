@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from tb_onnx_names.program.program import Op
-from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
+from tb_onnx_names.to_onnx.ir.draft import Value
 from tb_onnx_names.to_onnx.ir.probing import invariant, is_sizes
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
 from tb_onnx_names.to_onnx.lowering.ops.convolution import CONVOLUTIONS, convolve, kernel_dims
+from tb_onnx_names.to_onnx.lowering.ops.pieces import known, operand
 from tb_onnx_names.to_onnx.lowering.ops.windows import Window, channels_first, channels_last
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
@@ -25,7 +26,8 @@ def depth_and_space(b: OpBuilder, op: Op, x: Value) -> Value:
 
 @lowers("SpaceToBatch", "SpaceToBatchND")
 def space_to_batch(b: OpBuilder, op: Op, x: Value, *inputs: Value) -> Value:
-    block, count = _block(b, op), len(_block(b, op))
+    block = _block(b, op)
+    count = len(block)
     sides = b.Concat([[0, 0]], b.cast(inputs[-1]), np.zeros((x.rank - count - 1, 2), np.int64), axis=0)
     x = b.Pad(x, b.Reshape(b.Transpose(sides, perm=[1, 0]), [-1]))
     cells = [b.Div(b.size(x, axis), size) for axis, size in enumerate(block, 1)]
@@ -41,7 +43,8 @@ def space_to_batch(b: OpBuilder, op: Op, x: Value, *inputs: Value) -> Value:
 def batch_to_space(b: OpBuilder, op: Op, x: Value, *inputs: Value) -> Value:
     if convolved := _dilated_convolution(b, op):
         return convolved
-    block, count = _block(b, op), len(_block(b, op))
+    block = _block(b, op)
+    count = len(block)
     sizes = [b.size(x, axis) for axis in range(1, x.rank)]
     whole = [b.Mul(size, factor) for size, factor in zip(sizes, block, strict=False)]
     x = b.Reshape(x, b.Concat(block, [-1], *sizes, axis=0))
@@ -55,10 +58,7 @@ def batch_to_space(b: OpBuilder, op: Op, x: Value, *inputs: Value) -> Value:
 def _block(b: OpBuilder, op: Op) -> list[int]:
     if "block_size" in op.attrs:
         return [op.attr("block_size")] * 2
-    block = b.values[op.inputs[1]].array
-    if block is None:
-        raise Unsupported("the size of its blocks is only known at run time")
-    return block.tolist()
+    return known(operand(b, op, 1), "block size").tolist()
 
 
 def _dilated_convolution(b: OpBuilder, last: Op) -> Value | None:

@@ -13,7 +13,7 @@ from tb_onnx_names.to_onnx.ir.draft import Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
 from tb_onnx_names.to_onnx.lowering.dtypes import onnx_type
 from tb_onnx_names.to_onnx.lowering.kernels import allowed
-from tb_onnx_names.to_onnx.lowering.ops.pieces import operand, sibling, signed
+from tb_onnx_names.to_onnx.lowering.ops.pieces import operand, sibling, signed, widened
 from tb_onnx_names.to_onnx.lowering.ops.special import expm1, log1p
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
@@ -72,7 +72,7 @@ def sigmoid(b: OpBuilder, op: Op, x: Value) -> Value:
     """ONNX Runtime's own gives 0 below -18. This form is exact where it is tiny, and rounds near 1 as TensorFlow's."""
     if op.outputs[0].name not in b.exactness.magnified:
         return b.Sigmoid(x)
-    wide = x if x.elem == ir.DataType.DOUBLE else b.cast(x, ir.DataType.FLOAT)
+    wide = widened(b, x)
     power = b.Exp(b.Clip(wide, None, _SIGMOID_IS_ONE))
     return b.Div(power, b.Add(power, 1))
 
@@ -127,11 +127,6 @@ def cast(b: OpBuilder, op: Op, x: Value) -> Value:
     if op.attr("DstT") == tf.bfloat16 != op.attr("SrcT"):
         x = b.cast(x, ir.DataType.BFLOAT16)  # For its rounding.
     return b.cast(x, onnx_type(op.attr("DstT")))
-
-
-@lowers("StringToNumber")
-def parse(b: OpBuilder, op: Op, x: Value) -> Value:
-    return b.cast(x, onnx_type(op.attr("out_type")))
 
 
 @lowers("BiasAdd", "BiasAddV1")

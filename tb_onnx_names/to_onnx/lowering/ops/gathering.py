@@ -11,6 +11,7 @@ from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
 from tb_onnx_names.to_onnx.lowering.kernels import allowed
 from tb_onnx_names.to_onnx.lowering.ops.axes import AroundAxis
 from tb_onnx_names.to_onnx.lowering.ops.pieces import as_index, known, length, moved, operand, sibling
+from tb_onnx_names.to_onnx.lowering.ops.ragged_rows import where
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
 
@@ -116,7 +117,7 @@ def unique(b: OpBuilder, op: Op, x: Value, axis: Value | None = None) -> Any:
 @lowers("ListDiff")
 def difference(b: OpBuilder, op: Op, x: Value, y: Value) -> Any:
     same = b.Equal(b.Unsqueeze(allowed(b, "Equal", x), [1]), allowed(b, "Equal", y))
-    places = _places(b, b.Equal(b.reduce("ReduceSum", b.cast(same), [1]), 0))
+    places = where(b, b.Equal(b.reduce("ReduceSum", b.cast(same), [1]), 0))
     return [b.Gather(x, places), places]
 
 
@@ -137,7 +138,3 @@ def unravel_index(b: OpBuilder, op: Op, indices: Value, dims: Value) -> Value:
         coordinates.append(b.Unsqueeze(b.Mod(indices, b.Gather(dims, axis)), [0]))
         indices = b.Div(indices, b.Gather(dims, axis))
     return b.Concat(*reversed(coordinates), axis=0)
-
-
-def _places(b: OpBuilder, mask: Value) -> Value:
-    return b.Squeeze(b.NonZero(mask), [0])

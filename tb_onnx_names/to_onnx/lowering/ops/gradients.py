@@ -6,6 +6,7 @@ from typing import Any
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.draft import Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
+from tb_onnx_names.to_onnx.lowering.ops.ragged_rows import where
 from tb_onnx_names.to_onnx.lowering.ops.shapes import aligned
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
@@ -31,4 +32,4 @@ def broadcast_axes(b: OpBuilder, op: Op, *shapes: Value) -> Any:
     if shapes[0].dims == shapes[1].dims:
         differ = b.Greater(b.reduce("ReduceSum", b.Abs(b.Sub(one, other)), None), 0)
         ones = [b.And(each, differ) for each in ones]
-    return [b.Squeeze(b.NonZero(each), [0]) for each in ones]
+    return [where(b, each) for each in ones]

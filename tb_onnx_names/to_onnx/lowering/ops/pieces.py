@@ -5,12 +5,11 @@ import onnx_ir as ir
 
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.builder import Builder
-from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
+from tb_onnx_names.to_onnx.ir.draft import PICKING, Unsupported, Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
 
 END = np.iinfo(np.int64).max
 """A slice's bound that lies past any axis."""
-_MOVING = ("Gather", "Slice", "Unsqueeze", "Squeeze", "Reshape")
 _KEEPING_SIGN = ("Concat", "Add", "Mul", "Div", "Min", "Max")
 
 
@@ -70,6 +69,15 @@ def backwards(b: Builder, x: Value) -> Value:
     return b.Slice(x, [-1], [-END], [0], [-1])
 
 
+def flat(b: Builder, x: Value) -> Value:
+    return x if x.dims is not None and x.rank == 1 else b.Reshape(x, [-1])
+
+
+def widened(b: Builder, x: Value) -> Value:
+    """In float32, unless it is in float64."""
+    return x if x.elem == ir.DataType.DOUBLE else b.cast(x, ir.DataType.FLOAT)
+
+
 def as_index(b: Builder, indices: Value) -> Value:
     return indices if indices.elem == ir.DataType.INT32 else b.cast(indices)
 
@@ -86,7 +94,7 @@ def is_size(value: Value, depth: int = 8) -> bool:
     node = value.producer()
     if node is None or not depth:
         return False
-    if node.op_type in _MOVING or (node.op_type == "Cast" and value.elem.bitwidth >= 32):
+    if node.op_type in PICKING or (node.op_type == "Cast" and value.elem.bitwidth >= 32):
         return is_size(node.inputs[0], depth - 1)
     if node.op_type in _KEEPING_SIGN and value.elem.is_integer():
         return all(is_size(each, depth - 1) for each in node.inputs)

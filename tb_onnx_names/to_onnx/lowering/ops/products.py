@@ -17,8 +17,9 @@ from tb_onnx_names.to_onnx.lowering.registry import lowers
 _BYTES = (ir.DataType.INT8, ir.DataType.UINT8)
 
 
-@lowers("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
+@lowers("MatMul", "BatchMatMul", "BatchMatMulV2", "BatchMatMulV3", "SparseMatMul")
 def matmul(b: OpBuilder, op: Op, x: Value, y: Value) -> Value:
+    """SparseMatMul takes dense matrices too. It only hints that one is mostly zeros."""
     if op.attr("transpose_a") or op.attr("adj_x"):
         x = moved(b, x, -1, -2)
     if op.attr("transpose_b") or op.attr("adj_y"):

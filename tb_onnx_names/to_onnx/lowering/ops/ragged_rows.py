@@ -35,15 +35,20 @@ def splits_of(b: Builder, lengths: Value) -> Value:
 
 def places(b: Builder, lengths: Value) -> tuple[Value, Value]:
     """The row and the column of each value in rows of these lengths."""
-    found = b.NonZero(b.Less(b.range(longest(b, lengths)), b.Unsqueeze(lengths, [1])))
+    found = _filled(b, lengths, longest(b, lengths))
     return b.Gather(found, 0), b.Gather(found, 1)
 
 
 def sparse_parts(b: Builder, lengths: Value) -> tuple[Value, Value]:
     """The indices and the dense shape of a sparse matrix whose rows, of these lengths, are filled from the left."""
     width = longest(b, lengths)
-    indices = b.Transpose(b.NonZero(b.Less(b.range(width), b.Unsqueeze(lengths, [1]))), perm=[1, 0])
+    indices = b.Transpose(_filled(b, lengths, width), perm=[1, 0])
     return indices, b.Concat(b.size(lengths, 0), b.Unsqueeze(width, [0]), axis=0)
+
+
+def _filled(b: Builder, lengths: Value, width: Value) -> Value:
+    """A row of row numbers and a row of column numbers, for the places that are filled."""
+    return b.NonZero(b.Less(b.range(width), b.Unsqueeze(lengths, [1])))
 
 
 def where(b: Builder, mask: Value) -> Value:

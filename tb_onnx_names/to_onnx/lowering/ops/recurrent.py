@@ -1,7 +1,7 @@
-"""Keras's recurrent layers, which `sources/keras/recurrent.py` traces as one op each, as LSTM, GRU and RNN nodes.
+"""Keras's recurrent layers, which `sources/keras/patches/recurrent.py` traces as one op each.
 
-Those nodes know lengths, not masks. A masked step changes no state, so the steps that count are moved to the front
-of each row, and the outputs are moved back.
+ONNX's LSTM, GRU and RNN nodes know lengths, not masks. A masked step changes no state, so the steps that count are
+moved to the front of each row, and the outputs are moved back.
 """
 
 from collections.abc import Sequence

@@ -19,6 +19,7 @@ from tb_onnx_names.to_onnx.lowering.ops.pieces import (
     moved,
     reshaped,
     shape_of,
+    widened,
 )
 from tb_onnx_names.to_onnx.lowering.ops.special import log1p
 from tb_onnx_names.to_onnx.lowering.registry import lowers
@@ -45,7 +46,7 @@ def _reduced(b: OpBuilder, op_type: str, x: Value, along: list[int], keep: bool)
     if op_type == "Mean" and x.elem.is_floating_point() and _is_selected(x):
         # The mean of no values is NaN, which models test for. ONNX Runtime's own gives 0.
         count = b.reduce("ReduceProd", b.Gather(b.Shape(x), along), None)
-        wide = x if x.elem == ir.DataType.DOUBLE else b.cast(x, ir.DataType.FLOAT)
+        wide = widened(b, x)
         return b.Div(b.reduce("ReduceSum", wide, along, keep), b.cast(count, wide.elem))
     return b.reduce(_NODE_TYPES[op_type], allowed(b, _NODE_TYPES[op_type], x), along, keep)
 

@@ -22,13 +22,6 @@ def times_matrix(b: OpBuilder, op: Op, indices: Value, values: Value, shape: Val
     return by_segment(b, "Sum", products, b.Gather(indices, outer, axis=1), b.Gather(shape, outer))
 
 
-@lowers("SparseMatMul")
-def product_with_many_zeros(b: OpBuilder, op: Op, x: Value, y: Value) -> Value:
-    """Both matrices are dense. The op only hints that one is mostly zeros."""
-    x = b.transpose(x, [1, 0]) if op.attr("transpose_a") else x
-    return b.MatMul(x, b.transpose(y, [1, 0]) if op.attr("transpose_b") else y)
-
-
 @lowers("SparseTensorDenseAdd")
 def plus_dense(b: OpBuilder, op: Op, indices: Value, values: Value, shape: Value, dense: Value) -> Value:
     keys = keys_of(b, Sparse(b.cast(indices), values, b.cast(shape)), range(dense.rank))

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
-from tb_onnx_names.to_onnx.lowering.ops.pieces import operand, sibling
+from tb_onnx_names.to_onnx.lowering.ops.pieces import operand, sibling, widened
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
 _SHIFT = 8
@@ -39,7 +39,7 @@ def erfc(b: OpBuilder, op: Op, x: Value) -> Value:
     factor = operand(b, scaled, 1).scalar if scaled and sibling(b, scaled, 0, "Neg") else None
     if x.elem != ir.DataType.DOUBLE and math.isclose(factor or 0, math.sqrt(0.5), rel_tol=1e-2):
         return b.Sub(1, b.Erf(x))  # GELU, in the form that a pass and runtimes recognize.
-    return _erfc(b, x if x.elem == ir.DataType.DOUBLE else _single(b, x))
+    return _erfc(b, widened(b, x))
 
 
 @lowers("Erf")

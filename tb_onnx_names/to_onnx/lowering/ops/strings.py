@@ -8,10 +8,11 @@ import onnx_ir as ir
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
+from tb_onnx_names.to_onnx.lowering.dtypes import onnx_type
 from tb_onnx_names.to_onnx.lowering.ops import text_nodes
-from tb_onnx_names.to_onnx.lowering.ops.pieces import known, shape_of
+from tb_onnx_names.to_onnx.lowering.ops.pieces import flat, known, shape_of
 from tb_onnx_names.to_onnx.lowering.ops.ragged_rows import starts_and_lengths
-from tb_onnx_names.to_onnx.lowering.ops.text_nodes import TEXT_OPSET, decoded, flat, replaced, shaped_like, text
+from tb_onnx_names.to_onnx.lowering.ops.text_nodes import TEXT_OPSET, decoded, replaced, shaped_like, text
 from tb_onnx_names.to_onnx.lowering.ops.text_patterns import literal, portable
 from tb_onnx_names.to_onnx.lowering.registry import lowers, lowers_for
 
@@ -91,3 +92,8 @@ def substring(b: OpBuilder, op: Op, x: Value, position: Value, count: Value) -> 
     left = b.Sub(lengths, position)
     count = b.Where(b.Less(count, 0), left if op.attr("unit") == "BYTE" else 0, b.Min(count, left))
     return shaped_like(b, text_nodes.joined_runs(b, units, b.Add(starts, position), count, ""), x)
+
+
+@lowers("StringToNumber")
+def parse(b: OpBuilder, op: Op, x: Value) -> Value:
+    return b.cast(x, onnx_type(op.attr("out_type")))

@@ -10,8 +10,9 @@ from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.draft import Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
 from tb_onnx_names.to_onnx.lowering.ops import text_nodes
+from tb_onnx_names.to_onnx.lowering.ops.pieces import flat
 from tb_onnx_names.to_onnx.lowering.ops.ragged_rows import starts_and_lengths
-from tb_onnx_names.to_onnx.lowering.ops.text_nodes import flat, shaped_like, text
+from tb_onnx_names.to_onnx.lowering.ops.text_nodes import shaped_like, text
 from tb_onnx_names.to_onnx.lowering.ops.text_patterns import class_of, code_points
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 

@@ -8,7 +8,7 @@ import numpy as np
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
-from tb_onnx_names.to_onnx.lowering.ops.pieces import known, length, reshaped, shape_of
+from tb_onnx_names.to_onnx.lowering.ops.pieces import flat, known, length, reshaped, shape_of
 from tb_onnx_names.to_onnx.lowering.ops.ragged_rows import (
     Ragged,
     ascending,
@@ -17,7 +17,7 @@ from tb_onnx_names.to_onnx.lowering.ops.ragged_rows import (
     splits_of,
     starts_and_lengths,
 )
-from tb_onnx_names.to_onnx.lowering.ops.text_nodes import flat, joined, joined_runs, text
+from tb_onnx_names.to_onnx.lowering.ops.text_nodes import joined, joined_runs, text
 from tb_onnx_names.to_onnx.lowering.registry import lowers, lowers_for
 
 

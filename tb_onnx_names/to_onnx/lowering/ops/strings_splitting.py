@@ -7,7 +7,7 @@ from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
 from tb_onnx_names.to_onnx.lowering.ops import text_nodes
-from tb_onnx_names.to_onnx.lowering.ops.pieces import length, operand
+from tb_onnx_names.to_onnx.lowering.ops.pieces import flat, length, operand
 from tb_onnx_names.to_onnx.lowering.ops.ragged_rows import (
     Ragged,
     filtered,
@@ -19,7 +19,7 @@ from tb_onnx_names.to_onnx.lowering.ops.ragged_rows import (
 )
 from tb_onnx_names.to_onnx.lowering.ops.strings import WHITE_SPACE, known_text
 from tb_onnx_names.to_onnx.lowering.ops.text_bytes import byte_values
-from tb_onnx_names.to_onnx.lowering.ops.text_nodes import TEXT_OPSET, flat, is_among, text
+from tb_onnx_names.to_onnx.lowering.ops.text_nodes import TEXT_OPSET, is_among, text
 from tb_onnx_names.to_onnx.lowering.ops.text_patterns import literal
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 

@@ -6,7 +6,7 @@ from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.draft import Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
 from tb_onnx_names.to_onnx.lowering.ops import text_bytes
-from tb_onnx_names.to_onnx.lowering.ops.pieces import END, length, shape_of
+from tb_onnx_names.to_onnx.lowering.ops.pieces import END, flat, length, shape_of
 from tb_onnx_names.to_onnx.lowering.ops.ragged_rows import (
     Ragged,
     counts_of,
@@ -18,7 +18,7 @@ from tb_onnx_names.to_onnx.lowering.ops.ragged_rows import (
 from tb_onnx_names.to_onnx.lowering.ops.strings import known_text
 from tb_onnx_names.to_onnx.lowering.ops.text_bytes import Bytes
 from tb_onnx_names.to_onnx.lowering.ops.text_farmhash import fingerprint
-from tb_onnx_names.to_onnx.lowering.ops.text_nodes import STRING, flat, joined, shaped_like
+from tb_onnx_names.to_onnx.lowering.ops.text_nodes import STRING, joined, shaped_like
 from tb_onnx_names.to_onnx.lowering.ops.text_words import Reader, Word, over_blocks
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 

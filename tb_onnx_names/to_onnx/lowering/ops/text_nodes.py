@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from tb_onnx_names.to_onnx.ir.builder import Builder
 from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
-from tb_onnx_names.to_onnx.lowering.ops.pieces import length, reshaped, shape_of
+from tb_onnx_names.to_onnx.lowering.ops.pieces import flat, length, reshaped, shape_of
 from tb_onnx_names.to_onnx.lowering.ops.ragged_rows import Ragged, longest
 
 STRING, INT64 = ir.DataType.STRING, ir.DataType.INT64
@@ -29,10 +29,6 @@ def decoded(texts: np.ndarray, what: str) -> list[str]:
         return [each.decode() for each in texts.ravel().tolist()]
     except UnicodeDecodeError as error:
         raise Unsupported(f"its {what} has {error.object[:20]!r}, which is not UTF-8 as ONNX requires") from error
-
-
-def flat(b: Builder, x: Value) -> Value:
-    return x if x.dims is not None and x.rank == 1 else b.Reshape(x, [-1])
 
 
 def shaped_like(b: Builder, vector: Value, x: Value) -> Value:

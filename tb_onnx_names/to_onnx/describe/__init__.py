@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping as ReadOnlyDict
-from collections.abc import Sequence
 from typing import Any
 
 import onnx
@@ -10,17 +9,11 @@ import onnx
 from tb_onnx_names.mapping import schema
 from tb_onnx_names.mapping.onnx_file import declared_shape
 from tb_onnx_names.mapping.scopes import build_scopes
-from tb_onnx_names.program.port_forms import Form, channels_first_of, forms_of
-from tb_onnx_names.program.program import Port, Program, Shape, Tensor, walk
+from tb_onnx_names.program.port_forms import Form, forms_of
+from tb_onnx_names.program.program import Port, Program, Tensor, walk
+from tb_onnx_names.to_onnx.describe.shapes import as_shape, shapes_in_file, shapes_in_preview
 from tb_onnx_names.to_onnx.ir.draft import Held, nodes_of
 from tb_onnx_names.to_onnx.naming import Named
-from tb_onnx_names.to_onnx.naming.dimensions import input_names
-
-_KEEPING_SHAPE = frozenset(
-    {"Identity", "Cast", "BiasAdd", "Add", "AddV2", "Sub", "Mul", "RealDiv"}
-    | {"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"}
-)
-"""The ops of a bias, a scale or a batch norm. The tensor that such an op reads is often fused away."""
 
 Scopes = ReadOnlyDict[str, tuple[Tensor, ...]]
 
@@ -37,7 +30,7 @@ def describe(
     nodes = _nodes(named) if named else []
     variables = _variables(program, named)
     holders = named.holders if named else {}
-    shapes = _shapes_in_file(program, named) if named else _shapes_in_preview(program)
+    shapes = shapes_in_file(program, named) if named else shapes_in_preview(program)
     outputs = {
         path: [_output(each, holders.get(each.name), shapes, checks) for each in scopes[path]] for path in scopes
     }
@@ -65,53 +58,6 @@ def describe(
     )
 
 
-def _shape(dims: Sequence[int | str | None] | None) -> schema.Shape:
-    return None if dims is None else list(dims)
-
-
-def _shapes_in_preview(program: Program) -> dict[str, schema.Shape]:
-    """The inputs' shapes, as they are named if no two sizes turn out to be one, and the batch of the outputs."""
-    known = [port for port in program.inputs if port.tensor.shape is not None]
-    names = input_names(known, [port.tensor.shape for port in known], channels_first_of(program))
-    shapes = {port.tensor.name: _shape(dims) for port, dims in zip(known, names, strict=True)}
-    batches = [dims[0] for dims in names if dims and isinstance(dims[0], str)]
-    for port in program.outputs:
-        dims = port.dims or port.tensor.shape
-        if batches and dims and dims[0] is None:
-            shapes.setdefault(port.tensor.name, [batches[0], *dims[1:]])
-    return shapes
-
-
-def _shapes_in_file(program: Program, named: Named) -> dict[str, schema.Shape]:
-    """The shapes of TensorFlow's tensors, in their own layout, with the file's names for their free sizes."""
-    shapes: dict[str, schema.Shape] = {}
-    for value, dims in named.shapes.items():
-        for tensor, perm in value.holds:
-            shapes[tensor] = [dims[axis] for axis in perm] if perm and len(perm) == len(dims) else list(dims)
-    _add_fused_away(program, shapes)
-    return shapes
-
-
-def _add_fused_away(program: Program, shapes: dict[str, schema.Shape]) -> None:
-    """Adds tensors that the file does not hold, as that of a convolution that absorbed its batch norm.
-
-    Such a tensor has the shape of the op that reads it, if nothing else that the op reads could broadcast it.
-    """
-    ops = list(walk(program.ops))
-    own_shapes = {tensor.name: tensor.shape for op in ops for tensor in op.outputs}
-    for op in reversed(ops):
-        if op.type not in _KEEPING_SHAPE or op.outputs[0].name not in shapes:
-            continue
-        result = op.outputs[0]
-        free = [name for name in op.inputs if not _is_fixed(own_shapes.get(name))]
-        if len(free) == 1 and result.shape is not None and own_shapes.get(free[0]) == result.shape:
-            shapes.setdefault(free[0], shapes[result.name])
-
-
-def _is_fixed(shape: Shape) -> bool:
-    return shape is not None and None not in shape
-
-
 def _port(
     port: Port,
     scope: str,
@@ -120,7 +66,7 @@ def _port(
     forms: ReadOnlyDict[str, Form],
 ) -> schema.PortEntry:
     tensor = port.tensor
-    shape = shapes[port.name] or _shape(port.dims or tensor.shape)
+    shape = shapes[port.name] or as_shape(port.dims or tensor.shape)
     entry = schema.PortEntry(name=port.name, dtype=tensor.dtype.name, shape=shape, tensor=tensor.name, scope=scope)
     if tensor.name in checks:
         entry["check"] = checks[tensor.name]
@@ -153,7 +99,7 @@ def _output(
     checks: ReadOnlyDict[str, schema.Check],
 ) -> schema.ScopeOutput:
     name = holder.tensor if holder else None
-    shape = shapes.get(tensor.name) or _shape(tensor.shape)
+    shape = shapes.get(tensor.name) or as_shape(tensor.shape)
     entry = schema.ScopeOutput(onnx=name, tensor=tensor.name, dtype=tensor.dtype.name, shape=shape)
     if holder and holder.perm:
         entry["perm"] = list(holder.perm)
@@ -175,7 +121,7 @@ def _nodes(named: Named) -> list[schema.NodeEntry]:
             inputs=[value.name for value in node.inputs if value is not None],
             outputs=[value.name for value in node.outputs],
             dtype=node.output.elem.numpy().name.replace("object", "string"),
-            shape=_shape(named.shapes.get(node.output)),
+            shape=as_shape(named.shapes.get(node.output)),
         )
         if node.domain:
             entry["domain"] = node.domain
@@ -209,7 +155,7 @@ def _ops(
             entry["fate"] = "folded" if op.name in named.draft.folded else "removed"
         if op.outputs:
             first = op.outputs[0]
-            entry["dtype"], entry["shape"] = first.dtype.name, shapes.get(first.name) or _shape(first.shape)
+            entry["dtype"], entry["shape"] = first.dtype.name, shapes.get(first.name) or as_shape(first.shape)
         entries.append(entry)
     return entries
 
@@ -224,7 +170,7 @@ def _variables(program: Program, named: Named | None) -> list[schema.VariableEnt
             name=program.variables[op.name].name,
             scope=program.variables[op.name].scope,
             dtype=op.outputs[0].dtype.name,
-            shape=_shape(op.outputs[0].shape),
+            shape=as_shape(op.outputs[0].shape),
             initializers=initializers[op.name],
         )
         for op in walk(program.ops)

@@ -1,6 +1,4 @@
-"""Keras's normalization layers and its attention, which `patches/composites.py` traces as one op each."""
-
-from typing import Any
+"""Keras's attention, which `sources/keras/patches/composites.py` traces as one op."""
 
 import numpy as np
 import onnx_ir as ir
@@ -8,35 +6,16 @@ import onnx_ir as ir
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.draft import Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
-from tb_onnx_names.to_onnx.lowering.ops.pieces import length
+from tb_onnx_names.to_onnx.lowering.ops.pieces import length, widened
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
 _HIDDEN = -1e30
 """Added to a score, it leaves nothing of it. A query that sees no key thus weighs all values alike, as in Keras."""
 
 
-@lowers("KerasLayerNormalization")
-def layer_normalization(b: OpBuilder, op: Op, x: Value, *weights: Value) -> Any:
-    axis = op.attr("axis")
-    if b.opset < 17 or x.elem == ir.DataType.DOUBLE or None in x.known_dims[axis:]:
-        return NotImplemented
-    x = _widened(b, x)
-    given = [b.cast(weight, x.elem) for weight in weights]
-    scale = [] if op.attr("scale") else [np.ones(x.known_dims[axis:], x.elem.numpy())]  # type: ignore[type-var]
-    return b.LayerNormalization(x, *scale, *given, axis=axis, epsilon=op.attr("epsilon"))
-
-
-@lowers("KerasRMSNormalization")
-def rms_normalization(b: OpBuilder, op: Op, x: Value, scale: Value) -> Any:
-    if b.opset < 23 or x.elem == ir.DataType.DOUBLE:
-        return NotImplemented
-    x = _widened(b, x)
-    return b.RMSNormalization(x, b.cast(scale, x.elem), axis=op.attr("axis"), epsilon=op.attr("epsilon"))
-
-
 @lowers("KerasAttention")
 def attention(b: OpBuilder, op: Op, query: Value, key: Value, value: Value, mask: Value | None = None) -> Value:
-    query, key, value = (_widened(b, each) for each in (query, key, value))
+    query, key, value = (widened(b, each) for each in (query, key, value))
     is_fused = b.opset >= 23 and query.elem == ir.DataType.FLOAT
     if mask is not None and mask.rank == 3:
         mask = b.Unsqueeze(mask, [1])
@@ -83,8 +62,3 @@ def _for_each_head(b: OpBuilder, x: Value, query: Value) -> Value:
 
 def _causal(b: OpBuilder, query: Value, key: Value) -> Value:
     return b.GreaterOrEqual(b.Unsqueeze(b.range(length(b, query, 1)), [1]), b.range(length(b, key, 1)))
-
-
-def _widened(b: OpBuilder, x: Value) -> Value:
-    """Keras too computes these in single precision at least."""
-    return x if x.elem == ir.DataType.DOUBLE else b.cast(x, ir.DataType.FLOAT)

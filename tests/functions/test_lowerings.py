@@ -22,6 +22,7 @@ from tests.support.functions import Trial
         ("tf.one_hot(ids, 4)", ["Cast", "Unsqueeze", "Equal", "Cast"]),
         ("x[:, : tf.shape(x)[1] // 2]", ["Shape", "Gather", "Div", "Unsqueeze", "Slice"]),
         ("x[:, ::-1]", ["Slice"]),
+        ("tf.cast(tf.round(tf.clip_by_value(x, 0, 255)), tf.uint8)", ["Min", "Max", "Round", "Cast"]),
     ],
 )
 def test_common_functions_take_few_nodes(expression, nodes, tmp_path):
@@ -40,6 +41,19 @@ def test_common_layers_take_few_nodes(layer, dtype, nodes, tmp_path):
     model = keras.Sequential([keras.Input((None,), dtype=dtype), layer])
     x = np.array([[0, 4, -1, -5]], dtype)
     assert node_types(assert_exports(model, [x], [model(x)], tmp_path)[0]) == nodes
+
+
+@pytest.mark.parametrize("dtype", [tf.uint8, tf.int8, tf.uint16, tf.int16], ids=lambda dtype: dtype.name)
+def test_a_float_beyond_a_small_integer_type_stops_at_its_limit(dtype, tmp_path):
+    function = tf.function(lambda x: tf.cast(x, dtype), input_signature=[tf.TensorSpec([None])], autograph=False)
+    model = onnx.load(tb_onnx_names.export(function, tmp_path / "model.onnx", sample=np.float32([0.5, 99])).path)
+    x = np.float32([-7e4, -200, -1.5, 0.9, 127.9, 255.9, 256.5, 7e4])
+    np.testing.assert_array_equal(run_onnx(model, {"x": x})[0], tf.saturate_cast(x, dtype))
+
+
+def test_a_refusal_names_the_first_opset_that_will_do(tmp_path):
+    with pytest.raises(UnsupportedOpsError, match="opset 13 does not have. Use --opset 18 or later"):
+        Trial("tf.bitwise.bitwise_or(i, j)").check(tmp_path, opset=13)
 
 
 def exported(formula, x, tmp_path):

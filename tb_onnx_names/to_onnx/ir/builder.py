@@ -112,6 +112,8 @@ class Builder:
 
     def reduce(self, op_type: str, x: Value, axes: Sequence[int] | None, keepdims: bool = False) -> Value:
         """A Reduce node, whose axes are an attribute or an input by opset. None stands for all axes."""
+        if axes is not None and x.dims:  # ONNX Runtime 1.20 passes over a negative axis if the input is empty.
+            axes = [axis % x.rank for axis in axes]
         if axes is not None and len(schemas.signature(op_type, self.opset).inputs) > 1:
             return self.node(op_type, [x, list(axes)], {"keepdims": int(keepdims)})[0]
         return self.node(op_type, [x], {"axes": axes and list(axes), "keepdims": int(keepdims)})[0]
@@ -141,7 +143,7 @@ class Builder:
         """A builder for a new subgraph, which may read this graph's values. End it with `finish`."""
         if self._depth == _DEEPEST:
             raise Unsupported(
-                f"an ONNX file cannot nest more than {_DEEPEST} conditions and loops; fix sizes with --shape"
+                f"an ONNX file cannot nest more than {_DEEPEST} conditions and loops. Fix sizes with --shape"
             )
         inner = object.__new__(type(self))
         graph = ir.Graph(inputs, [], nodes=[])

@@ -29,6 +29,8 @@ PICKING = ("Gather", "Slice", "Unsqueeze", "Squeeze", "Reshape", "Transpose")
 REPEATING = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 """The attributes of a Resize that repeats each value."""
 
+UNKNOWN_RANK = "the rank of its input is unknown. Declare the model's inputs with --shape"
+
 
 class Origin(NamedTuple):
     """The op that a node stands for."""
@@ -74,7 +76,7 @@ class Value(ir.Value):
     @property
     def known_dims(self) -> Dims:
         if self.dims is None:
-            raise Unsupported("the rank of its input is unknown; declare the model's inputs with --shape")
+            raise Unsupported(UNKNOWN_RANK)
         return self.dims
 
     def made_by(self, *op_types: str) -> "Node | None":
@@ -131,9 +133,9 @@ class Draft:
 
 
 class Unsupported(Exception):
-    """An op cannot be converted. The message gives the cause, and after a semicolon the remedy.
+    """An op cannot be converted. The message gives the cause in one sentence, and the remedy in another.
 
-    It follows the op's name and a colon, so it starts in lower case and has no full stop.
+    It follows the op's name and a colon, so it starts in lower case. The refusal adds the last full stop.
     """
 
 

@@ -1,5 +1,6 @@
 """What ONNX's own schemas say of a node: the types that its inputs share, and the types and shapes of its outputs."""
 
+import re
 from collections.abc import Mapping, MutableSequence, Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -40,8 +41,14 @@ def signature(op_type: str, opset: int) -> Signature:
     try:
         schema = onnx.defs.get_schema(op_type, ML_OPSET if domain else opset, domain)
     except onnx.defs.SchemaError:
-        raise Unsupported(f"it needs ONNX's {op_type}, which opset {opset} does not have") from None
+        raise Unsupported(_too_old(op_type, opset)) from None
     return Signature(domain, tuple((formal.name, formal.type_str) for formal in schema.inputs), schema)
+
+
+def _too_old(op_type: str, opset: int) -> str:
+    cause = f"it needs ONNX's {op_type}, which opset {opset} does not have"
+    versions = [each.since_version for each in onnx.defs.get_all_schemas_with_history() if each.name == op_type]
+    return f"{cause}. Use --opset {min(versions)} or later" if versions else f"{cause}. Upgrade the package onnx"
 
 
 def domain_of(op_type: str) -> str:
@@ -117,7 +124,7 @@ def _infer(op_type: str, opset: int, inputs: tuple[Any, ...], attrs: tuple[Any, 
     try:
         found = onnx.shape_inference.infer_node_outputs(schema, node, types, data)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-        raise Unsupported(f"ONNX's {op_type} does not take it ({error})") from error
+        raise Unsupported(_rejection(op_type, str(error))) from error
     outputs = []
     for name in node.output:
         tensor = found[name].tensor_type if name in found else onnx.TypeProto.Tensor(elem_type=inputs[0][0])
@@ -126,9 +133,15 @@ def _infer(op_type: str, opset: int, inputs: tuple[Any, ...], attrs: tuple[Any, 
     return Inferred(tuple(map(_in_ir, node.attribute)), tuple(outputs))
 
 
+def _rejection(op_type: str, message: str) -> str:
+    if found := re.search(r"unsupported type: tensor\((\w+)\)", message):
+        return f"ONNX's {op_type} does not take {found[1]} at this opset. Compute it in another type, such as float32"
+    return f"ONNX's {op_type} does not take its inputs ({message.removeprefix('[ShapeInferenceError] ').rstrip('.')})"
+
+
 def _attribute(schema: onnx.defs.OpSchema, name: str, value: Any) -> onnx.AttributeProto:
     if name not in schema.attributes:
-        raise Unsupported(f"ONNX's {schema.name} has no attribute '{name}' at this opset")
+        raise Unsupported(f"ONNX's {schema.name} has no attribute '{name}' at this opset. Use a later --opset")
     kind: Any = int(schema.attributes[name].type)  # type: ignore[call-overload]
     if isinstance(value, _Array):
         value = value.proto()

@@ -12,6 +12,7 @@ from tb_onnx_names.to_onnx.lowering.builder import UNSUPPORTED, OpBuilder
 from tb_onnx_names.to_onnx.lowering.dtypes import value_for
 from tb_onnx_names.to_onnx.lowering.exactness import Exactness
 from tb_onnx_names.to_onnx.lowering.kernels import fit_to_kernels
+from tb_onnx_names.to_onnx.lowering.nul_check import check_for_nul
 from tb_onnx_names.to_onnx.lowering.ragged_loops import without_ragged_variants
 from tb_onnx_names.to_onnx.lowering.uneven_lists import with_uneven_lists
 
@@ -31,6 +32,7 @@ def lower(program: Program, opset: int, kept: frozenset[str]) -> Draft:
         b.origin = Origin(makers[name].name, makers[name].type, makers[name].scope)
         b.finish([value])
     discard_unread(draft)
+    check_for_nul(draft)
     fit_to_kernels(draft)
     return draft
 

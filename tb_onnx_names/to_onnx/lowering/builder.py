@@ -8,14 +8,20 @@ import onnx_ir as ir
 from tb_onnx_names.program.edit import through_identities
 from tb_onnx_names.program.program import Body, Op, Tensor
 from tb_onnx_names.to_onnx.ir.builder import Builder
-from tb_onnx_names.to_onnx.ir.draft import Draft, Held, Origin, Unsupported, Value
+from tb_onnx_names.to_onnx.ir.draft import Draft, Held, Node, Origin, Unsupported, Value
 from tb_onnx_names.to_onnx.lowering import constants, through_tf2onnx
-from tb_onnx_names.to_onnx.lowering.dtypes import is_plain, kind_of, onnx_type, value_for
+from tb_onnx_names.to_onnx.lowering.dtypes import NOT_ON_COMPLEX, is_plain, kind_of, onnx_type, value_for
 from tb_onnx_names.to_onnx.lowering.exactness import Exactness
 from tb_onnx_names.to_onnx.lowering.registry import BY_KIND, HANDLERS, TAKE_COMPLEX
 
 UNSUPPORTED = "Unsupported"
 """The type of a node that stands in for what could not be lowered. It is a refusal only if it is still read."""
+
+
+def refuse(node: Node, reason: str) -> None:
+    """Turns a node that will not do into such a stand-in."""
+    node.op_type = UNSUPPORTED
+    node.attributes["reason"] = ir.AttrString("reason", reason)
 
 
 class OpBuilder(Builder):
@@ -73,7 +79,7 @@ class OpBuilder(Builder):
         for index, tensor in enumerate(op.outputs):
             value = outputs[index] if index < len(outputs) else None
             if value is None:
-                why = f"its {op.type} op: {reason}" if self._in_definition else reason
+                why = f"its {op.type} op is refused, as {reason}" if self._in_definition else reason
                 (value,) = self.add(UNSUPPORTED, inputs, [ir.AttrString("reason", why)], [value_for(tensor)])
             if is_plain(tensor.dtype):
                 value = self.cast(value, onnx_type(tensor.dtype))
@@ -90,7 +96,7 @@ class OpBuilder(Builder):
             outputs = BY_KIND[kind, op.type](self, op, *inputs)
         if outputs is NotImplemented and op.type in HANDLERS:
             if kind == "complex" and op.type not in TAKE_COMPLEX:
-                raise Unsupported("ONNX Runtime does not compute it on complex numbers")
+                raise Unsupported(NOT_ON_COMPLEX)
             outputs = HANDLERS[op.type](self, op, *inputs)
         if outputs is NotImplemented and op.definition:
             outputs = self.lower(op.definition(), inputs, definition=True)

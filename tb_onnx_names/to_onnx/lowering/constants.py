@@ -1,6 +1,7 @@
 """Ops whose result does not depend on the model's inputs. TensorFlow computes them, so they need no lowering."""
 
 import math
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -40,7 +41,7 @@ def fold(b: "OpBuilder", op: Op, inputs: Sequence[Value]) -> Any:
         return Value(onnx_type(op.outputs[0].dtype), onnx_dims(op.outputs[0]), _variable(op))
     if op.type == "Const" and op.outputs[0].dtype != tf.variant:
         if math.prod(dim.size for dim in op.attrs["value"].tensor.tensor_shape.dim) > _MOST_VALUES:
-            raise Unsupported(f"it is a constant of more than {_MOST_VALUES} values")
+            raise Unsupported(f"it is a constant of more than {_MOST_VALUES:,} values. Make it a variable")
         array = onnx_array(op.attr("value"))
         return b.const(array, label=op.name if array.dtype.kind == "f" and array.size > 1 else None)
     if op.type in _PICKING and (sizes := _known_sizes(b, op, inputs)):
@@ -112,9 +113,10 @@ def _fold_now(b: "OpBuilder", op: Op, inputs: Sequence[Value], dtypes: Sequence[
     try:
         results = _compute(op, arrays, dtypes)
     except Rejected as error:
-        raise Unsupported("its window is larger than its input") from error
+        raise Unsupported("its window is larger than its input. Use a smaller window, or padding") from error
     except tf.errors.OpError as error:
-        raise Unsupported(f"TensorFlow itself cannot compute it: {error.message}") from error
+        cause = re.sub(r"\{\{.*?\}\}|\[Op:.*", "", error.message).strip()  # Without the names of its own eager call.
+        raise Unsupported(f"TensorFlow itself cannot compute it ({cause})") from error
     label = next((value.constant.label for value in inputs if value.constant and value.constant.label), None)
     return [b.const(array, label=label if array.dtype.kind == "f" else None) for array in results]
 

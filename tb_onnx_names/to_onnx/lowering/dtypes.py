@@ -11,6 +11,8 @@ from tb_onnx_names.program.program import Tensor
 from tb_onnx_names.to_onnx.ir.builder import element_type
 from tb_onnx_names.to_onnx.ir.draft import Dims, Value
 
+NOT_ON_COMPLEX = "ONNX Runtime does not compute it on complex numbers. Compute on the real and imaginary parts"
+
 
 @cache
 def onnx_type(dtype: tf.DType) -> ir.DataType:

@@ -40,10 +40,9 @@ class Exactness:
     @cached_property
     def magnified(self) -> set[str]:
         """Those that reach a logarithm, a root, a division or a ranking."""
-        constants = {op.outputs[0].name for op in walk(self._ops) if op.type == "Const"}
 
         def needs(op: Op) -> Sequence[str]:
-            divides = op.type in _DIVIDING and op.inputs[1] not in constants
+            divides = op.type in _DIVIDING and op.inputs[1] not in self._constants
             return op.inputs if divides or op.type in _MAGNIFYING else ()
 
         return _reaching(self._ops, needs, set())
@@ -52,6 +51,16 @@ class Exactness:
     def stepped(self) -> set[str]:
         """Those that reach a cast to integers, a rounding or a comparison."""
         return _reaching(self._ops, _stepped_inputs, set())
+
+    @cached_property
+    def gates(self) -> set[str]:
+        """Those that are multiplied by something other than a constant, as the erfc of a GELU is."""
+        products = [op for op in walk(self._ops) if op.type == "Mul" and self._constants.isdisjoint(op.inputs)]
+        return {name for op in products for name in op.inputs}
+
+    @cached_property
+    def _constants(self) -> set[str]:
+        return {op.outputs[0].name for op in walk(self._ops) if op.type == "Const"}
 
     @cached_property
     def left_to_the_runtime(self) -> set[str]:

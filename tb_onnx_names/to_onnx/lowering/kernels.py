@@ -13,7 +13,7 @@ from tb_onnx_names.to_onnx.ir import schemas
 from tb_onnx_names.to_onnx.ir.builder import Builder
 from tb_onnx_names.to_onnx.ir.draft import Draft, Node, Value, nodes_of
 from tb_onnx_names.to_onnx.ir.edit import replace, replace_outputs
-from tb_onnx_names.to_onnx.lowering.builder import UNSUPPORTED
+from tb_onnx_names.to_onnx.lowering.builder import refuse
 
 _NODES_BY_TYPES = {
     "float": """Acos Acosh Asin Asinh Atan Atanh AveragePool Conv ConvTranspose Cos Cosh Det Elu Erf Gelu
@@ -70,6 +70,7 @@ def allowed(b: Builder, op_type: str, x: Value) -> Value:
 
 
 def fit_to_kernels(draft: Draft) -> None:
+    """Rewrites each node that the runtime has no kernel for, or a wrong one."""
     for node in nodes_of(draft.graph):
         if _mishandles_text(node):
             replace(node.output, _on_numbers_of_texts(Builder.beside(draft, node), node))
@@ -91,9 +92,7 @@ def fit_to_kernels(draft: Draft) -> None:
             replace(node.output, b.Sub(1, b.Mul(b.Mul(sine, sine), 2)))
         else:
             remedy = "int64" if elem.is_integer() else "float32"
-            reason = f"ONNX Runtime 1.20 has no {node.op_type} for {elem.numpy().name}; compute it in {remedy}"
-            node.op_type = UNSUPPORTED
-            node.attributes["reason"] = ir.AttrString("reason", reason)
+            refuse(node, f"ONNX Runtime 1.20 has no {node.op_type} for {elem.numpy().name}. Compute it in {remedy}")
 
 
 def _compute_in(b: Builder, node: Node, elem: ir.DataType, other: ir.DataType) -> None:

@@ -9,7 +9,7 @@ from tb_onnx_names.to_onnx.ir import extensions
 from tb_onnx_names.to_onnx.ir.draft import Draft, nodes_of
 
 _NEEDS_EXTENSIONS = "ONNX's standard nodes cannot do this with text"
-_NEEDS_EXTENSIONS_OR_OPSET = "ONNX's standard nodes can do this with text only from --opset 20"
+_NEEDS_EXTENSIONS_OR_OPSET = "ONNX's standard nodes cannot do this with text before opset 20. Use --opset 20 or later"
 _STANDARD_FROM_OPSET_20 = {"Add", "AddV2", "ReduceJoin", "RegexFullMatch", "StaticRegexFullMatch", "StringJoin"}
 _STANDARD_FROM_OPSET_20 |= {"StringNGrams", "StringSplitV2", "UnsortedSegmentJoin"}
 
@@ -29,40 +29,59 @@ def refusal(program: Program, scopes: Mapping[str, tuple[Tensor, ...]], reasons:
     places: dict[tuple[str, str], list[str]] = defaultdict(list)
     for op in walk(program.ops):
         if op.name in reasons:
-            layer = f" ({program.scope_types[op.scope]})" if op.scope in program.scope_types else ""
-            place = f"'{op.scope}'{layer}" if op.scope else f"'{op.name}' (in no scope)"
-            if place not in places[op.type, reasons[op.name]]:
-                places[op.type, reasons[op.name]].append(place)
-    lines = [f"- {op_type} in {', '.join(where)}: {reason}." for (op_type, reason), where in places.items()]
+            places[op.type, reasons[op.name]].append(_place(program, op))
+    lines = []
+    for (op_type, reason), where in places.items():
+        lines.append(f"- {op_type} in {', '.join(dict.fromkeys(where))}: {reason}.")
     if {_NEEDS_EXTENSIONS, _NEEDS_EXTENSIONS_OR_OPSET} & set(reasons.values()):
         lines.append(
             "With --extensions (the option extensions), the text is handled by nodes of onnxruntime-extensions. "
             "The file then needs that library wherever it runs."
         )
-    return "\n".join(["The model has ops that cannot be converted to ONNX:", *lines, _advice(program, scopes, reasons)])
+    lines.append(_advice(program, scopes, set(reasons)))
+    return "\n".join(["The model has ops that cannot be converted to ONNX:", *lines])
 
 
-def _advice(program: Program, scopes: Mapping[str, tuple[Tensor, ...]], reasons: Mapping[str, str]) -> str:
-    refused = {op for op in program.ops if any(each.name in reasons for each in walk([op]))}
-    homes = {op.scope for op in refused} - {""}
-    region = [op for op in program.ops if op.scope in homes or op in refused]
-    inputs = {port.tensor.name for port in program.inputs}
-    computed = {tensor.name for op in downstream(readers(program.ops), inputs) for tensor in op.outputs}
-    names = {tensors[0].name: path for path, tensors in scopes.items() if len(tensors) == 1}
-    inside = set(region)
-    made = {tensor.name for op in region for tensor in op.outputs}
-    outside = computed - made
-    leaving = [name for op in program.ops if op not in inside for name in op.inputs if name in made]
-    entering = [name for op in _first(program.ops, inside) for name in op.inputs if name in outside]
+def _place(program: Program, op: Op) -> str:
+    if not op.scope:
+        return f"'{op.name}' (in no scope)"
+    if op.scope in program.scope_types:
+        return f"'{op.scope}' ({program.scope_types[op.scope]})"
+    return f"'{op.scope}'"
+
+
+def _advice(program: Program, scopes: Mapping[str, tuple[Tensor, ...]], refused: set[str]) -> str:
+    entering, leaving = _border(program, refused)
+    if not entering and not leaving:
+        return "No cut with --input or --output leaves anything to export."
+    paths = {tensors[0].name: path for path, tensors in scopes.items() if len(tensors) == 1}
 
     def flags(flag: str, tensors: Iterable[str]) -> str:
-        return " ".join(f"{flag} {names.get(name, name)}" for name in dict.fromkeys(tensors))
+        return " ".join(f"{flag} {paths.get(name, name)}" for name in dict.fromkeys(tensors))
 
-    cuts = [f"start after them with {flags('--input', leaving)}"] if leaving else []
-    cuts += [f"stop before them with {flags('--output', entering)}"] if entering else []
-    if not cuts:
-        return "Compute that outside the model: no cut with --input or --output leaves anything to export."
-    return f"Compute that outside the model, and cut it (the options inputs and outputs): {', or '.join(cuts)}."
+    sentences = ["You can compute that part outside the model, and export the rest."]
+    if leaving:
+        sentences.append(f"To start after it, use {flags('--input', leaving)}.")
+    if entering:
+        sentences.append(f"To stop before it, use {flags('--output', entering)}.")
+    return " ".join(sentences)
+
+
+def _border(program: Program, refused: set[str]) -> tuple[list[str], list[str]]:
+    """The tensors that enter and that leave the part of the model that a cut must leave out.
+
+    That part is the scopes of the refused ops. An op in a condition or a loop takes the whole of that with it.
+    """
+    holders = {op for op in program.ops if any(each.name in refused for each in walk([op]))}
+    homes = {op.scope for op in holders} - {""}
+    region = {op for op in program.ops if op.scope in homes or op in holders}
+    inputs = {port.tensor.name for port in program.inputs}
+    computed = {tensor.name for op in downstream(readers(program.ops), inputs) for tensor in op.outputs}
+    made = {tensor.name for op in region for tensor in op.outputs}
+    outside = computed - made
+    entering = [name for op in _first(program.ops, region) for name in op.inputs if name in outside]
+    leaving = [name for op in program.ops if op not in region for name in op.inputs if name in made]
+    return entering, leaving
 
 
 def _first(ops: Iterable[Op], region: set[Op]) -> list[Op]:

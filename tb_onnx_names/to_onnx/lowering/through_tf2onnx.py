@@ -28,7 +28,6 @@ OPS = {
     "AdjustContrastv2",
     "LSTMBlockCell",
     "MaxPoolWithArgmax",
-    "SparseReshape",
 }
 """The ops whose handlers in tf2onnx the function sweep holds against TensorFlow. No other is trusted."""
 

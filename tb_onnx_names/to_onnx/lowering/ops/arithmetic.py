@@ -45,6 +45,8 @@ def floor_mod(b: OpBuilder, op: Op, x: Value, y: Value) -> Value:
 
 @lowers("Mod", "TruncateMod")
 def truncate_mod(b: OpBuilder, op: Op, x: Value, y: Value) -> Value:
+    if x.elem.is_integer() and x.elem.bitwidth == 64:  # ONNX Runtime 1.20 takes that remainder in float64.
+        return b.Sub(x, b.Mul(b.Div(x, y), y))
     return b.Mod(x, y, fmod=1)
 
 

@@ -42,7 +42,7 @@ def each_of(b: Builder, numbers: Value) -> list[Value]:
         return [b.cast(numbers)]
     count = numbers.known_dims[0]
     if count is None:
-        raise Unsupported("the number of its axes is only known while the model runs; fix it with --shape")
+        raise Unsupported("the number of its axes is only known while the model runs. Fix it with --shape")
     return [b.Gather(b.cast(numbers), index) for index in range(count)]
 
 

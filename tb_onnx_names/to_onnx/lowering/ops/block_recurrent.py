@@ -39,7 +39,7 @@ def block_lstm(b: OpBuilder, op: Op, steps: Value, x: Value, cell: Value, h: Val
 
 def _weights(b: OpBuilder, op: Op, matrix: Value, wci: Value, wcf: Value, wco: Value, bias: Value) -> _Weights:
     if matrix.dims is None or matrix.dims[1] is None:
-        raise Unsupported("the size of its weights is unknown")
+        raise Unsupported("the size of its weights is unknown. Give them a fixed shape")
     units = matrix.dims[1] // 4
     columns = np.arange(4 * units).reshape(4, units)[[_GATES[op.type].index(gate) for gate in "iofc"]].ravel()
     matrix, bias = b.Gather(matrix, columns, axis=1), b.Gather(bias, columns)

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
-from tb_onnx_names.to_onnx.lowering.dtypes import onnx_type
+from tb_onnx_names.to_onnx.lowering.dtypes import NOT_ON_COMPLEX, onnx_type
 from tb_onnx_names.to_onnx.lowering.registry import HANDLERS, lowers_for
 
 Parts = tuple[Value, Value]
@@ -45,7 +45,7 @@ def part_by_part(b: OpBuilder, op: Op, *inputs: Value) -> Any:
     ]
     halves = [HANDLERS[op.type](b, op, *half) for half in zip(*pairs, strict=True)]
     if NotImplemented in halves:
-        raise Unsupported("ONNX Runtime does not compute this form of it on complex numbers")
+        raise Unsupported(NOT_ON_COMPLEX)
     res, ims = ([half] if isinstance(half, Value) else half for half in halves)
     return [_result(b, op, re, im, index) for index, (re, im) in enumerate(zip(res, ims, strict=True))]
 
@@ -74,7 +74,7 @@ def cast(b: OpBuilder, op: Op, x: Value) -> Value:
     if not op.attr("SrcT").is_complex:
         return _result(b, op, b.cast(x, elem), b.full(b.Shape(x), 0, elem))
     if op.attr("DstT") == tf.bool:
-        raise Unsupported("ONNX Runtime does not compute it on complex numbers")
+        raise Unsupported(NOT_ON_COMPLEX)
     return b.cast(x if op.attr("DstT").is_complex else parts(b, x)[0], elem)
 
 

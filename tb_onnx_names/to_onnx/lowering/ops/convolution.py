@@ -32,7 +32,7 @@ def _with_a_free_kernel(b: OpBuilder, op: Op, x: Value, kernel: Value) -> Value:
     if op.type == "DepthwiseConv2dNative":
         group = channels or inputs
         if group is None:
-            raise Unsupported("the number of its channels is not fixed; fix it with --shape")
+            raise Unsupported("the number of its channels is not fixed. Fix it with --shape")
         kernel = b.Reshape(kernel, [0, 0, 1, -1])
     else:  # If it has groups that the sizes do not show, the runtime fails.
         group = channels // inputs if channels and inputs else 1
@@ -90,7 +90,7 @@ def transposed_convolution(b: OpBuilder, op: Op, shape: Value, kernel: Value, x:
 
 def kernel_dims(kernel: Value) -> Any:
     if None in kernel.known_dims:
-        raise Unsupported("the size of its kernel is not fixed")
+        raise Unsupported("the size of its kernel is not fixed. Fix it with --shape")
     return kernel.dims
 
 

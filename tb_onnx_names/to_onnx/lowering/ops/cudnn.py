@@ -32,7 +32,7 @@ def cudnn(b: OpBuilder, op: Op, x: Value, h: Value, c: Value, params: Value, len
         if op.attr(name, required) != required:
             raise Unsupported(f"its {name} is {op.attr(name)!r}, and only {required!r} converts")
     if x.elem == ir.DataType.DOUBLE:
-        raise Unsupported("ONNX Runtime does not compute it in float64")
+        raise Unsupported("ONNX Runtime does not compute it in float64. Use float32")
     time = 0 if op.attr("time_major", True) else 1
     if h.known_dims[time] not in (1, None):
         raise Unsupported(f"it has {h.known_dims[time]} layers, and only a single layer converts")
@@ -80,7 +80,7 @@ def _pieces(b: OpBuilder, op: Op, params: Value, sizes: list[int]) -> list[Value
         return [b.Slice(params, [end - size], [end]) for size, end in zip(sizes, ends, strict=True)]
     order = _FOR_ROCM[op.attr("rnn_mode")]
     if [_place_in_split(b, name) for name in names[: len(order)]] == order:
-        raise Unsupported("its gates are in the order for ROCm, not cuDNN; export the model from its .keras file")
+        raise Unsupported("its gates are in the order for ROCm, not cuDNN. Export the model from its .keras file")
     return [b.values[name] for name in names]
 
 

@@ -7,6 +7,7 @@ from tb_onnx_names.to_onnx.ir.draft import Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
 from tb_onnx_names.to_onnx.lowering.ops.gathering import nonzero
 from tb_onnx_names.to_onnx.lowering.ops.pieces import length
+from tb_onnx_names.to_onnx.lowering.ops.ragged_rows import longest
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
 
@@ -23,6 +24,6 @@ def decode_greedily(b: OpBuilder, op: Op, scores: Value, lengths: Value) -> Any:
     places = nonzero(b, op, kept)
     columns = b.GatherND(b.CumSum(b.cast(kept), 1, exclusive=1), places)
     indices = b.Concat(b.Gather(places, [0], axis=1), b.Unsqueeze(columns, [1]), axis=1)
-    width = b.Max(b.Add(b.reduce("ReduceMax", columns, [0], keepdims=True), 1), 0)
+    width = b.Unsqueeze(longest(b, b.Add(columns, 1)), [0])
     total = b.reduce("ReduceSum", b.Where(inside, b.reduce("ReduceMax", scores, [2]), 0), [1], keepdims=True)
     return [indices, b.GatherND(labels, places), b.Concat(b.size(scores, 0), width, axis=0), b.Neg(total)]

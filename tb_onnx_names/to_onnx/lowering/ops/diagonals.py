@@ -75,7 +75,7 @@ def set_diagonal(b: OpBuilder, op: Op, x: Value, values: Value, k: Value | None 
 @lowers("MatrixDiag", "MatrixDiagV2", "MatrixDiagV3", "Diag")
 def from_diagonal(b: OpBuilder, op: Op, values: Value, *options: Value) -> Value:
     if op.type == "Diag" and values.rank != 1:
-        raise Unsupported("its diagonal has more than one axis; use tf.linalg.diag")
+        raise Unsupported("its diagonal has more than one axis. Use tf.linalg.diag")
     k, rows, columns, padding = options or (None, b.const(-1), b.const(-1), b.const(zero_of(values.elem)))
     band = Band(b, op, k) if k and _may_be_several(k) else None
     low, high = (band.low, band.high) if band else [_which(b, k)] * 2

@@ -11,7 +11,6 @@ import tensorflow as tf
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.draft import Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
-from tb_onnx_names.to_onnx.lowering.dtypes import onnx_type
 from tb_onnx_names.to_onnx.lowering.kernels import allowed
 from tb_onnx_names.to_onnx.lowering.ops.pieces import operand, sibling, signed, widened
 from tb_onnx_names.to_onnx.lowering.ops.special import expm1, log1p
@@ -120,13 +119,6 @@ def _celu(b: OpBuilder, add: Op) -> Value | None:
 )
 def identity(b: OpBuilder, op: Op, *inputs: Value) -> Any:
     return inputs
-
-
-@lowers("Cast")
-def cast(b: OpBuilder, op: Op, x: Value) -> Value:
-    if op.attr("DstT") == tf.bfloat16 != op.attr("SrcT"):
-        x = b.cast(x, ir.DataType.BFLOAT16)  # For its rounding.
-    return b.cast(x, onnx_type(op.attr("DstT")))
 
 
 @lowers("BiasAdd", "BiasAddV1")

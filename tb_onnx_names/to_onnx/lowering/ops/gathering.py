@@ -12,6 +12,7 @@ from tb_onnx_names.to_onnx.lowering.kernels import allowed
 from tb_onnx_names.to_onnx.lowering.ops.axes import AroundAxis
 from tb_onnx_names.to_onnx.lowering.ops.pieces import as_index, known, length, moved, operand, sibling
 from tb_onnx_names.to_onnx.lowering.ops.ragged_rows import where
+from tb_onnx_names.to_onnx.lowering.ops.sparse_entries import coordinates_of
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
 
@@ -49,7 +50,7 @@ def _before_wrapping(b: OpBuilder, gather: Op, x: Value, axis: int) -> Value | N
 @lowers("GatherNd")
 def gather_nd(b: OpBuilder, op: Op, x: Value, indices: Value) -> Value:
     if op.attr("bad_indices_policy") == "IGNORE":
-        raise Unsupported("ONNX cannot ignore indices that are out of range; clip them, and mask the result")
+        raise Unsupported("ONNX cannot ignore indices that are out of range. Clip them, and mask the result")
     return b.GatherND(x, b.cast(indices))
 
 
@@ -132,9 +133,5 @@ def partition(b: OpBuilder, op: Op, x: Value, parts: Value) -> Any:
 def unravel_index(b: OpBuilder, op: Op, indices: Value, dims: Value) -> Value:
     rank = dims.known_dims[0]
     if rank is None:
-        raise Unsupported("the rank of its shape is unknown")
-    coordinates = []
-    for axis in reversed(range(rank)):
-        coordinates.append(b.Unsqueeze(b.Mod(indices, b.Gather(dims, axis)), [0]))
-        indices = b.Div(indices, b.Gather(dims, axis))
-    return b.Concat(*reversed(coordinates), axis=0)
+        raise Unsupported("the rank of its shape is unknown. Give that shape a fixed length")
+    return b.Concat(*(b.Unsqueeze(each, [0]) for each in coordinates_of(b, indices, dims, rank)), axis=0)

@@ -15,7 +15,9 @@ from tb_onnx_names.to_onnx.lowering.registry import lowers
 @lowers("Lookup")
 def lookup(b: OpBuilder, op: Op, queries: Value, keys: Value, values: Value, default: Value) -> Value:
     if keys.array is None or values.array is None or default.array is None:
-        raise Unsupported("its table is filled while the model runs")
+        raise Unsupported(
+            "its table is filled while the model runs. Fill it once, as a StaticHashTable or a StringLookup does"
+        )
     if not keys.array.size:
         return b.Expand(default, b.Shape(queries))
     if values.elem == ir.DataType.DOUBLE:  # The node's attributes hold float32, so it only finds each value's place.

@@ -16,7 +16,7 @@ from tb_onnx_names.to_onnx.lowering.registry import lowers
 def extract_patches(b: OpBuilder, op: Op, x: Value) -> Value:
     kernel = op.attr("ksizes")[1:-1]
     if op.outputs[0].shape and len(op.outputs[0].shape) != len(kernel) + 2:
-        raise Unsupported("TensorFlow infers a wrong rank for it where sizes are free; fix them with --shape")
+        raise Unsupported("TensorFlow infers a wrong rank for it where sizes are free. Fix them with --shape")
     patches = _patches(b, op, x, kernel)
     channels = patches.known_dims[-1]
     return b.Reshape(patches, [0] * (len(kernel) + 1) + [-1 if channels is None else channels * math.prod(kernel)])

@@ -16,7 +16,7 @@ _KEEPING_SIGN = ("Concat", "Add", "Mul", "Div", "Min", "Max")
 def known(value: Value, what: str) -> np.ndarray:
     """The array of an input that decides which nodes to make, such as an axis."""
     if value.array is None:
-        raise Unsupported(f"its {what} is computed while the model runs; make it a constant")
+        raise Unsupported(f"its {what} is computed while the model runs. Make it a constant")
     return value.array
 
 

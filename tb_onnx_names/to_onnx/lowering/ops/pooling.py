@@ -18,7 +18,9 @@ from tb_onnx_names.to_onnx.lowering.registry import lowers
 def pool(b: OpBuilder, op: Op, x: Value) -> Value:
     window = Window.of(op)
     if op.attr("ksize").count(1) - window.kernel.count(1) != 2:
-        raise Unsupported("it pools over the batch or the channels")
+        raise Unsupported(
+            "it pools over the batch or the channels. Reshape that axis into groups, and reduce each group"
+        )
     x = window.enter(b, x)
     if x.elem.is_integer() and x.elem.bitwidth == 64:
         return window.leave(b, _largest_by_slices(b, x, window))

@@ -12,6 +12,7 @@ from tb_onnx_names.to_onnx.ir.draft import Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
 from tb_onnx_names.to_onnx.lowering.dtypes import onnx_type
 from tb_onnx_names.to_onnx.lowering.ops.pieces import moved
+from tb_onnx_names.to_onnx.lowering.ops.reduction import reduced
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
 _BYTES = (ir.DataType.INT8, ir.DataType.UINT8)
@@ -44,7 +45,7 @@ def _summed_alone(b: OpBuilder, x: Value, term: str, letters: str) -> tuple[Valu
     """Sums over the axes whose letter appears nowhere else. ONNX Runtime's Einsum crashes on those if it is empty."""
     axes = [axis for axis, letter in enumerate(term) if letters.count(letter) == 1]
     rest = "".join(letter for letter in term if letters.count(letter) > 1)
-    return (b.reduce("ReduceSum", x, axes), rest) if axes else (x, term)
+    return b.cast(reduced(b, "Sum", x, axes, keep=False), x.elem), rest
 
 
 def _product(b: OpBuilder, op: Op, x: Value, y: Value) -> Value:

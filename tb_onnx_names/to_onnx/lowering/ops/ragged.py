@@ -105,7 +105,7 @@ def gather_rows(b: OpBuilder, op: Op, *inputs: Value) -> Any:
 def wrap_rows(b: OpBuilder, op: Op, *parts: Value) -> Value:
     """Only how many there are, which `map_fn` asks. Whatever would unwrap one is rewritten, or refused."""
     if not op.attr("batched_input"):
-        raise Unsupported("ONNX has no value that holds a ragged tensor")
+        raise Unsupported("ONNX has no value that holds a ragged tensor. Pad it with to_tensor()")
     count = length(b, parts[0], 0)
     return b.range(b.Sub(count, 1) if parts[1:] else count)
 

@@ -30,7 +30,7 @@ def uniform(b: OpBuilder, op: Op, shape: Value) -> Value:
 def truncated_normal(b: OpBuilder, op: Op, shape: Value) -> Value:
     """The normal quantile of a uniform draw that leaves out both tails."""
     if _float_for(op) == _T.DOUBLE:
-        raise Unsupported("ONNX has no counterpart to it that is as exact as float64; draw it in float32")
+        raise Unsupported("ONNX has no counterpart to it that is as exact as float64. Draw it in float32")
     values = _drawn(b, "RandomUniform", shape, _T.FLOAT)
     shares = b.Add(b.Mul(values, TRUNCATED_SHARE), (1 - TRUNCATED_SHARE) / 2)
     return b.Clip(ndtri(b, op, shares), -2, 2)
@@ -83,7 +83,7 @@ def shuffle(b: OpBuilder, op: Op, x: Value) -> Value:
     "StatelessParameterizedTruncatedNormal",
 )
 def other_distribution(b: OpBuilder, op: Op, *inputs: Value) -> Value:
-    raise Unsupported("ONNX has no node that draws from this distribution; pass the numbers in as an input")
+    raise Unsupported("ONNX has no node that draws from this distribution. Pass the numbers in as an input")
 
 
 @lowers("SampleDistortedBoundingBox", "SampleDistortedBoundingBoxV2", "StatelessSampleDistortedBoundingBox")

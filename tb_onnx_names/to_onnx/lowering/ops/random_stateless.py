@@ -76,7 +76,7 @@ def only_as_a_constant(b: OpBuilder, op: Op, *inputs: Value) -> Value:
     is_fixed = all(value.constant for value in parameters_of(op.type, inputs))
     remedy = "give it a constant seed" if is_fixed else "make what it draws from constant"
     raise Unsupported(
-        f"ONNX cannot give the very numbers that TensorFlow gives for its seed; draw without a seed, or {remedy}"
+        f"ONNX cannot give the very numbers that TensorFlow gives for its seed. Draw without a seed, or {remedy}"
     )
 
 
@@ -112,7 +112,7 @@ def _count(b: OpBuilder, shape: Value) -> Value:
 def _words(b: OpBuilder, op: Op, shape: Value, seed: tuple[Value, ...]) -> Value:
     """At least as many words as the op needs, in rows of four. `seed` is a seed, or a key, a counter and `alg`."""
     if len(seed) == 3 and seed[2].scalar not in (_PHILOX, _AUTO_SELECT):
-        raise Unsupported("of TensorFlow's algorithms, only Philox is exported; pass alg='philox'")
+        raise Unsupported("of TensorFlow's algorithms, only Philox is exported. Pass alg='philox'")
     key, counter = _scrambled(b, seed[0]) if len(seed) == 1 else (b.cast(seed[0]), b.cast(seed[1]))
     rows = b.Add(b.Div(_count(b, shape), 2 if _is_wide(op) else 4), 1)
     steps = b.Mul(b.Unsqueeze(b.range(rows), [1]), [1, 0])

@@ -31,10 +31,11 @@ _NODE_TYPES = {name: f"Reduce{name}" for name in ("Sum", "Mean", "Max", "Min", "
 def reduction(b: OpBuilder, op: Op, x: Value, axes: Value) -> Value:
     if axes.array is None:
         return _along_computed_axes(b, op, x, axes)
-    return _reduced(b, op.type, x, axes.array.ravel().tolist(), op.attr("keep_dims"))
+    return reduced(b, op.type, x, axes.array.ravel().tolist(), op.attr("keep_dims"))
 
 
-def _reduced(b: OpBuilder, op_type: str, x: Value, along: list[int], keep: bool) -> Value:
+def reduced(b: OpBuilder, op_type: str, x: Value, along: list[int], keep: bool) -> Value:
+    """As TensorFlow's op of this type reduces. The result may have a wider type."""
     if not along:
         return b.Abs(x) if op_type == "EuclideanNorm" else x
     if x.elem == ir.DataType.BOOL:
@@ -61,12 +62,12 @@ def _along_computed_axes(b: OpBuilder, op: Op, x: Value, axes: Value) -> Value:
         kind = _NODE_TYPES[op.type]
         (y,) = b.node(kind, [allowed(b, kind, x), listed], {"keepdims": int(keep), "noop_with_empty_axes": 1})
     elif op.type == "Mean" and x.elem.is_integer() and count != 1:  # Each axis would round by itself.
-        raise Unsupported("it averages integers over axes that are computed while the model runs; use --opset 18")
+        raise Unsupported("it averages integers over axes that are computed while the model runs. Use --opset 18")
     else:
         y = x
         for axis in each_of(b, axes):
             around = AroundAxis(b, y, axis)
-            y = around.leave(_reduced(b, op.type, around.enter(y), [1], keep=True))
+            y = around.leave(reduced(b, op.type, around.enter(y), [1], keep=True))
         y = b.Squeeze(y, listed) if count and not keep else y
     if y is not x and x.dims is not None and (keep or count is not None):
         y.dims = (None,) * (x.rank if keep else x.rank - (count or 0))

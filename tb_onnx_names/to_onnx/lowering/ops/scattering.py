@@ -6,7 +6,8 @@ import onnx_ir as ir
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
-from tb_onnx_names.to_onnx.lowering.ops.pieces import END, as_index, length, reshaped, shape_of
+from tb_onnx_names.to_onnx.lowering.ops.pieces import END, as_index, flat, length, reshaped, shape_of
+from tb_onnx_names.to_onnx.lowering.ops.ragged_rows import longest
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
 _REDUCTIONS = dict.fromkeys(["Sum", "Add", "Sub", "Mean", "SqrtN"], "add") | {"Prod": "mul", "Max": "max", "Min": "min"}
@@ -19,7 +20,9 @@ def _into_rows(b: OpBuilder, table: Value, rows: Value, updates: Value, reductio
     ScatterND would be shorter, but ONNX Runtime spreads its updates over threads and loses some that share an index.
     """
     if reduction and b.opset < _FIRST_OPSET[reduction]:
-        raise Unsupported(f"it needs opset {_FIRST_OPSET[reduction]} or later")
+        raise Unsupported(
+            f"opset {b.opset} cannot scatter with '{reduction}'. Use --opset {_FIRST_OPSET[reduction]} or later"
+        )
     if reduction and table.elem == ir.DataType.FLOAT16:  # ONNX Runtime fails on these only when it runs.
         table, updates = b.cast(table, ir.DataType.FLOAT), b.cast(updates, ir.DataType.FLOAT)
     return b.ScatterElements(table, b.Expand(rows, shape_of(b, updates)), updates, reduction=reduction)
@@ -27,12 +30,12 @@ def _into_rows(b: OpBuilder, table: Value, rows: Value, updates: Value, reductio
 
 def _scattered(b: OpBuilder, op: Op, x: Value, indices: Value, updates: Value, reduction: str | None) -> Value:
     if op.attr("bad_indices_policy") == "IGNORE":
-        raise Unsupported("ONNX cannot ignore indices that are out of range; leave them out")
+        raise Unsupported("ONNX cannot ignore indices that are out of range. Leave them out")
     if indices.rank == 1:
-        raise Unsupported("its indices are a vector, which is ambiguous; give them a last axis of coordinates")
+        raise Unsupported("its indices are a vector, which is ambiguous. Give them a last axis of coordinates")
     depth = indices.known_dims[-1]
     if depth is None:
-        raise Unsupported("the size of its indices' last axis is unknown")
+        raise Unsupported("the size of its indices' last axis is unknown. Fix it with tf.ensure_shape")
     coordinates = b.Flatten(b.cast(indices), axis=indices.rank - 1)
     rows = b.Gather(coordinates, [0], axis=1) if depth > 1 else coordinates
     for axis in range(1, depth):
@@ -83,7 +86,7 @@ def stitch(b: OpBuilder, op: Op, *inputs: Value) -> Value:
 
 def _count(b: OpBuilder, ids: Value) -> Value:
     """One more than the largest, as a vector."""
-    return b.Max(b.Add(b.Reshape(b.reduce("ReduceMax", b.cast(ids), None), [1]), 1), 0)
+    return b.Reshape(longest(b, b.Add(flat(b, b.cast(ids)), 1)), [1])
 
 
 def _unflattened(b: OpBuilder, table: Value, count: Value, like: Value, start: int) -> Value:

@@ -10,7 +10,7 @@ from tb_onnx_names.to_onnx.ir.draft import Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
 from tb_onnx_names.to_onnx.lowering.ops.pieces import length, reshaped, shape_of
 from tb_onnx_names.to_onnx.lowering.ops.ragged_rows import counts_of, longest, places, where
-from tb_onnx_names.to_onnx.lowering.ops.sparse_entries import Sparse, count_of, keys_of
+from tb_onnx_names.to_onnx.lowering.ops.sparse_entries import Sparse, coordinates_of, count_of, keys_of
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
 
@@ -35,12 +35,8 @@ def combine(b: OpBuilder, op: Op, *inputs: Value) -> Sparse:
     leading = list(range(x.rank - 1))
     sizes = counts_of(b, b.Gather(sets, kept), count_of(b, x.shape, leading))
     number, column = places(b, sizes)
-    coordinates = [column]
-    for axis in reversed(leading[1:]):
-        size = b.Max(b.Gather(x.shape, axis), 1)  # ONNX Runtime refuses to divide even no numbers by 0.
-        coordinates.insert(0, b.Mod(number, size))
-        number = b.Div(number, size)
-    indices = b.Concat(*(b.Unsqueeze(each, [1]) for each in (number, *coordinates)), axis=1)
+    coordinates = [*coordinates_of(b, number, x.shape, len(leading)), column]
+    indices = b.Concat(*(b.Unsqueeze(each, [1]) for each in coordinates), axis=1)
     shape = b.Concat(b.Gather(x.shape, leading), b.Unsqueeze(longest(b, sizes), [0]), axis=0)
     return Sparse(indices, b.Gather(values, kept), shape)
 

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from tb_onnx_names.program.program import Op
-from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
+from tb_onnx_names.to_onnx.ir.draft import UNKNOWN_RANK, Unsupported, Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
 from tb_onnx_names.to_onnx.lowering.ops.axes import AroundAxis, permuted
 from tb_onnx_names.to_onnx.lowering.ops.pieces import is_size, length, operand, reshaped, shape_of
@@ -32,7 +32,7 @@ def aligned(b: OpBuilder, *shapes: Value) -> list[Value]:
     """The shapes, with ones in front to make them equally long."""
     counts: Any = [each.known_dims[0] for each in shapes]
     if None in counts:
-        raise Unsupported("the rank of its input is unknown; declare the model's inputs with --shape")
+        raise Unsupported(UNKNOWN_RANK)
     return [b.Concat([1] * (max(counts) - count), each, axis=0) for each, count in zip(shapes, counts, strict=True)]
 
 
@@ -130,7 +130,7 @@ def split(b: OpBuilder, op: Op, axis: Value, x: Value) -> Any:
 def split_by_sizes(b: OpBuilder, op: Op, x: Value, sizes: Value, axis: Value) -> Any:
     if axis.array is None:
         if sizes.array is not None:  # TensorFlow then infers the shapes as if the axis were the last one.
-            raise Unsupported("its axis is computed while the model runs; make the axis a constant")
+            raise Unsupported("its axis is computed while the model runs. Make the axis a constant")
         around = AroundAxis(b, x, axis)
         return list(map(around.leave, split_by_sizes(b, op, around.enter(x), sizes, b.const(1))))
     along, sizes = axis.array.item(), b.cast(sizes)

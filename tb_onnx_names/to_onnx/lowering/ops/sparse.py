@@ -5,10 +5,17 @@ from typing import Any
 import onnx_ir as ir
 
 from tb_onnx_names.program.program import Op
-from tb_onnx_names.to_onnx.ir.draft import Value
+from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
 from tb_onnx_names.to_onnx.lowering.ops.ragged_rows import ascending, where
-from tb_onnx_names.to_onnx.lowering.ops.sparse_entries import Sparse, in_order, picked
+from tb_onnx_names.to_onnx.lowering.ops.sparse_entries import (
+    Sparse,
+    coordinates_of,
+    count_of,
+    in_order,
+    keys_of,
+    picked,
+)
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
 
@@ -28,6 +35,19 @@ def fill_empty_rows(b: OpBuilder, op: Op, indices: Value, values: Value, shape: 
 @lowers("SparseReorder")
 def reorder(b: OpBuilder, op: Op, *parts: Value) -> Any:
     return in_order(b, Sparse(*parts))[:2]
+
+
+@lowers("SparseReshape")
+def reshape(b: OpBuilder, op: Op, indices: Value, shape: Value, target: Value) -> Any:
+    """Each entry keeps its key. A -1 in `target` takes what the other sizes leave."""
+    x, rank = Sparse(indices, indices, shape), target.known_dims[0]
+    if rank is None:
+        raise Unsupported("the rank of its new shape is unknown. Give that shape a fixed length")
+    given = count_of(b, b.Abs(target), range(rank))
+    rest = b.Div(count_of(b, shape, range(x.rank)), b.Max(given, 1))
+    target = b.Where(b.Less(target, 0), rest, target)
+    coordinates = coordinates_of(b, keys_of(b, x, range(x.rank)), target, rank)
+    return [b.Concat(*(b.Unsqueeze(each, [1]) for each in coordinates), axis=1), target]
 
 
 @lowers("SparseConcat")

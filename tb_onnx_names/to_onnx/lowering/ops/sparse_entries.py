@@ -20,7 +20,7 @@ class Sparse(NamedTuple):
     def rank(self) -> int:
         rank = self.shape.known_dims[0] or self.indices.known_dims[1]
         if rank is None:
-            raise Unsupported("the rank of its sparse tensor is unknown; give that a shape of a fixed length")
+            raise Unsupported("the rank of its sparse tensor is unknown. Give that a shape of a fixed length")
         return rank
 
 
@@ -53,3 +53,13 @@ def groups_of(b: Builder, x: Sparse, axes: Sequence[int]) -> tuple[Value, Value]
     _, firsts, groups = b.node("Unique", [keys_of(b, x, axes)], count=3)
     firsts.dims, groups.dims = (None,), x.values.dims
     return firsts, groups
+
+
+def coordinates_of(b: Builder, keys: Value, shape: Value, rank: int) -> list[Value]:
+    """The coordinates that these keys have along each of the first `rank` axes of `shape`."""
+    coordinates: list[Value] = []
+    for axis in range(rank - 1, 0, -1):
+        size = b.Max(b.Gather(shape, axis), 1)  # ONNX Runtime refuses to divide even no numbers by 0.
+        coordinates.insert(0, b.Mod(keys, size))
+        keys = b.Div(keys, size)
+    return [keys, *coordinates]

@@ -35,11 +35,19 @@ def log1p(b: OpBuilder, op: Op, x: Value) -> Value:
 
 @lowers("Erfc")
 def erfc(b: OpBuilder, op: Op, x: Value) -> Value:
-    scaled = sibling(b, op, 0, "Mul")
-    factor = operand(b, scaled, 1).scalar if scaled and sibling(b, scaled, 0, "Neg") else None
-    if x.elem != ir.DataType.DOUBLE and math.isclose(factor or 0, math.sqrt(0.5), rel_tol=1e-2):
-        return b.Sub(1, b.Erf(x))  # GELU, in the form that a pass and runtimes recognize.
+    if x.elem != ir.DataType.DOUBLE and _may_be_rough(b, op):
+        return b.Sub(1, b.Erf(x))  # The form that a pass and runtimes recognize in a GELU. Its tail is 0.
     return _erfc(b, widened(b, x))
+
+
+def _may_be_rough(b: OpBuilder, erfc: Op) -> bool:
+    """Whether it is `erfc(-x / √2)`, either in a GELU or where nothing magnifies its tail."""
+    scaled = sibling(b, erfc, 0, "Mul")
+    factor = operand(b, scaled, 1).scalar if scaled and sibling(b, scaled, 0, "Neg") else None
+    if factor is None or not math.isclose(factor, math.sqrt(0.5), rel_tol=1e-2):
+        return False
+    result = erfc.outputs[0].name
+    return result in b.exactness.gates or result not in b.exactness.magnified
 
 
 @lowers("Erf")
@@ -93,7 +101,7 @@ def _scaled_inverse_erf(t: float) -> float:
 
 def _single(b: OpBuilder, x: Value) -> Value:
     if x.elem == ir.DataType.DOUBLE:
-        raise Unsupported("ONNX has no counterpart to it that is as exact as float64; compute it in float32")
+        raise Unsupported("ONNX has no counterpart to it that is as exact as float64. Compute it in float32")
     return b.cast(x, ir.DataType.FLOAT)
 
 

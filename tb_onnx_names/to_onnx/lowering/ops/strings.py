@@ -26,7 +26,7 @@ def known_text(value: Value, what: str) -> str:
 
 @lowers_for("string", "Equal", "NotEqual")
 def same_text(b: OpBuilder, op: Op, x: Value, y: Value) -> Any:
-    """Equal takes no texts before opset 19, so the texts are numbered, and their numbers are compared."""
+    """Beside a constant, the other side is looked up among its texts."""
     if x.array is not None:  # A constant goes second.
         x, y = y, x
     if y.array is not None:
@@ -34,18 +34,15 @@ def same_text(b: OpBuilder, op: Op, x: Value, y: Value) -> Any:
         keys = decoded(texts, "constant")
         found = b.LabelEncoder(x, keys_strings=keys, values_int64s=list(range(len(keys))), default_int64=-1)
         equal = b.Equal(found, numbers.reshape(y.array.shape).astype(np.int64))
-    elif b.opset >= 19:
-        equal = b.Equal(x, y)
     else:
-        left, right = text_nodes.numbered(b, flat(b, x), flat(b, y))
-        equal = b.Equal(shaped_like(b, left, x), shaped_like(b, right, y))
+        equal = text_nodes.are_equal(b, x, y)
     return equal if op.type == "Equal" else b.Not(equal)
 
 
 @lowers("AsString")
 def as_text(b: OpBuilder, op: Op, x: Value) -> Value:
     if x.elem.is_floating_point() or op.attr("width") != -1:
-        raise Unsupported("ONNX would write floats and padded numbers with other digits than TensorFlow")
+        raise Unsupported("ONNX writes floats and padded numbers unlike TensorFlow. Format them outside the model")
     if x.elem == ir.DataType.BOOL:
         return b.Gather(text(b, ["false", "true"]), b.cast(x))
     return b.cast(x, ir.DataType.STRING)

@@ -52,7 +52,7 @@ def _product(b: OpBuilder, x: Value, axes: list[int]) -> Value:
 @lowers("UnsortedSegmentJoin")
 def join_segments(b: OpBuilder, op: Op, x: Value, ids: Value, count: Value) -> Value:
     if x.rank != ids.rank:
-        raise Unsupported("its texts have more axes than its segment ids; join one column at a time")
+        raise Unsupported("its texts have more axes than its segment ids. Join one column at a time")
     ids = flat(b, ids)
     starts, lengths = starts_and_lengths(b, splits_of(b, counts_of(b, ids, count)))
     return joined_runs(b, b.Gather(flat(b, x), ascending(b, ids)), starts, lengths, op.attr("separator"))

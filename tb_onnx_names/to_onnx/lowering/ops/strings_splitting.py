@@ -31,7 +31,7 @@ def split(b: OpBuilder, op: Op, x: Value, given: Value) -> Any:
     if most == 0:  # Each text stays whole, with its white space.
         return _as_sparse(b, Ragged(x, b.range(b.Add(length(b, x, 0), 1))), x)
     if not separator and most > 0:
-        raise Unsupported("it has a maxsplit but no separator; give it a separator")
+        raise Unsupported("it has a maxsplit but no separator. Give it a separator")
     rows = _split(b, x, [separator] if separator else list(WHITE_SPACE), skip_empty=not separator)
     return _as_sparse(b, _rejoined(b, rows, separator, most) if most > 0 else rows, x)
 
@@ -41,7 +41,7 @@ def split_at_any(b: OpBuilder, op: Op, x: Value, given: Value) -> Any:
     """Each byte of the delimiter splits, and none at all gives single bytes. An empty text has no pieces."""
     delimiters = known_text(given, "delimiter")
     if not delimiters.isascii():
-        raise Unsupported("its delimiter is not ASCII, so it would cut characters apart; use tf.strings.split")
+        raise Unsupported("its delimiter is not ASCII, so it would cut characters apart. Use tf.strings.split")
     if not delimiters:
         return _as_sparse(b, text_nodes.split_into_bytes(b, x), x)
     rows = _split(b, x, sorted(set(delimiters)), op.attr("skip_empty"))
@@ -123,7 +123,7 @@ def encode(b: OpBuilder, op: Op, codes: Value, splits: Value) -> Value:
         source = step.inputs[0]
     decoder = b.maker(source, "UnicodeDecode", "UnicodeDecodeWithOffsets")
     if decoder is None or b.values[source] is not b.values[decoder.outputs[1].name]:
-        raise Unsupported("ONNX cannot make text from code points; look them up in a StringLookup with invert=True")
+        raise Unsupported("ONNX cannot make text from code points. Look them up in a StringLookup with invert=True")
     _check_plain_utf8(op)
     _check_plain_utf8(decoder)
     b.absorb(decoder)
@@ -145,6 +145,6 @@ def _counts_up(b: OpBuilder, splits: str) -> bool:
 def _check_plain_utf8(op: Op) -> None:
     encoding = op.attr("input_encoding") or op.attr("output_encoding")
     if encoding.upper().replace("-", "") != "UTF8":
-        raise Unsupported(f"its encoding is {encoding}, and ONNX's texts are UTF-8")
+        raise Unsupported(f"its encoding is {encoding}, and ONNX's texts are UTF-8. Use UTF-8")
     if op.attr("replace_control_characters"):
-        raise Unsupported("it replaces control characters; do that with tf.strings.regex_replace")
+        raise Unsupported("it replaces control characters. Do that with tf.strings.regex_replace")

@@ -28,7 +28,7 @@ def decoded(texts: np.ndarray, what: str) -> list[str]:
     try:
         return [each.decode() for each in texts.ravel().tolist()]
     except UnicodeDecodeError as error:
-        raise Unsupported(f"its {what} has {error.object[:20]!r}, which is not UTF-8 as ONNX requires") from error
+        raise Unsupported(f"its {what} has {error.object[:20]!r}, which is not UTF-8. ONNX takes only UTF-8") from error
 
 
 def shaped_like(b: Builder, vector: Value, x: Value) -> Value:
@@ -46,6 +46,14 @@ def numbered(b: Builder, first: Value, second: Value) -> tuple[Value, Value]:
     """Numbers the texts of two vectors in the order in which they first occur, so that equal texts get one number."""
     numbers = b.node("Unique", [b.Concat(first, second, axis=0)], {"sorted": 0}, 3)[2]
     return b.Slice(numbers, [0], b.size(first, 0)), b.Slice(numbers, b.size(first, 0), b.Shape(numbers))
+
+
+def are_equal(b: Builder, x: Value, y: Value) -> Value:
+    """Equal takes no texts before opset 19, so there the texts are numbered, and their numbers are compared."""
+    if b.opset >= 19:
+        return b.Equal(x, y)
+    left, right = numbered(b, flat(b, x), flat(b, y))
+    return b.Equal(shaped_like(b, left, x), shaped_like(b, right, y))
 
 
 def replaced(b: Builder, x: Value, pattern: str, rewrite: str, everywhere: bool = True) -> Value:

@@ -25,7 +25,8 @@ _SURROGATES = range(0xD800, 0xE000)
 def portable(pattern: str) -> str:
     """A pattern that means in any release of RE2 what this one means in TensorFlow's.
 
-    Each Unicode class is spelled out, a `\\Q` is closed, and a named group takes the older syntax.
+    Each Unicode class is spelled out, a `\\Q` is closed, and a named group takes the older syntax. The character NUL
+    is escaped, since the extensions would end the pattern there.
     """
     _without(pattern, "")  # This refuses a pattern that TensorFlow cannot parse.
     parts, position, in_class = [], 0, False
@@ -36,12 +37,14 @@ def portable(pattern: str) -> str:
         position += len(part)
         if token["property"]:
             part = _members(part) if in_class else f"[{_members(part)}]"
+        elif part in ("\0", "\\\0"):
+            part = _escaped(0)
         elif in_class:
             in_class = part != "]"
         elif token["opening"]:
             in_class = True
-        elif token["quoted"] and not part.endswith(r"\E"):
-            part += r"\E"
+        elif token["quoted"]:
+            part = part.removesuffix(r"\E").replace("\0", rf"\E{_escaped(0)}\Q") + r"\E"
         elif part == "(?<":
             part = "(?P<"
         parts.append(part)
@@ -61,7 +64,7 @@ def class_of(code_points: Iterable[int]) -> str:
 
 
 def code_points(limit: int = 0x110000) -> np.ndarray:
-    """Those below `limit` that a text can hold."""
+    """Those below `limit` that a text can hold, but for NUL."""
     return np.concatenate([np.arange(1, _SURROGATES.start), np.arange(_SURROGATES.stop, limit)])
 
 
@@ -72,7 +75,7 @@ def _escaped(code_point: int) -> str:
 @cache
 def _members(unicode_class: str) -> str:
     """The ranges of characters that TensorFlow takes a class such as `\\pL` for."""
-    everything = code_points().astype("<u4").tobytes().decode("utf-32-le")
+    everything = "\0" + code_points().astype("<u4").tobytes().decode("utf-32-le")
     members = _without(f"[^{unicode_class}]+", everything)
     return class_of(np.frombuffer(members.encode("utf-32-le"), "<u4")) if members else unicode_class
 

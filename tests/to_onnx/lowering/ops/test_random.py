@@ -177,7 +177,7 @@ def test_a_categorical_sample_may_be_empty(tmp_path):
 
 
 def test_a_seeded_sample_that_onnx_cannot_repeat_is_refused(tmp_path):
-    with pytest.raises(UnsupportedOpsError, match="StatelessMultinomial.*draw without a seed"):
+    with pytest.raises(UnsupportedOpsError, match="StatelessMultinomial.*Draw without a seed"):
         exported(lambda x: tf.random.stateless_categorical(x[None], 2, [1, 2]), tmp_path)
 
 

@@ -167,6 +167,56 @@ def test_from_opset_20_splitting_and_joining_take_standard_nodes(expression, tmp
     Trial(expression).check(tmp_path, opset=20)
 
 
+@pytest.mark.parametrize("opset", [13, 20])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: tf.strings.length(x, unit="UTF8_CHAR"),
+        lambda x: tf.strings.regex_replace(tf.strings.lower(x[:, None]), "b", "c"),
+        lambda x: tf.map_fn(tf.strings.strip, x),
+    ],
+    ids=["length", "replace", "loop"],
+)
+def test_a_text_that_the_extensions_would_cut_at_a_nul_fails_the_run(function, opset, tmp_path):
+    session = session_of(exported(function, tmp_path, extensions=True, opset=opset), log_level=4)
+    whole = np.array(["a", "aB "], object)
+    assert_close(session.run(None, {"x": whole})[0], function(tf.constant(whole)).numpy())
+    for texts in ["a", "a\0b"], ["\0"], ["a\0", "a"]:
+        with pytest.raises(Exception, match="out of data bounds"):
+            session.run(None, {"x": np.array(texts, object)})
+
+
+def test_a_text_is_checked_for_nul_once(tmp_path):
+    def function(x):
+        return tf.strings.regex_replace(tf.strings.regex_replace(x, "a", "b"), "b", "c"), tf.strings.strip(x)
+
+    types = [node.op_type for node in exported(function, tmp_path, extensions=True).graph.node]
+    assert types.count("StringRegexReplace") == 3 + 1
+
+
+@pytest.mark.parametrize("pattern", ["[\0-\x1f]", "\0|b", "\\\0|b", "\\Q\0\\E|b"])
+def test_a_pattern_may_hold_a_nul(pattern, tmp_path):
+    x = np.array(["a\tb", "ab"], object)
+    model = exported(lambda x: tf.strings.regex_replace(x, pattern, "-"), tmp_path, extensions=True, verify=False)
+    assert_close(run_onnx(model, {"x": x})[0], tf.strings.regex_replace(x, pattern, "-").numpy())
+
+
+def test_standard_nodes_read_past_a_nul(tmp_path):
+    def function(x):
+        return tf.strings.regex_full_match(x, r"\pL\p{Cc}\pL"), tf.strings.split(tf.strings.lower(x) + "!").to_tensor()
+
+    x = np.array(["A\0B", "a\0 b"], object)
+    results = run_onnx(exported(function, tmp_path, opset=20), {"x": x})
+    for got, want in zip(results, function(tf.constant(x)), strict=True):
+        assert_close(got, want.numpy())
+
+
+@pytest.mark.parametrize("function", [lambda x: x + "\0", lambda x: tf.strings.regex_replace(x, "a", "\0")])
+def test_a_constant_with_a_nul_is_refused(function, tmp_path):
+    with pytest.raises(UnsupportedOpsError, match="constant text with the character NUL"):
+        exported(function, tmp_path, extensions=True)
+
+
 def test_the_option_adds_no_domain_to_a_model_that_needs_none(tmp_path):
     model = exported(tf.strings.lower, tmp_path, extensions=True)
     assert EXTENSIONS not in {opset.domain for opset in model.opset_import}

@@ -17,6 +17,8 @@ def options_of(request: ExportRequest, settings: Settings) -> Options:
     # The request's other fields are named as the options are.
     given = {name: value for name, value in msgspec.structs.asdict(request).items() if name not in _FILES + _INPUTS}
     given["input_signature"] = _input_signature(request)
+    # The page knows a port by the model's name. In this option the file's name counts first, as when two are swapped.
+    given["channels_first"] = [request.rename.get(name, name) for name in request.channels_first]
     given["max_error"] = parse_max_error(request.max_error)
     return Options.of(**given, imports=settings.imports, trust_code=settings.trust_code)
 

@@ -52,6 +52,21 @@ def predict(model):
     return onnxruntime.InferenceSession(model).run(["score"], {"x": X})[0]
 
 
+def test_channels_first_stays_with_its_input_when_two_names_are_swapped(logs, board):
+    import keras
+
+    a, b = (keras.Input((2, 3), name=name) for name in "ab")
+    model = keras.Model([a, b], keras.layers.Subtract(name="difference")([a, b]))
+    (logs / "swapped").mkdir()
+    model.save(logs / "swapped/model.keras")
+    log_events(logs / "swapped")
+    job = board.export("swapped", rename={"a": "b", "b": "a"}, channels_first=["a"])
+    first, second = X[None], X[None] ** 2
+    feeds = {"b": first.transpose(0, 2, 1), "a": second}
+    (difference,) = onnxruntime.InferenceSession(board.download(job)).run(None, feeds)
+    np.testing.assert_array_equal(difference, model([first, second]))
+
+
 def test_an_export_computes_what_keras_does_and_leaves_the_logs_alone(logs, board):
     import keras
 

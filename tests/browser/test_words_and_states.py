@@ -4,6 +4,7 @@ import json
 import re
 
 import keras
+import numpy as np
 import tensorflow as tf
 from playwright.sync_api import expect
 
@@ -20,6 +21,7 @@ def test_a_mistyped_cut_gets_its_suggestion_at_once_and_loses_it_with_the_cause(
     tab = exported("cnn run/train")
     tab.add_name("End at", "blokc")
     expect(tab.status).to_contain_text(re.compile("Did you mean.*'block'"))
+    expect(tab.status).not_to_contain_text("tb-onnx-names map")
     expect(tab.row(tab.tf, "block")).to_be_visible()
     assert tab.export() == "Export refused"
     tab.button("Remove blokc").click()
@@ -35,6 +37,34 @@ def test_messages_name_the_tabs_controls(tab):
     tab.choose("no weights/train")
     expect(tab.status).to_contain_text("This run has no weights")
     assert re.findall("--[a-z_]+", tab.main.inner_text()) == ["--onnx_names_model_dir"]
+
+
+def test_a_refusal_that_asks_for_a_sample_shows_how_to_add_one(tab, logs):
+    with tf.Graph().as_default() as graph:
+        tf.sin(tf.compat.v1.placeholder(tf.float32, name="x"), name="y")
+    log_events(logs / "z unsampled", tf.compat.v1.Event(graph_def=graph.as_graph_def().SerializeToString()))
+    assert tab.open("z unsampled").export() == "Export refused"
+    expect(tab.role("alert")).to_contain_text("“Sample”")
+    expect(tab.role("complementary")).to_contain_text("Leave an .npz file in the run")
+    np.savez(logs / "z unsampled/rows.npz", x=np.ones((2, 3), "float32"))
+    tab.reload()
+    tab.role("combobox", "Sample").select_option(label="rows.npz")
+    assert tab.export() == "Exported and verified"
+
+
+def test_a_scope_that_only_holds_an_input_offers_no_cut(tab, logs):
+    with tf.Graph().as_default() as graph:
+        with tf.name_scope("feed"):
+            x = tf.compat.v1.placeholder(tf.float32, (None, 2), name="x")
+        with tf.name_scope("wave"):
+            x = tf.sin(x)
+        tf.cos(x, name="y")
+    log_events(logs / "z fed", tf.compat.v1.Event(graph_def=graph.as_graph_def().SerializeToString()))
+    tab.open("z fed").export()
+    tab.pick(tab.tf, "wave")
+    expect(tab.button("Cut here")).to_be_visible()
+    tab.pick(tab.tf, "feed")
+    expect(tab.button("Cut here")).to_have_count(0)
 
 
 def test_a_verified_export_shows_the_note_that_explains_its_large_error(tab, logs):

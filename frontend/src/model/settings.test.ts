@@ -3,7 +3,9 @@ import { test } from "node:test";
 import fc from "fast-check";
 import type { RunDetails } from "../protocol";
 import { mappingOf } from "./examples";
-import { DEFAULTS, fromParams, type Settings, same, toParams, toRequest } from "./settings";
+import { fromParams, toParams } from "./params";
+import { DEFAULTS, type Settings, toRequest } from "./settings";
+import { same } from "./values";
 
 const ports = mappingOf({ outputs: [{ name: "__proto__", dtype: "float32", shape: [], tensor: "y:0", scope: "" }] });
 const run = { id: "r", checkpoint: "c", signature: null, version: "1", side_version: "" } as RunDetails;
@@ -29,6 +31,7 @@ test("two requests are the same until a setting or the checkpoint's files change
 test("a setting whose control is not on the screen is no part of the request", () => {
   assert.ok(same(request({}), request({ max_error: "1%", keep_float: ["a"], channels_first: ["cut_away"] })));
   assert.ok(same(request({ verify: false }), request({ verify: false, sample: "s" })));
+  assert.ok(same(request({ untrained: true }), request({ untrained: true, averaged: true })));
   const exportOnly = { precision: "int8", opset: 13, dtypes: { x: "uint8" }, metadata: { a: "b" } } as const;
   assert.ok(same(request({ compared: "f" }), request({ compared: "f", ...exportOnly })));
   for (const edit of [{ max_error: "1%" }, { keep_float: ["a"] }, { sample: "s" }, { channels_first: ["x"] }]) {

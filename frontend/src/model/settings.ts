@@ -39,11 +39,6 @@ export const DEFAULTS: Settings = {
   ...ONLY_FOR_EXPORTS,
 };
 
-/** What was typed for a port, whose name may be `constructor`. */
-export function typedFor(texts: Record<string, string>, name: string): string | undefined {
-  return Object.hasOwn(texts, name) ? texts[name] : undefined;
-}
-
 /** The part of an export that decides its graph, and so its inputs and outputs, whichever weights it has. */
 export function graphOf(request: Omit<Settings, "opset"> & { run: string }) {
   const { run, signature, declared, inputs, outputs } = request;
@@ -57,9 +52,12 @@ export function usesSample({ compared, precision, profile, verify }: Settings): 
 
 /** The settings whose controls are on the screen. The others wait, with no effect, until theirs are back. */
 export function inForce(settings: Settings): Settings {
-  if (settings.compared !== null) return { ...settings, ...ONLY_FOR_EXPORTS };
-  const sample = usesSample(settings) ? settings.sample : null;
-  return settings.precision ? settings : { ...settings, sample, max_error: "", keep_float: [] };
+  const hidden: Partial<Settings> = {};
+  if (settings.untrained) hidden.averaged = null;
+  if (!usesSample(settings)) hidden.sample = null;
+  if (settings.compared !== null) Object.assign(hidden, ONLY_FOR_EXPORTS);
+  else if (settings.precision === null) Object.assign(hidden, { max_error: "", keep_float: [] });
+  return { ...settings, ...hidden };
 }
 
 export type RunQuestion = ReturnType<typeof filesOf>;
@@ -102,68 +100,4 @@ export function toRequest(chosen: Settings, run: RunDetails, ports: Ports | null
     dtypes: edits(settings.dtypes, (name) => input(name)?.dtype ?? ""),
     channels_first: settings.channels_first.filter((name) => names?.has(name) !== false).sort(),
   };
-}
-
-/** Equal for equal values, whatever the order of their keys. */
-export function keyOf(value: unknown): string {
-  const sorted = (_: string, part: unknown) =>
-    isRecord(part) ? Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1))) : part;
-  return JSON.stringify(value, sorted);
-}
-
-export const same = (a: unknown, b: unknown) => keyOf(a) === keyOf(b);
-
-/** The settings that are not the default, as text for a URL. */
-export function toParams(settings: Settings): Record<string, string> {
-  const changed = Object.entries(settings).filter(([name, value]) => !same(value, DEFAULTS[name as keyof Settings]));
-  return Object.fromEntries(changed.map(([name, value]) => [name, isText(value) ? value : JSON.stringify(value)]));
-}
-
-const isText = (value: unknown) => typeof value === "string";
-const isPrecision = (value: unknown) => value === "float16" || value === "int8";
-const isSwitch = (value: unknown) => typeof value === "boolean";
-const isRecord = (value: unknown): value is object => value instanceof Object && !Array.isArray(value);
-const isNames = (value: unknown) => Array.isArray(value) && value.every(isText);
-const isEdits = (value: unknown) => isRecord(value) && Object.values(value).every(isText);
-
-const FORMS: Record<keyof Settings, (value: unknown) => boolean> = {
-  checkpoint: isText,
-  compared: isText,
-  sample: isText,
-  signature: isText,
-  untrained: isSwitch,
-  averaged: isSwitch,
-  declared: isNames,
-  inputs: isNames,
-  outputs: isNames,
-  rename: isEdits,
-  shapes: isEdits,
-  dtypes: isEdits,
-  channels_first: isNames,
-  metadata: isEdits,
-  extensions: isSwitch,
-  precision: isPrecision,
-  max_error: isText,
-  keep_float: isNames,
-  profile: isSwitch,
-  opset: Number.isSafeInteger,
-  optimize: isSwitch,
-  verify: isSwitch,
-};
-
-/** A setting that a link has mangled keeps its default. */
-export function fromParams(params: Record<string, string | undefined>): Settings {
-  const given = Object.entries(FORMS).flatMap(([name, fits]) => {
-    const value = fits === isText || fits === isPrecision ? params[name] : parsed(params[name]);
-    return fits(value) ? [[name, value]] : [];
-  });
-  return { ...DEFAULTS, ...Object.fromEntries(given) };
-}
-
-function parsed(json = ""): unknown {
-  try {
-    return JSON.parse(json);
-  } catch {
-    return undefined;
-  }
 }

@@ -1,7 +1,7 @@
 /** The two kinds of state that do not follow from others: what the server answered, and what the window remembers. */
 
 import { batch, computed, effect, type Signal, signal, untracked } from "@preact/signals";
-import { keyOf } from "../model/settings";
+import { keyOf } from "../model/values";
 
 /** The server's answer to a question that follows from other state. One to an earlier question never passes for it. */
 export class Answer<Q, A> {

@@ -2,8 +2,9 @@
 
 import { effect, untracked } from "@preact/signals";
 import { api, follow, isActive, offline } from "../api";
-import { filesOf, hasEdits, same } from "../model/settings";
-import type { Download, ExportRequest, JobStatus } from "../protocol";
+import { filesOf, hasEdits, type Settings } from "../model/settings";
+import { same } from "../model/values";
+import type { Download, ExportRequest, JobStatus, RunDetails } from "../protocol";
 import { Answer } from "./answer";
 import { active, canExport, histories, matching, record, requestFor, wanted } from "./exports";
 import { outline, ports, preview, settledPorts } from "./preview";
@@ -35,24 +36,37 @@ export function followExports(): void {
 
 const MOST_TRIES = 4;
 
-/** Exports what the settings stand for now, which may be a newer checkpoint than the page had seen. */
+/**
+ * Exports what the settings stand for now, which may be a newer checkpoint than the page had seen.
+ *
+ * A refusal is tried again if the settings have come to stand for another export: training may replace the checkpoint
+ * while the job waits, and a choice may show only now.
+ */
 export async function startExport(): Promise<void> {
   const shown = run.value;
   if (!canExport.value || !shown) return;
-  let tried: ExportRequest | undefined;
-  // Training may replace the checkpoint while the job waits, and a choice may show only now.
+  // The bar shows the export from the click on, while the run is still being looked at.
+  record(shown.id, { attempt: unanswered(requestFor(settings.value, shown, ports.value)) });
+  let refused: ExportRequest | undefined;
   for (let tries = 0; tries < MOST_TRIES && shown.id === runId.value; tries++) {
     const asked = settings.value;
-    if (!tried) record(shown.id, { attempt: unanswered(requestFor(asked, shown, ports.value)) });
-    const details = (await look.again()) ?? shown;
-    const request = requestFor(asked, details, hasEdits(asked) ? await settledPorts(shown.id) : null);
-    if (same(request, tried) || histories.value[shown.id]?.attempt?.state === "cancelled") return;
+    const request = await freshRequest(asked, shown);
+    const isCancelled = histories.value[shown.id]?.attempt?.state === "cancelled";
+    if (isCancelled || same(request, refused)) return;
     const job = await attend(request);
     if (job.state !== "failed" || job.review) return;
     if (job.choice) offer(job);
+    // What the user has changed meanwhile waits for their next click.
     else if (asked !== settings.value) return;
-    tried = request;
+    refused = request;
   }
+}
+
+/** The export that these settings stand for, after a new look at the run's files. */
+async function freshRequest(asked: Settings, shown: RunDetails): Promise<ExportRequest> {
+  const details = (await look.again()) ?? shown;
+  const knownPorts = hasEdits(asked) ? await settledPorts(shown.id) : null;
+  return requestFor(asked, details, knownPorts);
 }
 
 export function cancelExport(): void {
@@ -80,14 +94,18 @@ async function attend(request: ExportRequest, begun?: JobStatus): Promise<JobSta
 
 /** Stands for a job until the server has taken it. */
 function unanswered(request: ExportRequest): JobStatus {
-  const unknown = { checkpoint: null, stage: null, position: null, seconds: null, error: null, choice: null };
   return {
     id: "",
     request,
     revision: 0,
     state: "queued",
-    ...unknown,
+    checkpoint: null,
+    stage: null,
     step: null,
+    position: null,
+    seconds: null,
+    error: null,
+    choice: null,
     warning: null,
     review: null,
     cached: false,

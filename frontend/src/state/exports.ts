@@ -5,8 +5,9 @@
 
 import { computed } from "@preact/signals";
 import { api, isActive, offline } from "../api";
-import { graphOf, hasEdits, type Ports, type Settings, same, toRequest } from "../model/settings";
-import type { JobStatus, RunDetails } from "../protocol";
+import { graphOf, hasEdits, type Ports, type Settings, toRequest } from "../model/settings";
+import { same } from "../model/values";
+import type { JobStatus, ModelMapping, RunDetails } from "../protocol";
 import { Answer, remembered } from "./answer";
 import { graph, obstacle, ports, portsAreSettled, previewed } from "./preview";
 import { hasModel, look, run, runId, runList, settings } from "./runs";
@@ -56,12 +57,18 @@ const mapped = new Answer(
   ({ url }, signal) => api.review(url, signal),
 );
 
+/** What the trees show: an export where there is one, or else the preview. */
 export const review = computed(() => {
-  const paths = (of: { scopes: { path: string }[] }) => of.scopes.map(({ path }) => path);
-  const earlier = mapped.value && !matching.value?.review && ports.value;
-  const isOtherModel = earlier && !same(paths(earlier), paths(mapped.value.mapping));
-  return (!isOtherModel && mapped.value) || previewed.value;
+  const exported = mapped.value;
+  if (!exported) return previewed.value;
+  if (matching.value?.review || !ports.value) return exported;
+  // The export is of other settings, and another checkpoint may hold a model with other layers.
+  return same(scopePaths(ports.value), scopePaths(exported.mapping)) ? exported : previewed.value;
 });
+
+function scopePaths({ scopes }: ModelMapping): string[] {
+  return scopes.map(({ path }) => path);
+}
 
 /** The export that the screen stands for, once its mapping is there too. Only its files are offered. */
 export const result = computed(() => {
@@ -69,6 +76,7 @@ export const result = computed(() => {
   return job && (mapped.value || !job.review) ? job : null;
 });
 
+/** The export that is under way. One that has ended counts until its mapping has arrived. */
 export const active = computed(() => {
   const { attempt } = history.value;
   const awaitsMapping = attempt === matching.value && !result.value && !mapped.error;

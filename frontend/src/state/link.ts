@@ -3,7 +3,8 @@
 import { batch, computed, effect } from "@preact/signals";
 import { type Link, parseFragment, withLink } from "../host/fragment";
 import { MEASURE_NAMES } from "../model/measures";
-import { fromParams, same, toParams } from "../model/settings";
+import { fromParams, toParams } from "../model/params";
+import { same } from "../model/values";
 import { filter, reveal, switchRun } from "./navigation";
 import { openedId, problemsOnly, query, selectedId, sortName, VIEWS, view } from "./review";
 import { change, runId, settings } from "./runs";

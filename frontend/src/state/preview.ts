@@ -2,7 +2,8 @@
 
 import { computed, effect, signal } from "@preact/signals";
 import { api, follow } from "../api";
-import { graphOf, type Ports, same } from "../model/settings";
+import { graphOf, inForce, type Ports } from "../model/settings";
+import { same } from "../model/values";
 import type { ExportRequest, JobStatus } from "../protocol";
 import { Answer } from "./answer";
 import { hasModel, look, offer, run, runId, settings } from "./runs";
@@ -26,7 +27,7 @@ export const previewJob = signal<JobStatus | null>(null);
 
 export const preview = new Answer(() => {
   if (!look.value || !graph.value || !hasModel.value) return null;
-  const { untrained, averaged, extensions } = settings.value;
+  const { untrained, averaged, extensions } = inForce(settings.value);
   const { checkpoint, version } = look.value;
   return { ...graph.value, checkpoint, version, untrained, averaged, extensions };
 }, askOrLookAgain);

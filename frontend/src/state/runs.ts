@@ -3,7 +3,7 @@
 import { computed, effect, signal } from "@preact/signals";
 import { api } from "../api";
 import { DEFAULTS, filesOf, inForce, type Settings } from "../model/settings";
-import type { JobStatus, RunSummary } from "../protocol";
+import type { Choice, JobStatus, RunSummary } from "../protocol";
 import { Answer, remembered } from "./answer";
 
 export const runId = signal<string | null>(null);
@@ -20,11 +20,16 @@ export function change(changes: Partial<Settings>, id = runId.value ?? ""): void
 }
 
 /** The last job that ended with a choice for the user. Its likeliest candidate is selected, for them to check. */
-export const offered = signal<JobStatus | null>(null);
+const offered = signal<JobStatus | null>(null);
 
 export function offer(job: JobStatus): void {
   offered.value = job;
   if (job.choice) change({ [job.choice.option]: job.choice.candidates[0] }, job.request.run);
+}
+
+export function offerOf(option: Choice["option"], run: RunSummary): JobStatus | null {
+  const job = offered.value;
+  return job?.request.run === run.id && job.choice?.option === option ? job : null;
 }
 
 /** What the settings' checkpoint, signature and other files stand for, as of the page's last look at the run. */

@@ -9,11 +9,10 @@ import { change, hasModel, runId, settings } from "../../state/runs";
 import { Action } from "./Action";
 
 export function CutActions({ item, index }: { item: Item; index: Index }) {
-  const tensors =
-    item.op?.dtype && !isConstant(item)
-      ? [`${item.name}:0`]
-      : (item.scope?.outputs ?? []).map((output) => output.tensor);
-  if (!hasModel.value || !tensors.length) return null;
+  const tensors = tensorsOf(item);
+  // A scope may hold nothing but a placeholder, and then computes nothing to end at.
+  const isInput = (tensor: string) => index.mapping.inputs.some((port) => port.tensor === tensor);
+  if (!hasModel.value || tensors.every(isInput)) return null;
 
   const target = item.kind === "scope" ? item.name : (tensors[0] as string);
   const isOutput = tensors.every((tensor) => index.mapping.outputs.some((port) => port.tensor === tensor));
@@ -34,6 +33,12 @@ export function CutActions({ item, index }: { item: Item; index: Index }) {
       />
     </>
   );
+}
+
+/** The TensorFlow tensors that would become outputs. */
+function tensorsOf(item: Item): string[] {
+  if (item.op?.dtype && !isConstant(item)) return [`${item.name}:0`];
+  return (item.scope?.outputs ?? []).map((output) => output.tensor);
 }
 
 function exportWith(outputs: string[]): void {

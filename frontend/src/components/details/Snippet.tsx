@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import type { Index, Item } from "../../model/items";
 import { snippet } from "../../model/snippet";
-import type { NodeEntry } from "../../protocol";
+import { entryOf } from "../../model/values";
 import { result } from "../../state/exports";
 import { Code } from "../Code";
 
@@ -35,11 +35,9 @@ export function Snippet({ item, index }: { item: Item; index: Index }) {
   );
 }
 
-const permOf = ({ perms = {} }: NodeEntry, name: string) => (Object.hasOwn(perms, name) ? perms[name] : undefined);
-
 /** A tensor inside a subgraph cannot be made an output. */
 function readable({ node, scope }: Item): { name: string; perm?: number[] }[] {
   if (node?.parent !== undefined) return [];
-  if (node) return node.outputs.filter(Boolean).map((name) => ({ name, perm: permOf(node, name) }));
+  if (node) return node.outputs.filter(Boolean).map((name) => ({ name, perm: entryOf(node.perms ?? {}, name) }));
   return (scope?.outputs ?? []).flatMap(({ onnx, perm }) => (onnx === null ? [] : [{ name: onnx, perm }]));
 }

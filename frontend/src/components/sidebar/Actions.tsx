@@ -1,17 +1,15 @@
-/** The export's button, its command for a shell, and its files. */
+/** The export's button, and its command for a shell. */
 
-import { mdiCheck, mdiConsole, mdiDownload } from "@mdi/js";
+import { mdiCheck, mdiConsole } from "@mdi/js";
 import { useState } from "preact/hooks";
-import { api, offline } from "../../api";
-import { formatBytes } from "../../model/format";
-import { same } from "../../model/settings";
-import type { Download, ExportRequest, JobStatus, RunDetails } from "../../protocol";
-import { download, startExport } from "../../state/exporting";
-import { active, canExport, result, wanted } from "../../state/exports";
+import { api } from "../../api";
+import { same } from "../../model/values";
+import type { ExportRequest, RunDetails } from "../../protocol";
+import { startExport } from "../../state/exporting";
+import { canExport, result, wanted } from "../../state/exports";
 import { hasModel, look, settings } from "../../state/runs";
 import { useCopy } from "../Code";
 import { Icon } from "../Icon";
-import { Name } from "../marks";
 
 export function Actions({ run }: { run: RunDetails }) {
   if (run.state === "imported") return null;
@@ -70,61 +68,5 @@ function CopyCommand() {
         </p>
       )}
     </>
-  );
-}
-
-const MAPPING_FORMATS: Record<string, string> = { mapping: "JSON", csv: "CSV" };
-
-export function Downloads({ run }: { run: RunDetails }) {
-  const job = result.value;
-  const downloads = job?.downloads ?? run.downloads;
-  if (active.value || offline.value || !downloads.length) return null;
-  const model = downloads.find(({ file }) => file === "model");
-  return (
-    <section aria-label="Downloads" class="downloads">
-      {model && (
-        <>
-          <a class="button primary" href={model.url} download={model.name} onClick={saver(model, job)}>
-            <Icon path={mdiDownload} />
-            {job?.request.compared ? "Download with names" : "Download model"}
-          </a>
-          <Line label={model.name}>{model.bytes !== null && formatBytes(model.bytes)}</Line>
-        </>
-      )}
-      <Line label="Mapping">
-        {downloads
-          .filter((each) => each !== model)
-          .map((each) => (
-            <a
-              key={each.file}
-              class="link"
-              aria-label={`Download mapping as ${MAPPING_FORMATS[each.file]}`}
-              href={each.url}
-              download={each.name}
-              onClick={saver(each, job)}
-            >
-              {MAPPING_FORMATS[each.file]}
-            </a>
-          ))}
-      </Line>
-    </section>
-  );
-}
-
-/** The mapping of an import belongs to no job, and its link needs no help. */
-function saver({ file }: Download, job: JobStatus | null) {
-  return (event: Event) => {
-    if (!job) return;
-    event.preventDefault();
-    download(job, file);
-  };
-}
-
-function Line({ label, children }: { label: string; children: preact.ComponentChildren }) {
-  return (
-    <p class="hint line">
-      <Name title={label}>{label}</Name>
-      {children}
-    </p>
   );
 }

@@ -3,7 +3,7 @@
 import { useId } from "preact/hooks";
 import { api } from "../../api";
 import { counted, formatDims, formatShape } from "../../model/format";
-import { typedFor } from "../../model/settings";
+import { entryOf } from "../../model/values";
 import type { PortEntry } from "../../protocol";
 import { startExport } from "../../state/exporting";
 import { advises, result, review } from "../../state/exports";
@@ -102,7 +102,7 @@ export const nameFieldId = (kind: string, name: string) => `${kind}-${name.repla
 /** The port's type stands beside its name, unless `children` take that place. */
 function Name({ port, kind, children }: { port: PortEntry; kind: string; children?: preact.ComponentChildren }) {
   const { rename } = settings.value;
-  const text = typedFor(rename, port.name) ?? port.name;
+  const text = entryOf(rename, port.name) ?? port.name;
   return (
     <div class={`port-name ${text.trim() && text !== port.name ? "edited" : ""}`}>
       <input
@@ -127,7 +127,7 @@ function otherTypes(own: string): string[] {
 
 function InputType({ port }: { port: PortEntry }) {
   const { dtypes } = settings.value;
-  const chosen = typedFor(dtypes, port.name) ?? port.dtype;
+  const chosen = entryOf(dtypes, port.name) ?? port.dtype;
   const types = [...new Set([port.dtype, ...otherTypes(port.dtype), chosen])];
   if (types.length < 2) return <span class="hint">{port.dtype}</span>;
   return (
@@ -170,7 +170,7 @@ function Dims({ port }: { port: PortEntry }) {
   const id = useId();
   const { shapes } = settings.value;
   const own = formatDims(port.shape);
-  const text = typedFor(shapes, port.name) ?? own;
+  const text = entryOf(shapes, port.name) ?? own;
   const check = async (typed: string) => {
     const { dims } = await api.dims(port.name, typed);
     if (port.shape && dims.length !== port.shape.length)

@@ -1,10 +1,12 @@
 import { hasModel, run, settings } from "../../state/runs";
-import { Actions, Downloads } from "./Actions";
+import { Actions } from "./Actions";
 import { Cuts } from "./Cuts";
+import { Downloads } from "./Downloads";
 import { ComparisonOptions, ExportOptions, Metadata } from "./Options";
 import { ComparedPorts, Ports } from "./Ports";
 import { Precision } from "./Precision";
-import { RunPicker, Source } from "./RunPicker";
+import { RunPicker } from "./RunPicker";
+import { Source } from "./Source";
 
 export function Sidebar() {
   const shown = run.value;

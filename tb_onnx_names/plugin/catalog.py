@@ -18,7 +18,7 @@ def find(names: Iterable[str], wanted: str, settings: Settings) -> RunView:
 
 
 def listed_runs(names: Iterable[str], settings: Settings) -> list[RunView]:
-    """One run for each experiment, `train` before the others, and any other whose own graph that one hides."""
+    """One run stands for each experiment: `train` if it has one, and `validation` only if it has no other."""
     entries = [RunView(name, folder, settings) for name in names if (folder := _folder(name, settings))]
     entries.sort(key=lambda entry: {"train": 0, "validation": 2}.get(files.name(entry.folder), 1))
     firsts: dict[str, RunView] = {}
@@ -27,6 +27,7 @@ def listed_runs(names: Iterable[str], settings: Settings) -> list[RunView]:
         if entry.imported:
             kept.append(entry)
             continue
+        # The first run offers the graphs of the others too, except those that share a name with one of its own.
         first = firsts.setdefault(entry.run.experiment, entry)
         if first is entry or (entry.graph_names & first.graph_names):
             kept.append(entry)
@@ -41,6 +42,7 @@ def _folder(name: str, settings: Settings) -> str | None:
         if name.startswith(start):
             below = name.removeprefix(start)
             folders.append(root if below == "." else files.join(root, below))
+    if len(folders) == 1:
+        return folders[0]
     # Of two runs with one name, TensorBoard shows the later.
-    with_events = (folder for folder in reversed(folders) if len(folders) == 1 or event_files(folder))
-    return next(with_events, None)
+    return next((folder for folder in reversed(folders) if event_files(folder)), None)

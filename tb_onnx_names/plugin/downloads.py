@@ -5,10 +5,8 @@ A link holds the export itself, and not the job that made it. So it outlives a r
 
 import io
 import re
-import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from typing import BinaryIO
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -19,6 +17,7 @@ from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping import files
 from tb_onnx_names.mapping.schema import ModelMapping
 from tb_onnx_names.mapping.table import to_csv
+from tb_onnx_names.plugin.archive import archive
 from tb_onnx_names.plugin.cache import MODEL, Cache, chunks
 from tb_onnx_names.plugin.job import Job
 from tb_onnx_names.plugin.protocol import Download
@@ -26,12 +25,14 @@ from tb_onnx_names.plugin.protocol import Download
 _MAPPING = files.mapping_path(MODEL).name
 _GONE = "That export is no longer in the cache. Export again."
 _LONGEST_PART = 60
+_RUN_SUFFIX = re.compile(r"(^|[/\\])(train|\.)$")
+"""TensorBoard calls the log folder's own run `.`."""
 _MODEL_SUFFIX = re.compile(r"(\.weights)?\.(keras|h5|hdf5|json|ckpt)$")
 
 
 def stem(run_name: str, checkpoint: str | None = None) -> str:
     """What an export's files are called: `fit/train` and `epoch-3.keras` give `fit_epoch-3`."""
-    parts = [re.sub(r"(^|[/\\])(train|\.)$", "", run_name), _MODEL_SUFFIX.sub("", checkpoint or "")]
+    parts = [_RUN_SUFFIX.sub("", run_name), _MODEL_SUFFIX.sub("", checkpoint or "")]
     return _safe("_".join(part[-_LONGEST_PART:] for part in parts))
 
 
@@ -96,33 +97,6 @@ def send_model(cache: Cache, key: str, name: str) -> Response:
         return response
 
 
-def archive(members: dict[str, BinaryIO]) -> Iterator[bytes]:
-    """A zip file, piece by piece. The members keep their names, since the model names its data file."""
-    pipe = _Pipe()
-    with zipfile.ZipFile(pipe, "w") as zipped:
-        for name, file in members.items():
-            info = zipfile.ZipInfo(name)
-            info.external_attr = 0o644 << 16
-            with zipped.open(info, "w", force_zip64=True) as member:
-                for chunk in chunks(file):
-                    member.write(chunk)
-                    yield pipe.drain()
-    yield pipe.drain()
-
-
-class _Pipe(io.BytesIO):
-    """It does not tell its position, so `zipfile` never seeks, and writes each size after its data."""
-
-    def tell(self) -> int:
-        raise OSError
-
-    def drain(self) -> bytes:
-        data = self.getvalue()
-        self.seek(0)
-        self.truncate()
-        return data
-
-
 def _is_archive(names: Iterable[str]) -> bool:
     return not set(names) <= {MODEL, _MAPPING}
 
@@ -132,7 +106,7 @@ def _url(query: str, file: str, name: str) -> str:
 
 
 def _safe(name: str) -> str:
-    """In a header, and on any file system."""
+    """The name without what is unsafe in a header, or on some file system."""
     return re.sub(r"[^\w.-]+", "_", name).strip("._-") or "model"
 
 

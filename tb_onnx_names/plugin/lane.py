@@ -29,7 +29,7 @@ class Lane:
         self._settings = settings
         self._cache = cache
         self._worker: Worker | None = None
-        self._imported: list[Stamp | None] = []
+        self._import_stamps: list[Stamp | None] = []
 
     @property
     def is_warm(self) -> bool:
@@ -74,7 +74,8 @@ class Lane:
             self.broken_imports = list(result.broken_imports)
             attempt = "" if result.is_reusable else job.id
             sizes = self._cache.put(job.key(attempt), folder) if result.has_mapping else {}
-        return Outcome(result.error, result.choice, " ".join(result.broken_imports.values()) or None, attempt, sizes)
+        warning = " ".join(result.broken_imports.values()) or None
+        return Outcome(error=result.error, choice=result.choice, warning=warning, attempt=attempt, sizes=sizes)
 
     @contextmanager
     def _with_side_files(self, task: Task, job: Job, entry: RunView) -> Iterator[Task]:
@@ -93,9 +94,11 @@ class Lane:
 
     def _ready_worker(self) -> Worker:
         # Python imports a module once, so only a new process sees an edit.
-        imported, self._imported = self._imported, self._settings.import_stamps()
+        stamps = self._settings.import_stamps()
+        is_edited = stamps != self._import_stamps
+        self._import_stamps = stamps
         worker = self._worker
-        if worker and (not worker.alive or worker.tasks_done >= MAX_TASKS or imported != self._imported):
+        if worker and (not worker.alive or worker.tasks_done >= MAX_TASKS or is_edited):
             self.rest()
         self._worker = self._worker or Worker(self._cache, self._settings.timeout)
         return self._worker

@@ -30,7 +30,7 @@ from tb_onnx_names.plugin.messages import for_the_tab, reword_mapping
 from tb_onnx_names.plugin.request_options import parse_max_error
 from tb_onnx_names.plugin.run_view import RunView
 from tb_onnx_names.plugin.settings import Settings
-from tb_onnx_names.runs import one_look
+from tb_onnx_names.runs import CheckpointInfo, SideFile, one_look
 
 _BUNDLE = Path(__file__).parent / "static" / "index.js"
 _STARTING_SECONDS = 10
@@ -118,6 +118,7 @@ class Plugin(base_plugin.TBPlugin):
 
     @one_look()
     def _held(self, request: Request) -> protocol.Held:
+        """Whether the cache holds an export. It starts no work."""
         asked = web.body(request, protocol.ExportRequest)
         job = Job("export", self._entry(request, asked.run), asked)
         if not (cached := job.held_in(self._cache, request.args.get("attempt", ""))):
@@ -132,11 +133,15 @@ class Plugin(base_plugin.TBPlugin):
         entry = self._entry(request, asked.run)
         job = Job("export", entry, asked)
         options = job.options_in(entry)
-        picked = entry.checkpoint(job.request), entry.sample(job.request), entry.compared(job.request)
-        weights, sample, compared = (self._settings.as_given(file.path) if file else None for file in picked)
+        weights = self._path_of(entry.checkpoint(job.request))
+        sample = self._path_of(entry.sample(job.request))
+        compared = self._path_of(entry.compared(job.request))
         imports = tuple(name for name in options.imports if name not in self._jobs.broken_imports)
         options = replace(options, weights=weights, sample=sample, imports=imports)
         return protocol.Command(command_line(entry.folder, downloads.stem_of(job) + ".onnx", options, compared))
+
+    def _path_of(self, file: CheckpointInfo | SideFile | None) -> str | None:
+        return self._settings.as_given(file.path) if file else None
 
     def _job(self, request: Request) -> protocol.JobStatus:
         """With `seen`, waits a while for a revision after that one."""
@@ -178,6 +183,7 @@ class Plugin(base_plugin.TBPlugin):
 
     @one_look()
     def _addressed(self, kind: protocol.Kind, request: Request) -> tuple[Job, RunView]:
+        """The job that a link stands for, which is not queued, and its run."""
         asked = web.decoded(request.args["export"], protocol.ExportRequest)
         # Another site can send a GET, but cannot know a version, and so starts no work.
         if not asked.version:
@@ -190,6 +196,7 @@ class Plugin(base_plugin.TBPlugin):
         return [run.run_name for run in self._provider.list_runs(context, experiment_id=experiment)]
 
     def _entry(self, request: Request, run_id: str) -> RunView:
+        """The run with that id. Just after TensorBoard's start, it waits for the run to be listed."""
         while True:
             try:
                 return catalog.find(self._run_names(request), run_id, self._settings)

@@ -29,9 +29,11 @@ class Settings:
 
     @classmethod
     def of(cls, flags: argparse.Namespace) -> "Settings":
-        # TensorBoard's own parser, so that every spec means to us what it means to TensorBoard.
-        logdirs = {os.path.expanduser(flags.logdir): None} if flags.logdir else {}
-        logdirs = logdirs or _parse_event_files_spec(flags.logdir_spec or None)
+        if flags.logdir:
+            logdirs = {os.path.expanduser(flags.logdir): None}
+        else:
+            # TensorBoard's own parser, so that every spec means to us what it means to TensorBoard.
+            logdirs = _parse_event_files_spec(flags.logdir_spec or None)
         cache_home = Path(os.environ.get("XDG_CACHE_HOME", ""))
         return cls(
             logdirs=tuple(logdirs.items()),
@@ -74,4 +76,5 @@ class Settings:
         short |= {root: root for root in self.roots if "://" not in root}
         spelled = {spell(path): text for path, text in short.items() for spell in (os.path.realpath, os.path.abspath)}
         paths = "|".join(re.escape(path) for path in sorted(spelled, key=len, reverse=True) if path != os.sep)
+        # Only a whole path counts: `/root` is neither in `tree/root`, nor in `/roots` or `/root.txt`.
         return re.sub(rf"(?<![\w./-])(?:{paths})(?![\w-]|\.\w)", lambda match: spelled[match[0]], message)

@@ -139,6 +139,7 @@ class Worker:
         self._workspace.close()
 
     def _is_overdue(self, task: Task, since: float, cancelled_at: float | None) -> bool:
+        """`since` is when the stage or step began. The time that the worker took to start counts for neither."""
         now = time.monotonic()
         if self._ready_at is None:
             return now - since > max(_START_SECONDS, self._timeout)

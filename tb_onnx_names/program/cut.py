@@ -40,16 +40,20 @@ class Places:
         for port in ports:
             if port.tensor.dtype in (tf.resource, tf.variant):
                 raise ExportError(f"'{port.name}' is a {port.tensor.dtype.name}, not a tensor. Choose another {role}.")
-        return list({port.tensor.name: port for port in ports}.values()) if role == "input" else ports
+        if role == "input":  # A tensor can be fed only once, though it can be returned under several names.
+            return list({port.tensor.name: port for port in ports}.values())
+        return ports
 
     def _find(self, name: str, role: str) -> list[Port]:
+        """An input or output of that name goes first, then a scope, and then an op or a tensor."""
         first = self._views[0]
         outputs = (*named_outputs(first), *first.outputs)
         for port in (*first.inputs, *outputs) if role == "input" else (*outputs, *first.inputs):
             if port.name == name:
                 return [port]
         path = name.strip("/")
-        for spelling in (path, path.removeprefix(first.name + "/"), f"{first.name}/{path}"):
+        spellings = path, path.removeprefix(first.name + "/"), f"{first.name}/{path}"
+        for spelling in spellings:
             if made := self._scopes.get(spelling):
                 if reachable := [tensor for tensor in made if tensor.name in self._main]:
                     return [Port(spelling, self._main[tensor.name]) for tensor in reachable]
@@ -57,6 +61,9 @@ class Places:
             if tensor := self._main.get(spelling if ":" in spelling else spelling + ":0"):
                 known = [port for port in first.inputs if port.tensor.name == tensor.name]
                 return known or [edit.port_for(tensor)]
+        # A scope that holds only placeholders has no op, and stands for those inputs.
+        if held := [port for port in first.inputs if path and edit.folder_of(port.tensor.name) in spellings]:
+            return held
         everything = edit.tensors_of(Body((), self._whole.ops, ()))
         if path in everything or path + ":0" in everything:
             raise _inside(name, role)
@@ -67,12 +74,14 @@ class Places:
         own = [port.name for port in (first.inputs if role == "input" else named_outputs(first))]
         known = list(dict.fromkeys([*own, *self._scopes, *map(edit.op_of, self._main)]))
         ending = [other for other in known if other.lower().endswith("/" + name.lower())]
-        near = ending[:6] or difflib.get_close_matches(name, known[:20_000], 5)
-        hint = f"Did you mean {listed(near).replace(' and ', ' or ')}?" if near else ""
-        choices = f"Its scopes are {listed(self._scopes)}." if self._scopes else f"Its {role}s are {listed(own)}."
+        if near := ending[:6] or difflib.get_close_matches(name, known[:20_000], 5):
+            hint = f"Did you mean {listed(near).replace(' and ', ' or ')}?"
+        elif self._scopes:
+            hint = f"Its scopes are {listed(self._scopes)}."
+        else:
+            hint = f"Its {role}s are {listed(own)}."
         return ExportError(
-            f"The {role} '{name}' is no scope, op or tensor of the model. {hint or choices} "
-            "`tb-onnx-names map` shows them all."
+            f"The {role} '{name}' is no scope, op or tensor of the model. {hint} `tb-onnx-names map` shows them all."
         )
 
 
@@ -101,7 +110,7 @@ def cut(program: Program, inputs: Sequence[Port], outputs: Sequence[Port]) -> Pr
         )
     # An op may still be needed for another of its outputs, and then its tensor cannot be the input itself.
     names = edit.names_beside(program.ops)
-    instead = {t.name: names.take(op.name) + ":0" for op in ops for t in op.outputs if t.name in given}
+    instead = {name: names.take(op.name) + ":0" for name, op in edit.producers(ops).items() if name in given}
 
     def moved(ports: Iterable[Port]) -> tuple[Port, ...]:
         return tuple(edit.with_tensor(port, instead.get(port.tensor.name, port.tensor.name)) for port in ports)

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from tb_onnx_names import pipeline
 from tests.support.contract import assert_exports
-from tests.support.graphs import data, paths, refusal
+from tests.support.graphs import data, dense, log_run, old_graph, paths, refusal, v1
 
 X, Y = data(3, 4), data(3, 2, seed=1)
 
@@ -75,6 +75,15 @@ def test_one_result_of_an_op_can_be_fed_while_another_is_computed(tmp_path):
 def test_a_wrong_name_or_shape_is_refused_with_what_would_be_right(model, tmp_path, options, words):
     message = refusal(model, tmp_path, **options)
     assert all(word in message for word in words), message
+
+
+def test_a_scope_that_holds_only_a_placeholder_stands_for_that_input(tmp_path):
+    with old_graph() as session:
+        with tf.name_scope("feed"):
+            x = v1.placeholder(tf.float32, [None, 4], name="x")
+        y = tf.identity(dense(x, 2, "head"), name="y")
+        run, want = log_run(session, tmp_path / "run"), session.run(y, {x: X})
+    assert_exports(run, {"feed/x": X}, [want, X], tmp_path, inputs="feed", outputs=["y", "feed"])
 
 
 def test_made_up_names_give_way_to_scopes_and_can_still_be_renamed(tmp_path):

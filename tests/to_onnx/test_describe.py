@@ -17,6 +17,14 @@ def test_a_scope_that_was_fused_away_names_its_sizes_as_its_neighbours_do(tmp_pa
     assert (output["onnx"], output["shape"]) == (None, ["batch", "x_height", "x_width", 4])
 
 
+def test_a_preview_names_the_batch_of_each_layer_as_the_file_does(tmp_path):
+    net, x = chain((5, 3), layers.Conv1D(4, 2), layers.LSTM(3), layers.Dense(2)), normal(2, 5, 3)
+    _, mapping = assert_exports(net, [x], [net(x)], tmp_path)
+    expected = [["batch", *layer.output.shape[1:]] for layer in net.layers[1:]]
+    for each in mapping, preview(net):
+        assert [scope["outputs"][0]["shape"] for scope in each["scopes"] if "/" not in scope["path"]] == expected
+
+
 def test_a_preview_names_the_sizes_of_an_input_with_its_channels_first_as_the_file_does(tmp_path):
     net, x = chain((None, 3), layers.Conv1D(4, 1)), normal(2, 5, 3)
     _, mapping = assert_exports(net, [x.transpose(0, 2, 1)], [net(x)], tmp_path, channels_first="x")

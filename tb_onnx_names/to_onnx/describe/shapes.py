@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from tb_onnx_names.mapping import schema
+from tb_onnx_names.program.edit import tensors_of
 from tb_onnx_names.program.port_forms import channels_first_of
 from tb_onnx_names.program.program import Program, Shape, walk
 from tb_onnx_names.to_onnx.naming import Named
-from tb_onnx_names.to_onnx.naming.dimensions import input_names
+from tb_onnx_names.to_onnx.naming.axis_names import input_names
 
 _KEEPING_SHAPE = frozenset(
     {"Identity", "Cast", "BiasAdd", "Add", "AddV2", "Sub", "Mul", "RealDiv"}
@@ -20,15 +21,24 @@ def as_shape(dims: Sequence[int | str | None] | None) -> schema.Shape:
 
 
 def shapes_in_preview(program: Program) -> dict[str, schema.Shape]:
-    """The inputs' shapes, as they are named if no two sizes turn out to be one, and the batch of the outputs."""
+    """The inputs' shapes, as they are named if no two sizes turn out to be one.
+
+    A free first axis is taken for the batch in the outputs, and in what Keras layers return. To name other sizes
+    takes a conversion.
+    """
     known = [port for port in program.inputs if port.tensor.shape is not None]
     names = input_names(known, [port.tensor.shape for port in known], channels_first_of(program))
     shapes = {port.tensor.name: as_shape(dims) for port, dims in zip(known, names, strict=True)}
     batches = [dims[0] for dims in names if dims and isinstance(dims[0], str)]
-    for port in program.outputs:
-        dims = port.dims or port.tensor.shape
+    results = {port.tensor.name: port.dims or port.tensor.shape for port in program.outputs}
+    tensors = tensors_of(program.body)
+    for layer in program.scope_types:
+        for name in program.scope_outputs.get(layer, ()):
+            if name in tensors:  # It may have been cut away.
+                results.setdefault(name, tensors[name].shape)
+    for name, dims in results.items():
         if batches and dims and dims[0] is None:
-            shapes.setdefault(port.tensor.name, [batches[0], *dims[1:]])
+            shapes.setdefault(name, [batches[0], *dims[1:]])
     return shapes
 
 

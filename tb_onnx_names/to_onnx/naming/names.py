@@ -27,7 +27,7 @@ def give_names(draft: Draft, program: Program, scopes: Mapping[str, tuple[Tensor
         node.name = node_names.take(join(node.origin.scope, node.op_type))
         node.metadata_props["namespace"] = node.origin.scope
 
-    ports = [port.name for port in (*program.inputs, *program.outputs)]
+    ports = [port.name for port in program.ports]
     names: dict[Value, str] = dict(zip([*graph.inputs, *graph.outputs], ports, strict=True))
     names |= _named_by_scopes(graph, program, scopes, names)
     tensor_names = Names([*ports, *scopes])

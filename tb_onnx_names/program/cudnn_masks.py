@@ -30,17 +30,20 @@ def with_any_mask(program: Program) -> Program:
         return op if op and op.type == op_type else None
 
     for op in ops:
-        count = maker(op.inputs[4], "Sum") if op.type == "CudnnRNNV3" and not op.attr("time_major") else None
+        if op.type != "CudnnRNNV3" or op.attr("time_major"):
+            continue
+        count = maker(op.inputs[4], "Sum")  # The lengths of the rows.
         cast = count and maker(count.inputs[0], "Cast")
         if not cast or cast.attr("SrcT") != tf.bool:
             continue
         # Going backwards, Keras reverses each row up to its length, before the op and after it.
         mask, first = tensors[cast.inputs[0]], maker(op.inputs[0], "ReverseSequence") or op
         packs[first.name] = _composite(names, op, "PackSteps", _pack, [tensors[first.inputs[0]], mask])
-        ends = read_by.get(op.outputs[0].name, [])
-        if ends and first is op:
+        readers = read_by.get(op.outputs[0].name, [])
+        ends = [reader for reader in readers if reader.type == "ReverseSequence"]
+        if readers and first is op:
             ends = [op]
-        for last in [end for end in ends if end is op or end.type == "ReverseSequence"]:
+        for last in ends:
             unpacks[last.name] = _composite(names, op, "UnpackSteps", _unpack, [last.outputs[0], mask])
     instead = {unpack.inputs[0]: unpack.outputs[0].name for unpack in unpacks.values()}
 

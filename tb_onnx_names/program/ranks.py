@@ -58,10 +58,11 @@ def with_output_ranks(program: Program, weights: Weights, sample: object) -> Pro
             found = dict(zip(open_tensors, execute.run(program, feeds, weights, open_tensors, 0), strict=True))
         except (tf.errors.OpError, Rejected):
             continue
-        outputs = [
-            replace(port, dims=(None,) * np.ndim(found[port.tensor.name])) if port.tensor.name in found else port
-            for port in program.outputs
-        ]
+        outputs = []
+        for port in program.outputs:
+            if port.tensor.name in found:
+                port = replace(port, dims=(None,) * np.ndim(found[port.tensor.name]))
+            outputs.append(port)
         return replace(program, outputs=tuple(outputs))
     return program
 

@@ -57,7 +57,7 @@ def refuse_dropout(ops: Sequence[Op]) -> None:
         where = dict.fromkeys(mask.op.scope or mask.op.name for mask in masks)
         raise ExportError(
             f"Dropout is on in {listed(where)}, so this graph computes training, not inference. Log or save it with "
-            "training=False or a rate that defaults to 0, or cut before the dropout with --output."
+            "training=False, or with a rate that defaults to 0. Or cut before the dropout with --output."
         )
 
 

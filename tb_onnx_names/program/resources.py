@@ -57,7 +57,7 @@ def is_write(op: Op) -> bool:
 
 def state_refusal(name: str, writer: Op) -> str:
     return (
-        f"The result depends on '{name}', which the op '{writer.name}' ({writer.type}) changes at every call, and an "
+        f"The result depends on '{name}', which the op '{writer.name}' ({writer.type}) changes at every call. An "
         "ONNX model keeps no state. Pass that value in and out as an argument, or cut with --input or --output."
     )
 

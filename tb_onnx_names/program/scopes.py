@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from tb_onnx_names.mapping.schema import is_within, scopes_down_to
+from tb_onnx_names.program.edit import producers, tensors_of
 from tb_onnx_names.program.program import Op, Program, Tensor, walk
 
 SHAPE_OPS = frozenset({"Shape", "ShapeN", "Size", "Rank"})
@@ -18,26 +19,11 @@ def scope_outputs(program: Program) -> dict[str, tuple[Tensor, ...]]:
     hold only shapes, and both hide weights and constants.
     """
     ops = list(walk(program.ops))
-    tensors = {port.tensor.name: port.tensor for port in program.inputs}
-    level_of = dict.fromkeys(tensors, _DATA)
-    scope_of: dict[str, str] = {}
-    read_in: dict[str, set[str]] = {port.tensor.name: {""} for port in program.outputs}
-    for op in ops:
-        level = max([level_of.get(name, _DATA) for name in op.inputs], default=_CONSTANT)
-        for tensor in op.outputs:
-            tensors[tensor.name], scope_of[tensor.name] = tensor, op.scope
-            level_of[tensor.name] = min(level, _SHAPE) if op.type in SHAPE_OPS else level
-        for name in op.inputs:
-            read_in.setdefault(name, set()).add(op.scope)
-        for body in op.bodies.values():
-            tensors |= {tensor.name: tensor for tensor in body.inputs}
-            for name in body.outputs:
-                read_in.setdefault(name, set()).add(op.scope)
-
+    tensors, level_of, read_in = tensors_of(program.body), _levels(program, ops), _reading_scopes(program, ops)
     ancestry = cache(lambda scope: tuple(scopes_down_to(scope)))
     found: dict[str, list[str]] = {path: [] for scope in _in_order(program, ops, level_of) for path in ancestry(scope)}
-    for name, scope in scope_of.items():
-        for path in reversed(ancestry(scope)):
+    for name, op in producers(ops).items():
+        for path in reversed(ancestry(op.scope)):
             if all(is_within(reader, path) for reader in read_in.get(name, ())):
                 break
             found[path].append(name)
@@ -49,6 +35,28 @@ def scope_outputs(program: Program) -> dict[str, tuple[Tensor, ...]]:
         return [name for name in found[path] if level_of[name] == highest]
 
     return {path: tuple(tensors[name] for name in outputs(path)) for path in found}
+
+
+def _levels(program: Program, ops: list[Op]) -> dict[str, int]:
+    """The arguments of bodies are left out, and count as data."""
+    level_of = {port.tensor.name: _DATA for port in program.inputs}
+    for op in ops:
+        level = max([level_of.get(name, _DATA) for name in op.inputs], default=_CONSTANT)
+        for tensor in op.outputs:
+            level_of[tensor.name] = min(level, _SHAPE) if op.type in SHAPE_OPS else level
+    return level_of
+
+
+def _reading_scopes(program: Program, ops: list[Op]) -> dict[str, set[str]]:
+    """The scopes in which each tensor is read. An output of the program is read outside all of them."""
+    read_in = {port.tensor.name: {""} for port in program.outputs}
+    for op in ops:
+        for name in op.inputs:
+            read_in.setdefault(name, set()).add(op.scope)
+        for body in op.bodies.values():
+            for name in body.outputs:
+                read_in.setdefault(name, set()).add(op.scope)
+    return read_in
 
 
 def _in_order(program: Program, ops: list[Op], level_of: dict[str, int]) -> list[str]:

@@ -1,7 +1,7 @@
 """Rewrites of the ONNX graph, one to a file. None reads a weight's value, so the result fits any checkpoint.
 
 A pass is a function of one node, called for each node in order. It may replace that node and those before it. It does
-so last, when all its new nodes are made.
+so last, when all its new nodes are made. So a pass that gives up with `Unsupported` leaves only unread nodes behind.
 """
 
 import contextlib

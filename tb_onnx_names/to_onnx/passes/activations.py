@@ -47,7 +47,8 @@ _SWISH = (("Mul", X, ("Sigmoid", X)), 24, lambda b, x: b.Swish(x))
 def fuse_activation(draft: Draft, node: Node) -> None:
     if node.op_type not in ("Mul", "Div") or node.output.elem not in SINGLE_OR_HALF:
         return
-    for pattern, opset, rewrite in [*_RULES, _SWISH] if draft.opset == 24 else _RULES:
+    rules = [*_RULES, _SWISH] if draft.opset == 24 else _RULES
+    for pattern, opset, rewrite in rules:
         if draft.opset >= opset and (found := match(draft, pattern, node)):
             fuse(rewrite(Builder.beside(draft, node), found.values[X]), node, *found.nodes)
             return

@@ -14,10 +14,11 @@ from tb_onnx_names.to_onnx.ir.edit import absorbable, fuse, replace
 
 _EPSILON = 1e-5
 """BatchNormalization's default, which some runtimes take as a minimum."""
+_IN_NUMPY: dict[str, np.ufunc] = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide}
 
 
 def fold_affine(draft: Draft, node: Node) -> None:
-    if node.op_type not in ("Add", "Sub", "Mul", "Div") or node.output.elem not in SINGLE_OR_HALF:
+    if node.op_type not in _IN_NUMPY or node.output.elem not in SINGLE_OR_HALF:
         return
     x, constant = _operands(node)
     maker = x.producer()
@@ -37,6 +38,7 @@ def fold_affine(draft: Draft, node: Node) -> None:
 
 
 def _operands(node: Node) -> tuple[Value, Value]:
+    """With the constant second, where the order does not matter."""
     x, y = node.inputs
     return (y, x) if x.constant and node.op_type in ("Add", "Mul") else (x, y)
 
@@ -63,6 +65,7 @@ def _along(draft: Draft, node: Node, constant: Value, x: Value, axis: int) -> Va
 
 
 def _into_weights(draft: Draft, maker: Node, node: Node, vector: Value | None) -> None:
+    """`vector` is the constant of `node`, with one value to each channel that `maker` gives."""
     x, weights, bias = [*maker.inputs, None][:3]
     assert x is not None and weights is not None
     op_type, attrs = maker.op_type, maker.attrs()
@@ -78,17 +81,19 @@ def _into_weights(draft: Draft, maker: Node, node: Node, vector: Value | None) -
     else:
         if not _can_be_scaled(draft, weights) or (op_type == "ConvTranspose" and attrs.get("group", 1) != 1):
             return
-        function = np.multiply if node.op_type == "Mul" else np.divide
+        function = _IN_NUMPY[node.op_type]
         weights = _combined(b, function, weights, vector, 0 if op_type == "Conv" else 1)
         bias = bias and _combined(b, function, bias, vector, 0)
     fuse(b.node(op_type, [x, weights, bias], attrs)[0], node, maker)
 
 
 def _can_be_scaled(draft: Draft, weights: Value) -> bool:
+    """Scaling a tied weight for one of its readers would store it twice."""
     return weights.constant is not None and weights.constant.original not in draft.tied
 
 
 def _combined(b: Builder, function: np.ufunc, weights: Value, vector: Value, axis: int) -> Value:
+    """`function` of `weights` and a vector that runs along their `axis`."""
     shape = [-1 if each == axis else 1 for each in range(weights.rank)]
     recipe = (function.__name__, axis)
     return b.derive(
@@ -104,7 +109,7 @@ def _through_bias(draft: Draft, add: Node, node: Node, constant: Value) -> None:
     bias_vector, vector = (_along(draft, node, each, product, product.rank - 1) for each in (bias, constant))
     if bias_vector is None or vector is None:
         return
-    function = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Div": np.divide}[node.op_type]
+    function = _IN_NUMPY[node.op_type]
     if node.op_type in ("Mul", "Div"):
         if not _can_be_scaled(draft, matmul.inputs[1]):
             return
@@ -135,7 +140,9 @@ def _as_batch_norm(draft: Draft, multiply: Node, add: Node, shift: Value) -> Non
     x, factor = _operands(multiply)
     if not factor.constant or x.dims is None or x.rank < 2 or x.dims != add.output.dims:
         return
-    scale, offset = (_along(draft, add, each, x, 1) if math.prod(each.dims) > 1 else None for each in (factor, shift))  # type: ignore[arg-type]
+    if any(set(each.known_dims) <= {1} for each in (factor, shift)):  # One number for all channels is no batch norm.
+        return
+    scale, offset = _along(draft, add, factor, x, 1), _along(draft, add, shift, x, 1)
     if scale and offset:
         b = Builder.beside(draft, multiply)
         mean, variance = (np.full(x.known_dims[1] or 0, value, x.elem.numpy()) for value in (0, 1 - _EPSILON))

@@ -11,7 +11,9 @@ from tb_onnx_names.to_onnx.passes.patterns import Match, match
 _FIRST_OPSET = 17
 
 
-def _mean(of: Any, axes: Callable[[int], list[int]] = lambda rank: [rank - 1]) -> Any:
+def mean(of: Any, axes: Callable[[int], list[int]] = lambda rank: [rank - 1]) -> Any:
+    """The pattern of a mean that keeps its axes. `axes` gives them for a rank."""
+
     def test(node: Node) -> bool:
         return bool(node.attr("keepdims", 1)) and reduced_axes(node) == axes(node.inputs[0].rank)
 
@@ -23,8 +25,8 @@ def _forms(variance: Any) -> list[Any]:
     factor = ("Mul", ("Reciprocal", deviation), "scale")
     return [
         ("Add", ("Mul", _CENTRED, factor), "shift"),
-        ("Add", ("Mul", "x", factor), ("Sub", "shift", ("Mul", _mean("x"), factor))),
-        ("Add", ("Mul", "x", factor), ("Add", ("Mul", ("Neg", _mean("x")), factor), "shift")),
+        ("Add", ("Mul", "x", factor), ("Sub", "shift", ("Mul", mean("x"), factor))),
+        ("Add", ("Mul", "x", factor), ("Add", ("Mul", ("Neg", mean("x")), factor), "shift")),
         ("Add", ("Mul", ("Mul", _CENTRED, ("Reciprocal", deviation)), "scale"), "shift"),
         ("Add", ("Mul", ("Div", _CENTRED, deviation), "scale"), "shift"),
     ]
@@ -43,15 +45,15 @@ def _filled_with(number: int) -> Callable[[Value], bool]:
 def _through_batch_norm() -> Any:
     """Keras 2 reshapes to [1, rows, size, 1] and runs a batch norm in training mode over the rows."""
     rows = ("Reshape", "x", "rows")
-    centred = ("Sub", rows, _mean(rows, lambda rank: [0, 2, 3]))
-    deviation = ("Sqrt", ("Add", _mean(("Mul", centred, centred), lambda rank: [0, 2, 3]), "epsilon"))
+    centred = ("Sub", rows, mean(rows, lambda rank: [0, 2, 3]))
+    deviation = ("Sqrt", ("Add", mean(("Mul", centred, centred), lambda rank: [0, 2, 3]), "epsilon"))
     normal = ("Add", ("Mul", ("Div", centred, deviation), _filled_with(1)), _filled_with(0))
     return "Add", ("Mul", ("Reshape", normal, "shape"), "scale"), "shift"
 
 
-_CENTRED = ("Sub", "x", _mean("x"))
-_VARIANCE = _mean(("Mul", _CENTRED, _CENTRED))
-_CORRECTED_VARIANCE = ("Max", ("Sub", _VARIANCE, ("Mul", _mean(_CENTRED), _mean(_CENTRED))), 0)
+_CENTRED = ("Sub", "x", mean("x"))
+_VARIANCE = mean(("Mul", _CENTRED, _CENTRED))
+_CORRECTED_VARIANCE = ("Max", ("Sub", _VARIANCE, ("Mul", mean(_CENTRED), mean(_CENTRED))), 0)
 _PATTERNS = [*_forms(_VARIANCE), *_forms(_CORRECTED_VARIANCE), _through_batch_norm()]
 
 
@@ -71,17 +73,25 @@ def fuse_layer_norm(draft: Draft, node: Node) -> None:
             return
 
 
-def _fits(found: Match, last: Node) -> bool:
-    x, size = found.values["x"], found.values["x"].known_dims[-1]
-    weights = [found.values["scale"], found.values["shift"]]
+def has_plain_settings(found: Match, last: Node, *weights: str) -> bool:
+    """Whether a normalization's node can take what was found: one epsilon, and weights along the last axis of `x`."""
+    x = found.values["x"]
+    size = x.known_dims[-1]
     if found.values["epsilon"].scalar is None or x.dims != last.output.dims or size is None:
         return False
-    if not all(each.constant and each.dims == (1,) * (each.rank - 1) + (size,) for each in weights):
+    values = [found.values[name] for name in weights]
+    return all(value.constant and value.dims == (1,) * (value.rank - 1) + (size,) for value in values)
+
+
+def _fits(found: Match, last: Node) -> bool:
+    if not has_plain_settings(found, last, "scale", "shift"):
         return False
-    return "rows" not in found.values or _reshapes_to_rows(x, found.values["rows"], found.values["shape"])
+    values = found.values
+    return "rows" not in values or _reshapes_to_rows(values["x"], values["rows"], values["shape"])
 
 
 def _reshapes_to_rows(x: Value, rows: Value, back: Value) -> bool:
+    """Whether the shape `rows` ends in the last size of `x` and a 1, and the shape `back` is that of `x` again."""
     cast = rows.made_by("Cast")
     joined = (cast.inputs[0] if cast else rows).made_by("Concat")
     parts = joined.inputs[-2:] if joined else [rows]

@@ -10,11 +10,11 @@ from tb_onnx_names.to_onnx.ir.edit import absorbable, fuse, replace
 def fuse_padding(draft: Draft, node: Node) -> None:
     if node.op_type not in ("Conv", "MaxPool") or node.attr("auto_pad") or len(node.outputs) > 1:
         return
-    pad = node.inputs[0].made_by("Pad")
-    if pad is None or pad.attr("mode", "constant") != "constant" or not absorbable(draft, pad.output, node):
+    pad = _zero_pad_before(node)
+    if pad is None or not absorbable(draft, pad.output, node):
         return
-    x, pads, *value = pad.inputs
-    if pads.array is None or len(value) > 1 or (value and value[0].scalar != 0):
+    x, pads = pad.inputs[:2]
+    if pads.array is None:
         return
     sides = pads.array.reshape(2, -1)
     if sides[:, :2].any() or (sides < 0).any():
@@ -29,9 +29,16 @@ def fuse_padding(draft: Draft, node: Node) -> None:
 def keep_padding(draft: Draft, node: Node) -> None:
     """ONNX Runtime 1.20 fuses a Pad with zeros into any pool, which then leaves the zeros out of its maximum or its
     mean. It leaves a Pad with -0 alone."""
-    pad = node.inputs[0].made_by("Pad") if node.op_type in ("MaxPool", "AveragePool") else None
-    if pad is None or pad.attr("mode", "constant") != "constant" or not pad.output.elem.is_floating_point():
-        return
-    x, pads, *value = pad.inputs
-    if not value or (len(value) == 1 and value[0].scalar == 0):
+    pad = _zero_pad_before(node) if node.op_type in ("MaxPool", "AveragePool") else None
+    if pad is not None and pad.output.elem.is_floating_point():
+        x, pads = pad.inputs[:2]
         replace(pad.output, Builder.beside(draft, pad).Pad(x, pads, -0.0))
+
+
+def _zero_pad_before(node: Node) -> Node | None:
+    """The Pad that `node` reads, if it fills in zeros and lists the pads of every axis."""
+    pad = node.inputs[0].made_by("Pad")
+    if pad is None or pad.attr("mode", "constant") != "constant":
+        return None
+    fills_in_zeros = len(pad.inputs) == 2 or (len(pad.inputs) == 3 and pad.inputs[2].scalar == 0)
+    return pad if fills_in_zeros else None

@@ -37,9 +37,14 @@ def _matches(pattern: Any, value: Value | None, found: Match) -> Iterator[Match]
         op_type, test = pattern[0] if isinstance(pattern[0], tuple) else (pattern[0], None)
         node = value.made_by(op_type)
         if node is not None and (test(node) if test else len(node.inputs) == len(pattern) - 1):
-            for inputs in [node.inputs, node.inputs[::-1]] if op_type in ("Add", "Mul") else [node.inputs]:
-                yield from _all(pattern[1:], inputs, Match(found.values, (*found.nodes, node)))
-    elif pattern(value) if callable(pattern) else _is_rounded(value, pattern):
+            found = Match(found.values, (*found.nodes, node))
+            yield from _all(pattern[1:], node.inputs, found)
+            if op_type in ("Add", "Mul"):
+                yield from _all(pattern[1:], node.inputs[::-1], found)
+    elif callable(pattern):
+        if pattern(value):
+            yield found
+    elif _is_rounded(value, pattern):
         yield found
 
 

@@ -59,6 +59,7 @@ def _gather_integers(draft: Draft, node: Node) -> None:
 
 
 def _move_above(draft: Draft, node: Node) -> None:
+    """Rearranges the integers instead of the floats. With a step for each channel, those must stay on one axis."""
     maker = _dequantizer_of(node.inputs[0])
     settings = [value.array for value in node.inputs[1:]]
     if maker is None or any(each is None for each in settings):
@@ -66,6 +67,7 @@ def _move_above(draft: Draft, node: Node) -> None:
     integers, step, zero = maker.inputs
     b, axis = Builder.beside(draft, node), None
     if step.rank:
+        # Each value is given the number of its channel, to see where the node puts the channels.
         shape = [size or 0 for size in integers.known_dims]
         channels = np.broadcast_to(np.indices(shape, np.int32, sparse=True)[maker.attr("axis", 1)], shape)
         arranged = FOLDERS[node.op_type](channels, *settings, **node.attrs())

@@ -3,19 +3,16 @@
 from typing import Any
 
 from tb_onnx_names.to_onnx.ir.builder import Builder
-from tb_onnx_names.to_onnx.ir.draft import SINGLE_OR_HALF, Draft, Node, reduced_axes
+from tb_onnx_names.to_onnx.ir.draft import SINGLE_OR_HALF, Draft, Node
 from tb_onnx_names.to_onnx.ir.edit import fuse
-from tb_onnx_names.to_onnx.passes.patterns import Match, match
+from tb_onnx_names.to_onnx.passes.layer_norm import has_plain_settings, mean
+from tb_onnx_names.to_onnx.passes.patterns import match
 
 _FIRST_OPSET = 23
 
 
-def _is_over_last_axis(mean: Node) -> bool:
-    return bool(mean.attr("keepdims", 1)) and reduced_axes(mean) == [mean.inputs[0].rank - 1]
-
-
 def _forms(square: Any) -> list[Any]:
-    root = ("Sqrt", ("Add", (("ReduceMean", _is_over_last_axis), square), "epsilon"))
+    root = ("Sqrt", ("Add", mean(square), "epsilon"))
     return [
         ("Mul", ("Mul", "x", ("Reciprocal", root)), "scale"),
         ("Mul", ("Div", "x", root), "scale"),
@@ -30,16 +27,8 @@ def fuse_rms_norm(draft: Draft, node: Node) -> None:
         return
     for pattern in _PATTERNS:
         found = match(draft, pattern, node)
-        if found and _fits(found, node):
+        if found and has_plain_settings(found, node, "scale"):
             x, scale, epsilon = (found.values[name] for name in ("x", "scale", "epsilon"))
             b = Builder.beside(draft, node)
             fuse(b.RMSNormalization(x, b.reshape(scale, x.known_dims[-1:]), epsilon=epsilon.scalar), node, *found.nodes)
             return
-
-
-def _fits(found: Match, last: Node) -> bool:
-    x, scale = found.values["x"], found.values["scale"]
-    size = x.known_dims[-1]
-    if found.values["epsilon"].scalar is None or x.dims != last.output.dims or size is None:
-        return False
-    return bool(scale.constant) and scale.dims == (1,) * (scale.rank - 1) + (size,)

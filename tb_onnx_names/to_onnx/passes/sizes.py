@@ -8,6 +8,7 @@ from tb_onnx_names.to_onnx.ir.edit import replace
 
 _FIRST_INPUT = ("Gather", "Slice", "Unsqueeze", "Squeeze", "Reshape", "Transpose", "Neg")
 _ALL_INPUTS = ("Concat", "Add", "Sub", "Mul", "Div", "Mod", "Min", "Max")
+"""The nodes that a Cast can move past, by which of their inputs hold the sizes."""
 _MOST_VALUES = 16
 """Longer vectors are data, whose arithmetic may count on int32's overflow."""
 
@@ -17,7 +18,12 @@ def simplify_sizes(draft: Draft, node: Node) -> None:
     if node.op_type == "Cast" and node.output.elem == ir.DataType.INT64 and (wide := _wide(node.inputs[0])):
         replace(node.output, wide)
         return
-    count = 1 if node.op_type in _FIRST_INPUT else len(node.inputs) if node.op_type in _ALL_INPUTS else 0
+    if node.op_type in _FIRST_INPUT:
+        count = 1
+    elif node.op_type in _ALL_INPUTS:
+        count = len(node.inputs)
+    else:
+        return
     data = node.inputs[:count]
     if any(map(_wide, data)) and all(_wide(value) or _is_small(value) for value in data):
         b = Builder.beside(draft, node)

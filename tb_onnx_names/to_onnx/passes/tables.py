@@ -4,8 +4,6 @@ That is how learned positions are added to a sequence. A Slice gives at most the
 for another size than the sequence's, and ONNX Runtime's step before quantization stops where the two meet.
 """
 
-import numpy as np
-
 from tb_onnx_names.to_onnx.ir.builder import Builder
 from tb_onnx_names.to_onnx.ir.draft import Draft, Node
 from tb_onnx_names.to_onnx.ir.edit import replace
@@ -24,10 +22,11 @@ def gather_from_tables(draft: Draft) -> None:
         if shape is None or ends is None or axes is None or None in ends.tolist():
             continue
         wanted = [inference.symbols.settled(end) for end in ends.tolist()]
-        is_whole = [not is_free(end) and end >= table.known_dims[axis] for axis, end in zip(axes, wanted, strict=True)]
-        if all(whole or shape[axis] == end for axis, end, whole in zip(axes, wanted, is_whole, strict=True)):
+        # The entries of the Slice that may take less than their whole axis.
+        parts = [index for index, end in enumerate(wanted) if is_free(end) or end < table.known_dims[axes[index]]]
+        if all(shape[axes[index]] == wanted[index] for index in parts):
             b = Builder.beside(draft, node)
-            for index in np.flatnonzero(np.logical_not(is_whole)).tolist():
+            for index in parts:
                 rows = b.Range(0, b.Gather(node.inputs[2], index), 1)
                 table = b.Gather(table, rows, axis=int(axes[index]) or None)
             replace(node.output, table)

@@ -1,5 +1,6 @@
 """Small tools for making, renaming and walking the ops of a Program."""
 
+import re
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -65,6 +66,11 @@ def state_names(path: str, count: int) -> list[tuple[str, str]]:
     """The input and the output for each state of a layer, such as `memory/state_h` and `memory/next_state_h`."""
     suffixes = {1: [""], 2: ["_h", "_c"]}.get(count) or [f"_{index}" for index in range(count)]
     return [(join(path, f"state{suffix}"), join(path, f"next_state{suffix}")) for suffix in suffixes]
+
+
+def is_state_name(name: str) -> bool:
+    """Whether `state_names` gives such a name to an input."""
+    return re.fullmatch(r".+/state(_h|_c|_\d+)?", name) is not None
 
 
 def folder_of(name: str) -> str:

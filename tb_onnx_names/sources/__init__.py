@@ -7,12 +7,12 @@ from importlib import import_module
 import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError, listed
-from tb_onnx_names.options import Options
+from tb_onnx_names.options import InputSpec, Options
 from tb_onnx_names.program.cudnn_masks import with_any_mask
 from tb_onnx_names.program.cut import Places, cut, needed_inputs
 from tb_onnx_names.program.drawn_seeds import without_drawn_seeds
 from tb_onnx_names.program.draws import has_draws
-from tb_onnx_names.program.edit import port_name, with_ops
+from tb_onnx_names.program.edit import is_state_name, port_name, with_ops
 from tb_onnx_names.program.input_signature import by_own_names, flat, input_types, shaped
 from tb_onnx_names.program.port_forms import with_forms
 from tb_onnx_names.program.port_names import channels_first_names, renamed
@@ -87,14 +87,19 @@ def _source_of(model: object) -> str:
 def _split_signature(model: object, source: str, options: Options) -> tuple[tuple[object, ...], tuple[object, ...]]:
     """The entries of `input_signature` that the model is traced with, and those that are applied to its Program.
 
-    An entry for the input of a cut can only be applied afterwards.
+    An entry for the input of a cut, or for the state of a layer, can only be applied afterwards.
     """
     if source not in _TRACED_HERE or isinstance(model, tf.types.experimental.ConcreteFunction):
         return (), by_own_names(list(flat(options.input_signature)), options.rename)
     signature = by_own_names(options.input_signature, options.rename)
     cut_at = {*options.inputs, *(port_name(name.strip().strip("/")) for name in options.inputs)}
-    later = tuple(spec for spec in signature if getattr(spec, "name", None) in cut_at)
-    return tuple(spec for spec in signature if spec not in later), later
+    for_source, for_program = [], []
+    for entry in signature:
+        if isinstance(entry, InputSpec) and entry.name and (entry.name in cut_at or is_state_name(entry.name)):
+            for_program.append(entry)
+        else:
+            for_source.append(entry)
+    return tuple(for_source), tuple(for_program)
 
 
 def _cut(program: Program, inputs: Sequence[str], outputs: Sequence[str]) -> Program:

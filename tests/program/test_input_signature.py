@@ -1,5 +1,6 @@
 """Which input an entry of `input_signature` is for, when other options rename or cut the model."""
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -61,3 +62,13 @@ def test_the_input_of_a_cut_is_shaped_under_the_name_that_it_gets(place, name, t
     options = {"inputs": place, "outputs": "p", "input_signature": f"{name}=2,4,5,3"}
     _, mapping = assert_exports(declared(), [A * 2], [pair(A, B)["p"]], tmp_path, **options)
     assert shapes(mapping) == {name: [2, 4, 5, 3]}
+
+
+@pytest.mark.parametrize("name", ["memory/state", "h"])
+def test_the_state_of_a_layer_is_shaped_under_either_name(name, tmp_path):
+    x, steps = keras.Input((3, 2), batch_size=2, name="x"), data(2, 3, 2)
+    net = keras.Model(x, keras.layers.SimpleRNN(4, stateful=True, name="memory")(x))
+    want = net(steps)
+    options = {"rename": {"memory/state": "h"}, "input_signature": ["x=rows,3,2", f"{name}=rows,4"]}
+    _, mapping = assert_exports(net, [steps, np.zeros((2, 4), np.float32)], [want, want], tmp_path, **options)
+    assert shapes(mapping) == {"x": ["rows", 3, 2], "h": ["rows", 4]}

@@ -55,7 +55,9 @@ def read(path: str) -> Root:
 def _helper() -> Popen[bytes]:
     if os.getpid() not in _helpers:
         try:
-            _helpers[os.getpid()] = Popen([sys.executable, "-P", _SCRIPT], stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+            # NumPy would start a thread for each core, which the helper never uses.
+            command, settings = [sys.executable, "-P", _SCRIPT], os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+            _helpers[os.getpid()] = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=settings)
             _receive(_helpers[os.getpid()], _SECONDS_TO_START)
         except (OSError, _HelperEnded) as error:
             raise Unreachable(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.config import Config
 from tb_onnx_names.sources.keras.generations import Layer
-from tb_onnx_names.sources.keras.patches import corrections, shortcuts, twins
+from tb_onnx_names.sources.keras.patches import corrections, keras2_shortcuts, shortcuts, twins
 from tb_onnx_names.sources.keras.patches.fresh_state import start_fresh
 from tb_onnx_names.sources.keras.patches.table import private
 from tb_onnx_names.sources.keras.patches.variables import HollowVariables
@@ -30,7 +30,10 @@ def build_hollow(config: Config, trackable: bool) -> Built:
         corrections.while_building(hooks)
         if not trackable:
             shortcuts.while_building(hooks)
-            twins.copy_equal_layers(hooks)
+            if config.generation == 3:
+                twins.copy_equal_layers(hooks)
+            else:
+                keras2_shortcuts.while_building(hooks)
         return Built(deserialize(config), variables)
 
 

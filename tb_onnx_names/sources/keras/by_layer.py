@@ -1,6 +1,5 @@
 """The older HDF5 layout: a list of layers, each with a list of all the weights in and below it."""
 
-from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,14 +18,14 @@ from tb_onnx_names.sources.keras.weight_order import stored_order
 def bind(binding: Binding, file: KerasFile, check_names: bool) -> None:
     model, (root,) = binding.model, file.roots
     root = root.group("model_weights") or root
-    groups = {name: root.group(name) for name in listed_in(root, "layer_names")}
-    stored = [(name, group) for name, group in groups.items() if group and listed_in(group, "weight_names")]
+    listed = (_stored_layer(root, name) for name in listed_in(root, "layer_names"))
+    stored = [each for each in listed if each.names]
     plan = _plan(binding, stored, check_names)
     if not all(step.is_in_keras_order for step in plan) and freeze_inside(model):
         binding.froze_inside = binding.changed_model = True
         plan = _plan(binding, stored, check_names)
     own = generations.own_variables(model)
-    plan.append(_paired(model, "", own, root.group("top_level_model_weights")))
+    plan.append(_paired(model, "", own, _stored_layer(root, "top_level_model_weights")))
     for step in plan:
         _assign(binding, step)
 
@@ -46,6 +45,23 @@ def freeze_inside(model: Layer) -> bool:
     return changed
 
 
+class _StoredLayer(NamedTuple):
+    """What the file holds for one of the model's layers."""
+
+    name: str
+    names: list[str]
+    """Of its weights, such as `dense/kernel:0`."""
+    arrays: list[Any]
+
+
+def _stored_layer(root: Group, name: str) -> _StoredLayer:
+    group = root.group(name)
+    if group is None:
+        return _StoredLayer(name, [], [])
+    names = listed_in(group, "weight_names")
+    return _StoredLayer(name, names, [group.array(each) for each in names])
+
+
 class _Step(NamedTuple):
     """The weights of one of the model's layers, and of all below it."""
 
@@ -61,17 +77,17 @@ class _Step(NamedTuple):
         return self.order == list(range(len(self.arrays)))
 
 
-def _plan(binding: Binding, stored: list[tuple[str, Group]], check_names: bool) -> list[_Step]:
+def _plan(binding: Binding, stored: list[_StoredLayer], check_names: bool) -> list[_Step]:
     layers = [layer for layer in binding.model.layers if layer.weights or _hides_weights(layer)]
     if check_names:
         common = min(len(layers), len(stored))
-        binding.check_names("", layers[:common], [name for name, _ in stored[:common]])
+        binding.check_names("", layers[:common], [each.name for each in stored[:common]])
     if len(stored) > len(layers):
-        raise binding.surplus(stored[len(layers)][0])
-    groups = [group for _, group in stored]
+        raise binding.surplus(stored[len(layers)].name)
+    stored = stored + [_StoredLayer(layer.name, [], []) for layer in layers[len(stored) :]]
     return [
-        _paired(layer, layer.name, layer.trainable_weights + layer.non_trainable_weights, group)
-        for layer, group in zip_longest(layers, groups)
+        _paired(layer, layer.name, layer.trainable_weights + layer.non_trainable_weights, each)
+        for layer, each in zip(layers, stored, strict=True)
     ]
 
 
@@ -80,11 +96,9 @@ def _hides_weights(layer: Layer) -> bool:
     return not layer.trainable and any(map(generations.own_variables, generations.all_layers(layer)))
 
 
-def _paired(layer: Layer, path: str, variables: list[AnyVariable], group: Group | None) -> _Step:
-    names = listed_in(group, "weight_names") if group else []
-    arrays = [group.array(name) for name in names] if group else []
-    order = stored_order(layer, variables, names) if len(names) == len(variables) else None
-    return _Step(layer, path, variables, arrays, order)
+def _paired(layer: Layer, path: str, variables: list[AnyVariable], stored: _StoredLayer) -> _Step:
+    order = stored_order(layer, variables, stored.names) if len(stored.names) == len(variables) else None
+    return _Step(layer, path, variables, stored.arrays, order)
 
 
 def _assign(binding: Binding, step: _Step) -> None:

@@ -26,8 +26,8 @@ from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.generations import Layer
 from tb_onnx_names.sources.keras.patches.definitions import Composite, Definitions
 from tb_onnx_names.sources.keras.patches.hooks import Hooks, Original, overridden
+from tb_onnx_names.sources.keras.patches.marker import marker
 from tb_onnx_names.sources.keras.patches.tracer import Tracer
-from tb_onnx_names.sources.keras.patches.twins import marker
 
 
 class Composites:

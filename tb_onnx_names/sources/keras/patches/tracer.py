@@ -20,8 +20,8 @@ from tb_onnx_names.sources.keras.generations import Layer
 from tb_onnx_names.sources.keras.patches import corrections, shortcuts
 from tb_onnx_names.sources.keras.patches.fresh_state import start_fresh
 from tb_onnx_names.sources.keras.patches.hooks import Hooks, Original, overridden
+from tb_onnx_names.sources.keras.patches.stamps import Stamps
 from tb_onnx_names.sources.keras.patches.table import private
-from tb_onnx_names.sources.keras.patches.twins import Stamps
 
 _FORBIDDEN = re.compile(r"^[^A-Za-z0-9.]|[^A-Za-z0-9_.\\/>-]")
 
@@ -67,7 +67,7 @@ class Tracer(keras.StatelessScope):
         self.stamps = Stamps(self.graph, self.get_current_value)
         self._hide_model = hide_model
         self._autograph = autograph
-        self._has_trained = False
+        self._may_train = False
         self._paths: dict[tuple[str, int], str] = {}
         self._names = Names()
         self._opened: dict[str, str] = {}
@@ -169,12 +169,13 @@ class Tracer(keras.StatelessScope):
         is_whole_model = outer.layer is None and self._within is None and generations.is_model(layer)
         trains_whole = is_whole_model and _is_told_to_train(layer.call, args, kwargs)
         self.frame = Frame(path, layer, path, kwargs, outer.is_training_graph or trains_whole)
-        self._has_trained |= kwargs.get("training") is True  # Keras 3 hands that on to all later layers.
+        # Keras hands `training` on to the layers inside and, in Keras 3, to all later ones. No twin would show that.
+        self._may_train |= _may_train(layer.call, args, kwargs)
         try:
             if self._autograph and not generations.is_builtin(type(layer).call):
                 with overridden(layer, call=self._converted(layer.call)):
                     result = original(layer, *args, **kwargs)
-            elif self._has_trained:
+            elif self._may_train:
                 result = original(layer, *args, **kwargs)
             else:
                 result = self.stamps.call(original, layer, _legal(layer.name), args, kwargs)
@@ -264,6 +265,11 @@ def _is_told_to_train(code: Callable[..., Any], args: Sequence[object], kwargs: 
         return kwargs.get("training") is True
     by_position = dict(zip(inspect.signature(getattr(code, "python_function", code)).parameters, args, strict=False))
     return kwargs.get("training", by_position.get("training")) is True
+
+
+def _may_train(code: Callable[..., Any], args: Sequence[object], kwargs: Mapping[str, object]) -> bool:
+    training = kwargs.get("training")
+    return not (training is None or training is False) or _is_told_to_train(code, args, kwargs)
 
 
 def _legal(name: str) -> str:

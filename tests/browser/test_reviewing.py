@@ -24,7 +24,7 @@ def run_snippet(tab, folder, monkeypatch, **feeds):
     exec(code, variables)
     assert variables["feeds"].keys() == feeds.keys()
     variables["feeds"] = feeds
-    exec(code.splitlines()[-1], variables)
+    exec(code[code.index("value = session.run") :], variables)
     return variables["value"]
 
 

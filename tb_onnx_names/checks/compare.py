@@ -1,5 +1,7 @@
 """How far one tensor is from another, relative to its own scale."""
 
+import math
+
 import numpy as np
 
 from tb_onnx_names.checks.masks import SMALLEST_MASK, find_masks
@@ -18,8 +20,16 @@ _SMALLEST_SCALE = 1e-30
 """TensorFlow flushes subnormal numbers to zero and ONNX Runtime does not, so nothing below this has a scale."""
 _LEAST_SCALE_BESIDE_MASKS = 1e-2
 """What a mask leaves may be all but 0, as the logarithm of a probability of 1 is."""
-_POSITIVE_MASK = 1e6
-"""How many times the other values a positive one must be to count as a mask. The peak of a spectrum is less."""
+_USUAL_MASKS = (
+    *(-(10.0**power) for power in range(3, 10)),
+    *(10.0**power for power in range(6, 39)),
+    -3e4,
+    -5e4,
+    float(np.finfo(np.float16).min),
+    float(np.finfo(np.float32).max),
+)
+_ALWAYS_A_MASK = -1e9
+"""Any value below this is one."""
 
 
 def compare(got: np.ndarray, want: np.ndarray, tolerance: float | None = None, least_scale: float = 0) -> Check:
@@ -72,13 +82,19 @@ def _compare_floats(got: np.ndarray, want: np.ndarray, tolerance: float, least_s
 def _error_beside_masks(got: np.ndarray, want: np.ndarray, least_scale: float) -> float:
     """On the scale of a mask's -1e9, any other value would pass. So those get their own. 0 without masks."""
     masks = find_masks(want)
-    if masks is None or masks.all():
+    if masks is None or masks.all() or not _were_written(want[masks]):
         return 0.0
-    scale = _largest(want[~masks])
-    is_peak = (want[masks] > 0) & (want[masks] < _POSITIVE_MASK * max(scale, 1))
-    if is_peak.any():
-        return 0.0
-    return _largest_difference(got[~masks], want[~masks]) / max(scale, least_scale, _LEAST_SCALE_BESIDE_MASKS)
+    scale = max(_largest(want[~masks]), least_scale, _LEAST_SCALE_BESIDE_MASKS)
+    return _largest_difference(got[~masks], want[~masks]) / scale
+
+
+def _were_written(large: np.ndarray) -> bool:
+    """Whether these are near a number that people write as a mask.
+
+    A computed value can stand out as far, as the peak of a spectrum does. What lies beside that is rounding noise.
+    """
+    typical = float(np.quantile(large, 0.5, method="lower"))
+    return typical < _ALWAYS_A_MASK or any(math.isclose(typical, mask, rel_tol=0.02) for mask in _USUAL_MASKS)
 
 
 def worse(one: Check | None, other: Check) -> Check:

@@ -99,9 +99,10 @@ def test_a_fault_is_not_hidden_by_a_mask_in_the_output_itself(failure, mask):
     assert first_difference(failure(chain((4,), Masked(name="masked")), "masked", "Tanh", stretch)) == "masked"
 
 
-def test_the_peak_of_a_spectrum_is_no_mask(tmp_path):
-    spectrum = tf.function(lambda x: tf.abs(tf.signal.rfft(x)), [tf.TensorSpec((None, 4096))])
-    tone = np.sin(np.arange(4096) * 2 * np.pi / 64)[None]
+@pytest.mark.parametrize(("part", "loudness"), [(tf.abs, 1), (tf.abs, 32767), (tf.math.real, -1)])
+def test_the_peak_of_a_spectrum_is_no_mask(part, loudness, tmp_path):
+    spectrum = tf.function(lambda x: part(tf.signal.rfft(x)), [tf.TensorSpec((None, 4096))])
+    tone = loudness * np.cos(np.arange(4096) * 2 * np.pi / 64)[None]
     verification = tb_onnx_names.export(spectrum, tmp_path / "model.onnx", sample=tone).mapping["verification"]
     assert verification["error"] < 1e-4
 

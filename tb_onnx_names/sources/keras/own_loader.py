@@ -11,9 +11,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
 
 import h5py
 import keras
@@ -23,7 +21,7 @@ from tb_onnx_names.isolation import at_end
 from tb_onnx_names.program.program import NoReference, Reference
 from tb_onnx_names.runs.stored import Checkpoint
 from tb_onnx_names.sources.aside import Aside
-from tb_onnx_names.sources.keras import eager, generations
+from tb_onnx_names.sources.keras import eager, generations, own_savings
 from tb_onnx_names.sources.keras.binding import Binding
 from tb_onnx_names.sources.keras.build import deserialize
 from tb_onnx_names.sources.keras.by_layer import freeze_inside
@@ -33,8 +31,6 @@ from tb_onnx_names.sources.keras.generations import Layer
 from tb_onnx_names.sources.keras.own_optimizer import Serialized, take_averages
 from tb_onnx_names.sources.keras.trace import Traced, cause_of
 from tb_onnx_names.sources.tf_checkpoint import Reader
-
-_RANDOM_STARTS = [f"{weight}_initializer" for weight in ("kernel", "recurrent", "depthwise", "pointwise", "embeddings")]
 
 
 class OwnLoader:
@@ -80,8 +76,10 @@ class _InKeras:
         # Tidy tracebacks cost time at every call of a layer. Both settings hold for this thread only.
         keras.config.disable_traceback_filtering()
         tf.debugging.disable_traceback_filtering()
-        with self._blaming_keras("build the model"), tf.device("/CPU:0"):
-            return deserialize(_starting_from_zeros(self._config))
+        own_savings.remember_skipped_attributes()
+        sharing_kernels = own_savings.sharing_kernels(self._config.generation)
+        with self._blaming_keras("build the model"), tf.device("/CPU:0"), sharing_kernels:
+            return deserialize(own_savings.starting_from_zeros(self._config))
 
     def build(self) -> None:
         self._model  # noqa: B018
@@ -168,18 +166,6 @@ class _InKeras:
         except Exception as error:
             cause = cause_of(error).replace(self._checkpoint.path, self._checkpoint.label).replace(self._scratch, "")
             raise NoReference(f"Keras {self._config.generation} itself cannot {task}: {cause}.") from error
-
-
-def _starting_from_zeros(config: Config) -> Config:
-    """Spares Keras's own layers the drawing of random weights, which the stored ones replace anyway."""
-
-    def with_zeros(entry: dict[str, Any]) -> dict[str, Any]:
-        if str(entry.get("registered_name")).startswith("keras.layers>"):
-            for setting in entry["config"].keys() & _RANDOM_STARTS:
-                entry["config"][setting] = "zeros"
-        return entry
-
-    return replace(config, text=json.dumps(json.loads(config.text, object_hook=with_zeros)))
 
 
 def _refuse_links(path: str) -> None:

@@ -34,6 +34,8 @@ class Domain:
     """The values are tested for being one of these, as for a mask."""
     thresholds: list[float] = field(default_factory=list)
     """The values are tested for lying above or below these, as for buckets."""
+    is_divisor: bool = False
+    """Integers are divided by the values."""
     is_prose: bool = False
     """The values are texts that are changed, split or hashed. `keys` then has the words of their pieces."""
 
@@ -95,6 +97,8 @@ def _follow(start: onnx.ValueInfoProto, readers: Readers, tensors: dict[str, onn
                 domain.marks += known(node.input[1 - index])[:1]
             elif node.op_type in ("Less", "LessOrEqual", "Greater", "GreaterOrEqual"):
                 domain.thresholds += [each for each in known(node.input[1 - index]) if np.isfinite(each)]
+            elif node.op_type in ("Div", "Mod") and index == 1 and is_integer[name]:
+                domain.is_divisor = True
             elif _passes_on(node, index, is_integer[name]):
                 for output in node.output:
                     if output not in is_integer:

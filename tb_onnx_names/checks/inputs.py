@@ -118,6 +118,8 @@ class _Draw:
             values, marks = self._keys(shape, keys, spec.dtype), []
         elif spec.dtype.kind == "b" or (spec.dtype.kind in "iu" and "mask" in spec.name.lower()):
             values, marks = np.ones(shape) if len(shape) > 1 else self._random.integers(2, size=shape), [0]
+        elif domain.is_divisor:
+            values, marks = self._random.integers(1, max(self._bound(spec.dtype, domain), 2), size=shape), []
         elif domain.bound or spec.dtype.kind in "iu":
             values = self._random.integers(self._bound(spec.dtype, domain), size=shape)
         elif len(domain.thresholds) > 1 and not self._trial:

@@ -4,6 +4,7 @@ A *trial* is one set of inputs that both runtimes ran. Not every model takes eve
 offered several sets, and uses the first that is taken.
 """
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -78,7 +79,7 @@ def run_trials(
     """What `attempt` gives for each trial's first inputs that it does not reject. At least one trial must run.
 
     If none does, `patiently` gets inputs on which a loop seemed endless, since it may only be long. A result that is
-    not telling, as where short inputs leave a spectrogram empty, is used only if its trial finds no other.
+    not telling, as where short inputs leave a spectrogram empty, is used only if no larger inputs do better.
     """
     rejected: list[tuple[Feeds, Rejected]] = []
     taken = [_first_taken(offered, attempt, is_telling, rejected) for offered in offers]
@@ -111,8 +112,10 @@ def _first_taken(
     """What is rejected on the way is added to `rejected`."""
     settled_shapes = None
     fallback = None
+    too_small = -1
     for feeds in offered:
-        if settled_shapes not in (None, _shapes(feeds)):
+        row_size = sum(math.prod(array.shape[1:]) for array in feeds.values())
+        if row_size <= too_small or settled_shapes not in (None, _shapes(feeds)):
             continue
         try:
             result = attempt(feeds)
@@ -127,7 +130,7 @@ def _first_taken(
             continue
         if is_telling(result):
             return feeds, result
-        fallback = fallback or (feeds, result)
+        fallback, too_small = fallback or (feeds, result), row_size
     return fallback
 
 

@@ -57,13 +57,17 @@ def observe(
     weights: Weights,
     observer: Observer,
     seconds: float | None = None,
+    inside: Observer | None = None,
 ) -> None:
-    """Raises `Endless` where a loop goes on for longer than `seconds`, and `Rejected` where a window does not fit."""
+    """Raises `Endless` where a loop goes on for longer than `seconds`, and `Rejected` where a window does not fit.
+
+    `inside` is shown the tensors within composites, loops and branches.
+    """
     # On the CPU, since a GPU multiplies float32 with fewer bits by default.
     with tf_private.eager_mode(), tf.device("/CPU:0"):
         inputs = [port.tensor for port in program.inputs]
         values = [observer(each.name, as_tensor(feeds[each.name], each.dtype)) for each in inputs]
-        _Run(weights, seconds).body(Body(tuple(inputs), program.ops, ()), values, observer)
+        _Run(weights, seconds, inside).body(Body(tuple(inputs), program.ops, ()), values, observer)
 
 
 def compute(op: Op, arrays: Sequence[np.ndarray], dtypes: Sequence[tf.DType]) -> list[np.ndarray]:
@@ -92,13 +96,14 @@ class _Step(NamedTuple):
 class _Run:
     """One run of a program. A body is decoded once, however often a loop runs it."""
 
-    def __init__(self, weights: Weights, seconds: float | None) -> None:
-        self._weights = weights
+    def __init__(self, weights: Weights, seconds: float | None, inside: Observer | None = None) -> None:
+        self._weights, self._inside = weights, inside
         self._deadline = time.monotonic() + (stopping.MOST_SECONDS if seconds is None else seconds)
         self._iterations = 0
         self._steps: dict[Body, list[_Step]] = {}
 
     def body(self, body: Body, inputs: Sequence[tf.Tensor], observer: Observer | None = None) -> list[tf.Tensor]:
+        observer = observer or self._inside
         if body not in self._steps:
             self._steps[body] = self._decode(body)
         values = {tensor.name: value for tensor, value in zip(body.inputs, inputs, strict=True)}

@@ -131,11 +131,29 @@ class Comparison:
 
         return explained(checks, expected, rerun, self.tolerances)
 
-    def observe(self, feeds: Feeds, observer: execute.Observer, seconds: float | None = None) -> None:
+    def largest_size(self, feeds: Feeds) -> int:
+        """How many values the largest tensor has that is computed on these inputs, also inside a composite."""
+        sizes = [0]
+
+        def measure(name: str, tensor: tf.Tensor) -> tf.Tensor:
+            if name not in self._makers or self._makers[name].inputs:
+                sizes.append(tensor.shape.num_elements())
+            return tensor
+
+        self.observe(feeds, measure, inside=measure)
+        return max(sizes)
+
+    def observe(
+        self,
+        feeds: Feeds,
+        observer: execute.Observer,
+        seconds: float | None = None,
+        inside: execute.Observer | None = None,
+    ) -> None:
         """Runs the program. What TensorFlow raises is its verdict on the inputs."""
         by_tensor = {port.tensor.name: feeds[port.name] for port in self._program.inputs}
         try:
-            execute.observe(self._program, by_tensor, self._weights, observer, seconds)
+            execute.observe(self._program, by_tensor, self._weights, observer, seconds, inside)
         except tf.errors.ResourceExhaustedError as error:
             raise MemoryError from error
         except tf.errors.OpError as error:

@@ -19,7 +19,7 @@ from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping.schema import Check, Verification
 from tb_onnx_names.onnx_walk import has_loop
 from tb_onnx_names.program.draws import has_draws
-from tb_onnx_names.program.program import Tensor, Weights
+from tb_onnx_names.program.program import Program, Tensor, Weights, walk
 from tb_onnx_names.to_onnx.conversion import Conversion
 from tb_onnx_names.to_onnx.ir.draft import nodes_of
 from tb_onnx_names.to_onnx.verify import blame
@@ -29,6 +29,10 @@ from tb_onnx_names.to_onnx.verify.rankings import after_selections
 
 HeadStart = Callable[[Feeds], object]
 """Is given the inputs that will probably be the first trial's, as soon as the file has taken them."""
+
+_LARGE_ENOUGH = 2**22
+"""Values in one tensor. Some scopes are empty at any size, and attention grows with the square of the length."""
+_DIVISIONS = {"Div", "FloorDiv", "TruncateDiv", "Mod", "FloorMod", "TruncateMod"}
 
 
 @dataclass
@@ -86,6 +90,7 @@ class _Verifier:
         self._tensors = _tensors_to_compare(conversion)
         self._file = FileRuns(model, path, [self._holders[name].tensor for name in self._tensors])
         self._has_loop = has_loop(model)
+        self._may_divide_by_zero = _may_divide_by_zero(self._program)
         self._crash = ""
         """ONNX Runtime's first error on inputs that TensorFlow takes."""
         self._sound: Trial | None = None
@@ -135,6 +140,8 @@ class _Verifier:
 
     def _tap(self, feeds: Feeds, seconds: float) -> Feeds:
         """ONNX Runtime's values. Where it is slow, TensorFlow shows whether the model's loops end on these inputs."""
+        if self._may_divide_by_zero:  # TensorFlow rejects that, but older releases of ONNX Runtime end the process.
+            self._comparison.observe(feeds, lambda name, tensor: tensor, seconds)
         with self._file.start_tapped(feeds) as job:
             if self._has_loop and not job.ends_within(stopping.BRIEF_SECONDS):
                 try:
@@ -182,7 +189,10 @@ class _Verifier:
         return bool(empty) and not after_selections(self._program).issuperset(empty)
 
     def _is_telling(self, trial: Trial) -> bool:
-        return bool(self._crash or first_failed(trial.checks)) or not self._are_too_small(trial.empty)
+        """Whether to settle for this trial, and try no larger inputs."""
+        if self._crash or first_failed(trial.checks) or not self._are_too_small(trial.empty):
+            return True
+        return self._comparison.largest_size(trial.feeds) >= _LARGE_ENOUGH
 
     def _outcome(self, done: list[Trial]) -> Outcome:
         if not self._crash and not first_failed(trials.worst_checks(done)):
@@ -230,6 +240,14 @@ class _Verifier:
         got = self._file.as_users_do(feeds)
         check = self._comparison.tolerances.check
         return {name: check(name, got[self._outputs[name]], want) for name, want in expected.items()}
+
+
+def _may_divide_by_zero(program: Program) -> bool:
+    """Whether it divides integers by anything but a constant."""
+    ops = list(walk(program.ops))
+    constants = {op.outputs[0].name for op in ops if op.type == "Const"}
+    divisions = [op for op in ops if op.type in _DIVISIONS and op.outputs[0].dtype.is_integer]
+    return any(op.inputs[1] not in constants for op in divisions)
 
 
 def _tensors_to_compare(conversion: Conversion) -> dict[str, Tensor]:

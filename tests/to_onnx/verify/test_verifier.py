@@ -318,6 +318,26 @@ def test_sizes_that_leave_a_scope_empty_do_not_hide_its_fault(failure, last):
     assert first_difference(failure(framed, "frames", "Tanh", negate)) == "frames"
 
 
+def test_an_output_that_is_always_empty_does_not_make_attention_outgrow_the_memory(tmp_path):
+    class Rest(layers.Layer):
+        def call(self, x):
+            return x[:, tf.shape(x)[1] :]
+
+    net = chain((None, 2), lambda x: layers.MultiHeadAttention(1, 2)(x, x), Rest(name="rest"))
+    verification = tb_onnx_names.export(net, tmp_path / "model.onnx").mapping["verification"]
+    assert "'rest' empty" in verification["message"]
+    assert all(shape[1] <= 3000 for trial in verification["inputs"] for shape in trial.values())
+
+
+@pytest.mark.parametrize("divide", [tf.math.floordiv, tf.math.floormod, tf.truncatediv])
+def test_no_integer_is_divided_by_zero(divide, tmp_path):
+    """Older releases of ONNX Runtime would end the process."""
+    function = tf.function(lambda i, j: divide(i, j), [tf.TensorSpec([None], tf.int32)] * 2)
+    assert tb_onnx_names.export(function, tmp_path / "model.onnx").mapping["verification"]["status"] == "passed"
+    with pytest.raises(tb_onnx_names.ExportError, match="TensorFlow itself says"):
+        tb_onnx_names.export(function, tmp_path / "model.onnx", sample={"i": [4], "j": [0]})
+
+
 def test_an_output_that_no_inputs_fill_is_reported(tmp_path):
     above = tf.function(lambda x: {"peaks": tf.boolean_mask(x, x > 50)}, [tf.TensorSpec((None, None), name="x")])
     verification = tb_onnx_names.export(above, tmp_path / "model.onnx").mapping["verification"]

@@ -49,7 +49,11 @@ def finalists(checkpoints: Sequence[Candidate], evidence: Evidence) -> list[Cand
     newest = _drop_second_formats(newest, evidence)
     newest = _prefer_logged_model(newest, evidence)
     newest += _later_weights_without_a_graph(checkpoints, newest, evidence)
-    return sorted(newest, key=lambda each: (evidence.trainings.saved_at(each), each.label), reverse=True)
+
+    def lateness(each: Candidate) -> tuple[float, tuple[int, ...], str]:
+        return evidence.trainings.saved_at(each), each.name.numbers, each.label
+
+    return sorted(newest, key=lateness, reverse=True)
 
 
 def _apply_state_files(checkpoints: list[Candidate], state_files: Sequence[Stamp]) -> list[Candidate]:

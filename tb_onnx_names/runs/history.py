@@ -39,12 +39,13 @@ def is_outdated(whole: Candidate, versions: list[Graph], trainings: Trainings) -
     has_layers = newest.facts.architecture is not None
     if whole.is_logged and has_layers and (digest := logged_models.keras_digest(whole.path)):
         return digest != newest.digest
+    is_comparable = whole.contents.kind == "keras" and has_layers
+    if is_comparable and whole.keras_digest == newest.digest:
+        return False
     if earlier := _current_at(saved_at, versions):
         return earlier.digest != newest.digest
-    if whole.contents.kind == "keras" and has_layers:
-        return whole.keras_digest != newest.digest
     # A logged model with no digest is a subclass or a function, and so is not the model that lists these layers.
-    return whole.is_logged and has_layers
+    return is_comparable or (whole.is_logged and has_layers)
 
 
 def has_architecture(versions: list[Graph], architecture: int) -> bool:

@@ -51,18 +51,22 @@ def no_graph_for(weights: Candidate, whole: Sequence[Candidate]) -> ExportError:
 
 
 def no_weights(run: str, others: Sequence[Candidate], outside: Sequence[str]) -> ExportError:
-    message = f"'{run}' has a graph but no weights of its own."
+    """`others` are the checkpoints that were passed over, and `outside` the links that were not followed."""
+    sentences = [f"'{run}' has a graph but no weights of its own."]
     if unlike := [each for each in others if each.certain and each.contents.architecture]:
-        message += f" The layers of {_labels(unlike, 3)} are not those that the run logged."
+        sentences.append(f"The layers of {_labels(unlike, 3)} are not those that the run logged.")
     if uncertain := [each for each in others if not each.certain]:
-        message += f" {_labels(uncertain, 3)} may belong to another run."
+        sentences.append(f"{_labels(uncertain, 3)} may belong to another run.")
+    if unlike or uncertain:
+        sentences.append("To export such a checkpoint anyway, choose it with --weights.")
     if outside:
-        message += f" The link {listed(outside, 3)} leads outside the folders given, and was not followed."
-    return NoWeights(
-        f"{message} Save weights into the run's folder with `ModelCheckpoint` or `Saver`. Or {_LOG_THE_MODEL}. "
-        "For weights kept elsewhere, give --weights, or start TensorBoard with --onnx_names_model_dir. "
-        "To review the names without weights, pass --untrained."
-    )
+        sentences.append(f"The link {listed(outside, 3)} leads outside the folders given, and was not followed.")
+    sentences += [
+        "For weights kept elsewhere, give --weights, or start TensorBoard with --onnx_names_model_dir.",
+        f"If none were kept, save them into the run's folder with `ModelCheckpoint` or `Saver`. Or {_LOG_THE_MODEL}.",
+        "To review the names without weights, pass --untrained.",
+    ]
+    return NoWeights(" ".join(sentences))
 
 
 def foreign(run: str, framework: str) -> ExportError:
@@ -95,7 +99,7 @@ def several_graphs(run: str, names: Sequence[str], unknown: str | None) -> Choic
 def older_weights(weights: Candidate, versions: Sequence[Graph]) -> ChoiceError:
     earlier, later = sorted(versions, key=lambda each: each.logged_at)
     return ChoiceError(
-        f"'{weights.label}' is older than the run's last graph, '{later.name}', which a later training logged. "
+        f"'{weights.label}' seems older than the run's last graph, '{later.name}', which a later training logged. "
         f"These weights may belong to the earlier graph, '{earlier.name}'. Choose a graph with --signature.",
         "signature",
         [each.name for each in versions],

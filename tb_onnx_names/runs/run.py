@@ -103,7 +103,7 @@ class Run:
     def checkpoints(self) -> list[CheckpointInfo]:
         """Every checkpoint that the user may pick, the last written first. Remote ones are told by their names."""
         date_ahead(self._candidates)
-        ordered = sorted(self._candidates, key=lambda each: (each.modified, each.name.step or 0), reverse=True)
+        ordered = sorted(self._candidates, key=lambda each: (each.modified, each.name.numbers), reverse=True)
         known = {each: each.contents if each is self._default else each.presumed for each in ordered}
         return [self._info(each, found) for each, found in known.items() if found.kind]
 

@@ -59,6 +59,10 @@ class Name(NamedTuple):
         return marked[0].value if marked else self.steps[-1].value if self.steps else None
 
     @property
+    def numbers(self) -> tuple[int, ...]:
+        return tuple(step.value for step in self.steps)
+
+    @property
     def epoch(self) -> int | None:
         return next((step.value for step in self.steps if step.rank == 0), None)
 
@@ -100,7 +104,7 @@ def order(names: Sequence[Name]) -> list[tuple[int, ...]] | None:
 def last_of_each_pattern(labels: Iterable[str]) -> set[str]:
     """A sample that stands for all: the two highest of each pattern, since the highest may be half written."""
     by_pattern = defaultdict(list)
-    for label in sorted(labels, key=lambda label: [step.value for step in parse(label).steps]):
+    for label in sorted(labels, key=lambda label: parse(label).numbers):
         by_pattern[parse(label).pattern].append(label)
     return {label for series in by_pattern.values() for label in series[-2:]}
 

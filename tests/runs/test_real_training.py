@@ -146,6 +146,24 @@ def test_a_copy_keeps_the_weights_of_a_longer_first_training_from_the_second_gra
     contract.assert_exports(copy, [X], results(second, X), tmp_path, weights="1.weights.h5")
 
 
+def test_a_model_that_holds_the_last_graph_is_not_outdated_by_a_number_in_its_name(tmp_path):
+    saver = keras.callbacks.ModelCheckpoint(f"{tmp_path}/run/model_v3.keras")
+    fit(keras, run := tmp_path / "run", saver, epochs=3)
+    second = fit(keras, run, saver, model=build(keras, "relu"), epochs=1)
+    contract.assert_exports(copied(run), [X], results(second, X), tmp_path)
+
+
+def test_checkpoints_of_one_time_are_offered_by_their_numbers(tmp_path):
+    saver = keras.callbacks.ModelCheckpoint(f"{tmp_path}/{{epoch}}-{{batch}}.keras", save_freq=1)
+    model = build(keras)
+    model.fit(X, X[:, 0], batch_size=4, initial_epoch=8, epochs=10, callbacks=[saver], verbose=0)
+    for file in tmp_path.iterdir():
+        os.utime(file, (1e9, 1e9))
+    last_first = ["10-2.keras", "10-1.keras", "9-2.keras", "9-1.keras"]
+    assert choice(tmp_path) == ("weights", last_first)
+    assert [each.label for each in runs.describe(tmp_path).checkpoints()] == last_first
+
+
 def test_a_model_whose_saving_was_interrupted_is_refused_with_an_older_one_offered(tmp_path, monkeypatch):
     def interrupt(layer, store):
         raise KeyboardInterrupt

@@ -151,9 +151,14 @@ def _read(match: re.Match[str], before: str) -> tuple[str, list[int], int | None
     after = _WORD_AFTER.match(match.string, match.end())
     counted = after[1].lower() if after else word
     rank = next((rank for rank, words in enumerate(_COUNTERS) if re.fullmatch(words, counted)), None)
+    is_measure = rank is None and _MEASURES.fullmatch(word)
     if dotted := _STEP_AND_LOSS.fullmatch(text):
-        return "{step}.{measure}" if dotted[1] else "{measure}.{step}", [int(dotted[1] or dotted[2])], rank
-    if not text.isdecimal() or (rank is None and _MEASURES.fullmatch(word)):
+        step_before_loss, step_after_loss = dotted.groups()
+        if step_after_loss:
+            return "{measure}.{step}", [int(step_after_loss)], rank
+        if not is_measure:  # `acc_1.0.56` is two measures
+            return "{step}.{measure}", [int(step_before_loss)], rank
+    if is_measure or not text.isdecimal():
         return "{measure}", [], None
     if word and not gap and rank is None and _is_part_of_a_name(word, text):
         return text, [], None

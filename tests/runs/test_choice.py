@@ -20,6 +20,8 @@ DAY = 24 * 3600
         ["0.91-9.keras", "0.35-10.keras"],
         ["model.9.0.91.h5", "model.10.0.35.h5"],
         ["model.0.91.9.h5", "model.0.35.10.h5"],
+        ["9-acc_1.0.56.h5", "10-acc_0.0.28.h5"],
+        ["loss0.91.9.h5", "loss0.35.10.h5"],
         ["ep009-loss112.345-val_loss99.1.h5", "ep010-loss12.345-val_loss9.1.h5"],
         ["9--0.50.keras", "10-nan.keras", "11-1.2e-05.keras", "12-3e-06.keras"],
         ["acc_97_epoch_9.keras", "acc_93_epoch_10.keras"],

@@ -76,10 +76,11 @@ def declared(own: Given, signature: Sequence[Nest], parameters: Parameters, name
     if own_specs and (merged := _laid_over(own, rest, fixed)):
         return merged | added
     if fixed:
-        strangers = [spec.name or "?" for spec in specs_in(signature) if spec.name not in own_names]
+        strangers = [spec.name for spec in specs_in(signature) if spec.name and spec.name not in own_names]
+        gives = listed(strangers) or f"{len(specs_in(signature))}, and not each with a name"
         raise ExportError(
             f"'{name}' has the inputs {listed(str(spec.name) for spec in own_specs)}, but input_signature (--shape) "
-            f"gives {listed(strangers)}. Use those names, or give a TensorSpec for every input."
+            f"gives {gives}. Use the model's names, or give one TensorSpec for each of its inputs."
         )
     if not specs_in(signature):
         raise ExportError(

@@ -1,8 +1,9 @@
 """Finds the types of inputs that nobody declared or recorded: from evidence, or because no other type would differ."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -80,44 +81,58 @@ def _evident_types(program: Program, unknown: Collection[str]) -> dict[str, str]
     for port in program.inputs:
         if port.name not in unknown:
             continue
-        of_whole, of_parts = _wanted_of(port.tensor.name, read_by, program.scope_types)
-        every = of_whole | of_parts
+        uses = list(_uses(port.tensor.name, read_by, program.scope_types))
+        of_whole = {use.taken_for for use in uses if use.is_whole}
+        every = {use.taken_for for use in uses}
         if "string" in every:
             evident[port.name] = "string"
-        # One column of a table of floats may hold ids, so a part says nothing of the whole unless all parts agree.
-        elif "int64" in of_whole or ("int64" in of_parts and "number" not in every):
+        # A column of ids may lie among columns of floats, which hold small numbers exactly but not large ones.
+        elif "int64" in of_whole or ("int64" in every and every <= {"int64", "int32"}):
             evident[port.name] = "int64"
         elif "int32" in of_whole:
             evident[port.name] = "int32"
         elif "hashed" in of_whole or every == {"hashed"}:
-            raise _ask_for_type(
-                [port.name], "it is hashed, so it may be text or integers", port.dims, "int64", "string"
-            )
+            why = "it is hashed, so it may be text or integers"
+            raise _ask_for_type([port.name], why, port.dims, "int64", "string")
+        elif any(use.is_rounded and use.taken_for != "number" for use in uses):
+            why = "mixed precision would round it as a float, before it is used as an integer"
+            raise _ask_for_type([port.name], why, port.dims, "int32", port.tensor.dtype.name)
     return evident
 
 
-def _wanted_of(
-    tensor: str, read_by: Mapping[str, Sequence[Op]], scope_types: Mapping[str, str]
-) -> tuple[set[str], set[str]]:
-    """What the readers of a tensor take it for, and what those of its slices do: a type, "hashed" or "number"."""
-    of_whole: set[str] = set()
-    of_parts: set[str] = set()
-    pending = [(tensor, of_whole)]
+class _Use(NamedTuple):
+    """One op that computes with an input."""
+
+    taken_for: str
+    """The type that a layer wants, or else "hashed", "integer" or "number"."""
+    is_whole: bool
+    """Whether it reads all of the input, and not a slice."""
+    is_rounded: bool
+    """Whether the input was cast to a float of 16 bits before."""
+
+
+def _uses(tensor: str, read_by: Mapping[str, Sequence[Op]], scope_types: Mapping[str, str]) -> Iterator[_Use]:
+    """Looks through the ops that only reshape an input, slice it or cast it to another float type."""
+    pending = [(tensor, True, False)]
     while pending:
-        tensor, wanted = pending.pop()
+        tensor, is_whole, is_rounded = pending.pop()
         for op in read_by.get(tensor, ()):
             layer_class = scope_types.get(op.scope, "")
+            cast_to = op.outputs[0].dtype if op.type == "Cast" else None
             if layer_class in _TAKEN_BY:
-                wanted.add(_TAKEN_BY[layer_class])
+                yield _Use(_TAKEN_BY[layer_class], is_whole, is_rounded)
             elif layer_class in _HASHING:
-                wanted.add("hashed")
+                yield _Use("hashed", is_whole, is_rounded)
             elif op.type in _RESHAPING:
-                pending += [(each.name, wanted) for each in op.outputs]
+                pending += [(each.name, is_whole, is_rounded) for each in op.outputs]
             elif op.type in _SLICING:
-                pending += [(each.name, of_parts) for each in op.outputs]
+                pending += [(each.name, False, is_rounded) for each in op.outputs]
+            elif cast_to is not None and cast_to.is_floating:
+                pending.append((op.outputs[0].name, is_whole, is_rounded or cast_to.size == 2))
+            elif cast_to is not None and cast_to.is_integer:
+                yield _Use("integer", is_whole, is_rounded)
             elif op.type != "Shape":
-                wanted.add("number")
-    return of_whole, of_parts
+                yield _Use("number", is_whole, is_rounded)
 
 
 def _ask_for_type(names: list[str], why: str, shape: Sequence[Dim] | None, one: str, other: str) -> ExportError:

@@ -179,3 +179,18 @@ def test_a_method_that_takes_only_keywords_gets_its_inputs_by_their_names(tmp_pa
     assert "only by keyword" in refusal(model, tmp_path, signature="score", input_signature=unnamed)
     want, shapes = model.score(a=X, b=SHIFT), ["b=batch,4", "a=batch,4"]
     assert_exports(model, {"b": SHIFT, "a": X}, [want], tmp_path, signature="score", input_signature=shapes)
+
+
+@pytest.mark.parametrize("use", ["whole", "column", "cast"])
+def test_mixed_precision_does_not_round_ids(use, tmp_path):
+    def call(self, ids):
+        taken = {"whole": ids, "column": ids[:, 0], "cast": tf.cast(ids, "int32")}[use]
+        return self.embed(taken)
+
+    model, ids = net(call, embed=keras.layers.Embedding(5000, 2)), np.int32([[2049, 4097], [4099, 3]])
+    model.dtype_policy = "mixed_float16"
+    want, options = model(ids), {}
+    if use != "whole":
+        assert "--shape ids=batch,2:int32 or" in refusal(model, tmp_path)
+        options = {"input_signature": "ids=batch,2:int32"}
+    assert_exports(model, [ids], [want], tmp_path, **options)

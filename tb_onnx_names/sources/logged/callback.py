@@ -19,7 +19,8 @@ from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.generations import Layer
 from tb_onnx_names.sources.keras.parts import Parts, sub_models
 from tb_onnx_names.sources.keras.patches import first_call
-from tb_onnx_names.sources.logged.log import Log, discard, in_words_of_the_api
+from tb_onnx_names.sources.logged.log import Log, in_words_of_the_api
+from tb_onnx_names.sources.logged.storage import check_logdir, discard
 
 
 class Callback(keras.callbacks.Callback):
@@ -46,8 +47,7 @@ class Callback(keras.callbacks.Callback):
         super().__init__()
         if keep is not None and (not isinstance(keep, int) or keep < 1):
             raise ExportError(f"'keep' cannot be {keep!r}. Give a whole number, 1 or higher, or None to keep all.")
-        if not isinstance(logdir, str | os.PathLike):
-            raise ExportError(f"'logdir' cannot be {logdir!r}. Give the path of a folder.")
+        check_logdir(logdir)
         self._logdir, self._keep, self._sample = os.fspath(logdir), keep, sample
         self._options = Options.of(signature=signature, input_signature=input_signature)
         self._written: dict[str, dict[str, int | None]] = defaultdict(dict)

@@ -2,7 +2,6 @@
 
 import json
 import time
-import uuid
 import zlib
 from collections.abc import Iterable
 
@@ -16,31 +15,27 @@ from tb_onnx_names.names import Names
 from tb_onnx_names.program.edit import join
 from tb_onnx_names.program.program import Program, Tensor
 from tb_onnx_names.runs import files
+from tb_onnx_names.sources.logged import storage
 
 _LARGEST_ATTRIBUTE = 1024
 
 
 def write(program: Program, logdir: str) -> None:
-    """Once for each model, and again when its ops change."""
-    version = zlib.crc32(json.dumps([program.name, *(op.name for op in program.ops)]).encode())
+    """Once for each model, and again when its ops or their shapes change."""
+    ops = [(op.name, op.type, [tensor.shape for tensor in op.outputs]) for op in program.ops]
+    version = zlib.crc32(json.dumps([program.name, ops]).encode())
     # TensorBoard's Python loader reads on only in the file that sorts last, which must stay that of the training.
-    path = files.join(logdir, f"events.out.tfevents.0.onnx_names.{version:08x}")
-    if tf.io.gfile.exists(path):
+    name = f"events.out.tfevents.0.onnx_names.{version:08x}"
+    if tf.io.gfile.exists(files.join(logdir, name)):
         return
-    events = [Event(file_version="brain.Event:2"), Event(graph_def=graph_def_of(program).SerializeToString())]
-    scratch = files.join(logdir, f".onnx_names.{uuid.uuid4().hex}")
-    try:
-        with tf.io.TFRecordWriter(scratch) as writer:
-            for event in events:
-                event.wall_time = time.time()
-                writer.write(event.SerializeToString())
-        tf.io.gfile.rename(scratch, path, overwrite=True)
-    finally:
-        if tf.io.gfile.exists(scratch):
-            tf.io.gfile.remove(scratch)
+    events = [Event(file_version="brain.Event:2"), Event(graph_def=_graph_def(program).SerializeToString())]
+    with storage.new_file(logdir, name) as path, tf.io.TFRecordWriter(path) as writer:
+        for event in events:
+            event.wall_time = time.time()
+            writer.write(event.SerializeToString())
 
 
-def graph_def_of(program: Program) -> GraphDef:
+def _graph_def(program: Program) -> GraphDef:
     """For looking at: loops, branches and composites are one op each, and large constants have no value."""
     graph = GraphDef()
     names = Names(path for op in program.ops for path in scopes_down_to(op.scope))

@@ -2,7 +2,6 @@
 
 import operator
 import os
-import uuid
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,7 +19,7 @@ from tb_onnx_names.sources import function
 from tb_onnx_names.sources.keras import live
 from tb_onnx_names.sources.keras.methods import Methods
 from tb_onnx_names.sources.keras.patches.live_state import value_of
-from tb_onnx_names.sources.logged import file_format, graphs_tab, recorded_call, sample_file
+from tb_onnx_names.sources.logged import file_format, graphs_tab, recorded_call, sample_file, storage
 from tb_onnx_names.wording import reword
 
 _CHUNK = 16 << 20
@@ -80,8 +79,7 @@ class Log:
     """One model as it is now, ready to be written."""
 
     def __init__(self, model: Any, logdir: str | os.PathLike[str], options: Options) -> None:
-        if not isinstance(logdir, str | os.PathLike):
-            raise ExportError(f"'logdir' cannot be {logdir!r}. Give the path of a folder.")
+        storage.check_logdir(logdir)
         self._logdir = files.normal(logdir)
         self._folder = files.join(self._logdir, logged_models.LOGGED_MODELS)
         if isinstance(model, function.FUNCTIONS):
@@ -100,7 +98,7 @@ class Log:
             raise ExportError(f"'{self.name}' cannot be logged: {error}. Make that a constant.") from error
         self._files = {
             recorded_call.FILE: recorded_call.encode(code, self._methods),
-            file_format.MODEL: file_format.encode(self._model),
+            logged_models.MODEL_FILE: file_format.encode(self._model),
         }
         if digest:
             self._files[logged_models.DIGEST_FILE] = digest.encode()
@@ -109,28 +107,14 @@ class Log:
         return max(self._steps().values(), default=-1) + 1
 
     def write(self, step: int) -> str:
-        """Readers skip hidden names, so they see a step whole or not at all."""
-        target = files.join(self._folder, self._folder_name(step))
-        fresh, old = (files.join(self._folder, f".{step}.{uuid.uuid4().hex}") for _ in range(2))
-        with self._writing():
-            try:
-                tf.io.gfile.makedirs(fresh)
-                self._write_weights(files.join(fresh, file_format.WEIGHTS))
-                for name, data in self._files.items():
-                    with tf.io.gfile.GFile(files.join(fresh, name), "wb") as file:
-                        file.write(data)
-                graphs_tab.write(self._model.call, self._logdir)
-                if tf.io.gfile.exists(target):
-                    _move(target, old)
-                _move(fresh, target)
-            except BaseException:
-                with suppress(tf.errors.OpError):
-                    _move(old, target)
-                raise
-            finally:
-                discard(fresh)
-        discard(old)
-        return target
+        """Returns the folder of that step."""
+        name = self._folder_name(step)
+        with self._writing(), storage.new_step(self._folder, name) as fresh:
+            self._write_weights(files.join(fresh, file_format.WEIGHTS))
+            for file_name, data in self._files.items():
+                storage.write(files.join(fresh, file_name), data)
+            graphs_tab.write(self._model.call, self._logdir)
+        return files.join(self._folder, name)
 
     def write_sample(self, sample: object) -> None:
         data = sample_file.encode(sample, self._model.call)
@@ -152,7 +136,7 @@ class Log:
 
     def _owner_of(self, folder_name: str) -> str | None:
         """The name of the model in a folder. None if it is damaged, and may be replaced."""
-        model_file = files.stamp(files.join(self._folder, folder_name, file_format.MODEL))
+        model_file = files.stamp(files.join(self._folder, folder_name, logged_models.MODEL_FILE))
         with suppress(OSError, ValueError, RecursionError):
             return logged_models.summary(model_file).name if model_file else None
         return None
@@ -198,28 +182,6 @@ def _logged(kind: str, methods: Methods) -> file_format.LoggedModel:
         shared = {op: in_call[id(variable)] for op, variable in predict.variables.items() if id(variable) in in_call}
     programs = {method: traced.program if traced else None for method, traced in methods.items()}
     return file_format.LoggedModel(kind, programs, shared)
-
-
-def discard(folder: str) -> bool:
-    """Removes a step. False if it cannot yet, as on Windows while an export is reading the weights, which go first."""
-    try:
-        with suppress(tf.errors.NotFoundError):
-            tf.io.gfile.remove(files.join(folder, file_format.WEIGHTS))
-        tf.io.gfile.rmtree(folder)
-    except tf.errors.OpError:
-        return False
-    return True
-
-
-def _move(source: str, target: str) -> None:
-    """Object stores cannot rename a folder. There, a step counts once its `model.json` has arrived."""
-    if not files.is_remote(source):
-        tf.io.gfile.rename(source, target)
-        return
-    for name in sorted(tf.io.gfile.listdir(source), key=lambda name: name == file_format.MODEL):
-        if tf.io.gfile.exists(files.join(source, name)):  # ram:// also lists the "0" of `10` as a part of `1`.
-            tf.io.gfile.makedirs(target)
-            tf.io.gfile.rename(files.join(source, name), files.join(target, name), overwrite=True)
 
 
 def _keras_digest(model: Any) -> str | None:

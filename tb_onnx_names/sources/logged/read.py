@@ -12,6 +12,7 @@ from tb_onnx_names.mapping.schema import Source
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.program import Loaded, Op, Program, Weights, walk
 from tb_onnx_names.program.refusals import refuse_unsafe
+from tb_onnx_names.runs.logged_models import MODEL_FILE
 from tb_onnx_names.runs.stored import Stored
 from tb_onnx_names.sources.keras.methods import method_choice, note_signatures
 from tb_onnx_names.sources.lazy_weights import FilePart, LazyWeights, StoredArray
@@ -26,7 +27,7 @@ def load(stored: Stored, options: Options, weights: bool, memory: Memory) -> Loa
     assert stored.checkpoint is not None
     folder, label = Path(stored.checkpoint.path), stored.checkpoint.label
     with _reading(label):
-        data = (folder / file_format.MODEL).read_bytes()
+        data = (folder / MODEL_FILE).read_bytes()
         model = memory.model(data, lambda: file_format.decode(data))
     method, program = _chosen(model, options.signature)
     refuse_unsafe(_in_definitions(program.ops))

@@ -21,6 +21,7 @@ from tb_onnx_names.program.refusals import danger_of
 from tb_onnx_names.sources.keras import live
 from tb_onnx_names.sources.keras.structures import Nest
 from tb_onnx_names.sources.keras.trace import Traced
+from tb_onnx_names.sources.logged import summed_json
 
 FILE = "reference.json"
 _MOST_VALUES = 1 << 24
@@ -36,12 +37,14 @@ def encode(code: Callable[..., Nest], methods: Mapping[str, Traced | None]) -> b
             document[method] = traced and _recorded(code, traced)
         except (NoReference, ExportError) as reason:
             document[method] = {"none": str(reason)}
-    return json.dumps(document, separators=(",", ":")).encode()
+    return summed_json.dumps(document)
 
 
 def decode(data: bytes, method: str, program: Program) -> Reference | str:
     """Raises for anything but a well-formed record."""
-    record = json.loads(data)[method]
+    document = json.loads(data)
+    summed_json.check(document, FILE)
+    record = document[method]
     if "none" in record:
         return f"No call could be recorded when the model was logged. {record['none']}"
     inputs = {port.tensor.name: _array(record["inputs"][port.tensor.name]) for port in program.inputs}

@@ -1,17 +1,16 @@
 """The user's sample, kept beside the steps of a logged model so that an export can verify and calibrate on it."""
 
 import io
-import uuid
 import zipfile
 from collections.abc import Iterator
 
 import numpy as np
-import tensorflow as tf
 
 from tb_onnx_names.checks.sample import read_rows
 from tb_onnx_names.program.examples import inputs_of
 from tb_onnx_names.program.program import Program
 from tb_onnx_names.runs import files, logged_models
+from tb_onnx_names.sources.logged import storage
 
 
 def encode(sample: object, program: Program) -> bytes:
@@ -26,27 +25,21 @@ def encode(sample: object, program: Program) -> bytes:
 
 
 def write(data: bytes, folder: str, model_name: str) -> None:
-    """Readers see the file whole or not at all. One that holds the same already keeps its time."""
-    for path in _paths(folder, model_name):
-        present = _read(path)
+    """A file that holds the same already keeps its time."""
+    for name in _file_names(model_name):
+        present = _read(files.join(folder, name))
         if present == data:
             return
         if present is None or _owner(present) == model_name.encode():
             break
-    scratch = files.join(folder, f".sample.{uuid.uuid4().hex}")
-    try:
-        with tf.io.gfile.GFile(scratch, "wb") as file:
-            file.write(data)
-        tf.io.gfile.rename(scratch, path, overwrite=True)
-    finally:
-        if tf.io.gfile.exists(scratch):
-            tf.io.gfile.remove(scratch)
+    with storage.new_file(folder, name) as path:
+        storage.write(path, data)
 
 
-def _paths(folder: str, model_name: str) -> Iterator[str]:
+def _file_names(model_name: str) -> Iterator[str]:
     """`sample.npz`, `sample-critic.npz` and so on, named as the folders of a step are."""
     for name in logged_models.folder_names(0, model_name):
-        yield files.join(folder, f"sample{name.removeprefix('0')}.npz")
+        yield f"sample{name.removeprefix('0')}.npz"
 
 
 def _read(path: str) -> bytes | None:

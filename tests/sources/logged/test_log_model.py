@@ -96,6 +96,8 @@ def test_the_graphs_tab_shows_the_scopes(tmp_path):
     assert len(list(tmp_path.glob("*tfevents*"))) == 1
     nodes = {node.name: list(node.input) for node in EventAccumulator(str(tmp_path)).Reload().Graph().node}
     assert nodes["hidden/MatMul"] == ["x", "hidden/kernel"]
+    log_model(dense_net(keras, units=7), tmp_path)
+    assert len(list(tmp_path.glob("*tfevents*"))) == 2
 
 
 def test_a_model_that_cannot_be_logged_still_trains(tmp_path):
@@ -156,6 +158,8 @@ def run_python(document):
         (lambda document: op_of(document, "GatherV2")["inputs"].pop(), "needs 3 inputs"),
         (lambda document: op_of(document, "GatherV2")["attrs"].pop("Tparams"), "lacks its attribute 'Tparams'"),
         (lambda document: op_of(document, "KerasGRU")["attrs"].pop("units"), "lacks its attribute 'units'"),
+        (lambda document: op_of(document, "GatherV2")["attrs"].update(batch_dims=""), "'batch_dims' of the op"),
+        (lambda document: document["inputs"][0].update(dims=["batch"]), "two shapes"),
     ],
 )
 def test_an_edited_model_is_refused(step, edit, cause, tmp_path):
@@ -163,6 +167,16 @@ def test_an_edited_model_is_refused(step, edit, cause, tmp_path):
     edit(document)
     (step / "model.json").write_text(json.dumps(document))
     assert cause in refusal(tmp_path / "run", tmp_path)
+
+
+@pytest.mark.parametrize("name", ["model.json", "reference.json"])
+def test_any_edit_but_one_of_white_space_is_refused(name, tmp_path):
+    model, data = dense_net(keras), floats(2, 4)
+    file = Path(log_model(model, tmp_path / "run"), name)
+    file.write_text(json.dumps(json.loads(file.read_text()), indent=2))
+    assert_exports(tmp_path / "run", [data], results(model, data), tmp_path)
+    file.write_text(file.read_text().replace("hidden", "other"))
+    assert f"{name} was changed after it was logged" in refusal(tmp_path / "run", tmp_path)
 
 
 def test_damaged_weights_are_refused(step, tmp_path):

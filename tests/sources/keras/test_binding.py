@@ -160,3 +160,69 @@ def test_a_class_that_changed_in_place_is_traced_again(tmp_path):
     for factor in 2, 3:
         Scaled.factor = factor
         assert_exports(tmp_path / "model.keras", [data], [data * factor], tmp_path, custom_objects={"Scaled": Scaled})
+
+
+@pytest.mark.parametrize("k", [keras, tf_keras], ids=["keras3", "keras2"])
+@pytest.mark.parametrize("base", ["Layer", "Model"])
+@pytest.mark.parametrize("lost", ["first", "later"])
+def test_a_layer_that_get_config_loses_is_refused(k, base, lost, tmp_path):
+    class Block(k.Model if base == "Model" else k.layers.Layer):
+        def __init__(self, first=False, later=False, name=None):
+            super().__init__(name=name)
+            self.first = k.layers.Dense(4, name="first") if first else None
+            self.later = [k.layers.Dense(4) for _ in range(1 + later)]
+
+        def call(self, x):
+            for layer in filter(None, [self.first, *self.later]):
+                x = layer(x)
+            return x
+
+        def get_config(self):
+            return {"name": self.name}
+
+    chain(k, Block(name="block", **{lost: True})).save(str(tmp_path / "model.keras"))
+    message = refusal(tmp_path / "model.keras", tmp_path, custom_objects={"Block": Block})
+    assert "'block' was built without the layer" in message
+
+
+@pytest.mark.parametrize("k", [keras, tf_keras], ids=["keras3", "keras2"])
+@pytest.mark.parametrize(("has_trackers", "has_own_compile"), [(False, False), (True, False), (False, True)])
+def test_what_training_adds_to_a_model_is_no_lost_layer(k, has_trackers, has_own_compile, tmp_path):
+    class Net(k.Model):
+        def __init__(self, **kwargs):
+            super().__init__(**kwargs)
+            self.head = k.layers.Dense(1, "sigmoid")
+            self.trackers = [k.metrics.Mean(), k.metrics.AUC()] if has_trackers else []
+
+        def call(self, x):
+            return self.head(x)
+
+    def with_a_teacher(self, *args, **kwargs):
+        k.Model.compile(self, *args, **kwargs)
+        self.critic = dense_net(k)
+
+    if has_own_compile:
+        Net.compile = with_a_teacher
+    model, data = Net(), floats(4, 4)
+    model.compile("adam", "mse", metrics=[k.metrics.AUC()])
+    model.fit(data, data[:, :1] > 0, verbose=0)
+    model.save(str(tmp_path / "model.keras"))
+    assert_exports(tmp_path / "model.keras", [data], results(model, data), tmp_path, custom_objects={"Net": Net})
+
+
+@pytest.mark.parametrize("k", [keras, tf_keras], ids=["keras3", "keras2"])
+def test_a_layer_that_a_list_holds_twice_has_one_place(k, tmp_path):
+    class Tied(k.layers.Layer):
+        def __init__(self, **kwargs):
+            super().__init__(**kwargs)
+            shared, other = k.layers.Dense(4), k.layers.Dense(4)
+            self.steps = [shared, shared, k.Sequential([other]), other, k.layers.Dense(4)]
+
+        def call(self, x):
+            for step in self.steps:
+                x = step(x)
+            return x
+
+    model, data = chain(k, Tied()), floats(2, 4)
+    model.save(str(tmp_path / "model.keras"))
+    assert_exports(tmp_path / "model.keras", [data], results(model, data), tmp_path, custom_objects={"Tied": Tied})

@@ -21,6 +21,7 @@ from tb_onnx_names.sources.keras.arguments import Arguments, Given, Parameters, 
 from tb_onnx_names.sources.keras.at_inference import at_inference
 from tb_onnx_names.sources.keras.captures import Captures
 from tb_onnx_names.sources.keras.input_types import trace_typed
+from tb_onnx_names.sources.keras.patches.live_state import touched_layers_put_back
 from tb_onnx_names.sources.keras.structures import Nest, leaves, specs_in, specs_of, with_leaves, with_specs
 from tb_onnx_names.sources.keras.trace import CannotTrace, Traced, trace
 from tb_onnx_names.sources.memory import Memory
@@ -46,7 +47,9 @@ def traced(function: Function, options: Options) -> Traced:
     own = _own_arguments(function, parameters, name, options)
     if options.input_signature or specs_in(own) or not _can_be_called_with(function, parameters.arguments(own)):
         own = declared(own, options.input_signature, parameters, name, fixed=fixed)
-    return trace_typed(partial(_trace_with_variables, function, name=name), parameters.arguments(own), "float32")
+    with touched_layers_put_back() as touched:
+        result = trace_typed(partial(_trace_with_variables, function, name=name), parameters.arguments(own), "float32")
+    return replace(result, touched=touched)
 
 
 def _can_be_called_with(function: Function, arguments: Arguments) -> bool:

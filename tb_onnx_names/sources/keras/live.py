@@ -87,7 +87,7 @@ def reference_to(code: Callable[..., Nest], traced: Traced) -> eager.EagerRefere
     """The call is made only when its answer is needed, and in the caller's thread."""
     called = [layer for layer, _ in traced.calls]
     outermost = [code] if generations.is_a(code, "Layer") else called
-    every = [*called, *(layer for each in outermost for layer in generations.all_layers(each))]
+    every = [*called, *traced.touched, *(layer for each in outermost for layer in generations.all_layers(each))]
     layers = list({id(layer): layer for layer in every}.values())
 
     def answer(request: eager.Request) -> eager.Answer:

@@ -51,6 +51,8 @@ class Traced:
     """The recurrent layers whose states are further inputs and outputs, in their order."""
     seeds: Sequence[AnyVariable] = ()
     """The states of the seed generators that it draws from. The Program has none of them."""
+    touched: Sequence[Layer] = ()
+    """For a function, the user's layers that its code reached, also through another method than `call`."""
     autograph: bool = False
     layer: Layer | None = None
     """The model or sub-model whose `method` was traced. None for a function."""

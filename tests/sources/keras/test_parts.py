@@ -188,7 +188,7 @@ def test_a_method_makes_up_no_weights(tmp_path):
 
 
 @both_generations
-@pytest.mark.parametrize("signature", ["call", "counted"])
+@pytest.mark.parametrize("signature", ["call", "counted", "function"])
 def test_what_the_code_keeps_on_its_model_is_put_back(k, signature, tmp_path):
     class Keeper(k.Model):
         def __init__(self):
@@ -210,10 +210,30 @@ def test_what_the_code_keeps_on_its_model_is_put_back(k, signature, tmp_path):
     model = Keeper()
     want = model(Z)
     last, length, names = model.last, len(model.history), list(model.by_name)
-    assert_exports(model, [Z], [want], tmp_path, signature=signature)
+    if signature == "function":
+        assert_exports(tf.function(lambda z: model(z), [tf.TensorSpec(Z.shape)]), [Z], [want], tmp_path)
+    else:
+        assert_exports(model, [Z], [want], tmp_path, signature=signature)
     assert model.last is last and len(model.history) == length and list(model.by_name) == names
     assert model.weight.numpy() == model.plain.numpy() == 0
     tf.train.Checkpoint(model).write(str(tmp_path / "still-saves"))
+
+
+@both_generations
+def test_what_a_method_keeps_is_put_back_where_a_function_calls_it(k, tmp_path):
+    class Keeper(k.Model):
+        def __init__(self):
+            super().__init__()
+            self.dense = k.layers.Dense(2)
+
+        def encode(self, z):
+            self.last = self.dense(z)
+            return self.last
+
+    model = Keeper()
+    want = model.encode(Z)
+    assert_exports(tf.function(lambda z: model.encode(z), [tf.TensorSpec(Z.shape)]), [Z], [want], tmp_path)
+    assert model.last is want
 
 
 @both_generations

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import keras
@@ -58,6 +58,35 @@ def attributes_put_back(layers: Sequence[Layer]) -> Iterator[None]:
                 continue
             for container, before in containers:
                 (_refill_dict if isinstance(container, dict) else _refill_list)(container, before)
+
+
+@contextmanager
+def touched_layers_put_back() -> Iterator[list[Layer]]:
+    """`attributes_put_back` for the user's layers that a function calls or sets an attribute of. Yields those.
+
+    Nothing lists the layers of a function, so each is noted as the code first reaches it.
+    """
+    touched: list[Layer] = []
+    seen: dict[int, Layer] = {}
+
+    def note(layer: Layer, is_complete: bool) -> None:
+        if id(layer) not in seen and is_complete and not generations.is_builtin(type(layer)):
+            touched.append(layer)
+            restore.enter_context(attributes_put_back([layer]))
+        seen[id(layer)] = layer
+
+    def call(original: Original, layer: Layer, /, *args: object, **kwargs: object) -> object:
+        note(layer, layer.built)
+        return original(layer, *args, **kwargs)
+
+    def set_attribute(original: Original, layer: Layer, name: str, value: object) -> None:
+        note(layer, "built" in vars(layer))  # A layer that is being made has no attributes yet.
+        original(layer, name, value)
+
+    with ExitStack() as restore, Hooks() as hooks:
+        hooks.add("*.layers.Layer.__call__", call)
+        hooks.add("*.layers.Layer.__setattr__", set_attribute)
+        yield touched
 
 
 def _part_count(layer: Layer) -> int:

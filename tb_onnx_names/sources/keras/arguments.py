@@ -43,12 +43,14 @@ class Parameters:
     def arguments(self, given: Given) -> Arguments:
         """By position as far as none is left out, since Keras wants a layer's first argument so."""
         left, positional = with_distinct_names(given), []
-        for key in [*(each.name for each in self.in_order), *(key for key in given if isinstance(key, int))]:
+        places: list[str | int] = [each.name for each in self.in_order]
+        places += [key for key in given if isinstance(key, int)]
+        for key in places:
             if key not in left:
                 break
             positional.append(left.pop(key))
-        keys = [*(name for name in self.named if name in left), *left]
-        return Arguments(tuple(positional), {str(key): left[key] for key in keys})
+        keywords = {name: left.pop(name) for name in self.named if name in left}
+        return Arguments(tuple(positional), keywords | {str(key): value for key, value in left.items()})
 
     def takes(self, entry: Nest) -> bool:
         """Whether an entry of `input_signature` has the name of a parameter."""
@@ -70,7 +72,8 @@ def declared(own: Given, signature: Sequence[Nest], parameters: Parameters, name
     own_names = {spec.name for spec in own_specs}
     added: Given = {}
     for entry in signature:
-        if not fixed and parameters.takes(entry) and entry.name not in own_names and not specs_in(own.get(entry.name)):
+        is_new = parameters.takes(entry) and entry.name not in own_names and not specs_in(own.get(entry.name))
+        if is_new and not fixed:
             added[entry.name] = entry
     rest = [entry for entry in signature if entry not in added.values()]
     if own_specs and (merged := _laid_over(own, rest, fixed)):
@@ -92,7 +95,10 @@ def declared(own: Given, signature: Sequence[Nest], parameters: Parameters, name
 
 
 def _laid_over(own: Given, entries: Sequence[Nest], fixed: bool) -> Given | None:
-    """An entry belongs to the input or parameter of its name. Others go in order, if every input has an entry."""
+    """An entry belongs to the input or parameter of its name. Others go in order, if every input has an entry.
+
+    None if the entries describe other inputs than these.
+    """
     own_specs, specs = specs_in(own), specs_in(entries)
     inputs = {spec.name: spec.name for spec in own_specs}
     of_parameter = {key: value.name for key, value in own.items() if isinstance(value, InputSpec)}
@@ -106,9 +112,11 @@ def _laid_over(own: Given, entries: Sequence[Nest], fixed: bool) -> Given | None
         else:
             others.append(spec)
     if others:
-        is_typed_in = any(spec.name and not spec.dtype for spec in others)
-        is_nested = not all(isinstance(entry, InputSpec) for entry in entries)
-        if len(specs) != len(own_specs) or (is_typed_in if fixed else is_nested):
+        if len(specs) != len(own_specs):
+            return None
+        if fixed and any(spec.name and not spec.dtype for spec in others):
+            return None
+        if not fixed and not all(isinstance(entry, InputSpec) for entry in entries):  # A nest brings its own structure.
             return None
     in_order = iter(others)
     merged = (_merged(spec, by_input.get(spec.name) or next(in_order, None), fixed) for spec in own_specs)
@@ -124,7 +132,8 @@ def _distributed(signature: Sequence[Nest], parameters: Parameters, name: str) -
     for_inputs = [each for each in parameters.in_order if each.name != "training" and not _is_keras_mask(each)]
     free = [each for each in for_inputs if each.name not in given]
     required = [each for each in for_inputs if each.default is each.empty]
-    if len(rest) > len(free) and 1 in (len(for_inputs), len(required)):
+    takes_one = len(for_inputs) == 1 or len(required) == 1
+    if takes_one and len(rest) > len(free):
         first = for_inputs[0].name
         shared = [entry for entry in signature if entry in rest or entry == given.get(first)]
         keys = [getattr(entry, "name", None) for entry in shared]
@@ -138,6 +147,7 @@ def _distributed(signature: Sequence[Nest], parameters: Parameters, name: str) -
                     "it under its parameter's name, and give it another with --rename."
                 )
             given[parameter.name] = entry
+        # What is left over goes to `*args`.
         given.update(enumerate(rest[len(free) :], len(parameters.in_order)))
     return {key: _named(entry, name_for(key)) for key, entry in given.items()}
 

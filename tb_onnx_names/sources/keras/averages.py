@@ -1,47 +1,28 @@
 """The moving averages that an optimizer with `use_ema=True` saves beside a model's weights."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from tb_onnx_names.errors import ChoiceError
-from tb_onnx_names.runs.stored import Checkpoint
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.binding import Binding
-from tb_onnx_names.sources.keras.by_layer import listed_in
-from tb_onnx_names.sources.keras.by_object import CheckpointTensor
-from tb_onnx_names.sources.keras.files import KerasFile
 from tb_onnx_names.sources.keras.generations import AnyVariable
-from tb_onnx_names.sources.tf_checkpoint import Reader
+from tb_onnx_names.sources.keras.optimizer_state import Array
 
-Array = Any
-"""Anything that NumPy can read."""
-
-_PLACES = ("optimizer/inner_optimizer/vars", "optimizer/_optimizer/vars", "optimizer/vars")
-"""The first two are for an optimizer that scales its loss."""
-_IN_A_CHECKPOINT = re.compile(r"(.*)/_variables/(\d+)/\.ATTRIBUTES/VARIABLE_VALUE")
 _MOST_COUNTERS = 2
 """An optimizer's variables begin with its step and perhaps its learning rate. The averages come next."""
 _MOST_COMPARED = 4096
 """How many values of an array are enough to tell which way it points."""
-
-
-def optimizer_state(checkpoint: Checkpoint, file: KerasFile) -> list[Array]:
-    """The stored values of the optimizer's variables, in its own order. None of them is read yet."""
-    if checkpoint.kind == "tf_checkpoint":
-        return _in_checkpoint(checkpoint)
-    if checkpoint.kind.startswith("hdf5"):
-        group = file.roots[0].group("optimizer_weights")
-        return [group.array(name) for name in listed_in(group, "weight_names")] if group else []
-    for place in _PLACES:
-        groups = [group for root in file.roots if (group := root.group(place))]
-        arrays = {int(name): group.array(name) for group in groups for name in group.names() if name.isdecimal()}
-        if arrays:
-            return [arrays[position] for position in sorted(arrays)]
-    return []
+_FEWEST_COMPARED = 64
+"""A smaller weight can turn around in a few steps, so its direction says nothing."""
+_LEAST_COSINE = 0.2
+"""Between an average and its weight."""
+_RIVALS_LEAD = 0.3
+"""By how much another weight's cosine must be higher, for an average to count as that one's."""
+_NEAR = 0.7
+"""How far an average may lie from its weight, as a share of the weight's norm."""
 
 
 def choose(
@@ -84,20 +65,6 @@ def _of_other_layers(binding: Binding) -> ChoiceError:
     )
 
 
-def _in_checkpoint(checkpoint: Checkpoint) -> list[Array]:
-    reader = Reader(checkpoint.path)
-    shapes, dtypes = reader.get_variable_to_shape_map(), reader.get_variable_to_dtype_map()
-    found = sorted((match[1], int(match[2]), key) for key in shapes if (match := _IN_A_CHECKPOINT.fullmatch(key)))
-    if len({optimizer for optimizer, _, _ in found}) != 1:
-        return []
-    # The step is stored under a name of its own.
-    keys = [key for key in shapes if key.startswith(f"{found[0][0]}/_iterations/")] + [key for _, _, key in found]
-    return [
-        CheckpointTensor(tuple(shapes[key]), np.dtype(dtypes[key].as_numpy_dtype), reader, key, checkpoint.label)
-        for key in keys
-    ]
-
-
 def _trained(binding: Binding) -> list[AnyVariable]:
     """The variables that `fit` gave to the optimizer."""
     frozen = set()
@@ -126,11 +93,16 @@ def _shapes(arrays: Sequence[Array]) -> list[tuple[int, ...]]:
 
 def _was_for_more(rest: Sequence[Array], weights: Sequence[Array], frozen: Sequence[Array]) -> bool:
     """Whether the state after the averages shows that the optimizer also trained weights that are frozen now."""
-    # An optimizer keeps equally many arrays for each weight. Nadam keeps one number more.
-    arrays, trained = (sum(1 for shape in _shapes(each) if shape) for each in (rest, weights))
+    # An optimizer keeps equally many arrays for each weight. Nadam keeps one scalar more.
+    arrays, trained = _count_without_scalars(rest), _count_without_scalars(weights)
     if len(rest) % len(weights) and (not trained or arrays % trained):
         return True
+    # Otherwise the next array may be one more average.
     return any(_is_near(rest[0], weight) for weight in frozen if rest and rest[0].shape == weight.shape)
+
+
+def _count_without_scalars(arrays: Sequence[Array]) -> int:
+    return sum(1 for array in arrays if array.shape)
 
 
 def _follow(averages: Sequence[Array], weights: Sequence[Array], is_declared: bool) -> bool:
@@ -140,9 +112,9 @@ def _follow(averages: Sequence[Array], weights: Sequence[Array], is_declared: bo
     first = (matrices or pairs)[:4]
     if not is_declared:
         return all(_is_near(average, weight) for average, weight in first)
-    large = [(average, weight) for average, weight in first if np.prod(weight.shape) >= 64]
+    large = [(average, weight) for average, weight in first if np.prod(weight.shape) >= _FEWEST_COMPARED]
     directions = [(_direction(average), _direction(weight)) for average, weight in large]
-    return not any(average @ weight < 0.2 for average, weight in directions if weight.any())
+    return not any(average @ weight < _LEAST_COSINE for average, weight in directions if weight.any())
 
 
 def _is_any_anothers(averages: Sequence[Array], weights: Sequence[Array], others: Sequence[Array]) -> bool:
@@ -158,14 +130,14 @@ def _is_any_anothers(averages: Sequence[Array], weights: Sequence[Array], others
         if len(weight.shape) > 1:  # Biases and scales all begin alike.
             direction = _direction(average)
             best = max(direction @ directions[id(rival)] for rival in by_shape[tuple(weight.shape)])
-            if best > direction @ directions[id(weight)] + 0.3:
+            if best > direction @ directions[id(weight)] + _RIVALS_LEAD:
                 return True
     return False
 
 
 def _is_near(average: Array, weight: Array) -> bool:
     average, weight = np.asarray(average, np.float64), np.asarray(weight, np.float64)
-    return bool(np.linalg.norm(average - weight) < 0.7 * np.linalg.norm(weight))
+    return bool(np.linalg.norm(average - weight) < _NEAR * np.linalg.norm(weight))
 
 
 def _direction(array: Array) -> np.ndarray:

@@ -20,6 +20,8 @@ _LOADERS = ("load_own_variables", "load_assets", "finalize_state")
 
 
 class Binding:
+    """Of one model to one checkpoint, which messages call `label`."""
+
     def __init__(self, built: Built, label: str) -> None:
         self.model, self.label = built.model, label
         self.arrays: dict[int, Any] = {}
@@ -39,17 +41,14 @@ class Binding:
         self._path = ""
 
     def bind(self, path: str, variable: AnyVariable, array: Any) -> None:
-        shape, dtype, name = (
-            tuple(generations.unwrapped(variable)._shape),
-            dtype_of(variable),
-            generations.name_of(variable),
-        )
-        if len(shape) != len(array.shape) or any(a not in (None, b) for a, b in zip(shape, array.shape, strict=True)):
+        shape = tuple(generations.unwrapped(variable)._shape)
+        dtype, name = dtype_of(variable), generations.name_of(variable)
+        if not _fits(shape, array.shape):
             raise ExportError(
                 f"{self.called(path)} needs a {name} of shape {shape}, but {self.label} holds {tuple(array.shape)}. "
                 + REMEDY
             )
-        if dtype != array.dtype and (dtype.kind in "fV") != (array.dtype.kind in "fV"):  # V is bfloat16
+        if _is_float(dtype) != _is_float(array.dtype):
             raise ExportError(
                 f"{self.called(path)} needs a {name} of type {dtype}, but {self.label} holds {array.dtype}. {REMEDY}"
             )
@@ -98,6 +97,14 @@ class Binding:
             return variable
         self.changed_model = True
         return assign(variable, np.asarray(value), *args, **kwargs)
+
+
+def _fits(shape: Sequence[int | None], stored: Sequence[int]) -> bool:
+    return len(shape) == len(stored) and all(size in (None, other) for size, other in zip(shape, stored, strict=True))
+
+
+def _is_float(dtype: np.dtype) -> bool:
+    return dtype.kind in "fV"  # V is bfloat16.
 
 
 def dtype_of(variable: AnyVariable) -> np.dtype:

@@ -44,16 +44,16 @@ class Captures:
 
     def named(self, tracer: Tracer | None = None) -> dict[str, Variable]:
         """A layer's variable has the layer's path. Any other has its own name, or that of the scope that reads it."""
-        owners = {
-            generations.key_of(v): (path, v)
-            for path, layer in _layers(tracer)
-            for v in generations.own_variables(layer)
-        }
+        owners = {}
+        for path, layer in _layers(tracer):
+            for variable in generations.own_variables(layer):
+                owners[generations.key_of(variable)] = path, generations.name_of(variable)
         names = Names()
         found = {}
         for tensor, variable in self.variables.items():
             if owner := owners.get(generations.key_of(variable)):
-                scope, name = owner[0], join(owner[0], generations.name_of(owner[1]))
+                scope, own_name = owner
+                name = join(scope, own_name)
             else:
                 name = getattr(variable, "path", variable.name).removesuffix(":0")
                 scope = _reader_scope(tracer, tensor) if tracer else folder_of(name)
@@ -81,7 +81,7 @@ def _layers(tracer: Tracer | None) -> Iterator[tuple[str, Any]]:
     for path, layer in tracer.layers.items() if tracer else ():
         paths.setdefault(id(layer), (path, layer))
     pending = list(paths.values())
-    for path, layer in pending:
+    for path, layer in pending:  # The list grows meanwhile.
         for child in generations.sublayers(layer):
             if id(child) not in paths:
                 paths[id(child)] = join(path, child.name), child

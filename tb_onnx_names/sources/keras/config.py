@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tb_onnx_names.errors import ExportError
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.edit import join
-from tb_onnx_names.program.program import Op
-from tb_onnx_names.program.refusals import danger_of
-from tb_onnx_names.sources.keras import generations, newer_settings
-from tb_onnx_names.sources.keras.builtin_code import only_computes, operation_module, tensorflow_symbol
-from tb_onnx_names.sources.keras.code import BY_NAME_ALONE, NO_MODULE, Code, plain_name
+from tb_onnx_names.sources.keras import generations, newer_settings, older_layers
+from tb_onnx_names.sources.keras.builtin_code import operation_module
+from tb_onnx_names.sources.keras.code import BY_NAME_ALONE, Code
+from tb_onnx_names.sources.keras.code_refusals import NeedsCode, called, missing, untrusted
 from tb_onnx_names.sources.keras.patches.table import private
 from tb_onnx_names.sources.keras.stand_in import stand_in
 from tb_onnx_names.sources.keras.vocabularies import VocabularyFiles
@@ -38,7 +36,6 @@ _OF_A_WEIGHT = re.compile(
     r"(initializer|regularizer|constraint)"
 )
 """Under these, a string is the name of such an object. Under other keys it may be any setting of the user's."""
-_TRUST = "If you trust whoever wrote the file, pass --trust-code (--onnx_names_trust_code to TensorBoard)."
 
 
 @dataclass(frozen=True)
@@ -50,10 +47,6 @@ class Config:
     objects: dict[str, Any]
     """The class or function for each name in it."""
     trusted: bool
-
-
-class _NeedsCode(ExportError):
-    """The configuration names code that is missing or not trusted. A setting that only training uses can do without."""
 
 
 def checked(tree: Any, generation: int, options: Options, vocabularies: VocabularyFiles) -> Config:
@@ -99,7 +92,8 @@ class _Checker:
             return None
         is_text = type(value) is str
         is_for_training = not is_text and _FOR_TRAINING.search(key)
-        if self._owner and not generations.is_builtin(self._owner):
+        is_in_users_class = self._owner and not generations.is_builtin(self._owner)
+        if is_in_users_class:
             if is_for_training and not _MAY_COMPUTE.search(key):
                 return self._or_stand_in(value, layer)
         elif _NEVER_NEEDED.search(key) and (_is_object(value) or _OF_A_WEIGHT.fullmatch(key)):
@@ -132,8 +126,8 @@ class _Checker:
             return {key: self._or_stand_in(item, layer) for key, item in value.items()}
         try:
             return self.check(value, layer)
-        except _NeedsCode as missing:
-            return self._reference(f"stand-in {len(self.objects)}", stand_in(self._generation, str(missing)))
+        except NeedsCode as refusal:
+            return self._reference(f"stand-in {len(self.objects)}", stand_in(self._generation, str(refusal)))
 
     def _or_default(self, key: str, value: Any, layer: str | None) -> Any:
         """For a training setting of one of Keras's layers. Keras's own initializers stay, for `untrained`."""
@@ -141,7 +135,7 @@ class _Checker:
             if type(value) is str:
                 self._code.keras.initializers.get(value)
             return self.check(value, layer)
-        except (_NeedsCode, ValueError, TypeError):
+        except (NeedsCode, ValueError, TypeError):
             if "init" not in key:
                 return None
             return "ones" if "variance" in key or "gamma" in key else "glorot_uniform"
@@ -159,7 +153,7 @@ class _Checker:
             node.pop("module", None)
         elif name == "__typespec__":
             if not str(module).startswith("tensorflow.python.") or not str(node.get("spec_name")).endswith("Spec"):
-                raise self._untrusted(layer, f"names the type '{module}.{node.get('spec_name')}'")
+                raise untrusted(layer, f"names the type '{module}.{node.get('spec_name')}'")
             node["registered_name"] = None
         else:
             layer = _path_inside(layer, config)
@@ -180,51 +174,38 @@ class _Checker:
         config: Any = node.get("config")
         if self._generation == 2 and name in ("CuDNNLSTM", "CuDNNGRU"):  # These run on a GPU only.
             name = node["class_name"] = name.removeprefix("CuDNN")
-        if self._generation == 3 and "module" not in node and "inbound_nodes" in node and "dtype" not in config:
-            # In HDF5, only its lack of a type tells the operation `x + y` from the layer Add.
-            module = operation_module(name)
-            node.update({"module": module} if module else {})
+        # In HDF5, only its lack of a type tells the operation `x + y` from the layer Add.
+        is_operation = "module" not in node and "inbound_nodes" in node and "dtype" not in config
+        if self._generation == 3 and is_operation and (module := operation_module(name)):
+            node["module"] = module
         if "module" in node and module is None and node.get("registered_name"):
             module = "__main__"  # Keras writes None for that.
         found = self._code.find_class(module, name, node.get("registered_name"))
         if found is None and name in _WRAPPERS:
-            raise self._untrusted(layer, f"is a {name}, which loads another file or another framework's code")
+            raise untrusted(layer, f"is a {name}, which loads another file or another framework's code")
         if found is None:
-            raise self._missing(layer, "class", name, module)
+            raise missing(layer, "class", name, module, self._code.trusted)
         if "module" in node:  # Keras is given no module, so it cannot import one.
             node["module"], node["registered_name"] = None, f"{module}>{name}"
             self.objects[node["registered_name"]] = found
         elif found is not getattr(self._code.keras.layers, name, None):
             self.objects[name] = found
         if self._generation == 3 and generations.is_builtin(found) and isinstance(config, dict):
-            newer_settings.drop_unknown(found, config, _called(layer))
+            newer_settings.drop_unknown(found, config, called(layer))
         if self._generation == 2 or "module" not in node:
             self._older_layer(found.__name__, config, layer)
         return found
 
     def _older_layer(self, name: str, config: Any, layer: str | None) -> None:
-        """Keras 2 names functions, and holds their code, in plain strings and lists."""
-        if name == "Lambda":
-            for key, module in ("function", "module"), ("output_shape", "output_shape_module"), ("mask", "mask_module"):
-                kind = config.get("function_type" if key == "function" else f"{key}_type")
-                if kind == "function":
-                    self.objects[config[key]] = self._function(config.get(module) or BY_NAME_ALONE, config[key], layer)
-                elif kind == "lambda" or (key == "function" and not _is_keras_3_function(config[key])):
-                    self._require_trust(layer, "holds a Python lambda")
-        elif name in ("TFOpLambda", "SlicingOpLambda"):
-            if not only_computes(tensorflow_symbol(config["function"])):
-                self._require_trust(layer, f"calls 'tf.{config['function']}', which may do more than compute")
-        elif name == "TensorFlowOpLayer":
-            op = Op("", config["node_def"]["op"], "", (), ())
-            if tf.Graph().op_def_for_type(op.type).is_stateful or danger_of(op):
-                self._require_trust(layer, f"runs the op {op.type}, which may do more than compute")
-        elif name in ("ClassMethod", "InstanceMethod", "InstanceProperty"):
-            self._require_trust(layer, "calls a method by its name")
+        if what := older_layers.reason_for_trust(name, config):
+            self._require_trust(layer, what)
+        for module, function in older_layers.named_functions(name, config):
+            self.objects[function] = self._function(module or BY_NAME_ALONE, function, layer)
 
     def _function(self, module: str | None, name: str, layer: str | None) -> Any:
         if function := self._code.find_function(module, name):
             return function
-        raise self._missing(layer, "function", name, module)
+        raise missing(layer, "function", name, module, self._code.trusted)
 
     def _lambda(self, config: Any, layer: str | None) -> Any:
         """The names that a lambda reads are not stored with it. It gets the usual ones, and the user's."""
@@ -246,32 +227,17 @@ class _Checker:
         if not generations.is_builtin(self._reader_of("vocabulary")) and not self._vocabularies.may_be_a_path(text):
             return text
         if self._generation == 2:
-            return str(self._vocabularies.find(text, _called(layer)))
+            return str(self._vocabularies.find(text, called(layer)))
         special_tokens = {str(self._settings[key]) for key in self._settings.keys() & {"mask_token", "oov_token"}}
         if issubclass(self._owner, self._code.keras.layers.TextVectorization):
             special_tokens = {"", "[UNK]"}
-        lines = self._vocabularies.lines(text, _called(layer), special_tokens)
+        lines = self._vocabularies.lines(text, called(layer), special_tokens)
         holds_numbers = issubclass(self._owner, self._code.keras.layers.IntegerLookup)
         return list(map(int, lines)) if holds_numbers else lines
 
     def _require_trust(self, layer: str | None, what: str) -> None:
         if not self._code.trusted:
-            raise self._untrusted(layer, what)
-
-    def _untrusted(self, layer: str | None, what: str) -> ExportError:
-        return _NeedsCode(
-            f"{_called(layer)} {what}, so loading it would run code from the file. {_TRUST} A model that was logged "
-            "with tb_onnx_names.log_model needs no trust."
-        )
-
-    def _missing(self, layer: str | None, kind: str, name: str, module: str | None) -> ExportError:
-        home = "" if module in NO_MODULE else f" of the module '{module}'"
-        trust = "" if self._code.trusted else " Without --trust-code, no module that the file names is imported."
-        return _NeedsCode(
-            f"{_called(layer)} needs the {kind} '{plain_name(name)}'{home}, and the file does not hold its code. "
-            "Name the module that defines it with --import (custom_objects in Python, --onnx_names_import for "
-            f"TensorBoard), or log the model with tb_onnx_names.log_model.{trust}"
-        )
+            raise untrusted(layer, what)
 
 
 def _class_name(value: Any) -> str | None:
@@ -286,11 +252,6 @@ def _is_object(value: Any) -> bool:
     return bool(name and not name.startswith("__"))
 
 
-def _is_keras_3_function(value: Any) -> bool:
-    """Such a one is checked as an object. Keras 2 holds the code of a lambda in a list, or in a `__tuple__`."""
-    return isinstance(value, dict) and "class_name" in value and value["class_name"] != "__tuple__"
-
-
 def _path_inside(layer: str | None, config: Any) -> str | None:
     """The path of an object with these settings inside `layer`. Only a layer adds its name, and not the model."""
     if not isinstance(config, dict):
@@ -299,7 +260,3 @@ def _path_inside(layer: str | None, config: Any) -> str | None:
         return ""
     is_layer = "name" in config and ("dtype" in config or "layers" in config)
     return join(layer, str(config["name"])) if is_layer else layer
-
-
-def _called(layer: str | None) -> str:
-    return f"Layer '{layer}'" if layer else "The model"

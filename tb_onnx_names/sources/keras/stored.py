@@ -19,6 +19,7 @@ from tb_onnx_names.sources.keras.builtin_code import only_computes
 from tb_onnx_names.sources.keras.config import Config
 from tb_onnx_names.sources.keras.files import KerasFile, reading
 from tb_onnx_names.sources.keras.methods import note_signatures, only_method, trace_methods
+from tb_onnx_names.sources.keras.optimizer_state import Array, optimizer_state
 from tb_onnx_names.sources.keras.own_loader import OwnLoader
 from tb_onnx_names.sources.keras.own_optimizer import declared_optimizer
 from tb_onnx_names.sources.keras.parts import Part, Parts
@@ -148,18 +149,18 @@ class _Load:
         return binding
 
     @cached_property
-    def _optimizer_state(self) -> list[averages.Array]:
+    def _optimizer_state(self) -> list[Array]:
         """Empty where it is known to hold no averages."""
         if not (self._stored.checkpoint and self._file) or (self._training and not self._uses_averages):
             return []
         with reading(self._file.label):
-            return averages.optimizer_state(self._stored.checkpoint, self._file)
+            return optimizer_state(self._stored.checkpoint, self._file)
 
     @property
     def _uses_averages(self) -> bool:
         return '"use_ema": true' in self._training
 
-    def _averages(self, binding: Binding) -> dict[int, averages.Array]:
+    def _averages(self, binding: Binding) -> dict[int, Array]:
         """Those to export in place of the weights, if any."""
         wanted, found = self._options.averaged, None
         if self._optimizer_state:
@@ -195,13 +196,14 @@ def _bind(built: Built, checkpoint: Checkpoint, file: KerasFile) -> Binding:
         if checkpoint.kind == "tf_checkpoint":
             by_object.bind(binding, checkpoint.path)
         else:
-            (by_layer if is_hdf5 else by_attribute).bind(binding, file, check_names=not file.is_whole_model)
+            layout = by_layer if is_hdf5 else by_attribute
+            layout.bind(binding, file, check_names=not file.is_whole_model)
         if is_hdf5 or generations.generation_of(built.model) == 2:  # Elsewhere, a Keras 3 layer does that as it loads.
             binding.finalize()
     return binding
 
 
-def _weights(traced: Traced, arrays: Mapping[int, averages.Array], label: str) -> Weights:
+def _weights(traced: Traced, arrays: Mapping[int, Array], label: str) -> Weights:
     """`arrays` is by the key of each variable."""
     readers, missing = {}, []
     for op, variable in traced.variables.items():

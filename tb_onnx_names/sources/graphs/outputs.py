@@ -15,8 +15,8 @@ from tb_onnx_names.sources.graphs.v1_flow import FLOW_TYPES
 _RETURN = re.compile(r"Identity(?:_(\d+))?")
 _DECISIONS = frozenset({"ArgMax", "ArgMin", "Round", "Greater", "GreaterEqual", "Less", "Cast", "TopKV2", "Sign"})
 _BEFORE_LOG = frozenset({"Add", "AddV2", "Sub", "Maximum", "Minimum", "ClipByValue"})
-_WITH_SEVERAL_RESULTS = re.compile(r"TopK\w*|SplitV?|Unpack|Unique\w*|IdentityN|\w*NonMaxSuppression\w*")
-"""Of any other op, the outputs after the first serve only its gradient."""
+_WITH_ONE_RESULT = re.compile(r"FusedBatchNorm\w*|\w*CrossEntropyWithLogits|CTCLoss\w*|CudnnRNN\w*|Switch|Merge")
+"""The outputs of these after the first serve only a gradient, or control flow."""
 _FLOW_SCOPES = ("while", "cond", "rnn", "fw", "bw", "TensorArrayStack")
 _MOST_COMPARED = 50
 """Outputs, whose inputs are compared."""
@@ -159,6 +159,6 @@ def _is_by_product(op: Op) -> bool:
 def _results_of(ops: Iterable[Op]) -> list[str]:
     names = []
     for op in ops:
-        tensors = op.outputs if _WITH_SEVERAL_RESULTS.fullmatch(op.type) else op.outputs[:1]
+        tensors = op.outputs[:1] if _WITH_ONE_RESULT.fullmatch(op.type) else op.outputs
         names += [tensor.name for tensor in tensors]
     return names

@@ -52,10 +52,17 @@ def test_a_loss_that_needs_labels_is_left_out(tmp_path):
     assert_exports(source, {"x": X}, {"y": want}, tmp_path)
 
 
-def test_a_last_op_with_several_results_gives_them_all(tmp_path):
+@pytest.mark.parametrize(
+    "last",
+    [
+        lambda h: tf.math.top_k(h, 2, name="best"),
+        lambda h: tf.nn.max_pool_with_argmax(tf.reshape(h, [-1, 2, 2, 1]), 2, 2, "VALID", name="best"),
+    ],
+)
+def test_a_last_op_with_several_results_gives_them_all(tmp_path, last):
     with old_graph() as session:
         x = v1.placeholder(tf.float32, [None, 4], name="x")
-        best = tf.math.top_k(dense(x, 5, "head"), 2, name="best")
+        best = last(dense(x, 4, "head"))
         source = freeze(session, tmp_path, "best")
         scores, classes = session.run(best, {x: X})
     assert_exports(source, {"x": X}, {"best": scores, "best_1": classes}, tmp_path)

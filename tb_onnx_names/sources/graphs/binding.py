@@ -32,10 +32,10 @@ def bound_slots(graph: StoredGraph, program: Program, checkpoint: TensorFile) ->
         used = {slot.key for found in slots.values() for slot in found}
         others = [entry.name for entry in checkpoint.entries.values() if entry.key not in used]
         held = f" It holds {listed(others)}." if others else ""
-        raise ExportError(
-            f"The checkpoint '{checkpoint.label}' has no value for {listed(missing)}.{held} "
-            "Choose the checkpoint of this graph with --weights."
-        )
+        remedy = "Choose the checkpoint of this graph with --weights."
+        if not any(_restored(graph, name) for name in slots):
+            remedy += " If a Saver renamed or joined the variables, export the .meta file that it wrote."
+        raise ExportError(f"The checkpoint '{checkpoint.label}' has no value for {listed(missing)}.{held} {remedy}")
     for op in variables:
         _check(op, program.variables[op.name].name, slots[op.name], checkpoint)
     return {name: found[0] for name, found in slots.items()}

@@ -1,6 +1,6 @@
 """What running a stored graph would do besides giving its outputs, and what that means for an export."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 
 from tb_onnx_names.program.edit import op_of, refused, rewritten, upstream
@@ -54,8 +54,12 @@ def marked(graph: StoredGraph, part: Sequence[Op], effects: Sequence[Op]) -> tup
             if holder in graph.variables and (switches := switches_around(graph, op)):
                 updates.append(Update(holder, switches, state_refusal(name, op)))
                 continue
-            readers = [use.name for use in graph.uses[holder] if use.type.startswith("LookupTable")]
-            reasons |= dict.fromkeys([holder, *readers], state_refusal(name, op))
+            reasons |= dict.fromkeys(graph.standing_for(holder), state_refusal(name, op))
+    return with_refusals(part, reasons), updates
+
+
+def with_refusals(ops: Sequence[Op], reasons: Mapping[str, str]) -> tuple[Op, ...]:
+    """Marks each op whose name is in `reasons`, in loops and branches too."""
     if not reasons:
-        return tuple(part), updates
-    return rewritten(part, lambda op: [refused(op, reasons[op.name]) if op.name in reasons else op]), updates
+        return tuple(ops)
+    return rewritten(ops, lambda op: [refused(op, reasons[op.name]) if op.name in reasons else op])

@@ -74,6 +74,10 @@ class StoredGraph:
         """The tensors that initialize or restore a variable."""
         return [use.inputs[1] for use in self.setup_uses.get(variable, ()) if use.type.startswith("Assign")]
 
+    def standing_for(self, holder: str) -> list[str]:
+        """The ops to mark so as to refuse a variable or table. A table's own op is no part of a Program."""
+        return [holder, *(use.name for use in self.uses.get(holder, ()) if use.type.startswith("LookupTable"))]
+
     @cached_property
     def variables(self) -> dict[str, Op]:
         return {op.name: op for op in self.ops if op.type == "Variable"}

@@ -14,7 +14,7 @@ from tb_onnx_names.errors import ChoiceError, ExportError, listed
 from tb_onnx_names.mapping.schema import Source
 from tb_onnx_names.options import Options
 from tb_onnx_names.program.draws import has_draws
-from tb_onnx_names.program.edit import op_of, producers, refused
+from tb_onnx_names.program.edit import op_of, producers
 from tb_onnx_names.program.program import Loaded, Op, Port, Reference, walk
 from tb_onnx_names.program.resources import is_write
 from tb_onnx_names.program.scope_names import with_named_scopes
@@ -23,6 +23,7 @@ from tb_onnx_names.runs.events import LARGEST_GRAPH
 from tb_onnx_names.runs.graph_candidates import LARGEST_TEXT_GRAPH
 from tb_onnx_names.runs.stored import Stamp, Stored
 from tb_onnx_names.sources.graphs.binding import restored_from
+from tb_onnx_names.sources.graphs.effects import with_refusals
 from tb_onnx_names.sources.graphs.graph import Original, StoredGraph, handle_origins, inlined, uses_of
 from tb_onnx_names.sources.graphs.graph_defs import GraphReader, tensor_name
 from tb_onnx_names.sources.graphs.loading import load_graph
@@ -37,6 +38,7 @@ from tb_onnx_names.sources.tf_checkpoint import KERAS_ATTRIBUTES, CheckpointFile
 _DEFAULT = "serving_default"
 _SETUP = "__saved_model_init_op"
 _SETUP_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
+_DEVICE_TAGS = frozenset({"gpu", "tpu"})
 
 
 class _Saved(NamedTuple):
@@ -137,20 +139,20 @@ def _given_names(meta: MetaGraphDef, graph: StoredGraph) -> dict[str, str]:
 
 
 def _with_overwritten_refused(graph: StoredGraph, at_load: Sequence[Op]) -> StoredGraph:
-    """`at_load` run after the restore. A variable that they write does not keep its value, unless they restore it."""
+    """`at_load` run after the restore. What they write loses its stored value, unless they restore it."""
     made_by = producers(walk(at_load))
-    reasons = {}
+    reasons: dict[str, str] = {}
     for name, uses in uses_of(at_load, handle_origins(at_load)).items():
         writes = list(filter(is_write, uses))
         if writes and not any(restored_from(tensor, made_by) for op in writes for tensor in op.inputs[1:]):
-            reasons[name] = (
-                f"The main op of '{graph.label}' writes to the variable '{name}' when the model is loaded. So the "
+            kind = "variable" if name in graph.variables else "table"
+            reason = (
+                f"The main op of '{graph.label}' writes to the {kind} '{name}' when the model is loaded. So the "
                 "model does not compute with the stored value. Save the value that it should have in the checkpoint, "
                 "and take that write out of the main op."
             )
-    if not reasons:
-        return graph
-    return graph.with_ops([refused(op, reasons[op.name]) if op.name in reasons else op for op in graph.ops])
+            reasons |= dict.fromkeys(graph.standing_for(name), reason)
+    return graph.with_ops(with_refusals(graph.ops, reasons))
 
 
 def _meta_graph(file: Stamp, label: str) -> MetaGraphDef:
@@ -161,11 +163,22 @@ def _meta_graph(file: Stamp, label: str) -> MetaGraphDef:
             model = text_format.Parse(files.read(file, LARGEST_TEXT_GRAPH).decode("utf-8-sig"), SavedModel())
     except (OSError, ValueError, RecursionError, DecodeError, text_format.Error) as error:
         raise ExportError(f"The SavedModel '{label}' is damaged or too large to read. Save it again.") from error
-    serving = [meta for meta in model.meta_graphs if "serve" in meta.meta_info_def.tags] or model.meta_graphs
-    if not serving:
+    return _for_serving(model.meta_graphs, label)
+
+
+def _for_serving(graphs: Sequence[MetaGraphDef], label: str) -> MetaGraphDef:
+    """The plainest graph that is tagged `serve`, or the plainest of all. Further tags mark a variant of a graph."""
+    if not graphs:
         raise ExportError(f"The SavedModel '{label}' holds no graph. Save it again.")
-    # Further tags mark a graph for a GPU or a TPU.
-    return min(serving, key=lambda meta: len(meta.meta_info_def.tags))
+    by_tags = {frozenset(meta.meta_info_def.tags): meta for meta in graphs}
+    candidates = [tags for tags in by_tags if "serve" in tags] or list(by_tags)
+    plainest = min(candidates, key=lambda tags: ("tpu" in tags, len(tags)))
+    if not all(plainest - _DEVICE_TAGS <= tags for tags in candidates):
+        raise ExportError(
+            f"The SavedModel '{label}' holds graphs with the tags {listed(','.join(sorted(t)) for t in candidates)}. "
+            "Nothing tells which of them to export. Save that one again with the single tag 'serve'."
+        )
+    return by_tags[plainest]
 
 
 def _signature(meta: MetaGraphDef, signatures: Sequence[str], label: str, wanted: str | None) -> str | None:

@@ -276,3 +276,53 @@ def test_a_weight_that_the_main_op_overwrites_is_refused(tmp_path, written):
         assert_exports(tmp_path / "saved", [X], [want], tmp_path)
     else:
         assert "writes to the variable 'head/b'" in refusal(tmp_path / "saved", tmp_path)
+
+
+def test_a_table_that_the_main_op_adds_to_is_refused(tmp_path):
+    with old_graph() as session:
+        keys = v1.placeholder(tf.int64, [None], name="keys")
+        table = tf.lookup.experimental.MutableHashTable(tf.int64, tf.int64, 0, name="ids")
+        session.run(table.insert(np.int64([5]), np.int64([1])))
+        signatures = {"serving_default": v1.saved_model.predict_signature_def({"x": keys}, {"y": table.lookup(keys)})}
+        main_op = table.insert(np.int64([7]), np.int64([2]))
+        builder = v1.saved_model.Builder(str(tmp_path / "saved"))
+        builder.add_meta_graph_and_variables(session, ["serve"], signatures, main_op=main_op)
+        builder.save()
+    assert "writes to the table 'ids'" in refusal(tmp_path / "saved", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("other", "own", "is_clear"),
+    [
+        ("train", "serve", True),
+        ("serve,gpu", "serve", True),
+        ("serve,tpu", "serve,gpu", True),
+        ("train", "", True),
+        ("train", "infer", False),
+        ("serve,large", "serve,small", False),
+    ],
+)
+def test_tags_choose_a_graph_only_where_they_tell(tmp_path, other, own, is_clear):
+    with old_graph() as session:
+        x, _, y = two_layers()
+        initialize(session)
+        doubled, plain = (v1.saved_model.predict_signature_def({"x": x}, {"y": each}) for each in (y * 2, y))
+        builder = v1.saved_model.Builder(str(tmp_path / "saved"))
+        builder.add_meta_graph_and_variables(session, other.split(","), {"serving_default": doubled})
+        builder.add_meta_graph(own.split(",") if own else [], {"serving_default": plain})
+        builder.save()
+        want = session.run(y, {x: X})
+    if is_clear:
+        assert_exports(tmp_path / "saved", [X], [want], tmp_path)
+    else:
+        assert f"'{own}'" in refusal(tmp_path / "saved", tmp_path)
+
+
+def test_a_partitioned_variable_needs_the_saver_that_joined_it(tmp_path):
+    with old_graph() as session:
+        x = v1.placeholder(tf.float32, [None, 4], name="x")
+        y = tf.matmul(x, v1.get_variable("w", [4, 3], partitioner=v1.fixed_size_partitioner(2)), name="y")
+        run = log_run(session, tmp_path / "run", saver_in_graph=False, meta=True)
+        want = session.run(y, {x: X})
+    assert "export the .meta file" in refusal(run, tmp_path)
+    assert_exports(run / "model.ckpt-3.meta", [X], [want], tmp_path)

@@ -97,12 +97,13 @@ class Exporter:
             return inputs
         found = self._simplified(self._with_pivots(cut(whole, (), inner)), (), is_strict=False)[0].outputs
         shapes = {port.tensor.name: made.tensor.shape for port, made in zip(inner, found, strict=True)}
-        return [
-            replace(port, tensor=port.tensor._replace(shape=shapes[port.tensor.name]))
-            if port in inner and self._graph.made_by[port.tensor.name].type != "PlaceholderWithDefault"
-            else port
-            for port in inputs
-        ]
+        shaped = []
+        for port in inputs:
+            # A placeholder may be fed another shape than its default has.
+            if port in inner and self._graph.made_by[port.tensor.name].type != "PlaceholderWithDefault":
+                port = replace(port, tensor=port.tensor._replace(shape=shapes[port.tensor.name]))
+            shaped.append(port)
+        return shaped
 
     def _with_pivots(self, part: Program) -> Program:
         """Adds the ops that tie constants to their 1.x branches and loops, and the inputs that those read."""

@@ -14,9 +14,9 @@ from tb_onnx_names.mapping.scope_rules import stem
 from tb_onnx_names.program.edit import downstream, folder_of, inputs_of, readers, refused, upstream
 from tb_onnx_names.program.program import Op, walk
 from tb_onnx_names.program.resources import to_values
+from tb_onnx_names.sources.graphs.call_numbers import is_all_numbered, without_any_number
 from tb_onnx_names.sources.graphs.graph import StoredGraph
 from tb_onnx_names.sources.graphs.training import forward_ops
-from tb_onnx_names.sources.graphs.variables import is_all_numbered, without_any_number
 from tb_onnx_names.sources.tf_checkpoint import StoredTensor, TensorFile
 
 _NORMALIZATION = ("gamma", "beta", "moving_mean", "moving_variance")

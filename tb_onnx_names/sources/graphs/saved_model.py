@@ -23,6 +23,7 @@ from tb_onnx_names.runs.events import LARGEST_GRAPH
 from tb_onnx_names.runs.graph_candidates import LARGEST_TEXT_GRAPH
 from tb_onnx_names.runs.stored import Stamp, Stored
 from tb_onnx_names.sources.graphs.binding import restored_from
+from tb_onnx_names.sources.graphs.call_numbers import without_call_numbers
 from tb_onnx_names.sources.graphs.effects import with_refusals
 from tb_onnx_names.sources.graphs.graph import Original, StoredGraph, handle_origins, inlined, uses_of
 from tb_onnx_names.sources.graphs.graph_defs import GraphReader, tensor_name
@@ -31,7 +32,6 @@ from tb_onnx_names.sources.graphs.reference import loader
 from tb_onnx_names.sources.graphs.saved_functions import REMEDY, add_signature, traces
 from tb_onnx_names.sources.graphs.signatures import Ends, ends_of, in_order
 from tb_onnx_names.sources.graphs.state import with_state_ports
-from tb_onnx_names.sources.graphs.variables import without_call_numbers
 from tb_onnx_names.sources.memory import Memory
 from tb_onnx_names.sources.tf_checkpoint import KERAS_ATTRIBUTES, CheckpointFile
 

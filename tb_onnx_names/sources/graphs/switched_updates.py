@@ -32,9 +32,9 @@ def switches_around(graph: StoredGraph, write: Op) -> list[Condition]:
     conditions = _around(graph.ops, write, {}) or []
     outermost = next(op for op in graph.ops if op is write or _around([op], write, {}) is not None)
     key = outermost.outputs[0].name if outermost.outputs else f"{outermost.name}:0"
-    conditions += [
-        Condition(each.name, bool(each.side)) for each in graph.contexts.get(key, ()) if each.side is not None
-    ]
+    for context in graph.contexts.get(key, ()):
+        if context.side is not None:  # A 1.x branch, and no loop.
+            conditions.append(Condition(context.name, bool(context.side)))
     switches = []
     for tensor, value in conditions:
         # In a 1.x loop or branch, a flag from outside has come through these.
@@ -55,7 +55,7 @@ def guarded(ops: Sequence[Op], updates: Sequence[Update], switching: Sequence[Op
     result: list[Op] = list(switching)
     instead: dict[str, str] = {}
 
-    def add(like: Op, op_type: str, *inputs: str) -> Op:
+    def made(like: Op, op_type: str, *inputs: str) -> Op:
         name = names.take(f"{like.name}/update")
         outputs = edit.as_outputs_of(name, like.outputs)
         return Op(name, op_type, like.scope, inputs, outputs, edit.attributes(T=outputs[0].dtype))
@@ -67,13 +67,13 @@ def guarded(ops: Sequence[Op], updates: Sequence[Update], switching: Sequence[Op
             if update.variable != op.name:
                 continue
             value = instead.get(op.outputs[0].name, op.outputs[0].name)
-            copy = add(op, "Identity", value)
-            result.append(
-                edit.refused(replace(copy, attrs={**copy.attrs, **edit.attributes(**{UPDATED: True})}), update.refusal)
-            )
-            for tensor, is_on in update.conditions:
+            copy = made(op, "Identity", value)
+            copy = replace(copy, attrs={**copy.attrs, **edit.attributes(**{UPDATED: True})})
+            result.append(edit.refused(copy, update.refusal))
+            for tensor, runs_if_true in update.conditions:
                 updated = result[-1].outputs[0].name
-                result.append(add(op, "Select", tensor, *((updated, value) if is_on else (value, updated))))
+                if_true, if_false = (updated, value) if runs_if_true else (value, updated)
+                result.append(made(op, "Select", tensor, if_true, if_false))
             instead[op.outputs[0].name] = result[-1].outputs[0].name
     return result
 

@@ -11,7 +11,7 @@ from tb_onnx_names.program.resources import Table
 from tb_onnx_names.runs.candidates import Boundary
 from tb_onnx_names.sources.graphs.binding import restored_from
 from tb_onnx_names.sources.graphs.graph import StoredGraph
-from tb_onnx_names.sources.graphs.untrained import computed, self_contained
+from tb_onnx_names.sources.graphs.initializers import computed, self_contained
 from tb_onnx_names.sources.tf_checkpoint import TensorFile
 
 LARGEST_VOCABULARY = 1 << 30

@@ -107,6 +107,7 @@ class _Builder:
         self._placed: set[str] = set()
 
     def add_if(self, merges: list[Op]) -> None:
+        """Each `Merge` gives one result, and reads it from either side. A side's arguments come through `Switch`."""
         sides: list[list[str]] = [[], []]
         for merge in merges:
             around = [self._contexts.get(name, (Context(""),))[-1] for name in merge.inputs]
@@ -121,19 +122,29 @@ class _Builder:
             arguments.setdefault(switch.inputs[0], []).extend(switch.outputs)
         aliases = list(arguments.values())
         bodies = {key: self._body(aliases, sides[side], merges[0]) for key, side in _SIDES.items()}
-        inputs = (around[0].name, *arguments)
-        self._add("If", inputs, [merge.outputs[0] for merge in merges], bodies, dict(enumerate(merges)))
+        predicate = self._contexts[results[0]][-1].name
+        outputs = [merge.outputs[0] for merge in merges]
+        self._add("If", (predicate, *arguments), outputs, bodies, dict(enumerate(merges)))
 
     def add_while(self, members: list[Op]) -> None:
+        """A loop variable passes `Enter`, `Merge` and `Switch`. From there it goes to the body, or out by `Exit`.
+
+        A tensor that the loop only reads has an `Enter` alone.
+        """
         enters = [op for op in members if op.type == "Enter"]
         aliases, results, exits, condition = [], [], {}, None
         exit_of = {op.inputs[0]: op for op in members if op.type == "Exit"}
         for index, enter in enumerate(enters):
             merge = self._merges.get(enter.outputs[0].name)
-            switch = self._switches.get(merge.outputs[0].name) if merge else None
-            aliases.append([*(merge.outputs[:1] if merge else enter.outputs), *(switch.outputs[1:] if switch else ())])
-            results.append(self.made_by[merge.inputs[1]].inputs[0] if merge else enter.outputs[0].name)
-            if switch:
+            if merge is None:
+                aliases.append([enter.outputs[0]])
+                results.append(enter.outputs[0].name)
+                continue
+            aliases.append([merge.outputs[0]])
+            next_iteration = self.made_by[merge.inputs[1]]
+            results.append(next_iteration.inputs[0])
+            if switch := self._switches.get(merge.outputs[0].name):
+                aliases[-1].append(switch.outputs[1])
                 condition = self.made_by[switch.inputs[1]].inputs[0]
                 if switch.outputs[0].name in exit_of:
                     exits[index] = exit_of[switch.outputs[0].name]
@@ -166,6 +177,7 @@ class _Builder:
     def _add(
         self, kind: str, inputs: tuple[str, ...], like: list[Tensor], bodies: dict[str, Body], ends: Mapping[int, Op]
     ) -> None:
+        """Adds the `If` or `While`, with outputs `like` those. `ends` are the ops that gave each, by its index."""
         first = next(iter(ends.values()))
         name = self._names.take(folder_of(first.name) or kind)
         outputs = edit.as_outputs_of(name, like)

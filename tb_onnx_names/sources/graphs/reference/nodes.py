@@ -127,7 +127,9 @@ class StoredNodes:
         if node.op in REPORTING:
             return _silenced(node, inputs)
         is_vouched_for = node.name in self._vouched_for and node is self.by_name[node.name]
-        danger = danger_of_type(node.op) or (may_wait(node.op) and "may wait for data")
+        danger = danger_of_type(node.op)
+        if not danger and may_wait(node.op):
+            danger = "may wait for data"
         if danger and not is_vouched_for:
             raise NoReference(f"Running the stored graph would also run '{node.name}' ({node.op}), which {danger}.")
         ignored = ("config", "config_proto", "executor_type") if node.op in CALLS else ()

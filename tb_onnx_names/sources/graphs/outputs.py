@@ -92,7 +92,17 @@ class Outputs:
             labels = sources - self._anatomy.features
             if labels and not is_named_by_user(self._graph.made_by[name]):
                 return f"'{min(labels).removesuffix(':0')}' may be an input or a label"
-        return None if set.intersection(*needs.values()) else "it holds more than one model"
+        if not set.intersection(*needs.values()):
+            return "it holds more than one model"
+        if missed := self._trained_beside(found):
+            return f"it also trains '{missed.scope or missed.name}', and it is not clear where the loss of that begins"
+        return None
+
+    def _trained_beside(self, found: list[str]) -> Op | None:
+        """The last layer that gradients depend on and no output needs, as the policy of an actor and critic may be."""
+        anatomy, made_by = self._anatomy, self._graph.made_by
+        missed = (anatomy.layers & upstream(made_by, inputs_of(anatomy.gradients))) - upstream(made_by, found)
+        return next((op for op in reversed(anatomy.forward) if op in missed), None)
 
     def _declared(self) -> list[str]:
         """The results of a graph that was built for export, which gives each its name with a `tf.identity`.

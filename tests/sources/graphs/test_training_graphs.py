@@ -228,3 +228,17 @@ def test_a_mean_over_axes_that_are_given_as_a_tensor_is_no_loss(tmp_path):
         run = log_run(session, tmp_path / "run")
         want = session.run(logits, {x: steps})
     assert_exports(run, {"x": steps}, [want], tmp_path)
+
+
+def test_a_head_whose_loss_is_not_recognized_is_not_dropped(tmp_path):
+    with old_graph() as session:
+        x = v1.placeholder(tf.float32, [None, 4], name="x")
+        taken, reward = labels(3), v1.placeholder(tf.float32, [None, 1], name="reward")
+        hidden = dense(x, 4, "hidden")
+        policy, value = dense(hidden, 3, "policy", tf.nn.softmax), dense(hidden, 1, "value")
+        surprise = -tf.math.log(tf.reduce_sum(policy * taken, 1, keepdims=True))
+        v1.train.AdamOptimizer().minimize(tf.reduce_mean(surprise * reward) + tf.reduce_mean(tf.square(value - reward)))
+        run = log_run(session, tmp_path / "run")
+        want = session.run({"policy": policy, "value": value}, {x: X})
+    assert "also trains 'policy'" in refusal(run, tmp_path)
+    assert_exports(run, {"x": X}, want, tmp_path, outputs=["policy", "value"])

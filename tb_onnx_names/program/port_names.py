@@ -94,9 +94,12 @@ def _own_names(program: Program) -> list[str]:
 
 
 def _maker(output: Port, made_by: Mapping[str, Op]) -> Op | None:
-    """The op that computes an output, behind the Identity ops that tracing adds."""
+    """The op that computes an output, behind the Identity ops that tracing and freezing add.
+
+    Freezing names its own by a number alone, as in `Func/PartitionedCall/output/_5`.
+    """
     op = made_by.get(output.tensor.name)
-    while op and op.type == "Identity" and not op.scope and stem(op.name) == "Identity":
+    while op and op.type == "Identity" and not op.scope and stem(op.name) in ("Identity", ""):
         op = made_by.get(op.inputs[0])
     return op
 

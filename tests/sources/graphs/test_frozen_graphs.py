@@ -33,6 +33,23 @@ def test_a_frozen_function_keeps_all_of_its_results_in_their_order(tmp_path):
     assert_exports(source, {"x": X, "unweighted": X + 1}, function(X, X + 1), tmp_path)
 
 
+def test_the_outputs_of_a_frozen_signature_are_named_for_their_scopes(tmp_path):
+    module = tf.Module()
+    module.kernel = tf.Variable(data(4, 4))
+
+    @tf.function(input_signature=[ROWS])
+    def serve(x):
+        with tf.name_scope("hidden"):
+            hidden = x @ module.kernel
+        with tf.name_scope("head"):
+            return hidden, tf.tanh(hidden)
+
+    tf.saved_model.save(module, str(tmp_path / "saved"), serve)
+    loaded = tf.saved_model.load(str(tmp_path / "saved"))
+    source = frozen_function(tmp_path, loaded.signatures["serving_default"])
+    assert_exports(source, {"x": X}, dict(zip(["hidden", "head"], serve(X), strict=True)), tmp_path)
+
+
 def test_a_total_that_needs_no_labels_is_a_result(tmp_path):
     with old_graph() as session:
         x = v1.placeholder(tf.float32, [None, 4], name="x")

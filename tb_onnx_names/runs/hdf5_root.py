@@ -39,7 +39,8 @@ def read(path: str) -> Root:
     """Raises OSError if the file is damaged, or shorter than its header says."""
     # The library never opens the file itself. Its lock would make the training job fail when it next saves.
     with files.opened(path) as file, _lock:
-        for _ in range(2):  # a helper that was killed says nothing about this file
+        # A helper may have been killed for another reason, so a file is damaged only if it ends a second one too.
+        for _ in range(2):
             try:
                 if root := _ask(_helper(), file):
                     return root
@@ -68,6 +69,7 @@ def _helper() -> Popen[bytes]:
 
 
 def _ask(helper: Popen[bytes], file: BinaryIO) -> Root | None:
+    """Sends the helper each piece of the file that it asks for. None if it finds the file damaged."""
     file.seek(0, os.SEEK_END)
     _send(helper, file.tell())
     seconds_left = _SECONDS

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.config import Config
 from tb_onnx_names.sources.keras.generations import Layer
-from tb_onnx_names.sources.keras.patches import corrections, keras2_shortcuts, shortcuts, twins
+from tb_onnx_names.sources.keras.patches import corrections, keras2_shortcuts, keras2_twins, shortcuts, twins
 from tb_onnx_names.sources.keras.patches.fresh_state import start_fresh
 from tb_onnx_names.sources.keras.patches.table import private
 from tb_onnx_names.sources.keras.patches.variables import HollowVariables
@@ -34,6 +34,7 @@ def build_hollow(config: Config, trackable: bool) -> Built:
                 twins.copy_equal_layers(hooks)
             else:
                 keras2_shortcuts.while_building(hooks)
+                keras2_twins.find_equal_layers(hooks)
         return Built(deserialize(config), variables)
 
 

@@ -51,15 +51,22 @@ class Group:
         return self._below(path) or self._below(f"{joined}/{last}") or self._below(f"{joined}\\{last}")
 
     def _below(self, path: str) -> "Group | None":
-        found: Group | None = self
+        found = self
         for name in filter(None, path.split("/")):
-            if found is not None and name not in found._groups:
-                member = found._open(name)
-                found._groups[name] = Group(member, self._window) if isinstance(member, h5py.h5g.GroupID) else None
-            found = found and found._groups[name]
+            child = found._child(name)
+            if child is None:
+                return None
+            found = child
         return found
 
+    def _child(self, name: str) -> "Group | None":
+        if name not in self._groups:
+            member = self._open(name)
+            self._groups[name] = Group(member, self._window) if isinstance(member, h5py.h5g.GroupID) else None
+        return self._groups[name]
+
     def holds_arrays(self) -> bool:
+        """At any depth. A damaged file may have a group inside itself."""
         pending, seen = [self], {self._id}
         for group in pending:
             for member in map(group._open, group.names()):
@@ -71,13 +78,14 @@ class Group:
         return False
 
     def array(self, path: str) -> StoredArray | np.ndarray:
+        """One that is stored in one piece is left in the file. Any other, such as a compressed one, is read now."""
         folder, _, name = path.rpartition("/")
         group = self.group(folder)
-        data = group and group._open(name)
-        if not isinstance(data, h5py.h5d.DatasetID):
+        if group is None or not group._has(name):
             raise KeyError(path)
+        data = h5py.h5d.open(group._id, name.encode())
         shape, dtype, offset = data.shape, data.dtype, data.get_offset()
-        if dtype == "V2":
+        if dtype == "V2":  # HDF5 has no bfloat16, so Keras stores it as two plain bytes.
             dtype = np.dtype(ml_dtypes.bfloat16)
         size = math.prod(shape) * dtype.itemsize
         if offset is not None and not dtype.hasobject and offset + size <= self._window.size:
@@ -93,11 +101,16 @@ class Group:
         return np.asarray(dataset[()], dataset.dtype).view(dtype)
 
     def _open(self, name: str) -> Any:
+        """A group, an array, or None."""
+        return h5py.h5o.open(self._id, name.encode()) if self._has(name) else None
+
+    def _has(self, name: str) -> bool:
+        """Raises if the name is a link to another place."""
         if name not in self._names:
-            return None
+            return False
         if self._names[name] != h5py.h5l.TYPE_HARD:
             raise self._outside(name)
-        return h5py.h5o.open(self._id, name.encode())
+        return True
 
     def _outside(self, name: str) -> ExportError:
         return ExportError(

@@ -9,11 +9,11 @@ from typing import Any
 import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.names import Names
-from tb_onnx_names.program.edit import folder_of, join, refused, state_names
-from tb_onnx_names.program.flatten import Flat, flatten
-from tb_onnx_names.program.program import Op, Port, Program
+from tb_onnx_names.program.edit import folder_of, join, refused
+from tb_onnx_names.program.flatten import flatten
+from tb_onnx_names.program.program import Op, Port, Program, Tensor
 from tb_onnx_names.program.prune import prune
+from tb_onnx_names.sources.keras import traced_ports
 from tb_onnx_names.sources.keras.arguments import Arguments
 from tb_onnx_names.sources.keras.captures import Captures
 from tb_onnx_names.sources.keras.generations import AnyVariable, Layer
@@ -21,7 +21,7 @@ from tb_onnx_names.sources.keras.inference import Refusals
 from tb_onnx_names.sources.keras.patches import hub_attention, normalization
 from tb_onnx_names.sources.keras.patches.composites import Composites
 from tb_onnx_names.sources.keras.patches.hooks import Hooks
-from tb_onnx_names.sources.keras.patches.recurrent import Recurrent, State, without_cudnn
+from tb_onnx_names.sources.keras.patches.recurrent import Recurrent, without_cudnn
 from tb_onnx_names.sources.keras.patches.table import raise_if_about_versions
 from tb_onnx_names.sources.keras.patches.tracer import Tracer
 from tb_onnx_names.sources.keras.structures import Nest, leaves, specs_in, with_leaves, with_specs
@@ -78,7 +78,7 @@ def trace(
         if autograph is not None:
             raise
         call = _Call(function, arguments, name, autograph=True, within=within)
-    if len(call.tracer.outermost) > 1:
+    if len(call.tracer.outermost) > 1:  # Several models need a scope each, to tell their layers apart.
         call = _Call(function, arguments, name, autograph=call.autograph, hide_model=False)
     return call.to_program(output_names, needs_vocabulary)
 
@@ -125,7 +125,7 @@ class _Call:
             shapes = ", ".join(f"'{spec.name}' {spec.dtype} {spec.shape}" for spec in self.specs)
             raise CannotTrace(
                 f"{where} cannot be traced on {shapes}: {cause_of(error)}. Check the inputs, which input_signature "
-                f"(--shape) declares, and that the code also runs inside a tf.function.{self._hint(error)}"
+                f"(--shape) declares. Also check that the code runs inside a tf.function.{self._hint(error)}"
             ) from error
         if not self.outputs:
             raise ExportError(f"'{name}' returns no tensor, so there is nothing to export. Return its results.")
@@ -159,11 +159,13 @@ class _Call:
         calls = [(path, [flat.names_of(tensor) for tensor in tensors]) for path, tensors in tracer.calls]
         returned = _scope_outputs(calls)
         inputs = [Port(str(s.name), tensor, s.shape) for s, tensor in zip(self.specs, flat.body.inputs, strict=False)]
-        outputs = self._output_ports(flat, output_names, returned, inputs)
-        _add_state_ports(states, flat, inputs, outputs)
+        results = flat.outputs[: len(self.outputs)]
+        wanted = output_names or self._output_names(results, returned)
+        outputs = traced_ports.named_outputs(results, wanted, inputs, tracer.layers)
+        traced_ports.add_states(states, flat, inputs, outputs)
         ops = prune(tracer.stamps.expand(flat.body.ops), flat.body.outputs)
         variables = {op.name: flat.variables[op.name] for op in ops if op.type == "Variable"}
-        inputs = _without_labels(inputs, tracer.losses, ops, flat.body.outputs)
+        inputs = traced_ports.without_labels(inputs, tracer.losses, ops, flat.body.outputs)
         hidden = tracer.layers.get("")
         program = Program(
             name=self.name if hidden is None else hidden.name,
@@ -196,24 +198,14 @@ class _Call:
             return refused(op, reason)
         return self.composites.op_for(live, op) or self.captures.constant_for(live, op)
 
-    def _output_ports(
-        self, flat: Flat, given: Sequence[str] | None, returned: Mapping[str, Sequence[str]], inputs: list[Port]
-    ) -> list[Port]:
+    def _output_names(self, tensors: Sequence[Tensor], returned: Mapping[str, Sequence[str]]) -> list[str]:
         """An output with no key has the name of the outermost layer that returned it, or of the scope that made it."""
-        tensors = flat.outputs[: len(self.outputs)]
-        makers = {name: path for path in sorted(returned, key=lambda p: -p.count("/")) for name in returned[path]}
-        wanted = given or [
+        innermost_first = sorted(returned, key=lambda path: -path.count("/"))
+        makers = {name: path for path in innermost_first for name in returned[path]}
+        return [
             key or makers.get(tensor.name) or self.tracer.frames[live.op].scope or "output"
             for (key, live), tensor in zip(self.outputs, tensors, strict=True)
         ]
-        # A second output of `lstm` must not take the name of a layer `lstm_1`.
-        spare = Names([*wanted, *self.tracer.layers, *(port.name for port in inputs)])
-        taken = {port.name for port in inputs}
-        outputs = []
-        for name, tensor in zip(wanted, tensors, strict=True):
-            outputs.append(Port(spare.take(name) if name in taken else name, tensor))
-            taken.add(name)
-        return outputs
 
 
 def _scope_outputs(calls: Sequence[tuple[str, list[tuple[str, ...]]]]) -> dict[str, tuple[str, ...]]:
@@ -224,29 +216,6 @@ def _scope_outputs(calls: Sequence[tuple[str, list[tuple[str, ...]]]]) -> dict[s
         if path and names:
             returned[path] = tuple(names)
     return returned
-
-
-def _add_state_ports(states: Sequence[State], flat: Flat, inputs: list[Port], outputs: list[Port]) -> None:
-    """A stateful LSTM `memory` takes `memory/state_h` and `memory/state_c`, and gives `memory/next_state_h`..."""
-    for state in states:
-        for given, returned in state_names(state.path, len(state.first)):
-            first, last = flat.body.inputs[len(inputs)], flat.outputs[len(outputs)]
-            dims = (first.shape[0] or "batch", *first.shape[1:]) if first.shape else None
-            inputs.append(Port(given, first, dims))
-            outputs.append(Port(returned, last, dims))
-
-
-def _without_labels(
-    inputs: list[Port], losses: Sequence[tf.Tensor], ops: Sequence[Op], outputs: Sequence[str]
-) -> list[Port]:
-    """Drops the inputs that a layer computes a loss from, and nothing else."""
-    pending, behind_losses = list(losses), set()
-    while pending:
-        if (tensor := pending.pop()).name not in behind_losses:
-            behind_losses.add(tensor.name)
-            pending += tensor.op.inputs
-    unread = behind_losses.difference(outputs, *(op.inputs for op in ops)) if losses else ()
-    return [port for port in inputs if port.tensor.name not in unread]
 
 
 def _sizes(shape: Any) -> list[int | None] | None:

@@ -28,36 +28,53 @@ class _Place(NamedTuple):
 def stored_order(layer: Layer, variables: Sequence[AnyVariable], names: Sequence[str]) -> list[int] | None:
     """For each variable, the position of its array among `names`. None if only made-up names show another order."""
     members = list(_members(layer))
-    places, made_up = {}, set()
-    for member in reversed(members):
-        for owner in generations.all_layers(member):
-            for variable in generations.own_variables(owner):
-                places[id(variable)] = _Place(
-                    member.name, "" if owner is member else owner.name, _weight(variable.name)
-                )
-            if owner is not member and is_made_up(owner, owner.name):
-                made_up.add(_stem(owner.name))
-    ours = [places.get(id(variable), _Place("", "", _weight(variable.name))) for variable in variables]
-    theirs = [_stored_place(name, [member.name for member in members]) for name in names]
+    ours = _places(members, variables)
+    member_names = [member.name for member in members]
+    theirs = [_stored_place(name, member_names) for name in names]
+    made_up = _made_up_stems(members)
 
-    def lasting(place: _Place) -> _Place:
+    def without_made_up_number(place: _Place) -> _Place:
         return place._replace(owner=_stem(place.owner)) if _stem(place.owner) in made_up else place
 
     # Each way asks less of the names than the one before, since not every file has whole paths.
-    for key in lasting, lambda place: (place.member, place.weight):
-        if order := _matched(ours, theirs, key):
-            stored_ranks = _ranks(theirs)
-            is_contradicted = key is lasting and _ranks(ours) != [stored_ranks[place] for place in order]
-            return None if is_contradicted else order
-    # The file names no member, so it was saved from another build, where Keras numbered the members differently.
-    numbered = [place._replace(member="", owner=place.owner or place.member) for place in ours]
-    stored = [_stored_place(name, []) for name in names]
-    expected, found = (
-        [(_stem(place.owner), rank, place.weight) for place, rank in zip(side, _ranks(side), strict=True)]
-        for side in (numbered, stored)
-    )
-    is_reordered = expected != found and len(set(found)) == len(found) and set(expected) == set(found)
-    return None if is_reordered else list(range(len(names)))
+    if order := _matched(ours, theirs, without_made_up_number):
+        stored_ranks = _ranks(theirs)
+        return order if _ranks(ours) == [stored_ranks[position] for position in order] else None
+    if order := _matched(ours, theirs, lambda place: (place.member, place.weight)):
+        return order
+    return None if _numbers_show_another_order(ours, names) else list(range(len(names)))
+
+
+def _places(members: Sequence[Layer], variables: Sequence[AnyVariable]) -> list[_Place]:
+    """A variable that several members share lies in the first of them."""
+    places = {}
+    for member in reversed(members):
+        for owner in generations.all_layers(member):
+            owner_name = "" if owner is member else owner.name
+            for variable in generations.own_variables(owner):
+                places[id(variable)] = _Place(member.name, owner_name, _weight(variable.name))
+    return [places.get(id(variable)) or _Place("", "", _weight(variable.name)) for variable in variables]
+
+
+def _made_up_stems(members: Sequence[Layer]) -> set[str]:
+    """`dense`, if Keras made up a name such as `dense_7` for a layer inside a member."""
+    stems = set()
+    for member in members:
+        for inner in generations.all_layers(member):
+            if inner is not member and is_made_up(inner, inner.name):
+                stems.add(_stem(inner.name))
+    return stems
+
+
+def _numbers_show_another_order(ours: Sequence[_Place], names: Sequence[str]) -> bool:
+    """For a file that names no member. It is from another build, where Keras numbered the members differently."""
+
+    def by_rank(places: Sequence[_Place]) -> list[tuple[str, int, str]]:
+        return [(_stem(place.owner), rank, place.weight) for place, rank in zip(places, _ranks(places), strict=True)]
+
+    expected = by_rank([place._replace(member="", owner=place.owner or place.member) for place in ours])
+    found = by_rank([_stored_place(name, []) for name in names])
+    return expected != found and len(set(found)) == len(found) and set(expected) == set(found)
 
 
 def _members(layer: Layer) -> Iterator[Layer]:
@@ -96,6 +113,7 @@ def _ranks(places: Sequence[_Place]) -> list[int]:
 
 
 def _weight(name: str) -> str:
+    """`kernel`, for `dense/kernel_1:0`."""
     return _stem(name.removesuffix(":0").rpartition("/")[2])
 
 

@@ -23,7 +23,7 @@ from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tb_onnx_names.program.edit import attributes
 from tb_onnx_names.program.program import Op
 from tb_onnx_names.sources.keras import generations
-from tb_onnx_names.sources.keras.generations import Layer
+from tb_onnx_names.sources.keras.generations import AnyVariable, Layer
 from tb_onnx_names.sources.keras.patches.definitions import Composite, Definitions
 from tb_onnx_names.sources.keras.patches.hooks import Hooks, Original, overridden
 from tb_onnx_names.sources.keras.patches.marker import marker
@@ -81,8 +81,7 @@ class Composites:
             return compute(inputs)[0]
         scale, center = layer.gamma is not None, layer.beta is not None
         attrs = {"axis": axis, "epsilon": float(layer.epsilon), "scale": scale, "center": center}
-        variables = [each for each in (layer.gamma, layer.beta) if each is not None]
-        composite = Composite("KerasLayerNormalization", attrs, compute, [inputs], variables, layer)
+        composite = Composite("KerasLayerNormalization", attrs, compute, [inputs], _gamma_and_beta(layer), layer)
         return self.add(composite, inputs.dtype, [inputs.shape])[0]
 
     def _rms_normalization(self, call: Original, layer: Layer, x: tf.Tensor) -> Any:
@@ -101,23 +100,19 @@ class Composites:
             return call(layer, x)
         attrs = {"axis": layer.axis % rank, "groups": layer.groups, "epsilon": float(layer.epsilon)}
         attrs |= {"scale": bool(layer.scale), "center": bool(layer.center)}
-        variables = [each for each in (layer.gamma, layer.beta) if each is not None]
+        variables = _gamma_and_beta(layer)
         composite = Composite("KerasGroupNormalization", attrs, lambda x: [call(layer, x)], [x], variables, layer)
         return self.add(composite, x.dtype, [x.shape])[0]
 
     def _attention(self, attend: Original, layer: Layer, *args: Any, **kwargs: Any) -> Any:
         given = inspect.signature(attend).bind(layer, *args, **kwargs).arguments
         query, key, value, mask = given["query"], given["key"], given["value"], given.get("attention_mask")
-        frame = self._tracer.frame
-        if (
-            given.get("training")
-            or given.get("return_attention_scores")
-            or frame.arguments.get("return_attention_scores")
-            or not _attends_as_keras_does(layer)
-            or any(tensor.shape.rank != 4 or None in tensor.shape[2:] for tensor in (query, key, value))
-            or tuple(getattr(layer, "_attention_axes", (1,))) != (1,)
-            or (mask is not None and (mask.dtype.is_floating or mask.shape.rank not in (2, 3, 4)))
-        ):
+        wants_scores = any(each.get("return_attention_scores") for each in (given, self._tracer.frame.arguments))
+        if given.get("training") or wants_scores or not _attends_as_keras_does(layer):
+            return attend(layer, *args, **kwargs)
+        has_one_axis = tuple(getattr(layer, "_attention_axes", (1,))) == (1,)
+        has_usual_mask = mask is None or (not mask.dtype.is_floating and mask.shape.rank in (2, 3, 4))
+        if not (has_one_axis and has_usual_mask and have_fixed_heads(query, key, value)):
             return attend(layer, *args, **kwargs)
         causal = {"use_causal_mask": True} if given.get("use_causal_mask") else {}
 
@@ -139,6 +134,15 @@ def _first_axis(layer: Layer, x: tf.Tensor) -> int | None:
         return None
     axes = [axis % x.shape.rank for axis in tf.nest.flatten(layer.axis)]
     return -len(axes) if axes == list(range(x.shape.rank - len(axes), x.shape.rank)) else None
+
+
+def _gamma_and_beta(layer: Layer) -> list[AnyVariable]:
+    return [each for each in (layer.gamma, layer.beta) if each is not None]
+
+
+def have_fixed_heads(*tensors: tf.Tensor) -> bool:
+    """Whether each is (batch, length, heads, size), with known numbers for the last two."""
+    return all(tensor.shape.rank == 4 and None not in tensor.shape[2:] for tensor in tensors)
 
 
 def as_boolean(mask: tf.Tensor) -> tf.Tensor:

@@ -45,8 +45,12 @@ def _time_distributed(call: Original, layer: Layer, inputs: tf.Tensor, training:
     inner = layer.layer
 
     def step(x: tf.Tensor, mask: Any = None) -> tf.Tensor:
-        given = {"training": training} if inner._call_has_training_arg else {}
-        return inner.call(x, **given, **({"mask": mask} if inner._call_has_mask_arg and mask is not None else {}))
+        keywords = {}
+        if inner._call_has_training_arg:
+            keywords["training"] = training
+        if inner._call_has_mask_arg and mask is not None:
+            keywords["mask"] = mask
+        return inner.call(x, **keywords)
 
     tensors = [inputs] if mask is None else [inputs, mask]
     if _treats_rows_alone(inner):
@@ -72,9 +76,14 @@ def _treats_rows_alone(layer: Layer) -> bool:
 
 def _encode(encode: Original, inputs: tf.Tensor, output_mode: str, depth: int, dtype: Any, **rest: Any) -> Any:
     """Always dense. Keras drops a last axis of size 1 before a one-hot encoding, and cannot test a free one."""
-    if output_mode == "one_hot" and isinstance(inputs, tf.Tensor) and inputs.shape[1:][-1:].as_list() == [None]:
+    if output_mode == "one_hot" and _has_free_last_axis(inputs):
         return keras.ops.one_hot(inputs, depth, dtype=dtype)
     return encode(inputs, output_mode, depth, dtype, **rest | {"sparse": False})
+
+
+def _has_free_last_axis(x: object) -> bool:
+    """The batch axis does not count."""
+    return isinstance(x, tf.Tensor) and x.shape[1:][-1:].as_list() == [None]
 
 
 def _adaptive_pool(

@@ -13,7 +13,12 @@ from typing import Any
 import tensorflow as tf
 
 from tb_onnx_names.sources.keras.generations import Layer
-from tb_onnx_names.sources.keras.patches.composites import Composites, as_boolean, softmax_zeroes_masked
+from tb_onnx_names.sources.keras.patches.composites import (
+    Composites,
+    as_boolean,
+    have_fixed_heads,
+    softmax_zeroes_masked,
+)
 from tb_onnx_names.sources.keras.patches.definitions import Composite
 from tb_onnx_names.sources.keras.patches.hooks import Hooks, Original, overridden
 
@@ -62,7 +67,7 @@ def _attention(
         or not _OTHER_PARAMETERS.issuperset(list(given)[3:])
         # Releases of ONNX Runtime disagree on whether the cap comes before the mask.
         or getattr(layer, "logit_soft_cap", None) is not None
-        or any(tensor.shape.rank != 4 or None in tensor.shape[2:] for tensor in (query, key, value))
+        or not have_fixed_heads(query, key, value)
         or mask is None
         or mask.shape.rank != 3
         or mask.dtype.is_floating

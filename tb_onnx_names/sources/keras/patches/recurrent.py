@@ -23,7 +23,7 @@ from tb_onnx_names.sources.keras.patches.tracer import Tracer
 _OPS = {"LSTMCell": "KerasLSTM", "GRUCell": "KerasGRU", "SimpleRNNCell": "KerasSimpleRNN"}
 _ON_CPU = {"use_cudnn": False, "_could_use_gpu_kernel": False}
 _STATELESS = {"stateful": False, "_stateful": False, "return_state": True}
-_FLAGS = ("return_sequences", "zero_output_for_mask")
+_FLAGS = ("go_backwards", "return_sequences", "zero_output_for_mask")
 
 
 class State(NamedTuple):
@@ -60,7 +60,9 @@ class Recurrent:
     def _both_ways(self, call: Original, layer: Layer, sequences: Any, **kwargs: Any) -> Any:
         halves = [layer.forward_layer, layer.backward_layer]
         forward, backward = map(_describe, halves)
-        if not forward or layer.stateful or forward["go_backwards"] or backward != forward | {"go_backwards": True}:
+        if not forward or layer.stateful or forward["go_backwards"]:
+            return call(layer, sequences, **kwargs)
+        if backward != forward | {"go_backwards": True}:  # The node has one set of attributes for both directions.
             return call(layer, sequences, **kwargs)
         attrs = forward | {"merge_mode": layer.merge_mode or "none"}
         results = self._as_one_op(call, layer, halves, attrs, sequences, kwargs)
@@ -71,6 +73,8 @@ class Recurrent:
     def _as_one_op(
         self, call: Original, layer: Layer, directions: list[Layer], attrs: Any, sequences: Any, kwargs: dict[str, Any]
     ) -> list[Any]:
+        """The outputs, then the states. A call that no node can stand for is traced op by op."""
+
         def run(sequences: Any, **kwargs: Any) -> list[Any]:
             with ExitStack() as stack:
                 for each in {layer, *directions}:
@@ -153,7 +157,7 @@ def _describe(layer: Layer) -> dict[str, Any] | None:
         "reset_after": bool(getattr(cell, "reset_after", False)),
         "hard_sigmoid_slope": 1 / 6 if generations.generation_of(layer) == 3 else 0.2,
         **{key: function.__name__ for key, function in activations.items()},
-        **{key: bool(getattr(layer, key)) for key in ("go_backwards", *_FLAGS)},
+        **{key: bool(getattr(layer, key)) for key in _FLAGS},
     }
 
 
@@ -177,4 +181,5 @@ def _result_shapes(op_type: str, attrs: dict[str, Any], given: tf.TensorShape, d
 
 
 def _sequence_of(layer: Layer, results: list[Any]) -> Any:
+    """Keras 3 returns several results as a tuple, and Keras 2 as a list."""
     return tuple(results) if generations.generation_of(layer) == 3 else results

@@ -101,13 +101,25 @@ class Stamps:
             return self._marker(template, prefix, [*inputs, *handles])
         output = call()
         if key not in self._templates:
-            made = self.made[start:]
-            handles = [self._graph.capture(variable.handle) for variable in variables]
-            captures = {handle.op for handle in handles}
-            ops = [op for op in made if op not in captures]
-            is_whole = captures.issubset(made)
-            self._templates[key] = self._template(prefix, [*inputs, *handles], ops, output) if is_whole else None
+            self._templates[key] = self._template_with_handles(prefix, inputs, variables, self.made[start:], output)
         return output
+
+    def _template_with_handles(
+        self,
+        prefix: str,
+        inputs: Sequence[tf.Tensor],
+        variables: Sequence[tf.Variable],
+        made: list[tf.Operation],
+        output: Any,
+    ) -> _Template | None:
+        """None unless this call was the first to read each of the variables."""
+        if not all(variable in self._graph._watched_variables for variable in variables):
+            return None
+        handles = [self._graph.capture(variable.handle) for variable in variables]
+        captures = {handle.op for handle in handles}
+        if not captures.issubset(made):
+            return None
+        return self._template(prefix, [*inputs, *handles], [op for op in made if op not in captures], output)
 
     def _reserve_names(self, template: _Template, name: str, prefix: str) -> bool:
         """Keeps later ops from taking the names that the copies will have. False if one is taken already."""

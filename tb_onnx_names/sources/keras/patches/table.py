@@ -32,19 +32,21 @@ def private(target: str) -> Any:
 
 def to_replace(target: str) -> list[tuple[Any, str]]:
     """The owner and name of a target that the table lists as replaced, in each package where that applies."""
-    if not is_in_this_release(target) or (target in TABLE["replaced"]["speed"] and not is_tested()):
+    is_untested_shortcut = target in TABLE["replaced"]["speed"] and not is_tested()
+    if is_untested_shortcut or not is_in_this_release(target):
         return []
     assert any(target in listed for listed in TABLE["replaced"].values()), target
     places = []
     for path in spellings(target):
         if path.partition(".")[0] in sys.modules:
-            find(path)
+            find(path)  # Raises if it is missing.
             owner, _, name = path.rpartition(".")
             places.append((find(owner), name))
     return places
 
 
 def spellings(target: str) -> list[str]:
+    """A target that begins with `*` is in both generations of Keras."""
     if target.startswith("*"):
         return ["keras" + target[1:], "tf_keras" + target[1:]]
     return [target]

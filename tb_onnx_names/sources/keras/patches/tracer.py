@@ -7,6 +7,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import keras
@@ -56,7 +57,9 @@ class Tracer(keras.StatelessScope):
         self.outermost: list[Any] = []
         """The models that were called outside any scope. With `hide_model`, they open none."""
         self.reads: dict[int, tuple[keras.Variable, tf.Tensor]] = {}
+        """Each Keras 3 variable that was read, with its placeholder, by its id."""
         self.written: set[int] = set()
+        """The ids of the Keras 3 variables that were assigned."""
         self.trains: set[tf.Operation] = set()
         """The last op of each batch norm that was called in training mode."""
         self.seeds: list[keras.Variable] = []
@@ -69,8 +72,10 @@ class Tracer(keras.StatelessScope):
         self._autograph = autograph
         self._may_train = False
         self._paths: dict[tuple[str, int], str] = {}
+        """A layer's scope, by the scope that it was called in and its id."""
         self._names = Names()
         self._opened: dict[str, str] = {}
+        """Our scope for each of TensorFlow's name scopes that the user's code opened."""
         self._is_scope_asked_for = False
         self._within = within
         if within is not None:
@@ -159,26 +164,15 @@ class Tracer(keras.StatelessScope):
         if layer is outer.layer or type(layer).__module__ == "tf_keras.src.layers.core.tf_op_layer":
             return original(layer, *args, **kwargs)
         # Augmentation layers take a missing `training` for True.
-        if (
-            outer.layer is None
-            and kwargs.get("training") is None
-            and not generations.takes_training_by_position(layer, len(args))
-        ):
+        if outer.layer is None and not _is_given_training(layer, args, kwargs):
             kwargs["training"] = False
         path = self._path_of(layer, outer)
-        is_whole_model = outer.layer is None and self._within is None and generations.is_model(layer)
-        trains_whole = is_whole_model and _is_told_to_train(layer.call, args, kwargs)
+        trains_whole = self._is_whole_model(layer, outer) and _is_told_to_train(layer.call, args, kwargs)
         self.frame = Frame(path, layer, path, kwargs, outer.is_training_graph or trains_whole)
         # Keras hands `training` on to the layers inside and, in Keras 3, to all later ones. No twin would show that.
         self._may_train |= _may_train(layer.call, args, kwargs)
         try:
-            if self._autograph and not generations.is_builtin(type(layer).call):
-                with overridden(layer, call=self._converted(layer.call)):
-                    result = original(layer, *args, **kwargs)
-            elif self._may_train:
-                result = original(layer, *args, **kwargs)
-            else:
-                result = self.stamps.call(original, layer, _legal(layer.name), args, kwargs)
+            result = self._result_of(original, layer, args, kwargs)
         except Exception:
             self.failed_in = self.failed_in or path
             raise
@@ -187,6 +181,18 @@ class Tracer(keras.StatelessScope):
         results = [result] if isinstance(result, tf.Tensor) else tf.nest.flatten(result)
         self.calls.append((path, list(filter(tf.is_symbolic_tensor, results))))
         return result
+
+    def _result_of(self, call: Original, layer: Layer, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if self._autograph and not generations.is_builtin(type(layer).call):
+            with overridden(layer, call=self._converted(layer.call)):
+                return call(layer, *args, **kwargs)
+        if self._may_train:
+            return call(layer, *args, **kwargs)
+        return self.stamps.call(call, layer, _legal(layer.name), args, kwargs)
+
+    def _is_whole_model(self, layer: Layer, outer: Frame) -> bool:
+        """Whether it is a model that no other layer calls."""
+        return outer.layer is None and self._within is None and generations.is_model(layer)
 
     def _next_seed(self, original: Original, generator: keras.random.SeedGenerator, ordered: bool = True) -> tf.Tensor:
         """A seed that is itself random needs no state. With the op that reads it, it becomes one plain draw."""
@@ -199,6 +205,7 @@ class Tracer(keras.StatelessScope):
     def _batch_norm(
         self, call: Callable[..., Any], layer: Layer, inputs: tf.Tensor, training: Any = None, **rest: Any
     ) -> Any:
+        """In training mode it is traced as at inference, and marked. The mark is refused unless a cut leaves it out."""
         if training is not True or not layer.trainable:
             return call(layer, inputs, training=training, **rest)
         result = tf.identity(call(layer, inputs, training=False, **rest))
@@ -208,8 +215,7 @@ class Tracer(keras.StatelessScope):
     def _path_of(self, layer: Layer, outer: Frame) -> str:
         key = outer.scope, id(layer)
         if key not in self._paths:
-            is_outermost = outer.layer is None and not outer.scope and generations.is_model(layer)
-            is_outermost &= self._within is None
+            is_outermost = not outer.scope and self._is_whole_model(layer, outer)
             if is_outermost:
                 self.outermost.append(layer)
             hidden = is_outermost and self._hide_model
@@ -230,7 +236,7 @@ class Tracer(keras.StatelessScope):
             return self._user_scope(original(graph, name and _legal(name)), name or "")
         frame = self.frame
         if name and not frame.path and not graph._name_stack and self._is_hidden(frame.layer, name):
-            name = None
+            name = None  # The names of ops do not begin with that of the model.
         return original(graph, name and _legal(name))
 
     def _is_hidden(self, layer: Layer, name: str) -> bool:
@@ -267,11 +273,16 @@ def _is_told_to_train(code: Callable[..., Any], args: Sequence[object], kwargs: 
     return kwargs.get("training", by_position.get("training")) is True
 
 
+def _is_given_training(layer: Layer, args: Sequence[object], kwargs: Mapping[str, object]) -> bool:
+    return kwargs.get("training") is not None or generations.takes_training_by_position(layer, len(args))
+
+
 def _may_train(code: Callable[..., Any], args: Sequence[object], kwargs: Mapping[str, object]) -> bool:
     training = kwargs.get("training")
     return not (training is None or training is False) or _is_told_to_train(code, args, kwargs)
 
 
+@lru_cache(maxsize=1 << 12)
 def _legal(name: str) -> str:
     """For the names of ops, which hold fewer characters than those of layers."""
     return _FORBIDDEN.sub(lambda found: "x" if found.start() == 0 else "_", name)

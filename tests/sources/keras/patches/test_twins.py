@@ -70,3 +70,8 @@ def test_layers_that_adapted_to_other_data_make_no_twins(k, exports_alike):
         binned.append(layer(x))
     whole_numbers = (3 * floats(8, 4)).round()  # In a graph, Keras 3.8 drops the fractions.
     assert not exports_alike(k.Model(x, binned), whole_numbers, ".keras")
+
+
+def test_twins_with_variables_that_inference_does_not_read(exports_alike):
+    model = chain(tf_keras, *(tf_keras.layers.BatchNormalization(renorm=True) for _ in range(2)))
+    exports_alike(model, floats(2, 4), ".h5")

@@ -1,25 +1,22 @@
-"""A live `tf.function`, whose Python code is traced again to see its scopes, or a concrete function, which has none."""
+"""A live `tf.function`. Its Python code is traced again, to see its scopes."""
 
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count, starmap
+from itertools import starmap
 from typing import Any
 
 import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError
-from tb_onnx_names.mapping.scope_rules import below
-from tb_onnx_names.options import InputSpec, Options
+from tb_onnx_names.options import Options
 from tb_onnx_names.program import tf_private
-from tb_onnx_names.program.flatten import flatten
-from tb_onnx_names.program.program import Loaded, Port, Program
-from tb_onnx_names.program.scope_names import user_scopes
+from tb_onnx_names.program.program import Loaded
+from tb_onnx_names.sources import concrete_function
 from tb_onnx_names.sources.keras import live
 from tb_onnx_names.sources.keras.arguments import Arguments, Given, Parameters, declared, name_for
 from tb_onnx_names.sources.keras.at_inference import at_inference
-from tb_onnx_names.sources.keras.captures import Captures
 from tb_onnx_names.sources.keras.input_types import trace_typed
 from tb_onnx_names.sources.keras.patches.live_state import touched_layers_put_back
 from tb_onnx_names.sources.keras.structures import Nest, leaves, specs_in, specs_of, with_leaves, with_specs
@@ -39,9 +36,9 @@ def load(function: Function, options: Options, weights: bool, memory: Memory) ->
 
 def traced(function: Function, options: Options) -> Traced:
     if options.signature:
-        raise ExportError(f"A tf.function has no signature '{options.signature}'. Leave out --signature.")
+        raise ExportError(f"A tf.function has no signature '{options.signature}'. Leave --signature out.")
     if isinstance(function, tf.types.experimental.ConcreteFunction):
-        return _read(function)
+        return concrete_function.read(function)
     name = getattr(function, "__name__", "function").strip("<>")
     parameters, fixed = Parameters(function.python_function), function.input_signature is not None
     own = _own_arguments(function, parameters, name, options)
@@ -56,7 +53,7 @@ def _can_be_called_with(function: Function, arguments: Arguments) -> bool:
     """A function that is content with no tensor has no inputs. One that takes `*args` has not said what it wants."""
     signature = inspect.signature(function.python_function)
     try:
-        signature.bind(*arguments[0], **arguments[1])
+        signature.bind(*arguments.positional, **arguments.keywords)
     except TypeError:
         return False
     return all(each.kind != each.VAR_POSITIONAL for each in signature.parameters.values())
@@ -126,60 +123,3 @@ def _own_arguments(function: Function, parameters: Parameters, name: str, option
         return specs_of(leaf, leaf.name if is_named_by_user else key)
 
     return {key: with_leaves(value, starmap(spec, leaves(value, name_for(key)))) for key, value in given.items()}
-
-
-def _read(function: Function) -> Traced:
-    graph, captured = function.graph, function.captured_inputs
-    inputs = graph.inputs[: len(graph.inputs) - len(captured)]
-    captures = Captures(graph, zip(captured, graph.inputs[len(inputs) :], strict=True))
-    if captures.empty_tables:
-        raise ExportError(f"'{graph.name}' reads a table that is empty. Initialize it first.")
-    if not graph.outputs or len(graph.outputs) != len(tf.nest.flatten(graph.structured_outputs)):
-        raise ExportError(f"'{graph.name}' must return dense tensors, and at least one, to be exported.")
-    outputs = list(leaves(tf.nest.pack_sequence_as(graph.structured_outputs, graph.outputs)))
-    flat = flatten(
-        graph,
-        inputs,
-        [tensor for _, tensor in outputs],
-        captures.named(),
-        lambda op, outer: "",
-        tables=captures.tables,
-        substitute=captures.constant_for,
-    )
-    ops, top = user_scopes(flat.body.ops)
-    variables = {op: replace(v, name=below(v.name, top), scope=below(v.scope, top)) for op, v in flat.variables.items()}
-    ops = tuple(replace(op, scope=variables[op.name].scope) if op.name in variables else op for op in ops)
-    program = Program(
-        name=top or graph.name,
-        inputs=tuple(map(Port, _input_names(function, inputs), flat.body.inputs)),
-        outputs=tuple(
-            Port(key or f"output_{index}", tensor)
-            for index, ((key, _), tensor) in enumerate(zip(outputs, flat.outputs, strict=True))
-        ),
-        ops=ops,
-        variables=variables,
-    )
-    sources = {op: captures.variables[f"{op}:0"] for op in variables}
-    result = with_leaves(graph.structured_outputs, count())
-    return Traced(program, sources, bool(captures.tables), _concrete_arguments(function, program), result)
-
-
-def _concrete_arguments(function: Function, program: Program) -> Arguments:
-    """A function that was pruned from a graph has no structure, and takes its inputs in order."""
-    specs = [InputSpec(port.name, port.tensor.shape, port.tensor.dtype.name) for port in program.inputs]
-    signature = function.structured_input_signature
-    given = tf.nest.flatten(signature)
-    if sum(isinstance(leaf, tf.TensorSpec) for leaf in given) != len(specs):
-        return Arguments(tuple(specs), {})
-    in_order = iter(specs)
-    given = [next(in_order) if isinstance(leaf, tf.TensorSpec) else leaf for leaf in given]
-    return Arguments(*tf.nest.pack_sequence_as(signature, given)) if signature else Arguments((), {})
-
-
-def _input_names(function: Function, inputs: list[tf.Tensor]) -> list[str]:
-    """A key of a dictionary, else the name that the placeholder was given."""
-    arguments, keywords = function.structured_input_signature or ((), {})
-    found = tf_private.flatten_with_paths((arguments, keywords))
-    keys = [path[-1] for path, spec in found if isinstance(spec, tf.TensorSpec)]
-    keys = keys if len(keys) == len(inputs) else [None] * len(inputs)
-    return [key if isinstance(key, str) else tensor.op.name for key, tensor in zip(keys, inputs, strict=True)]

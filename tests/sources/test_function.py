@@ -55,6 +55,14 @@ def test_a_function_around_a_model_has_the_models_scopes(k, tmp_path):
     assert {"scale", "head"} <= set(paths(mapping))
 
 
+def test_inputs_of_a_concrete_function_that_share_a_key_get_their_parameters_names(tmp_path):
+    function = tf.function(lambda query, *, answer: query["ids"] - answer["ids"])
+    query, answer = floats(3, 4), floats(3, 4, seed=5)
+    expected = [function({"ids": query}, answer={"ids": answer})]
+    concrete = function.get_concrete_function({"ids": SPEC}, answer={"ids": SPEC})
+    assert_exports(concrete, {"query_ids": query, "answer_ids": answer}, expected, tmp_path)
+
+
 def test_several_models_keep_their_names():
     models = [keras.Sequential([keras.Input((4,)), keras.layers.Dense(4, name="fc")], name=name) for name in "ab"]
     function = tf.function(lambda x: models[1](models[0](x)), input_signature=[SPEC])

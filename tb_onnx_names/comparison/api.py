@@ -70,13 +70,13 @@ def compare(
     if output is not None:
         check_path(output, "write")
     check_progress(progress)
-    path = Path(path).expanduser()
     named = None if output is None else destination(output)
     report, memory = progress or (lambda stage: None), memory or Memory()
     with isolated(), _remedies_for_a_comparison(), tempfile.TemporaryDirectory() as scratch:
         report("load")
         model = runs.select(source, options) if isinstance(source, str | os.PathLike) else source
-        subject = Subject(path, within)
+        with runs.local_onnx_file(path) as local:
+            subject = Subject(local, within)
         if named:
             _refuse_overwriting(named, subject)
         copy = Path(scratch, "model.onnx")

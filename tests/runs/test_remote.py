@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import tensorflow as tf
 
@@ -91,6 +92,16 @@ def test_an_onnx_file_at_a_url_is_copied_with_its_data_for_a_while(fit, upload):
     assert not path.parent.exists()
     with pytest.raises(tb_onnx_names.ExportError, match="is not a file"), runs.local_onnx_file(f"{url}/typo.onnx"):
         pass
+
+
+def test_a_file_at_a_url_is_compared_as_one_on_a_disk(fit, upload, tmp_path):
+    save(fit / "model.keras")
+    model = onnx.load(tb_onnx_names.export(fit, tmp_path / "model.onnx").path)
+    onnx.save(model, fit / "theirs.onnx", save_as_external_data=True, location="theirs.data", size_threshold=0)
+    url = upload(fit)
+    remote = tb_onnx_names.compare(url, f"{url}/theirs.onnx", tmp_path / "named.onnx")
+    assert not remote.differs
+    assert remote.mapping["verification"] == tb_onnx_names.compare(fit, fit / "theirs.onnx").mapping["verification"]
 
 
 def test_the_tab_exports_from_a_remote_log_folder(fit, tmp_path):

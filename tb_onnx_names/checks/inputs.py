@@ -39,9 +39,14 @@ def offers_for(model: onnx.ModelProto, sample: object = None) -> list[Iterator[F
         return [*seeded, iter([feeds])]
     found, weights = domains(model), [tensor.dims for tensor in model.graph.initializer]
     first, second = (generated(inputs, found, weights, trial) for trial in (0, 1))
-    if any(isinstance(dim, str) for each in inputs for dim in each.dims[1:]):
+    if has_free_sizes(inputs):
         return [first, second]
     return [_ending_in(first, generated(inputs, found, weights, 1)), second]
+
+
+def has_free_sizes(inputs: Sequence[Input]) -> bool:
+    """Whether a dimension other than the batch is free, so that sizes must be found which the model takes."""
+    return any(isinstance(dim, str) for each in inputs for dim in each.dims[1:])
 
 
 def _is_empty(feeds: Feeds) -> bool:

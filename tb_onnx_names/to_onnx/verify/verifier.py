@@ -11,8 +11,8 @@ import onnx
 from tb_onnx_names.checks import runtime, stopping, trials
 from tb_onnx_names.checks.compare import worse
 from tb_onnx_names.checks.draws import with_given_draws
-from tb_onnx_names.checks.inputs import offers_for
-from tb_onnx_names.checks.sample import Feeds
+from tb_onnx_names.checks.inputs import has_free_sizes, offers_for
+from tb_onnx_names.checks.sample import Feeds, declared_inputs
 from tb_onnx_names.checks.sensitivity import Arrays
 from tb_onnx_names.checks.trials import Endless, Failure, Trial, first_failed
 from tb_onnx_names.errors import ExportError
@@ -28,7 +28,7 @@ from tb_onnx_names.to_onnx.verify.file_runs import FileRuns
 from tb_onnx_names.to_onnx.verify.rankings import after_selections
 
 HeadStart = Callable[[Feeds], object]
-"""Is given the inputs that will probably be the first trial's, as soon as the file has taken them."""
+"""Is given the inputs that will probably be the first trial's, as soon as their sizes are settled."""
 
 _LARGE_ENOUGH = 2**22
 """Values in one tensor. Some scopes are empty at any size, and attention grows with the square of the length."""
@@ -90,6 +90,7 @@ class _Verifier:
         self._tensors = _tensors_to_compare(conversion)
         self._file = FileRuns(model, path, [self._holders[name].tensor for name in self._tensors])
         self._has_loop = has_loop(model)
+        self._has_free_sizes = has_free_sizes(declared_inputs(model))
         self._may_divide_by_zero = _may_divide_by_zero(self._program)
         self._crash = ""
         """ONNX Runtime's first error on inputs that TensorFlow takes."""
@@ -116,6 +117,8 @@ class _Verifier:
         """`seconds` is how long a loop may run."""
         if self._sound and (trial := self._as_last_row(feeds, self._sound)):
             return trial
+        if not self._has_free_sizes:
+            self._give_head_start(feeds)
         got: Feeds = {}
         crash = ""
         try:
@@ -123,9 +126,8 @@ class _Verifier:
         except runtime.RUNTIME_ERRORS as error:
             crash = str(error)  # It counts only if TensorFlow takes the inputs.
         empty = self._empty_tensors(got) if got else []
-        if self._head_start and got and not self._are_too_small(empty):
-            self._head_start(feeds)
-            self._head_start = None
+        if got and not self._are_too_small(empty):  # These sizes will do.
+            self._give_head_start(feeds)
 
         checks, expected = self._comparison.end_to_end(feeds, got, self._tensors)
         self._crash = self._crash or crash
@@ -137,6 +139,11 @@ class _Verifier:
             trial.checks = self._retried(feeds, checks, expected)
             trial.note = trials.magnified(self._place_of(strayed).words, checks[strayed])
         return trial
+
+    def _give_head_start(self, feeds: Feeds) -> None:
+        if self._head_start:
+            self._head_start(feeds)
+        self._head_start = None
 
     def _tap(self, feeds: Feeds, seconds: float) -> Feeds:
         """ONNX Runtime's values. Where it is slow, TensorFlow shows whether the model's loops end on these inputs."""

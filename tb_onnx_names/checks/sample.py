@@ -221,7 +221,9 @@ def _check_shapes(arrays: _Arrays, inputs: list[Input], any_batch: bool = False)
 
 def _misfit(spec: Input, shape: tuple[int, ...], sizes: Mapping[str, int]) -> ExportError:
     wanted = ", ".join(f"{dim}={sizes[str(dim)]}" if dim in sizes else str(dim) for dim in spec.dims)
-    return ExportError(f"The sample for '{spec.name}' has shape {shape}, but the input takes ({wanted}).")
+    return ExportError(
+        f"The sample for '{spec.name}' has shape {shape}, but the input takes ({wanted}). Give an array of that shape."
+    )
 
 
 def _taken(arrays: _Arrays, inputs: list[Input], limit: Limit) -> Feeds:
@@ -284,6 +286,7 @@ def _reading(name: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError) as error:
+        cause = str(error).rstrip(".")
         raise ExportError(
-            f"The sample for '{name}' cannot be read: {error}. Give rows of one length, and text as UTF-8."
+            f"The sample for '{name}' cannot be read: {cause}. Give rows of one length, and text as UTF-8."
         ) from error

@@ -16,8 +16,9 @@ from tb_onnx_names.cli import terminal
 from tb_onnx_names.mapping import files, onnx_file
 from tb_onnx_names.mapping.review import review
 from tb_onnx_names.mapping.schema import ModelMapping
+from tb_onnx_names.mapping.summary import summary
 from tb_onnx_names.mapping.table import to_csv
-from tb_onnx_names.mapping.tree import summary, tree
+from tb_onnx_names.mapping.tree import tree
 
 
 def use(mapping: ModelMapping) -> None:

@@ -8,8 +8,9 @@ from tb_onnx_names.cli import flags, terminal
 from tb_onnx_names.cli.export_command import select, wrote
 from tb_onnx_names.errors import ExportError
 from tb_onnx_names.mapping import files
+from tb_onnx_names.mapping.summary import summary
 from tb_onnx_names.mapping.table import to_csv
-from tb_onnx_names.mapping.tree import summary, tree
+from tb_onnx_names.mapping.tree import tree
 from tb_onnx_names.options import Options
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tb_onnx_names.cli import flags, terminal
-from tb_onnx_names.mapping.tree import headline, summary
+from tb_onnx_names.mapping.summary import headline, summary
 from tb_onnx_names.options import Options
 
 if TYPE_CHECKING:

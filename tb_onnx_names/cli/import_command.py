@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tb_onnx_names.cli import flags, terminal
-from tb_onnx_names.mapping.tree import headline, summary
+from tb_onnx_names.mapping.summary import headline, summary
 
 _MOST_RENAMED = 5
 

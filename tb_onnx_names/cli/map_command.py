@@ -12,8 +12,9 @@ from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.mapping import files
 from tb_onnx_names.mapping.review import Finding, review
 from tb_onnx_names.mapping.schema import ModelMapping
+from tb_onnx_names.mapping.summary import summary
 from tb_onnx_names.mapping.table import to_csv
-from tb_onnx_names.mapping.tree import summary, tree
+from tb_onnx_names.mapping.tree import tree
 
 
 def add_parser(subparsers: argparse._SubParsersAction) -> None:

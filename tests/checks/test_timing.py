@@ -9,8 +9,9 @@ from keras import layers
 
 import tb_onnx_names
 from tb_onnx_names.checks.timing import time_nodes
+from tb_onnx_names.mapping.summary import summary
 from tb_onnx_names.mapping.table import to_csv
-from tb_onnx_names.mapping.tree import summary, tree
+from tb_onnx_names.mapping.tree import tree
 from tests.support.onnx_models import floats, parse
 
 

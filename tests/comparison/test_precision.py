@@ -10,7 +10,7 @@ from keras import layers
 from onnxruntime import quantization
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
-from tb_onnx_names.mapping.tree import by_added_error, summary
+from tb_onnx_names.mapping.summary import by_added_error, summary
 from tests.support.comparisons import (
     assert_claims_hold,
     change_weight,

@@ -1,4 +1,5 @@
-from tb_onnx_names.mapping.tree import summary, tree
+from tb_onnx_names.mapping.summary import summary
+from tb_onnx_names.mapping.tree import tree
 from tests.support.mappings import mapping, op, scope
 
 

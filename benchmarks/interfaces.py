@@ -98,7 +98,9 @@ def _click_to_download(tab: Tab, name: str, folder: Path) -> float:
     tab.board.wait(tab.board.post("preview", run=tab.board.run_id(name)))  # A user looks at the scopes first.
 
     def click() -> None:
-        assert tab.export() == "Exported and verified"
+        tab.button("Export to ONNX").click()
+        # This looks at every frame. Playwright's `expect` pauses ever longer between looks, by up to a second.
+        tab.frame.wait_for_function("document.body.textContent.includes('Exported and verified')", polling="raf")
         files.append(tab.download(folder))
 
     files: list[Path] = []

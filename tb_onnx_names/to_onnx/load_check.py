@@ -30,8 +30,8 @@ def _explained(complaint: str) -> str:
     missing = _MISSING_KERNEL.search(complaint)
     if missing and int(missing["opset"]) > DEFAULT_OPSET:  # ONNX has revised the node, and the runtime lags behind.
         return (
-            f"The installed ONNX Runtime cannot run the node '{missing['name']}', a {missing['type']} of opset "
-            f"{missing['opset']}. No file was written. Try --opset {int(missing['opset']) - 1} or earlier."
+            f"The installed ONNX Runtime has no {missing['type']} of opset {missing['opset']} for the node "
+            f"'{missing['name']}'. No file was written. Try --opset {int(missing['opset']) - 1} or earlier."
         )
     return (
         f"The converted model would not load, so it was not written: {complaint}\n"

@@ -8,8 +8,11 @@ from tb_onnx_names.to_onnx.ir.skeleton import Skeleton
 from tb_onnx_names.to_onnx.load_check import check_loads
 
 
-@pytest.mark.parametrize(("opset", "remedy"), [(22, "'wave', a Tan of opset 22.* --opset 21"), (18, "another --opset")])
+@pytest.mark.parametrize(
+    ("opset", "remedy"), [(19, "AveragePool of opset 19.*'pool'.* --opset 18"), (18, "another --opset")]
+)
 def test_a_node_without_a_kernel_is_refused(opset, remedy):
-    text = f'<ir_version: 10, opset_import: ["" : {opset}]> g (double[2] x) => (double[2] y) {{ [wave] y = Tan(x) }}'
+    node = "[pool] y = AveragePool<kernel_shape = [1]>(x)"
+    text = f'<ir_version: 9, opset_import: ["" : {opset}]> g (double[1, 1, 2] x) => (double[1, 1, 2] y) {{ {node} }}'
     with pytest.raises(ExportError, match=remedy):
         check_loads(Skeleton(onnx.parser.parse_model(text), ()))

@@ -10,7 +10,8 @@ from tb_onnx_names.program.program import Op
 from tb_onnx_names.to_onnx.ir.draft import Unsupported, Value
 from tb_onnx_names.to_onnx.lowering.builder import OpBuilder
 from tb_onnx_names.to_onnx.lowering.kernels import allowed
-from tb_onnx_names.to_onnx.lowering.ops.pieces import is_size, signed
+from tb_onnx_names.to_onnx.lowering.ops.pieces import flat, is_size, signed
+from tb_onnx_names.to_onnx.lowering.ops.ragged_rows import longest
 from tb_onnx_names.to_onnx.lowering.ops.special import log1p
 from tb_onnx_names.to_onnx.lowering.registry import lowers
 
@@ -78,7 +79,7 @@ def power(b: OpBuilder, op: Op, x: Value, y: Value) -> Value:
     inner, _, _ = b.loop_body(result, base, exponent)
     result = inner.Where(inner.Equal(inner.Mod(exponent, 2), 1), inner.Mul(result, base), result)
     exponent = inner.Div(exponent, 2)
-    more = inner.Greater(inner.reduce("ReduceMax", exponent, None), 0)
+    more = inner.Greater(longest(inner, flat(inner, exponent)), 0)
     body = inner.finish([more, result, inner.Mul(base, base), exponent])
     ones = b.Expand(b.full(b.Shape(x), 1, x.elem), b.Shape(y))
     return b.loop(None, b.const(np.True_), [ones, x, b.cast(y)], body)[0]

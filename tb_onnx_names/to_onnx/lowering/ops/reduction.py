@@ -115,7 +115,8 @@ def arg_extreme(b: OpBuilder, op: Op, x: Value, axis: Value) -> Value:
     if axis.array is None:
         around = AroundAxis(b, x, axis)
         return around.leave(arg_extreme(b, op, around.enter(x), b.const(1)))
-    return b.node(op.type, [allowed(b, op.type, x)], {"axis": axis.array.item(), "keepdims": 0})[0]
+    along = axis.array.item() % x.rank if x.dims else axis.array.item()  # Not negative, as in `Builder.reduce`.
+    return b.node(op.type, [allowed(b, op.type, x)], {"axis": along, "keepdims": 0})[0]
 
 
 @lowers("Cumsum")

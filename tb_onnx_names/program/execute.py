@@ -157,9 +157,14 @@ class _Run:
 
 
 def _look_up(inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+    """A static table can neither be empty nor hold a row of values for a key, so it only finds each value's place."""
     queries, keys, values, default = inputs
-    initializer = tf.lookup.KeyValueTensorInitializer(keys, values)
-    return [tf.lookup.StaticHashTable(initializer, default, experimental_is_anonymous=True).lookup(queries)]
+    count = keys.shape[0]
+    places = tf.zeros(queries.shape, tf.int64)
+    if count:
+        initializer = tf.lookup.KeyValueTensorInitializer(keys, tf.range(count, dtype=tf.int64))
+        places = tf.lookup.StaticHashTable(initializer, count, experimental_is_anonymous=True).lookup(queries)
+    return [tf.gather(tf.concat([values, tf.reshape(default, [1, *values.shape[1:]])], 0), places)]
 
 
 def _constant(op: Op) -> tf.Tensor:

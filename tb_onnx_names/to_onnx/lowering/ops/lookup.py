@@ -18,12 +18,15 @@ def lookup(b: OpBuilder, op: Op, queries: Value, keys: Value, values: Value, def
         raise Unsupported(
             "its table is filled while the model runs. Fill it once, as a StaticHashTable or a StringLookup does"
         )
-    if not keys.array.size:
-        return b.Expand(default, b.Shape(queries))
-    if values.elem == ir.DataType.DOUBLE:  # The node's attributes hold float32, so it only finds each value's place.
-        places = _encoded(b, queries, keys.array, np.arange(keys.array.size), np.array(-1))
-        return b.Gather(b.const(np.append(values.array, default.array)), places)
-    return _encoded(b, queries, keys.array, values.array, default.array)
+    count, row = keys.array.size, values.array.shape[1:]
+    if count and not row and values.elem != ir.DataType.DOUBLE:
+        return _encoded(b, queries, keys.array, values.array, default.array)
+    # The node's attributes hold no float64, and no row of values for a key. So it only finds each value's place.
+    if count:
+        places = _encoded(b, queries, keys.array, np.arange(count), np.array(-1))
+    else:
+        places = b.full(b.Shape(queries), -1, ir.DataType.INT64)
+    return b.Gather(b.const(np.concatenate([values.array, default.array.reshape(1, *row)])), places)
 
 
 def _encoded(b: OpBuilder, queries: Value, keys: np.ndarray, values: np.ndarray, default: np.ndarray) -> Value:

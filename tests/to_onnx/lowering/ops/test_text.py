@@ -259,6 +259,18 @@ def test_a_table_of_float64_keeps_every_digit(tmp_path):
     np.testing.assert_array_equal(got, table.lookup(tf.constant(words)))
 
 
+@pytest.mark.parametrize("default", [[0.5, -1.0], ["no", "none"], 7])
+@pytest.mark.parametrize("count", [0, 2])
+def test_a_table_may_be_empty_or_hold_a_row_for_each_key(default, count, tmp_path):
+    module, default = tf.Module(), tf.constant(default)
+    module.table = tf.lookup.experimental.MutableHashTable(tf.int64, default.dtype, default)
+    module.table.insert(np.int64([3, 9])[:count], tf.stack([default + default, default + default + default])[:count])
+    module.find = tf.function(lambda x: module.table.lookup(x), [tf.TensorSpec([None], tf.int64, "x")], autograph=False)
+    tf.saved_model.save(module, str(tmp_path / "saved"), module.find)
+    x = np.int64([9, 4, 3])
+    assert_exports(tmp_path / "saved", [x], [module.find(x).numpy()], tmp_path)
+
+
 def test_a_ragged_range_of_floats_ends_where_tensorflows_does(tmp_path):
     def lengths(x):
         return tf.ragged.range(0.0, x, 0.1).row_lengths()

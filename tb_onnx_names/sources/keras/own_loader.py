@@ -42,7 +42,7 @@ class OwnLoader:
         self._generation = config.generation
         self._aside = Aside(_InKeras(config, checkpoint, roots, scratch.name))
         if self._aside.is_forked:
-            self._aside.start("build")
+            self._aside.start("build_alone")
 
     def load(self, binding: Binding, optimizer: Serialized | None) -> None:
         """Keras opens the weights only after our own reading has found nothing in them to refuse.
@@ -51,7 +51,7 @@ class OwnLoader:
         """
         self._aside.start("bind_as", binding.froze_inside, binding.entry, optimizer)
         if binding.model.built:
-            self._aside.start("load")
+            self._aside.start("load_alone" if self._aside.is_forked else "load")
 
     def reference(self, traced: Traced, model: Layer) -> Reference:
         """`model` is our build of the same configuration, which has its layers in the same order."""
@@ -81,8 +81,14 @@ class _InKeras:
         with self._blaming_keras("build the model"), tf.device("/CPU:0"), sharing_kernels:
             return deserialize(own_savings.starting_from_zeros(self._config))
 
-    def build(self) -> None:
-        self._model  # noqa: B018
+    def build_alone(self) -> None:
+        """For a process of its own, as is `load_alone`."""
+        with own_savings.calling_kernels_directly():
+            self._model  # noqa: B018
+
+    def load_alone(self) -> None:
+        with own_savings.calling_kernels_directly():
+            self.load()
 
     def bind_as(self, froze_inside: bool, entry: str, optimizer: Serialized | None) -> None:
         self._froze_inside, self._entry, self._optimizer = froze_inside, entry, optimizer

@@ -1,13 +1,14 @@
 """Spares Keras's own loader work that leaves no mark on the loaded model. None of Keras's code is replaced here."""
 
 import json
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 
+from tb_onnx_names.program import tf_private
 from tb_onnx_names.sources.keras.config import Config
 from tb_onnx_names.sources.keras.patches import table
 
@@ -45,6 +46,25 @@ def sharing_kernels(generation: int) -> AbstractContextManager[None]:
             return create_next(**settings | {"name": "weight"})
 
     return tf.variable_creator_scope(create) if generation == 3 else nullcontext()
+
+
+@contextmanager
+def calling_kernels_directly() -> Iterator[None]:
+    """TensorFlow otherwise makes a function of each eager op, which costs more than to make or set a variable.
+
+    This holds for every thread, so it is only for a process that runs nothing else.
+    """
+    if not table.is_tested():
+        yield
+        return
+    make_functions = table.private("tensorflow.python.pywrap_tfe.TFE_ContextSetRunEagerOpAsFunction")
+    context = tf_private.context.context()
+    context.ensure_initialized()
+    make_functions(context._handle, False)
+    try:
+        yield
+    finally:
+        make_functions(context._handle, True)
 
 
 def remember_skipped_attributes() -> None:

@@ -32,9 +32,11 @@ def place_of(program: Program, scopes: Mapping[str, tuple[Tensor, ...]], tensor:
     return Place("", f"the output '{outputs.get(tensor, tensor)}'")
 
 
-def difference(place: Place, check: Check) -> Failure:
+def difference(place: Place, check: Check, cause: str) -> Failure:
+    """`cause` is a further sentence or two, or empty."""
     subject = place.words[0].upper() + place.words[1:]
-    return Failure(place.scope, f"{subject} is the first to differ from TensorFlow: {check['reason']}.")
+    message = f"{subject} is the first to differ from TensorFlow: {check['reason']}. {cause}"
+    return Failure(place.scope, message.rstrip())
 
 
 def crash(model: onnx.ModelProto, complaint: str) -> Failure:

@@ -22,7 +22,7 @@ from tb_onnx_names.program.draws import has_draws
 from tb_onnx_names.program.program import Program, Tensor, Weights, walk
 from tb_onnx_names.to_onnx.conversion import Conversion
 from tb_onnx_names.to_onnx.ir.draft import nodes_of
-from tb_onnx_names.to_onnx.verify import blame
+from tb_onnx_names.to_onnx.verify import blame, casts
 from tb_onnx_names.to_onnx.verify.comparison import Comparison
 from tb_onnx_names.to_onnx.verify.file_runs import FileRuns
 from tb_onnx_names.to_onnx.verify.rankings import after_selections
@@ -212,7 +212,9 @@ class _Verifier:
         if self._crash:
             failure = blame.crash(self._file.model, self._crash)
         elif tensor := first_failed(checks, self._tensors):
-            failure = blame.difference(self._place_of(tensor), checks[tensor])
+            feeds = next(trial.feeds for trial in done if first_failed(trial.checks, [tensor]))
+            cause = casts.overflow_before(tensor, self._program, self._comparison, feeds)
+            failure = blame.difference(self._place_of(tensor), checks[tensor], cause)
         verification = trials.verdict(done, failure, self._note_of_emptiness(done))
         return Outcome(verification, checks, done[0].feeds, dict(done[0].expected))
 

@@ -338,6 +338,18 @@ def test_no_integer_is_divided_by_zero(divide, tmp_path):
         tb_onnx_names.export(function, tmp_path / "model.onnx", sample={"i": [4], "j": [0]})
 
 
+@pytest.mark.parametrize("gain", [100, 1000])
+def test_a_failure_names_a_cast_only_if_that_overflows(failure, gain):
+    @tf.function(input_signature=[tf.TensorSpec((None, 64))])
+    def to_bytes(x):
+        with tf.name_scope("scaled"):
+            x = tf.tanh(x)
+            return tf.cast((x + 1) * gain, tf.uint8)
+
+    message = failure(to_bytes, "scaled", "Tanh", negate)["verification"]["message"]
+    assert ("tf.saturate_cast" in message) == (gain == 1000)
+
+
 def test_an_output_that_no_inputs_fill_is_reported(tmp_path):
     above = tf.function(lambda x: {"peaks": tf.boolean_mask(x, x > 50)}, [tf.TensorSpec((None, None), name="x")])
     verification = tb_onnx_names.export(above, tmp_path / "model.onnx").mapping["verification"]

@@ -33,7 +33,6 @@ NOT_ON_OLDER_KERAS = {
     "test_a_layer_forced_into_training_mode_is_refused_by_name": "The model's `training` overrides a layer's.",
     "test_a_function_of_the_users_does_not_replace_a_librarys_namesake": "A file does not tell the two apart.",
     "test_keras_2_layers_compute_what_they_keep_beside_their_weights": "Keras 2's own loader gives another model.",
-    "test_every_kind_of_keras_source_says_what_it_was_held_against[keras2]": "Keras 2 cannot load its own lookup.",
     "test_another_order_under_other_names_is_refused": "Keras 2 orders those weights alike.",
 }
 """Tests of what older releases do not have, or do differently, by a part of their names."""

@@ -18,20 +18,40 @@ _RANDOM_STARTS = [f"{weight}_initializer" for weight in ("kernel", "recurrent", 
 def starting_from_zeros(config: Config) -> Config:
     """Spares Keras's own layers the drawing of random weights, which the stored ones replace anyway."""
 
-    def is_keras_layer(entry: dict[str, Any]) -> bool:
-        if "module" in entry:
-            return str(entry.get("registered_name")).startswith("keras.layers>")
-        # The older format names no module. There, `objects` has every class but Keras's own layers.
-        name = entry.get("class_name")
-        return isinstance(name, str) and name not in config.objects and isinstance(entry.get("config"), dict)
-
     def with_zeros(entry: dict[str, Any]) -> dict[str, Any]:
-        if is_keras_layer(entry):
+        if _is_keras_layer(entry, config):
             for setting in entry["config"].keys() & _RANDOM_STARTS:
                 entry["config"][setting] = "zeros"
         return entry
 
     return replace(config, text=json.dumps(json.loads(config.text, object_hook=with_zeros)))
+
+
+def built_when_called(config: Config) -> Config:
+    """Keras 2 ignores the stored shapes of its own layers in a model, and builds each as it connects it.
+
+    It would use them here, since the checked configuration registers every class. tf-keras 2.18 then fails on a
+    recurrent layer.
+    """
+
+    def without_shapes(entry: dict[str, Any]) -> dict[str, Any]:
+        layers = entry.get("layers")
+        for layer in layers if isinstance(layers, list) else ():
+            if isinstance(layer, dict) and _is_keras_layer(layer, config):
+                layer.pop("build_config", None)
+        return entry
+
+    if config.generation == 3:
+        return config
+    return replace(config, text=json.dumps(json.loads(config.text, object_hook=without_shapes)))
+
+
+def _is_keras_layer(entry: dict[str, Any], config: Config) -> bool:
+    if "module" in entry:
+        return str(entry.get("registered_name")).startswith("keras.layers>")
+    # The older format names no module. There, `objects` has every class but Keras's own layers.
+    name = entry.get("class_name")
+    return isinstance(name, str) and name not in config.objects and isinstance(entry.get("config"), dict)
 
 
 def sharing_kernels(generation: int) -> AbstractContextManager[None]:

@@ -29,11 +29,8 @@ HUB_MODELS = ["bert-classifier", "retinanet-detector", "deeplab-segmenter", "lla
 NOT_ON_OLDER_KERAS = {
     "model.weights.json": "It saves no shards.",
     "test_what_only_training_needs_needs_no_code": "A function cannot be a constraint.",
-    "test_labels_that_only_a_loss_reads_are_no_input": "A model cannot have an input that it does not read.",
     "test_a_layer_forced_into_training_mode_is_refused_by_name": "The model's `training` overrides a layer's.",
     "test_a_function_of_the_users_does_not_replace_a_librarys_namesake": "A file does not tell the two apart.",
-    "test_keras_2_layers_compute_what_they_keep_beside_their_weights": "Keras 2's own loader gives another model.",
-    "test_another_order_under_other_names_is_refused": "Keras 2 orders those weights alike.",
 }
 """Tests of what older releases do not have, or do differently, by a part of their names."""
 

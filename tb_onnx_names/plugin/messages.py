@@ -7,6 +7,7 @@ from tb_onnx_names.wording import reword
 _CONTROLS = {
     "--weights": "“Checkpoint”",
     "with --weights": "under “Checkpoint”",
+    "with --weights set to that checkpoint": "with that checkpoint",
     "give --weights, or start": "start",
     "Name the file itself with --weights, or give": "Give",
     "--untrained": "“Use untrained weights”",

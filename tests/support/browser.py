@@ -82,13 +82,14 @@ class Tab:
         return self.status.get_by_role("heading").inner_text()
 
     def settle(self):
-        """Waits until the tab has all the answers that it asked for."""
+        """Waits until the tab has all the answers that it asked for, also those that an outage has put off."""
         self.status.wait_for()
+        outage = self.ui.get_by_text("TensorBoard does not answer")
         deadline, quiet = time.monotonic() + EXPORT_PATIENCE_MS / 1000, 0
         while quiet < 3:
             assert time.monotonic() < deadline, self._unanswered
             self.page.wait_for_timeout(30)
-            quiet = 0 if self._unanswered else quiet + 1
+            quiet = 0 if outage.count() or self._unanswered else quiet + 1
 
     def reload(self):
         self.page.reload()

@@ -11,7 +11,7 @@ from tb_onnx_names.mapping import files
 from tb_onnx_names.mapping.summary import summary
 from tb_onnx_names.mapping.table import to_csv
 from tb_onnx_names.mapping.tree import tree
-from tb_onnx_names.options import Options
+from tb_onnx_names.options import DEFAULT_MAX_ERROR, Options
 
 
 def add_parser(subparsers: argparse._SubParsersAction) -> None:
@@ -35,8 +35,8 @@ def add_parser(subparsers: argparse._SubParsersAction) -> None:
     group = parser.add_argument_group("comparison")
     flags.add_sample_flag(group)
     about = (
-        "the relative error allowed in each output (default: 0.01 for a float16 file, 0.03 for an int8 file, "
-        "and only rounding for any other)"
+        f"the relative error allowed in each output (default: {DEFAULT_MAX_ERROR['float16']} for a float16 file, "
+        f"{DEFAULT_MAX_ERROR['int8']} for an int8 file, and only rounding for any other)"
     )
     group.add_argument("--max-error", type=float, metavar="E", help=about)
     group.add_argument("--profile", action="store_true", help="time each scope in ONNX Runtime")

@@ -19,6 +19,7 @@ from tb_onnx_names.comparison.inputs import Link, possible_links
 from tb_onnx_names.comparison.original import Original
 from tb_onnx_names.comparison.subject import Subject
 from tb_onnx_names.errors import ChoiceError, listed
+from tb_onnx_names.program.program import fits
 
 Links = tuple[Link, ...]
 
@@ -132,7 +133,7 @@ class _Scorer:
         for link in links:
             array = theirs[link.theirs.name]
             array = array.transpose(link.perm) if link.perm else array
-            if not _fits(array, link.port.tensor.shape or ()):
+            if not fits(link.port.tensor.shape or (), array.shape):
                 return -1
             feeds[link.port.tensor.name] = array
         total = 0.0
@@ -151,7 +152,3 @@ class _Scorer:
         with suppress(Rejected):
             self._original.run_part(self._original.outputs, feeds, feeds.__getitem__, look)
         return total
-
-
-def _fits(array: np.ndarray, shape: Sequence[int | None]) -> bool:
-    return array.ndim == len(shape) and all(size in (None, its) for size, its in zip(shape, array.shape, strict=True))

@@ -179,6 +179,13 @@ def shape_of(proto: Any) -> Shape:
     return None if proto.unknown_rank else tuple([dim.size if dim.size >= 0 else None for dim in proto.dim])
 
 
+def fits(declared: Shape, shape: Sequence[int]) -> bool:
+    """Whether an array of this shape is one that `declared` allows."""
+    if declared is None:
+        return True
+    return len(declared) == len(shape) and all(size in (None, its) for size, its in zip(declared, shape, strict=True))
+
+
 def _decode(kind: str, value: Any) -> Any:
     match kind:
         case "s":

@@ -6,11 +6,10 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.program.edit import through_identities
-from tb_onnx_names.program.program import Op, Program, Weights
+from tb_onnx_names.program.program import Op, Program, Weights, fits
 from tb_onnx_names.sources.graphs.graph import StoredGraph
 from tb_onnx_names.sources.lazy_weights import LazyWeights
 from tb_onnx_names.sources.tf_checkpoint import TensorFile
@@ -69,7 +68,7 @@ def with_stored_shapes(graph: StoredGraph, checkpoint: TensorFile) -> StoredGrap
     shaped = {}
     for name, slots in _candidates(graph.vague_variables, graph, checkpoint).items():
         op = graph.variables[name]
-        if len(slots) == 1 and _fits(op, shape := _stored_shape(slots[0], checkpoint)):
+        if len(slots) == 1 and fits(op.outputs[0].shape, shape := _stored_shape(slots[0], checkpoint)):
             shaped[op] = replace(op, outputs=(op.outputs[0]._replace(shape=shape),))
     return graph.with_ops([shaped.get(op, op) for op in graph.ops])
 
@@ -130,7 +129,7 @@ def _check(op: Op, name: str, slots: list[Slot], checkpoint: TensorFile) -> None
     shape = _stored_shape(slots[0], checkpoint)
     if tensor.dtype != entry.dtype:
         needed, held = f"the type {tensor.dtype.name}", entry.dtype.name
-    elif not _fits(op, shape):
+    elif not fits(op.outputs[0].shape, shape):
         needed, held = f"the shape {tensor.shape}", str(shape)
     else:
         return
@@ -143,10 +142,6 @@ def _check(op: Op, name: str, slots: list[Slot], checkpoint: TensorFile) -> None
 def _stored_shape(slot: Slot, checkpoint: TensorFile) -> tuple[int, ...]:
     whole = checkpoint.entries[slot.key].shape
     return np.broadcast_to(0, whole)[_slices(slot.part)].shape if slot.part else whole
-
-
-def _fits(variable: Op, shape: tuple[int, ...]) -> bool:
-    return bool(tf.TensorShape(variable.outputs[0].shape).is_compatible_with(shape))
 
 
 def _read(checkpoint: TensorFile, slot: Slot) -> np.ndarray:

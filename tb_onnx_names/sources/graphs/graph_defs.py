@@ -15,6 +15,7 @@ from tb_onnx_names.errors import ExportError
 from tb_onnx_names.program.edit import REFUSAL, attributes, op_of
 from tb_onnx_names.program.functions import Function, FunctionOp
 from tb_onnx_names.program.inline import MOST_OPS
+from tb_onnx_names.program.op_definitions import field_of, tensor_count
 from tb_onnx_names.program.program import Shape, Tensor, shape_of
 from tb_onnx_names.program.tf_private import op_definition
 from tb_onnx_names.runs.graph_facts import ARGUMENT_OPS, VARIABLE_OPS
@@ -28,7 +29,6 @@ _PLAIN_TYPES = {
     **dict.fromkeys([*ARGUMENT_OPS, "PlaceholderV2"], "Placeholder"),
     **{f"Ref{kind}": kind for kind in ("Identity", "Switch", "Merge", "Enter", "Exit", "NextIteration")},
 }
-_FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}
 _LAST_WITH_EMPTY_FOR_UNKNOWN = 21
 """Up to this version of the format, a placeholder of unknown shape was written like a scalar."""
 
@@ -130,11 +130,11 @@ class GraphReader:
             )
             return FunctionOp(name, kind, inputs, (), attributes(**{REFUSAL: reason}), controls)
         attrs |= self._attributes(node_def, signature)
-        if sum(_count(argument, attrs) for argument in signature.inputs) != len(inputs):
+        if sum(tensor_count(argument, attrs) for argument in signature.inputs) != len(inputs):
             raise self._damaged(f"the op '{name}' ({kind}) cannot have {len(inputs)} inputs")
         dtypes: list[tf.DType] = []
         for argument in signature.outputs:
-            if _count(argument, attrs) > MOST_OPS:
+            if tensor_count(argument, attrs) > MOST_OPS:
                 raise self._damaged(f"the op '{name}' ({kind}) has more than {MOST_OPS:,} outputs")
             for index, dtype in enumerate(_dtypes(argument, attrs)):
                 flat[f"{name}:{argument.name}:{index}"] = f"{name}:{len(dtypes)}"
@@ -218,21 +218,15 @@ def _signature(kind: str) -> _Signature | None:
         return None
     attrs = []
     for attr in op_def.attr:
-        field = "list" if attr.type.startswith("list") else _FIELDS.get(attr.type, attr.type)
-        attrs.append((attr.name, field, attr.default_value if attr.HasField("default_value") else None))
+        attrs.append((attr.name, field_of(attr), attr.default_value if attr.HasField("default_value") else None))
     return _Signature(tuple(op_def.input_arg), tuple(op_def.output_arg), attrs)
-
-
-def _count(argument: OpDef.ArgDef, attrs: Mapping[str, AttrValue]) -> int:
-    if argument.type_list_attr:
-        return len(attrs[argument.type_list_attr].list.type)
-    return attrs[argument.number_attr].i if argument.number_attr else 1
 
 
 def _dtypes(argument: OpDef.ArgDef, attrs: Mapping[str, AttrValue]) -> Sequence[int]:
     if argument.type_list_attr:
         return attrs[argument.type_list_attr].list.type
-    return [attrs[argument.type_attr].type if argument.type_attr in attrs else argument.type] * _count(argument, attrs)
+    dtype = attrs[argument.type_attr].type if argument.type_attr in attrs else argument.type
+    return [dtype] * tensor_count(argument, attrs)
 
 
 @cache

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tb_onnx_names.errors import ExportError
+from tb_onnx_names.program.program import fits
 from tb_onnx_names.sources.keras import generations
 from tb_onnx_names.sources.keras.build import Built
 from tb_onnx_names.sources.keras.generations import AnyVariable, Layer
@@ -43,7 +44,7 @@ class Binding:
     def bind(self, path: str, variable: AnyVariable, array: Any) -> None:
         shape = tuple(generations.unwrapped(variable)._shape)
         dtype, name = dtype_of(variable), generations.name_of(variable)
-        if not _fits(shape, array.shape):
+        if not fits(shape, array.shape):
             raise ExportError(
                 f"{self.called(path)} needs a {name} of shape {shape}, but {self.label} holds {tuple(array.shape)}. "
                 + REMEDY
@@ -97,10 +98,6 @@ class Binding:
             return variable
         self.changed_model = True
         return assign(variable, np.asarray(value), *args, **kwargs)
-
-
-def _fits(shape: Sequence[int | None], stored: Sequence[int]) -> bool:
-    return len(shape) == len(stored) and all(size in (None, other) for size, other in zip(shape, stored, strict=True))
 
 
 def _is_float(dtype: np.dtype) -> bool:

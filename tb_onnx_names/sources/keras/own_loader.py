@@ -66,11 +66,14 @@ class _InKeras:
     """Its methods run aside, in a process or a thread."""
 
     def __init__(self, config: Config, checkpoint: Checkpoint, roots: tuple[str, ...], scratch: str) -> None:
-        self._config = own_savings.built_when_called(config)
-        self._checkpoint, self._roots, self._scratch = checkpoint, roots, scratch
+        self._checked, self._checkpoint, self._roots, self._scratch = config, checkpoint, roots, scratch
         self._froze_inside, self._entry = False, ""
         self._optimizer: Serialized | None = None
         self._is_loaded = False
+
+    @cached_property
+    def _config(self) -> Config:
+        return own_savings.built_when_called(self._checked)
 
     @cached_property
     def _model(self) -> Layer:

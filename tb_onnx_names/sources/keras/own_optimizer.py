@@ -9,6 +9,7 @@ import h5py
 
 from tb_onnx_names.runs.stored import Checkpoint
 from tb_onnx_names.sources.keras import generations
+from tb_onnx_names.sources.keras.code import plain_name
 from tb_onnx_names.sources.keras.generations import Layer
 
 Serialized = dict[str, Any]
@@ -52,7 +53,7 @@ def take_averages(model: Layer, stored: Serialized, checkpoint: Checkpoint, load
 
 def _rebuilt(stored: Serialized, package: ModuleType) -> Any:
     """An optimizer that has the same variables. It gets only plain values, so no code that the file names is run."""
-    name, config = stored["class_name"].rpartition(">")[2], stored["config"]
+    name, config = plain_name(stored["class_name"]), stored["config"]
     if "inner_optimizer" in config:
         return package.mixed_precision.LossScaleOptimizer(_rebuilt(config["inner_optimizer"], package))
     kind = getattr(package.optimizers, name)

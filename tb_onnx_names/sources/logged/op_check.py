@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from tensorflow.core.framework.op_def_pb2 import OpDef
 
 from tb_onnx_names.program import tf_private
+from tb_onnx_names.program.op_definitions import field_of, tensor_count
 from tb_onnx_names.program.program import Op
 
 _OWN_OPS = {"Variable": (0, 1), "Lookup": (4, 1), "Identity": (1, 1)}
@@ -18,8 +19,6 @@ _COMPOSITES = {
     "KerasAttention": "scale causal zero_masked",
 }
 """The attributes that each must have."""
-_FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}
-"""Where an `AttrValue` holds a value of each type. The field of any other type has that type's name."""
 
 
 def check_op(op: Op) -> None:
@@ -46,19 +45,9 @@ def _require(op: Op, attributes: list[str]) -> None:
 
 def _check_types(op: Op, attributes: Iterable[OpDef.AttrDef]) -> None:
     for each in attributes:
-        field = "list" if each.type.startswith("list") else _FIELDS.get(each.type, each.type)
-        if each.name in op.attrs and op.attrs[each.name].WhichOneof("value") != field:
+        if each.name in op.attrs and op.attrs[each.name].WhichOneof("value") != field_of(each):
             raise ValueError(f"the attribute '{each.name}' of the op '{op.name}' is no {each.type}")
 
 
 def _count(op: Op, arguments: Iterable[OpDef.ArgDef]) -> int:
-    """An argument is one tensor, or as many as an attribute says."""
-    count = 0
-    for argument in arguments:
-        if argument.number_attr:
-            count += op.attr(argument.number_attr)
-        elif argument.type_list_attr:
-            count += len(op.attr(argument.type_list_attr, ()))
-        else:
-            count += 1
-    return count
+    return sum(tensor_count(argument, op.attrs) for argument in arguments)

@@ -3,10 +3,10 @@
 import onnx_ir as ir
 
 from tb_onnx_names.to_onnx.ir.builder import Builder
-from tb_onnx_names.to_onnx.ir.draft import Draft, Node, Value
+from tb_onnx_names.to_onnx.ir.draft import PICKING, Draft, Node, Value
 from tb_onnx_names.to_onnx.ir.edit import replace
 
-_FIRST_INPUT = ("Gather", "Slice", "Unsqueeze", "Squeeze", "Reshape", "Transpose", "Neg")
+_FIRST_INPUT = (*PICKING, "Neg")
 _ALL_INPUTS = ("Concat", "Add", "Sub", "Mul", "Div", "Mod", "Min", "Max")
 """The nodes that a Cast can move past, by which of their inputs hold the sizes."""
 _MOST_VALUES = 16

@@ -108,7 +108,7 @@ class Reduction:
         if self._options.profile:
             feeds = self.sample or data.measuring[-1]
             report["seconds"], report["float_seconds"] = time_side_by_side([candidate.path, model.path], feeds)
-        if note := note_on(report, candidate.plan, measurer.blank, data.zero_inputs()):
+        if note := note_on(report, candidate.plan, measurer.blank, data.zero_inputs):
             report["note"] = note
         is_faster = is_int8 and bool(candidate.plan.units)
         saves_little = report["bytes"] > (1 - _LEAST_SAVING) * report["float_bytes"]

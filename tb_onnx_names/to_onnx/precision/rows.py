@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -35,14 +36,17 @@ class Rows:
     def count(self, batches: Sequence[Feeds]) -> int:
         return sum(row_count(feeds, self.inputs) or 1 for feeds in batches)
 
+    @cached_property
     def zero_inputs(self) -> list[str]:
         """The float inputs for which the sample holds only zeros, as it may for a state. Real ones hold more."""
+        if self.are_generated:
+            return []
         names = []
         for each in self.inputs:
             arrays = [feeds[each.name] for feeds in (*self.calibrating, *self.measuring) if feeds[each.name].size]
             if each.dtype.kind == "f" and arrays and not any(array.any() for array in arrays):
                 names.append(each.name)
-        return [] if self.are_generated else names
+        return names
 
 
 def of_sample(model: FloatModel, parts: Sequence[Feeds], calibrate: bool) -> Rows:

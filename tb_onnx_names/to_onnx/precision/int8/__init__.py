@@ -39,8 +39,8 @@ class Int8:
     def _calibrated(
         self, weights: Collection[Constant], rows: Rows, kept: Collection[Node], progress: Progress
     ) -> Choices:
-        model, zeros = self._model, rows.zero_inputs()
-        after_zeros = model.nodes_after(value for value in model.inputs if value.name in zeros)
+        model = self._model
+        after_zeros = model.nodes_after(value for value in model.inputs if value.name in rows.zero_inputs)
         self._blocked = {node: _AFTER_ZEROS for node in after_zeros if node.op_type in ("Conv", *units.DENSE)}
         choices = units.choices_for_arithmetic(model, weights, {*kept, *after_zeros}, rows.shapes)
         calibration = calibrate(model, choices, rows.calibrating, progress)

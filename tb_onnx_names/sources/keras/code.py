@@ -8,9 +8,10 @@ from typing import Any
 
 from tb_onnx_names.errors import ExportError, listed
 from tb_onnx_names.options import Options
-from tb_onnx_names.sources.keras import generations, submodules
+from tb_onnx_names.sources.keras import generations, namesakes, submodules
 from tb_onnx_names.sources.keras.builtin_code import builtin_class, builtin_function, only_computes
 from tb_onnx_names.sources.keras.side_effects import has_side_effects, python_function
+from tb_onnx_names.sources.keras.stand_in import activation_stand_in
 from tb_onnx_names.sources.keras.submodules import Kind
 from tb_onnx_names.sources.keras.user_modules import defined_in, import_by_name, import_module
 
@@ -23,7 +24,8 @@ NO_MODULE = (None, "__main__", BY_NAME_ALONE)
 class Code:
     """All the code that one stored model may use. Each search gives None where it finds nothing."""
 
-    def __init__(self, generation: int, options: Options) -> None:
+    def __init__(self, generation: int, version: str, options: Options) -> None:
+        """`version` is that of the Keras which saved the model."""
         self.keras: Any = generations.package(generation)
         self.trusted = options.trust_code
         modules = [import_module(module) for module in options.imports]
@@ -37,11 +39,12 @@ class Code:
         self._custom_names = set(map(plain_name, options.custom_objects))
         self._packages = [module for module in modules if hasattr(module, "__path__")]
         self._generation = generation
+        self._saved_names_alone = namesakes.saves_names_alone(generation, version)
 
     def visible_to_keras(self) -> dict[str, Any]:
         """Keras 3 takes a string among a layer's arguments for the function of that name, if it is shown one."""
         if self._generation == 2:
-            return dict(self.given)
+            return {name: self._in_doubt(name) or thing for name, thing in self.given.items()}
         return {name: thing for name, thing in self.given.items() if inspect.isclass(thing)} | self._custom_objects
 
     def find_class(self, module: str | None, name: str, registered: str | None) -> Any:
@@ -59,13 +62,10 @@ class Code:
 
     def find_function(self, module: str | None, name: str) -> Any:
         """A function of the user's goes before an activation of that name, unless the file names a library's module."""
+        if module == BY_NAME_ALONE and (activation := self._builtin_activation(name)):
+            return self._in_doubt(name) or self._supplied(module, name, name) or activation
         if module is None or module in NO_MODULE:
-            activation = getattr(self.keras.activations, name, None) if module == BY_NAME_ALONE else None
-            return (
-                self._supplied(module, name, name)
-                or (activation if only_computes(activation) else None)
-                or self._in_any_submodule("function", name)
-            )
+            return self._supplied(module, name, name) or self._in_any_submodule("function", name)
         return (
             builtin_function(self._generation, module, name)
             or self._in_named_submodule(module, "function", name)
@@ -73,6 +73,37 @@ class Code:
             or self._with_trust(module, name)
             or self._in_any_submodule("function", name)
         )
+
+    def find_activation(self, name: str) -> Any:
+        """For a string that one of Keras 3's layers takes. None also where Keras finds the right one by itself."""
+        activation = self._builtin_activation(name)
+        if activation is None:
+            return self.find_function(None, name)
+        if name not in self.given:
+            return None
+        if not self._saved_names_alone:
+            return activation
+        return self._custom_objects.get(name) or self._in_doubt(name) or activation
+
+    def _builtin_activation(self, name: str) -> Any:
+        activation = getattr(self.keras.activations, name, None)
+        return activation if only_computes(activation) else None
+
+    def _in_doubt(self, name: str) -> Any:
+        """A stand-in, if this name alone may mean one of Keras's activations or another function that was imported.
+
+        A module holds more than the model uses, so to import it says nothing of that. To list the function does.
+        Keras 2 also takes a registered function for the name, and did so in training too.
+        """
+        activation = self._builtin_activation(name)
+        if activation is None or name in self._custom_objects:
+            return None
+        if self._generation == 2 and self.keras.saving.get_registered_object(name):
+            return None
+        for home, defined in self._imported:
+            if name in defined and namesakes.differs(defined[name], activation):
+                return activation_stand_in(namesakes.refusal(self._generation, name, home))
+        return None
 
     def _supplied(self, module: str | None, registered: str, name: str) -> Any:
         """What the user gave, or registered with Keras."""
@@ -87,13 +118,13 @@ class Code:
 
     def _in_imported(self, module: str | None, name: str) -> Any:
         """Of namesakes in the modules that the user gave, the file has to name the home of one."""
-        namesakes = {defined[name]: home for home, defined in self._imported if name in defined}
-        if len(namesakes) < 2:
-            return next(iter(namesakes), None)
-        for thing, home in namesakes.items():
+        homes = {defined[name]: home for home, defined in self._imported if name in defined}
+        if len(homes) < 2:
+            return next(iter(homes), None)
+        for thing, home in homes.items():
             if module in (home, thing.__module__):
                 return thing
-        raise _defined_twice(name, list(namesakes.values()))
+        raise _defined_twice(name, list(homes.values()))
 
     def _with_trust(self, module: str | None, name: str) -> Any:
         """Imports whichever module the file names."""

@@ -49,8 +49,10 @@ class Config:
     trusted: bool
 
 
-def checked(tree: Any, generation: int, options: Options, vocabularies: VocabularyFiles) -> Config:
-    checker = _Checker(Code(generation, options), generation, vocabularies)
+def checked(tree: Any, version: str, options: Options, vocabularies: VocabularyFiles) -> Config:
+    """`version` is that of the Keras which saved the model."""
+    generation = 3 if version.startswith("3") else 2
+    checker = _Checker(Code(generation, version, options), generation, vocabularies)
     text = json.dumps(checker.check(tree, None))
     return Config(generation, text, checker.objects, options.trust_code)
 
@@ -108,8 +110,8 @@ class _Checker:
             return self._vocabulary(text, layer)
         # A layer of the user's is given the very string, since its code may compare it with another.
         is_activation = key.endswith("activation") and generations.is_builtin(self._reader_of(key))
-        if is_activation and self._generation == 3 and not hasattr(self._code.keras.activations, text):
-            function = self._code.find_function(None, text)
+        if is_activation and self._generation == 3:
+            function = self._code.find_activation(text)
             return self._reference(text, function) if function else text
         return text
 

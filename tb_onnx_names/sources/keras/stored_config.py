@@ -4,6 +4,8 @@ import json
 import os
 from typing import NamedTuple
 
+import keras
+
 from tb_onnx_names.options import Options
 from tb_onnx_names.runs.candidates import Boundary
 from tb_onnx_names.runs.stored import Stored
@@ -27,12 +29,12 @@ def read_config(stored: Stored, file: KerasFile | None, options: Options) -> Sto
         else:
             assert stored.graph is not None
             tree, training = json.loads(stored.graph.data), None
-            # Keras 3 logs no version, and only Keras 2 has this key for an input.
-            version = tree.get("keras_version", "2" if b'"batch_input_shape"' in stored.graph.data else "3")
+            # Keras 3 logs no version, so the installed one stands for it. Only Keras 2 has this key for an input.
+            is_keras_2 = b'"batch_input_shape"' in stored.graph.data
+            version = tree.get("keras_version", "2" if is_keras_2 else keras.__version__)
         if tree.get("compile_config"):
             training = json.dumps(tree["compile_config"])
-        generation = 3 if version.startswith("3") else 2
-        return StoredConfig(checked(tree, generation, options, _vocabulary_files(stored)), training or "")
+        return StoredConfig(checked(tree, version, options, _vocabulary_files(stored)), training or "")
 
 
 def _vocabulary_files(stored: Stored) -> VocabularyFiles:

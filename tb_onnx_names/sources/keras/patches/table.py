@@ -62,11 +62,11 @@ def find(path: str) -> Any:
 
 def is_in_this_release(target: str) -> bool:
     """Whether the installed Keras has the target, and needs the patch."""
-    bounds, installed = TABLE["releases"].get(target, {}), _release(keras.__version__)
-    return _release(bounds.get("since", "0.0")) <= installed < _release(bounds.get("before", "999.0"))
+    bounds, installed = TABLE["releases"].get(target, {}), release_of(keras.__version__)
+    return release_of(bounds.get("since", "0.0")) <= installed < release_of(bounds.get("before", "999.0"))
 
 
-def _release(version: str) -> tuple[int, ...]:
+def release_of(version: str) -> tuple[int, ...]:
     return tuple(map(int, version.split(".")[:2]))
 
 

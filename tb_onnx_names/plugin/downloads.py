@@ -41,6 +41,8 @@ def stem_of(job: Job) -> str:
     if job.request.compared:
         return stem(job.run_name, (job.compared_label or "").removesuffix(".onnx")) + "_named"
     name = stem(job.run_name, "untrained" if job.request.untrained else job.status.checkpoint)
+    if job.request.averaged and not job.request.untrained:
+        name += "_averaged"
     return f"{name}_{job.request.precision}" if job.request.precision else name
 
 

@@ -34,13 +34,16 @@ def test_moving_averages_are_a_choice_that_the_link_and_the_command_keep(tab, lo
     tab.open("z averaged")
     assert tab.export() == VERIFIED
     expect(tab.selected("Weights")).to_have_text("Moving averages")
-    np.testing.assert_array_equal(output_of(tab.download(tmp_path)), X * 3)
+    averaged = tab.download(tmp_path)
     tab.role("combobox", "Weights").select_option(label="Raw weights")
     tab.reload()
     expect(tab.selected("Weights")).to_have_text("Raw weights")
     assert "averaged=false" in tab.page.url
     tab.export()
-    np.testing.assert_array_equal(output_of(tab.download(tmp_path)), X * 2)
+    raw = tab.download(tmp_path)
+    assert averaged.name == f"{raw.stem}_averaged.onnx"
+    np.testing.assert_array_equal(output_of(averaged), X * 3)
+    np.testing.assert_array_equal(output_of(raw), X * 2)
     tab.button("Copy as command").click()
     expect(tab.role("textbox", "Command")).to_have_value(re.compile("--no-averaged"))
 
